@@ -1,0 +1,1 @@
+backends = declare_dependency(dependencies: crypto)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "crypto/key.h"
+
+// Where a backend is and how to get in: validated, with variables expanded and files read.
+namespace strewfs {
+
+struct DirectoryOptions {
+  std::string path;  // absolute
+};
+
+enum class S3Addressing : std::uint8_t { kAutomatic, kPath, kVirtualHost };
+
+struct S3Options {
+  std::string bucket;
+  std::string prefix;    // not encoded; no slash at either end; may be empty
+  std::string endpoint;  // "https://host[:port]"; empty for AWS
+  std::string region;    // empty: the profile's, else us-east-1
+  S3Addressing addressing = S3Addressing::kAutomatic;
+  Secret access_key;
+  Secret secret_key;
+  Secret session_token;
+  std::string profile;  // of the AWS credentials file, in place of the three above
+};
+
+struct WebDavOptions {
+  std::string url;  // as the user wrote it; no credentials, no slash at the end
+  std::string user;
+  Secret password;
+  Secret bearer_token;
+};
+
+struct AzureOptions {
+  std::string account;
+  std::string container;
+  std::string prefix;    // as for S3
+  std::string endpoint;  // "http://host:port/account" for an emulator; empty for Azure
+  Secret key;            // base64
+  Secret sas;            // a query string, without the '?'
+};
+
+struct BackendOptions {
+  std::variant<DirectoryOptions, S3Options, WebDavOptions, AzureOptions> place;
+  std::string ca_file;
+  std::optional<std::uint64_t> upload_bytes_per_second;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,39 @@
+project(
+  'strewfs',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wshadow',
+  '-Wno-missing-field-initializers',
+  '-D_FILE_OFFSET_BITS=64',
+  language: 'cpp',
+)
+includes = include_directories('.', 'src')
+
+# Each folder is a library, and defines a dependency of its own name. Lower layers come first.
+subdir('src/base')
+subdir('src/crypto')
+subdir('src/gf')
+subdir('src/scheme')
+subdir('backends')
+subdir('src/config')
+subdir('src/cli')
+
+executable(
+  'strewfs',
+  'src/cli/main.cc',
+  cpp_args: '-DSTREWFS_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [cli, dependency('CLI11')],
+  install: true,
+)
+
+gtest = dependency('gtest_main', required: get_option('tests'))
+if gtest.found()
+  subdir('tests/unit')
+endif

@@ -1,0 +1,81 @@
+#include "base/buffer.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <mutex>
+#include <new>
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kLargeBytes = 128 * kKiB;
+constexpr std::size_t kMaxIdleBytes = 48 * kMiB;
+constexpr std::align_val_t kVectorAlignment{64};
+
+// Sizes are rounded up by at most an eighth, so that near sizes share mappings.
+std::size_t mapped_size(std::size_t size_bytes) {
+  return round_up(size_bytes, std::bit_floor(size_bytes) / 8);
+}
+
+// Mappings that were given back, the newest first.
+class IdleMappings {
+ public:
+  std::uint8_t* take(std::size_t size_bytes) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(idle_, size_bytes, &MutableByteView::size);
+    if (found == idle_.end()) return nullptr;
+    std::uint8_t* data = found->data();
+    idle_bytes_ -= size_bytes;
+    idle_.erase(found);
+    return data;
+  }
+
+  void give(MutableByteView mapping) {
+    const std::scoped_lock lock(mutex_);
+    idle_.push_front(mapping);
+    idle_bytes_ += mapping.size();
+    for (; idle_bytes_ > kMaxIdleBytes; idle_.pop_back()) {
+      munmap(idle_.back().data(), idle_.back().size());
+      idle_bytes_ -= idle_.back().size();
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::deque<MutableByteView> idle_;
+  std::size_t idle_bytes_ = 0;
+};
+
+IdleMappings& idle_mappings() {
+  static auto* const mappings = new IdleMappings;  // part of the allocator, so it outlives main
+  return *mappings;
+}
+
+std::uint8_t* allocate(std::size_t size_bytes) {
+  if (size_bytes < kLargeBytes) {
+    return static_cast<std::uint8_t*>(operator new(size_bytes, kVectorAlignment));
+  }
+  const std::size_t mapped_bytes = mapped_size(size_bytes);
+  if (std::uint8_t* recycled = idle_mappings().take(mapped_bytes)) return recycled;
+  void* data =
+      mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  return static_cast<std::uint8_t*>(data);
+}
+
+}  // namespace
+
+Buffer::Buffer(std::size_t size_bytes) : data_(allocate(size_bytes)), size_(size_bytes) {}
+
+Buffer::~Buffer() {
+  if (size_ < kLargeBytes) {
+    operator delete(data_, kVectorAlignment);
+  } else {
+    idle_mappings().give({data_, mapped_size(size_)});
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,113 @@
+#include "base/executor.h"
+
+#include <pthread.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace strewfs {
+namespace {
+
+// How long a pool that abandons its threads still waits for them.
+constexpr std::chrono::milliseconds kAbandonAfter{500};
+
+// Shared with the threads, which may outlive their pool.
+struct Queue {
+  std::mutex mutex;
+  std::condition_variable thread_left;
+  std::deque<std::function<void()>> jobs;
+  // The thread that went idle last is woken first: its caches are still warm.
+  std::vector<std::condition_variable*> idle;
+  std::size_t thread_count = 0;
+  bool closed = false;
+};
+
+void work(const std::shared_ptr<Queue>& queue, const std::string& name) {
+  pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+  sigset_t signals;
+  sigfillset(&signals);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // signals are the main thread's
+
+  std::condition_variable wake;
+  std::unique_lock lock(queue->mutex);
+  while (!queue->closed) {
+    if (queue->jobs.empty()) {
+      queue->idle.push_back(&wake);
+      wake.wait(lock);
+      std::erase(queue->idle, &wake);
+      continue;
+    }
+    std::function<void()> job = std::move(queue->jobs.front());
+    queue->jobs.pop_front();
+    lock.unlock();
+    job();
+    job = nullptr;
+    lock.lock();
+  }
+  --queue->thread_count;
+  queue->thread_left.notify_all();
+}
+
+class ThreadPool final : public Executor {
+ public:
+  ThreadPool(std::string name, int max_threads, Shutdown shutdown)
+      : name_(std::move(name)),
+        max_threads_(static_cast<std::size_t>(max_threads)),
+        shutdown_(shutdown) {}
+
+  ~ThreadPool() override {
+    std::deque<std::function<void()>> dropped;
+    std::unique_lock lock(queue_->mutex);
+    queue_->closed = true;
+    dropped.swap(queue_->jobs);
+    for (std::condition_variable* wake : queue_->idle) wake->notify_one();
+    const bool join = shutdown_ == Shutdown::kJoin ||
+                      queue_->thread_left.wait_for(lock, kAbandonAfter,
+                                                   [&] { return queue_->thread_count == 0; });
+    lock.unlock();
+    for (std::thread& thread : threads_) join ? thread.join() : thread.detach();
+  }
+
+  void submit(std::function<void()> job) override {
+    const std::scoped_lock lock(queue_->mutex);
+    if (queue_->closed) return;
+    queue_->jobs.push_back(std::move(job));
+    if (!queue_->idle.empty()) {
+      queue_->idle.back()->notify_one();
+      queue_->idle.pop_back();
+    } else if (threads_.size() < max_threads_) {
+      threads_.emplace_back(work, queue_, name_);
+      ++queue_->thread_count;
+    }
+  }
+
+ private:
+  const std::string name_;
+  const std::size_t max_threads_;
+  const Shutdown shutdown_;
+  const std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+  std::vector<std::thread> threads_;
+};
+
+class InlineExecutor final : public Executor {
+ public:
+  void submit(std::function<void()> job) override { job(); }
+};
+
+}  // namespace
+
+std::unique_ptr<Executor> make_thread_pool(const std::string& name, int max_threads,
+                                           Shutdown shutdown) {
+  return std::make_unique<ThreadPool>(name, max_threads, shutdown);
+}
+
+std::unique_ptr<Executor> make_inline_executor() {
+  return std::make_unique<InlineExecutor>();
+}
+
+}  // namespace strewfs

@@ -1,0 +1,23 @@
+fmt = dependency('fmt')
+threads = dependency('threads')
+
+base = declare_dependency(
+  include_directories: includes,
+  dependencies: [fmt, threads],
+  link_with: static_library(
+    'base',
+    files(
+      'buffer.cc',
+      'bytes.cc',
+      'clock.cc',
+      'error.cc',
+      'executor.cc',
+      'file.cc',
+      'log.cc',
+      'text.cc',
+      'wire.cc',
+    ),
+    include_directories: includes,
+    dependencies: [fmt, threads, dependency('spdlog')],
+  ),
+)

@@ -1,0 +1,98 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <map>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/verb.h"
+
+namespace strewfs {
+namespace {
+
+// The name that Arguments knows the parameter by.
+std::string bare_name(const Parameter& parameter) {
+  const std::string names = parameter.syntax.substr(0, parameter.syntax.find(' '));
+  const std::size_t first = names.starts_with('[') ? 1 : names.rfind(',') + 1;
+  return names.substr(first, names.find_first_of(".]") - first);
+}
+
+void add_parameter(CLI::App& command, const Parameter& parameter) {
+  const std::string& syntax = parameter.syntax;
+  const std::size_t space = syntax.find(' ');
+  if (!syntax.starts_with('-')) {
+    CLI::Option* option = command.add_option(bare_name(parameter), parameter.help);
+    option->required(!syntax.starts_with('['));
+    if (syntax.ends_with("...]")) option->expected(0, -1)->allow_extra_args();
+  } else if (space == std::string::npos) {
+    command.add_flag(syntax, parameter.help)->disable_flag_override();
+  } else {
+    command.add_option(syntax.substr(0, space), parameter.help)
+        ->type_name(syntax.substr(space + 1))
+        ->take_all();
+  }
+}
+
+CLI::App& add_verb(CLI::App& program, const Verb& verb) {
+  const std::vector<std::string_view> words = split(verb.name, ' ');
+  CLI::App* parent = &program;
+  if (words.size() > 1) {
+    const std::string group(words.front());
+    const auto known =
+        program.get_subcommands([&](CLI::App* app) { return app->check_name(group); });
+    parent = known.empty() ? program.add_subcommand(group)->require_subcommand(1) : known.front();
+    const std::string& others = parent->get_description();
+    parent->description(fmt::format("{}{}{}", others, others.empty() ? "" : " | ", words.back()));
+  }
+  CLI::App& command = *parent->add_subcommand(std::string(words.back()), verb.help);
+  for (const Parameter& parameter : verb.parameters) add_parameter(command, parameter);
+  return command;
+}
+
+Arguments arguments_of(const CLI::App& command, const Verb& verb) {
+  Arguments::Values values;
+  for (const Parameter& parameter : verb.parameters) {
+    const CLI::Option* option = command.get_option(bare_name(parameter));
+    if (option->count() > 0) values[bare_name(parameter)] = option->results();
+  }
+  return Arguments(std::move(values));
+}
+
+ExitCode run(int argc, char** argv) {
+  CLI::App program("Spreads a folder over several clouds: none can read it, and any can be lost.",
+                   "strewfs");
+  program.set_version_flag("--version", "strewfs " STREWFS_VERSION);
+  program.require_subcommand(0, 1);
+  const std::vector<Verb> verbs = all_verbs();
+  std::map<const CLI::App*, const Verb*> commands;
+  for (const Verb& verb : verbs) commands[&add_verb(program, verb)] = &verb;
+
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return static_cast<ExitCode>(program.exit(request));
+  } catch (const CLI::ParseError& error) {
+    fail(Fault::kUsage, "{}; see --help", error.what());
+  }
+  for (const auto& [command, verb] : commands) {
+    if (command->parsed()) return verb->run(arguments_of(*command, *verb));
+  }
+  fmt::print(stderr, "{}", program.help());
+  return ExitCode::kUsage;
+}
+
+ExitCode report(const std::exception& failure) noexcept {
+  std::fputs(("strewfs: " + printable(failure.what()) + "\n").c_str(), stderr);
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  return error != nullptr && error->fault() == Fault::kUsage ? ExitCode::kUsage : ExitCode::kFailed;
+}
+
+}  // namespace
+}  // namespace strewfs
+
+int main(int argc, char** argv) {
+  try {
+    return static_cast<int>(strewfs::run(argc, argv));
+  } catch (const std::exception& failure) {
+    return static_cast<int>(strewfs::report(failure));
+  }
+}

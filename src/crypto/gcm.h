@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "crypto/key.h"
+
+struct evp_cipher_ctx_st;
+
+namespace strewfs {
+
+using Tag = std::array<std::uint8_t, 16>;
+using Nonce = std::array<std::uint8_t, 12>;
+
+// Both numbers big-endian, `high` first.
+Nonce make_nonce(std::uint32_t high, std::uint64_t low);
+
+// AES-GCM under one key of 16, 24 or 32 bytes. A nonce must never serve two different messages.
+// Output may be the input itself. Not thread-safe.
+class Gcm {
+ public:
+  explicit Gcm(ByteView key);
+
+  Tag encrypt(const Nonce& nonce, ByteView associated, ByteView plain, MutableByteView out);
+  // On false, `out` holds nothing that may be used.
+  [[nodiscard]] bool decrypt(const Nonce& nonce, ByteView associated, ByteView encrypted,
+                             ByteView tag, MutableByteView out);
+  // GMAC: the tag of `bytes` as associated data alone.
+  Tag authenticate(const Nonce& nonce, ByteView bytes) { return encrypt(nonce, bytes, {}, {}); }
+
+ private:
+  void run(bool encrypting, const Nonce& nonce, ByteView associated, ByteView in,
+           MutableByteView out);
+
+  std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+};
+
+class Random;
+
+// An envelope is a random salt, then `plain` under AES-256-GCM with a key derived for that salt
+// alone, then the tag. It opens only under the same `label`.
+constexpr std::size_t kEnvelopeOverhead = 32 + sizeof(Tag);
+std::string seal_envelope(const Key& key, std::string_view label, std::string_view plain,
+                          Random& random);
+std::optional<std::string> open_envelope(const Key& key, std::string_view label,
+                                         std::string_view envelope);
+
+}  // namespace strewfs

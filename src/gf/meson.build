@@ -1,0 +1,1 @@
+gf = declare_dependency(dependencies: base)

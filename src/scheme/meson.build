@@ -1,0 +1,1 @@
+scheme = declare_dependency(dependencies: [gf, crypto])

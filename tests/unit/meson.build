@@ -1,0 +1,6 @@
+# Each folder adds a test program for the layer of its name.
+testing = [gtest, dependency('gmock')]
+
+subdir('scheme')
+subdir('backends')
+subdir('config')
