@@ -10,7 +10,7 @@
 #include "backends/options.h"
 #include "base/clock.h"
 #include "config/policy.h"
-#include "gf/engine_kind.h"
+#include "store/store_options.h"
 
 namespace strewfs {
 
@@ -30,13 +30,6 @@ struct KeyConfig {
   int secrecy = 0;
   bool secrecy_given = false;  // false: the default for these backends and policies
   PassphraseSource passphrase;
-};
-
-enum class ReadMode : std::uint8_t { kHedged, kGreedy, kMinimal };
-
-struct DiskCacheConfig {
-  std::string directory;  // absolute
-  std::uint64_t size_bytes = 0;
 };
 
 // A validated config file, with every default filled in.

@@ -4,3 +4,6 @@ testing = [gtest, dependency('gmock')]
 subdir('scheme')
 subdir('backends')
 subdir('config')
+subdir('store')
+subdir('vfs')
+subdir('daemon')

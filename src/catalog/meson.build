@@ -1,0 +1,1 @@
+catalog = declare_dependency(dependencies: [config, store])

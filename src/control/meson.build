@@ -1,0 +1,1 @@
+control = declare_dependency(dependencies: daemon)

@@ -1,0 +1,1 @@
+daemon = declare_dependency(dependencies: maintenance)

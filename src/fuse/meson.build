@@ -1,0 +1,1 @@
+fuse = declare_dependency(dependencies: vfs)

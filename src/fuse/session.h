@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "vfs/vfs.h"
+
+namespace strewfs {
+
+// An attribute of the mount's root that is never listed: where the daemon can be reached.
+constexpr std::string_view kControlAttribute = "user.strewfs.control";
+
+struct SessionOptions {
+  std::string source;                // the config's path; the type is "fuse.strewfs"
+  std::string mount_point;           // absolute
+  std::vector<std::string> options;  // of -o, one each, as mount(8) may pass them
+  bool read_only = false;
+  std::string control_address;
+};
+
+// Throws kUsage for an option that a mount cannot take.
+void check_mount_options(const std::vector<std::string>& options);
+
+// Mounts, and answers the kernel until the folder is unmounted or SIGTERM, SIGINT or SIGHUP comes;
+// it is unmounted on return. Calls `on_ready` once the folder is usable.
+void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready);
+
+}  // namespace strewfs

@@ -1,0 +1,1 @@
+maintenance = declare_dependency(dependencies: [vfs, volume])

@@ -1,0 +1,1 @@
+pack = declare_dependency(dependencies: catalog)

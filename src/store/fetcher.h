@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "store/store_options.h"
+
+namespace strewfs {
+
+// Reads stored stripes: right bytes, or an error. Thread-safe.
+class Fetcher {
+ public:
+  explicit Fetcher(const StoreOptions& options);
+  ~Fetcher();
+
+  // Fetches only the cells that the scheme needs, unless read-ahead has them already. Throws
+  // kCorrupt or kUnavailable, naming the backends and causes, if too few good cells are to be had.
+  void read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t offset, MutableByteView out);
+
+  // Starts fetching `range` into memory, as far as the budget allows. Never blocks or throws.
+  void prefetch(const std::shared_ptr<const Stripe>& stripe, Range range);
+  // How far ahead one reader does well to ask, given the budget and the backends' latency.
+  std::uint64_t read_ahead_bytes() const;
+
+  // Is told, on any thread, of each share that a read finds damaged or missing. Set it first.
+  void on_damage(std::function<void(const StripeId&, int share)> listener);
+};
+
+}  // namespace strewfs

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "store/runtime.h"
+#include "store/stripe.h"
+
+namespace strewfs {
+
+struct MemberReport {
+  bool online = false;
+  bool full = false;
+  std::string problem;  // why it is offline or full
+  Duration latency{};   // of recent small requests
+  std::uint64_t gets = 0, puts = 0, lists = 0, removes = 0, errors = 0;
+  std::uint64_t bytes_read = 0, bytes_written = 0;
+  std::uint64_t share_gets = 0, share_bytes_read = 0;  // the part of the above that is file data
+  std::optional<Space> space;
+};
+
+// A backend in use: its own threads, its health and its counters. Calls go through a Round.
+// It starts offline, and goes offline again when a call fails with kUnavailable or kDenied or
+// stays silent for `timeout`. Only whoever has checked its marker brings it online. Thread-safe.
+class Member {
+ public:
+  Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
+         const Runtime& runtime);
+  ~Member();
+
+  const std::string& name() const;
+  MemberId id() const;  // kNone until its marker has been read
+  bool online() const;
+  MemberReport report() const;
+
+  void set_online(MemberId id);
+  void set_offline(const std::string& problem);
+  // What the backend last said of its space. Bytes put since then count against it.
+  void set_space(Space space);
+
+ private:
+  friend class Round;
+  struct State;
+  std::shared_ptr<State> state_;
+  std::unique_ptr<Executor> threads_;
+};
+
+// The backends of a config, in its order. The list never changes while it is in use.
+using Members = std::vector<std::unique_ptr<Member>>;
+
+// Null if no backend has shown that id.
+Member* find_member(const Members& members, MemberId id);
+
+}  // namespace strewfs

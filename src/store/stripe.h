@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "scheme/coding.h"
+
+namespace strewfs {
+
+// NOLINTBEGIN(performance-enum-size)
+// A backend's identity, drawn at random and kept in its marker.
+enum class MemberId : std::uint64_t { kNone = 0 };
+// One writer's turn. Later turns have higher numbers, and no two writers draw the same.
+enum class Epoch : std::uint64_t { kNone = 0 };
+// What extents call a stripe's bytes. It stays when they are encoded anew under another id, so
+// neither files nor snapshots notice.
+enum class StripeNumber : std::uint64_t {};
+// NOLINTEND(performance-enum-size)
+
+// Names one encoding of a stripe, and fixes its keys.
+struct StripeId {
+  std::array<std::uint8_t, 16> bytes{};
+
+  auto operator<=>(const StripeId&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.bytes); }
+};
+
+struct Share {
+  MemberId member = MemberId::kNone;  // kNone: never stored, for want of a backend
+  Epoch epoch = Epoch::kNone;         // of the writer that stored it
+  std::uint32_t revision = 0;         // 0 at first; a repair draws another, and so a new name
+
+  bool operator==(const Share&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.member, self.epoch, self.revision); }
+};
+
+// A stripe on the backends: with the volume key, all that is needed to read it.
+struct Stripe {
+  StripeId id;
+  std::uint32_t key_number = 0;
+  Coding coding;  // narrower than its policy's if backends were away
+  std::uint64_t size_bytes = 0;
+  std::vector<std::uint32_t> row_sizes;  // only where rows vary in length
+  std::vector<Share> shares;
+
+  bool operator==(const Stripe&) const = default;
+  static void fields(auto& self, auto& wire) {
+    wire(self.id, self.key_number, self.coding, self.size_bytes, self.row_sizes, self.shares);
+  }
+};
+
+// How a policy wants its stripes stored.
+struct StripeSpec {
+  Coding coding;
+  std::vector<std::string> backends;  // by name; empty for all
+  std::uint64_t stripe_size = 0;
+
+  static void fields(auto& self, auto& wire) { wire(self.coding, self.backends, self.stripe_size); }
+};
+
+// "data/XX/ID-SHARE-EPOCH-REVISION" in hex, XX being the id's first byte.
+ObjectName share_name(const Stripe& stripe, int share);
+// The size of each share's object.
+std::uint64_t share_size(const Stripe& stripe);
+// The folders that hold shares.
+std::vector<std::string> share_folders();
+// The epoch in a name that share_name could have made; nothing for any other name.
+std::optional<Epoch> epoch_of_share(const ObjectName& name);
+
+}  // namespace strewfs

@@ -1,0 +1,1 @@
+vfs = declare_dependency(dependencies: pack)

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "config/policy.h"
+#include "store/fetcher.h"
+#include "store/uploader.h"
+
+namespace strewfs {
+
+// What the filesystem asks of the volume that it lives in. Thread-safe; called with no lock held.
+class VfsHost {
+ public:
+  virtual ~VfsHost() = default;
+  // Returns once every change made before the call is committed.
+  virtual void commit() = 0;
+  // In written bytes. Answers from memory.
+  virtual Space space() = 0;
+  // A stripe could not be read: a reader takes in the newest commit. True if anything changed, so
+  // that the extents are worth looking up again.
+  virtual bool refresh() = 0;
+};
+
+struct VfsOptions {
+  Runtime runtime;
+  PolicySet policies;
+  bool read_only = false;
+  // With more uncommitted changes than this, callers commit before they change more.
+  std::uint64_t max_change_bytes = 0;
+};
+
+// A stripe that extents refer to, but the catalog does not list yet.
+struct UnlistedStripe {
+  StripeNumber number{};
+  std::string policy;
+  std::shared_ptr<PendingStripe> pending;
+};
+
+// A consistent state, as its difference from the last commit.
+struct Cut {
+  Changes changes;
+  std::vector<UnlistedStripe> stripes;
+};
+
+// POSIX behaviour over the catalog and the store, with no FUSE in it. Thread-safe.
+class Vfs {
+ public:
+  // A writable one makes the root of an empty catalog, and frees files that were deleted while
+  // open. `unlisted` are stripes that an earlier mount left behind, filled and sealed anew.
+  Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options,
+      std::vector<UnlistedStripe> unlisted = {});
+  ~Vfs();
+
+  // When the oldest change that no cut has taken was made.
+  std::optional<Instant> changed_since();
+  // Seals the open stripes, and adds the changes since the last call to `cut.changes`. Sets
+  // `cut.stripes` to every unlisted stripe that is still referred to, and discards the others.
+  void extend(Cut& cut);
+  // Once `cut.stripes` are stored: moves them into the catalog and into `cut.changes`.
+  void list_stripes(Cut& cut);
+  // From now on every change is refused with `error`; with nothing, changes are taken again.
+  void refuse_changes(std::optional<Error> error);
+
+  // For a reader: takes in the writer's commits. `feed` runs with no lock held, and hands each
+  // record to its argument; operations see all of them or none. With `from_scratch` they replace
+  // the whole catalog.
+  using RecordSink = std::function<void(const Record&)>;
+  void follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed);
+
+  // The catalog, with every operation held off. Never call a backend while holding it.
+  struct Locked {
+    std::unique_lock<std::mutex> lock;
+    Catalog& catalog;
+  };
+  Locked lock();
+
+  struct Totals {
+    std::uint64_t inodes = 0;
+    std::uint64_t live_bytes = 0;    // that files refer to
+    std::uint64_t stripe_bytes = 0;  // in listed stripes, live or dead
+  };
+  Totals totals();
+
+  struct Whereabouts {
+    Policy policy;  // of the path
+    bool is_directory = false;
+    std::uint64_t size_bytes = 0;
+    std::uint64_t unlisted_bytes = 0;  // not committed yet
+    std::vector<StripeRow> stripes;
+  };
+  // `path` is absolute within the volume.
+  Whereabouts explain(std::string_view path);
+};
+
+}  // namespace strewfs

@@ -1,0 +1,1 @@
+volume = declare_dependency(dependencies: catalog)
