@@ -1,0 +1,241 @@
+#include "backends/directory.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "backends/directory_io.h"
+#include "backends/object_name.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+using directory_io::fail_to;
+
+// Not blocking, in case a pipe lies in an object's place.
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_CLOEXEC;
+constexpr int kWriteFlags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC;
+
+class DirectoryBackend final : public Backend {
+ public:
+  DirectoryBackend(std::string path, std::optional<std::uint64_t> upload_limit, Clock& clock)
+      : path_(std::move(path)), pacer_(upload_limit, clock) {}
+
+  void put(const ObjectName& name, ByteView bytes, Call& call) override {
+    check_our_path(name);
+    const WriteTurn turn(*this, name, call);
+    const Descriptor root = open_online_root(call);
+    // Truncating a whole object to write it again would put an acknowledged copy at risk.
+    if (!directory_io::already_holds(root.get(), name, bytes, call)) {
+      write_object(root.get(), name, bytes, call);
+    }
+    directory_io::sync_folder(root.get(), folder_of(name));
+    if (folder_of(name) == kMarkerFolder) remember_marker(name);
+  }
+
+  void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override {
+    directory_io::read_range(open_object(name, call).get(), name, offset, out, call);
+  }
+
+  std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {
+    return directory_io::read_all(open_object(name, call).get(), name, max_bytes, call);
+  }
+
+  std::vector<ObjectInfo> list(const std::string& folder, Call& call) override {
+    check_our_path(folder);
+    if (folder == kMarkerFolder) {
+      const Descriptor root = open_root_if_present();
+      return root ? directory_io::list_files(root.get(), folder, call) : std::vector<ObjectInfo>();
+    }
+    const Descriptor root = open_online_root(call);
+    std::vector<ObjectInfo> objects = directory_io::list_files(root.get(), folder, call);
+    check_online(root.get(), call);  // it may have been emptied meanwhile
+    return objects;
+  }
+
+  void remove(const ObjectName& name, Call& call) override {
+    check_our_path(name);
+    const Descriptor root = open_online_root(call);
+    if (unlinkat(root.get(), name.c_str(), 0) != 0 && errno != ENOENT) fail_to("remove", name);
+    // An old key share must not come back after a crash; other objects would only be orphans.
+    if (folder_of(name) == kMarkerFolder) directory_io::sync_folder(root.get(), kMarkerFolder);
+  }
+
+  void create(Call& /*call*/) override {
+    make_root(path_);
+    const Identity identity = identify(open_root().get());
+    const std::scoped_lock lock(mutex_);
+    created_ = identity;
+  }
+
+  std::optional<Space> space(Call& call) override {
+    struct statvfs filesystem{};
+    if (fstatvfs(open_online_root(call).get(), &filesystem) != 0 || filesystem.f_blocks == 0) {
+      return std::nullopt;
+    }
+    return Space{.total_bytes = filesystem.f_blocks * filesystem.f_frsize,
+                 .free_bytes = filesystem.f_bavail * filesystem.f_frsize};
+  }
+
+ private:
+  using Identity = std::pair<dev_t, ino_t>;
+
+  // One put of a name at a time: an abandoned put that wakes up later would otherwise truncate or
+  // remove what its retry has stored.
+  class WriteTurn {
+   public:
+    WriteTurn(DirectoryBackend& backend, const ObjectName& name, const Call& call)
+        : backend_(backend), name_(name) {
+      std::unique_lock lock(backend_.mutex_);
+      while (!backend_.being_written_.insert(name_).second) {
+        if (call.cancelled()) fail(Fault::kUnavailable, "an earlier write of {} still hangs", name);
+        backend_.write_ended_.wait_for(lock, kCancelPollInterval);
+      }
+    }
+    WriteTurn(const WriteTurn&) = delete;
+    WriteTurn& operator=(const WriteTurn&) = delete;
+    ~WriteTurn() {
+      const std::scoped_lock lock(backend_.mutex_);
+      backend_.being_written_.erase(name_);
+      backend_.write_ended_.notify_all();
+    }
+
+   private:
+    DirectoryBackend& backend_;
+    const ObjectName& name_;
+  };
+
+  static void make_root(const std::string& path) {
+    if (path.empty() || access(path.c_str(), F_OK) == 0) return;
+    const std::string parent(folder_of(path));
+    make_root(parent);
+    if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) fail_to("make", path);
+    directory_io::sync_folder(AT_FDCWD, parent + "/");
+  }
+
+  Identity identify(int root) const {
+    struct stat status{};
+    if (fstat(root, &status) != 0) fail_to("examine", path_);
+    return {status.st_dev, status.st_ino};
+  }
+
+  Descriptor open_root_if_present() const {
+    Descriptor root(open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!root && errno != ENOENT) fail_to("open", path_);
+    return root;
+  }
+
+  Descriptor open_root() const {
+    Descriptor root = open_root_if_present();
+    if (!root) fail(Fault::kUnavailable, "{} is missing; is it mounted?", printable(path_));
+    return root;
+  }
+
+  // Work goes through this descriptor, so that it happens where the marker was seen.
+  Descriptor open_online_root(Call& call) {
+    if (call.cancelled()) fail(Fault::kUnavailable, "gave up on {}", printable(path_));
+    Descriptor root = open_root();
+    check_online(root.get(), call);
+    return root;
+  }
+
+  void check_online(int root, Call& call) {
+    const ObjectName marker = known_marker();
+    if (!marker.empty() && faccessat(root, marker.c_str(), F_OK, AT_EACCESS) == 0) return;
+    if (is_newly_created(root)) return;
+    const auto markers = directory_io::list_files(root, std::string(kMarkerFolder), call);
+    if (markers.empty()) {
+      fail(Fault::kUnavailable, "{} holds no marker of a volume; is it mounted?", printable(path_));
+    }
+    remember_marker(markers.front().name);
+  }
+
+  bool is_newly_created(int root) {
+    const Identity identity = identify(root);
+    const std::scoped_lock lock(mutex_);
+    return created_ == identity;
+  }
+
+  ObjectName known_marker() {
+    const std::scoped_lock lock(mutex_);
+    return marker_;
+  }
+
+  void remember_marker(const ObjectName& name) {
+    const std::scoped_lock lock(mutex_);
+    marker_ = name;
+    created_.reset();
+  }
+
+  Descriptor open_object(const ObjectName& name, Call& call) {
+    check_our_path(name);
+    const Descriptor root = open_root();
+    Descriptor file(openat(root.get(), name.c_str(), kReadFlags));
+    const int code = errno;
+    check_online(root.get(), call);
+    if (file) return file;
+    if (code == ENOENT) fail(Fault::kNotFound, "{} is missing", name);
+    errno = code;
+    fail_to("open", name);
+  }
+
+  void write_object(int root, const ObjectName& name, ByteView bytes, Call& call) {
+    Descriptor file = create_file(root, name);
+    try {
+      directory_io::write_and_close(std::move(file), name, bytes, pacer_, call);
+    } catch (const Error&) {
+      unlinkat(root, name.c_str(), 0);  // gives a full disk its room back
+      throw;
+    }
+  }
+
+  Descriptor create_file(int root, const ObjectName& name) {
+    const std::string folder(folder_of(name));
+    // That a folder exists is not enough: whoever made it may not have synced it yet.
+    if (is_synced(folder)) {
+      Descriptor file(openat(root, name.c_str(), kWriteFlags, 0600));
+      if (file) return file;
+      if (errno != ENOENT) fail_to("create", name);
+    }
+    directory_io::make_folder(root, folder);
+    Descriptor file(openat(root, name.c_str(), kWriteFlags, 0600));
+    if (!file) fail_to("create", name);
+    const std::scoped_lock lock(mutex_);
+    synced_folders_.insert(folder);
+    return file;
+  }
+
+  bool is_synced(const std::string& folder) {
+    const std::scoped_lock lock(mutex_);
+    return synced_folders_.contains(folder);
+  }
+
+  const std::string path_;
+  Pacer pacer_;
+
+  std::mutex mutex_;                 // never held across a system call on the backend
+  ObjectName marker_;                // the one seen last, which spares a listing
+  std::optional<Identity> created_;  // what create() found, until it has a marker
+  std::set<std::string> synced_folders_;
+  std::set<ObjectName> being_written_;
+  std::condition_variable write_ended_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> open_directory(const DirectoryOptions& options,
+                                        std::optional<std::uint64_t> upload_bytes_per_second,
+                                        Clock& clock) {
+  return std::make_shared<DirectoryBackend>(options.path, upload_bytes_per_second, clock);
+}
+
+}  // namespace strewfs
