@@ -1,25 +1,18 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "catalog/record.h"
-#include "config/policy.h"
+#include "catalog/rows.h"
 #include "crypto/key.h"
-#include "store/stripe.h"
 
 namespace strewfs {
 
-struct StripeRow {
-  Stripe stripe;
-  std::string policy;  // the name that it was written under
-  Coding wanted;       // what that policy asked for
-
-  static void fields(auto& self, auto& wire) { wire(self.stripe, self.policy, self.wanted); }
-};
+class Database;
 
 // The volume's tables, in an encrypted SQLite file that is only a cache of the log. It remembers
 // what changed, for the next commit. Not thread-safe.
@@ -28,6 +21,8 @@ struct StripeRow {
 // is never committed.
 class Catalog {
  public:
+  static constexpr std::size_t kAll = SIZE_MAX;
+
   // Takes over the file at `path` if it was closed cleanly under this key and is whole, and else
   // starts empty. With an empty `path` it lives in a nameless temporary file.
   Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes);
@@ -38,21 +33,101 @@ class Catalog {
   // Makes the file good for the next start, as the state at `position`. The last call.
   void close(const std::string& position);
 
+  // An empty, temporary catalog; and a way to put it in this one's place once it is filled.
+  std::unique_ptr<Catalog> make_scratch() const;
+  void swap(Catalog& other) noexcept;
+
+  // Records of any table.
+
   // Takes in what is committed already. Fastest in key order.
   void load(const Record& record);
   void clear();
-
-  // Changes a record of any table, as a change to be committed.
+  // Changes a record, as a change to be committed.
   void apply(const Record& record);
   std::optional<std::string> get(std::string_view key);
-  bool has_changes() const;
+  // In key order: those that start with `prefix`, from the key `from` on.
+  std::vector<Record> scan(std::string_view prefix, std::string_view from, std::size_t limit);
+
+  bool has_changes() const { return !changes_.empty(); }
+  // Roughly the memory that the changes take.
+  std::uint64_t change_bytes() const { return change_bytes_; }
   Changes take_changes();
 
   std::optional<std::string> setting(std::string_view name);
   void put_setting(std::string_view name, std::string_view value);
+  const Counters& counters();
+
+  // Inodes.
+
+  std::optional<Inode> inode(InodeId id);
+  // The first one is the root. Numbers are never used again.
+  InodeId add_inode(const Inode& inode);
+  void put_inode(InodeId id, const Inode& inode);
+  // With its extents and attributes.
+  void erase_inode(InodeId id);
+  std::vector<InodeId> inodes_without_links();
+
+  // Directory entries.
+
+  std::optional<Entry> entry(InodeId parent, std::string_view name);
+  // A position after all others.
+  std::uint64_t next_position();
+  void put_entry(const Entry& entry);
+  void erase_entry(InodeId parent, std::string_view name);
+  // By position.
+  std::vector<Entry> entries(InodeId parent, std::uint64_t after_position, std::size_t limit);
+  // One of the entries that name `id`; for a directory, the only one.
+  std::optional<Entry> entry_of(InodeId id);
+  // "/a/b" by those entries; nothing for a deleted file.
+  std::optional<std::string> path_of(InodeId id);
+
+  // Extents. Those of one file never overlap; the caller keeps Inode::mapped_bytes.
+
+  // Those that overlap `range`, whole and in order.
+  std::vector<Extent> extents(InodeId id, Range range, std::size_t limit = kAll);
+  // Makes `range` a hole. Returns how many bytes were mapped there.
+  std::uint64_t unmap(InodeId id, Range range);
+  // Unmaps its range first, and returns what `unmap` would. Joins the extent before it if it
+  // continues that in the stripe as well.
+  std::uint64_t map(const Extent& extent);
+  // Those that lie in a stripe, by inode and offset.
+  std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll);
+
+  // Extended attributes.
+
+  std::optional<std::string> xattr(InodeId id, std::string_view name);
+  std::vector<std::string> xattr_names(InodeId id);
+  void put_xattr(InodeId id, std::string_view name, std::string_view value);
+  void erase_xattr(InodeId id, std::string_view name);
+
+  // Stripes.
 
   std::optional<StripeRow> stripe(StripeNumber number);
   void put_stripe(StripeNumber number, const StripeRow& row);
+  // As a change of the cut that `changes` belongs to, rather than of the next one.
+  void put_stripe(StripeNumber number, const StripeRow& row, Changes& changes);
+  void erase_stripe(StripeNumber number);
+  // The written bytes in all stripes, live or dead.
+  std::uint64_t stripe_bytes();
+
+ private:
+  void change(std::string key, std::optional<std::string> value);
+  void write(std::string_view key, const std::optional<std::string>& value);
+  void write_changed_inodes();
+  void forget_sums(Table table);
+  Counters& changed_counters();
+  void put_extent(const Extent& extent);
+  std::uint64_t cut_out(const std::vector<Extent>& extents, Range range);
+
+  Key key_;
+  std::uint64_t memory_bytes_;
+  std::unique_ptr<Database> database_;
+  // Inodes change many times in a row, so theirs reach the database only when it must know.
+  Changes changes_;
+  std::uint64_t change_bytes_ = 0;
+  std::optional<Counters> counters_;
+  bool counters_changed_ = false;
+  std::optional<std::uint64_t> stripe_bytes_;
 };
 
 }  // namespace strewfs

@@ -1,1 +1,16 @@
-catalog = declare_dependency(dependencies: [config, store])
+catalog = declare_dependency(
+  dependencies: [config, store],
+  link_with: static_library(
+    'catalog',
+    files(
+      'catalog.cc',
+      'data_tables.cc',
+      'database.cc',
+      'page_file.cc',
+      'page_vfs.cc',
+      'record.cc',
+      'tree_tables.cc',
+    ),
+    dependencies: [config, store, dependency('sqlite3')],
+  ),
+)

@@ -1,0 +1,146 @@
+// The catalog's records and changes, whatever their table.
+
+#include "catalog/catalog.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/wire.h"
+#include "catalog/database.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::uint64_t kBytesPerChange = 144;  // a map's node and two allocations
+
+// Each alias starts with the table, so that tables do not mix.
+Database::Aliases aliases_of(std::string_view key, std::string_view value) {
+  const Table table = table_of(key);
+  if (table == Table::kEntry) {
+    const auto entry = from_wire<Entry>(value);
+    return {make_key(table, key_number(key, 0), entry.position), make_key(table, entry.inode)};
+  }
+  if (table == Table::kExtent) return {"", make_key(table, from_wire<Extent>(value).stripe)};
+  if (table == Table::kInode && from_wire<Inode>(value).links == 0) return {"", make_key(table)};
+  return {};
+}
+
+}  // namespace
+
+Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes)
+    : key_(key),
+      memory_bytes_(memory_bytes),
+      database_(std::make_unique<Database>(path, key, memory_bytes)) {}
+
+Catalog::~Catalog() = default;
+
+const std::string& Catalog::position() const {
+  return database_->note();
+}
+
+void Catalog::close(const std::string& position) {
+  require(!has_changes());
+  database_->close(position);
+}
+
+std::unique_ptr<Catalog> Catalog::make_scratch() const {
+  return std::make_unique<Catalog>("", key_, memory_bytes_);
+}
+
+void Catalog::swap(Catalog& other) noexcept {
+  require(!has_changes() && !other.has_changes());
+  database_.swap(other.database_);
+  counters_.swap(other.counters_);
+  stripe_bytes_.swap(other.stripe_bytes_);
+}
+
+void Catalog::write(std::string_view key, const std::optional<std::string>& value) {
+  if (value) {
+    database_->put(key, *value, aliases_of(key, *value));
+  } else {
+    database_->erase(key);
+  }
+}
+
+void Catalog::change(std::string key, std::optional<std::string> value) {
+  database_->check();
+  if (table_of(key) != Table::kInode) write(key, value);
+  const std::uint64_t size = kBytesPerChange + key.size() + (value ? value->size() : 0);
+  if (changes_.insert_or_assign(std::move(key), std::move(value)).second) change_bytes_ += size;
+}
+
+void Catalog::write_changed_inodes() {
+  for (auto change = changes_.lower_bound(make_key(Table::kInode));
+       change != changes_.end() && table_of(change->first) == Table::kInode; ++change) {
+    write(change->first, change->second);
+  }
+}
+
+void Catalog::forget_sums(Table table) {
+  if (table == Table::kCounters) counters_.reset();
+  if (table == Table::kStripe) stripe_bytes_.reset();
+}
+
+void Catalog::load(const Record& record) {
+  write(record.key, record.value);
+  forget_sums(table_of(record.key));
+}
+
+void Catalog::clear() {
+  require(!has_changes());
+  database_->clear();
+  counters_.reset();
+  stripe_bytes_.reset();
+}
+
+void Catalog::apply(const Record& record) {
+  change(record.key, record.value);
+  forget_sums(table_of(record.key));
+}
+
+std::optional<std::string> Catalog::get(std::string_view key) {
+  database_->check();
+  if (table_of(key) == Table::kInode) {
+    if (const auto changed = changes_.find(key); changed != changes_.end()) return changed->second;
+  }
+  return database_->get(key);
+}
+
+std::vector<Record> Catalog::scan(std::string_view prefix, std::string_view from,
+                                  std::size_t limit) {
+  if (prefix.empty() || table_of(prefix) == Table::kInode) write_changed_inodes();
+  return database_->scan(Database::By::kKey, std::max(prefix, from), end_of_prefix(prefix), limit);
+}
+
+Changes Catalog::take_changes() {
+  database_->check();
+  if (std::exchange(counters_changed_, false)) {
+    change(make_key(Table::kCounters), to_wire(counters()));
+  }
+  write_changed_inodes();
+  change_bytes_ = 0;
+  return std::exchange(changes_, {});
+}
+
+std::optional<std::string> Catalog::setting(std::string_view name) {
+  return get(make_key(Table::kSetting, name));
+}
+
+void Catalog::put_setting(std::string_view name, std::string_view value) {
+  change(make_key(Table::kSetting, name), std::string(value));
+}
+
+const Counters& Catalog::counters() {
+  if (!counters_) {
+    const auto stored = get(make_key(Table::kCounters));
+    counters_ = stored ? from_wire<Counters>(*stored) : Counters();
+  }
+  return *counters_;
+}
+
+Counters& Catalog::changed_counters() {
+  counters_changed_ = true;
+  return counters_.emplace(Counters(counters()));
+}
+
+}  // namespace strewfs
