@@ -2,7 +2,16 @@ crypto = declare_dependency(
   dependencies: base,
   link_with: static_library(
     'crypto_wrappers',
-    files('gcm.cc', 'hash.cc', 'key.cc', 'openssl.cc', 'random.cc'),
+    files(
+      'cbc.cc',
+      'gcm.cc',
+      'hash.cc',
+      'hash_stream.cc',
+      'key.cc',
+      'openssl.cc',
+      'random.cc',
+      'stream_cipher.cc',
+    ),
     dependencies: [base, dependency('libcrypto', version: '>=3.0'), dependency('libargon2')],
   ),
 )

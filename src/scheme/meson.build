@@ -1,1 +1,21 @@
-scheme = declare_dependency(dependencies: [gf, crypto])
+scheme = declare_dependency(
+  dependencies: [gf, crypto],
+  link_with: static_library(
+    'scheme',
+    files(
+      'aont_rs.cc',
+      'caont_rs.cc',
+      'coding.cc',
+      'package.cc',
+      'piece_cipher.cc',
+      'pieces.cc',
+      'row_codec.cc',
+      'rs.cc',
+      'secret_split.cc',
+      'secure_raid.cc',
+      'shamir.cc',
+      'ssms.cc',
+    ),
+    dependencies: [gf, crypto],
+  ),
+)

@@ -13,7 +13,8 @@ namespace strewfs {
 // copy), and any `secrecy + 1` give it back.
 std::vector<Bytes> split_secret(ByteView secret, int count, int secrecy, Random& random);
 
-// From exactly `secrecy + 1` shares of one length, by their index.
+// From exactly `secrecy + 1` shares, by their index. Throws kCorrupt if their lengths differ or an
+// index is out of range.
 Bytes join_secret(const std::map<int, ByteView>& shares);
 
 }  // namespace strewfs
