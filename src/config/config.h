@@ -23,7 +23,8 @@ struct BackendConfig {
 struct PassphraseSource {
   enum class Kind : std::uint8_t { kNone, kFile, kCommand, kAsk };
   Kind kind = Kind::kNone;
-  std::string argument;  // the absolute path, or the shell command
+  std::string argument;   // the absolute path, or the shell command
+  std::string directory;  // where the command runs; empty for the current one
 };
 
 struct KeyConfig {

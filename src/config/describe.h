@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "config/config.h"
 
@@ -16,6 +17,12 @@ struct Protection {
 };
 
 Protection describe_protection(const Policy& policy, const Config& config);
+
+// Who can open the volume key, and what it survives.
+std::string describe_key(const Config& config);
+
+// What is valid but probably not meant, beside the warnings of each policy.
+std::vector<std::string> find_warnings(const Config& config);
 
 // Lines for the terminal: each directory's protection, and the key's.
 std::string describe_config(const Config& config);

@@ -1,0 +1,201 @@
+#include "config/backend_reader.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "config/encoding.h"
+#include "config/url.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxSecretBytes = 64 * kKiB;
+
+void check_options(const Setting& entry, const Keys& keys) {
+  if (entry.is_map()) entry.check_keys(keys);
+}
+
+std::string read_secret_file(const Setting& setting) {
+  const std::string path = setting.path();
+  std::string bytes;
+  try {
+    bytes = read_file(path, kMaxSecretBytes);
+  } catch (const Error& error) {
+    setting.refuse("must name a file that holds the secret: {}", error.what());
+  }
+  std::string secret(trim(decode_text(bytes).value_or("")));
+  if (secret.empty() || printable(secret) != secret) {
+    setting.refuse("names {}, which is not one line of text; put the secret alone in it", path);
+  }
+  return secret;
+}
+
+// From `key` or `key`_file; empty if there is neither.
+std::string read_secret(const Setting& entry, const std::string& key) {
+  const std::optional<Setting> value = entry.find(key);
+  const std::optional<Setting> file = entry.find(key + "_file");
+  if (value && file) file->refuse("competes with \"{}\"; remove one", key);
+  if (file) return read_secret_file(*file);
+  return value ? value->text() : "";
+}
+
+std::string read_text(const Setting& entry, std::string_view key) {
+  const std::optional<Setting> setting = entry.find(key);
+  return setting ? setting->text() : "";
+}
+
+// A name that goes into a host name or a signature as it is.
+std::string checked_name(const Setting& setting, std::string_view what, std::string_view name) {
+  if (name.empty() || !is_made_of(name, "-._")) {
+    setting.refuse("needs a {} name made of letters, digits, dots and dashes; correct it", what);
+  }
+  return std::string(name);
+}
+
+std::string read_endpoint(const Setting& entry, bool may_have_path) {
+  const std::optional<Setting> setting = entry.find("endpoint");
+  if (!setting) return "";
+  const Url url = read_web_url(*setting);
+  if (!may_have_path && !url.path.empty()) {
+    setting->refuse("has a path; write https://host, and put bucket and prefix in \"url\"");
+  }
+  return url.text();
+}
+
+S3Options read_s3(const Setting& entry, const Setting& location) {
+  check_options(entry, kS3Keys);
+  const Url url = read_url(location);
+  S3Options s3{
+      .bucket = checked_name(location, "bucket", url.host),
+      .prefix = url.path,
+      .endpoint = read_endpoint(entry, false),
+      .access_key = Secret(read_secret(entry, "access_key")),
+      .secret_key = Secret(read_secret(entry, "secret_key")),
+      .session_token = Secret(read_secret(entry, "session_token")),
+      .profile = read_text(entry, "profile"),
+  };
+  if (const auto region = entry.find("region")) {
+    s3.region = checked_name(*region, "region", region->text());
+  }
+  if (const auto addressing = entry.find("addressing")) {
+    s3.addressing =
+        addressing->choice<S3Addressing>({{"auto", S3Addressing::kAutomatic},
+                                          {"path", S3Addressing::kPath},
+                                          {"virtual-host", S3Addressing::kVirtualHost}});
+  }
+  const bool has_keys =
+      !s3.access_key.empty() || !s3.secret_key.empty() || !s3.session_token.empty();
+  if (has_keys && !s3.profile.empty()) entry.refuse("has both a profile and keys; remove one");
+  if (has_keys && (s3.access_key.empty() || s3.secret_key.empty())) {
+    entry.refuse("has only part of its credentials; add \"{}\"",
+                 s3.access_key.empty() ? "access_key" : "secret_key");
+  }
+  return s3;
+}
+
+WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
+  check_options(entry, kWebDavKeys);
+  WebDavOptions dav{
+      .url = read_web_url(location).text(),
+      .user = read_text(entry, "user"),
+      .password = Secret(read_secret(entry, "password")),
+      .bearer_token = Secret(read_secret(entry, "bearer_token")),
+  };
+  if (!dav.bearer_token.empty() && !(dav.user.empty() && dav.password.empty())) {
+    entry.refuse("has both a bearer_token and a user or password; remove one");
+  }
+  if (dav.user.empty() && !dav.password.empty()) entry.refuse("has a password; add its \"user\"");
+  if (dav.user.find(':') != std::string::npos) {
+    entry.find("user")->refuse("holds a colon; put what follows it in \"password\"");
+  }
+  return dav;
+}
+
+AzureOptions read_azure(const Setting& entry, const Setting& location) {
+  check_options(entry, kAzureKeys);
+  const Url url = read_url(location);
+  const std::size_t slash = url.path.find('/');
+  std::string sas = read_secret(entry, "sas");
+  if (sas.starts_with('?')) sas.erase(0, 1);
+  AzureOptions azure{
+      .account = checked_name(location, "storage account", url.host),
+      .container = checked_name(location, "container", url.path.substr(0, slash)),
+      .prefix = slash == std::string::npos ? "" : url.path.substr(slash + 1),
+      .endpoint = read_endpoint(entry, true),
+      .key = Secret(read_secret(entry, "key")),
+      .sas = Secret(std::move(sas)),
+  };
+  if (azure.key.empty() == azure.sas.empty()) {
+    entry.refuse("needs either a \"key\" or a \"sas\"; give exactly one");
+  }
+  if (!is_made_of(azure.key.reveal(), "+/=") || azure.key.reveal().size() % 4 != 0) {
+    entry.refuse("has a key that is not base64; copy the account's access key again");
+  }
+  if (!is_made_of(azure.sas.reveal(), "-._~%&=+/:,;") || azure.sas.reveal().starts_with("http")) {
+    entry.refuse("has a sas that is not a query string; give only what follows the ? of its URL");
+  }
+  return azure;
+}
+
+DirectoryOptions read_directory(const Setting& entry, const Setting& location) {
+  const std::string text = location.text();
+  if (text.find(':') < text.find('/')) {
+    location.refuse(
+        "is no kind of place that strewfs knows; write s3://bucket/prefix, https://host/path, "
+        "azure://account/container/prefix, or a directory's path (after ./ if it holds a colon)");
+  }
+  check_options(entry, kDirectoryKeys);
+  return {location.path()};
+}
+
+std::string read_ca_file(const Setting& setting) {
+  std::string path = setting.path();
+  if (access(path.c_str(), R_OK) != 0) {
+    setting.refuse("names {}: {}; name a PEM file of certificates", path, errno_text(errno));
+  }
+  return path;
+}
+
+}  // namespace
+
+BackendOptions read_backend(const Setting& entry) {
+  const Setting location = entry.find("url").value_or(entry);
+  if (location.is_map()) entry.refuse("does not say where it is; add `url: PATH-OR-URL`");
+
+  BackendOptions backend;
+  const std::string scheme = scheme_of(location.text());
+  if (scheme == "s3") {
+    backend.place = read_s3(entry, location);
+  } else if (scheme == "http" || scheme == "https") {
+    backend.place = read_webdav(entry, location);
+  } else if (scheme == "azure") {
+    backend.place = read_azure(entry, location);
+  } else {
+    backend.place = read_directory(entry, location);
+  }
+  if (const auto file = entry.find("ca_file")) backend.ca_file = read_ca_file(*file);
+  if (const auto limit = entry.find("upload_limit")) {
+    backend.upload_bytes_per_second = limit->bytes_per_second();
+  }
+  return backend;
+}
+
+std::string place_of(const BackendOptions& options) {
+  if (const auto* s3 = std::get_if<S3Options>(&options.place)) {
+    return fmt::format("s3:{}/{}/{}", comparable_url(s3->endpoint), s3->bucket, s3->prefix);
+  }
+  if (const auto* azure = std::get_if<AzureOptions>(&options.place)) {
+    return fmt::format("azure:{}/{}/{}/{}", comparable_url(azure->endpoint), azure->account,
+                       azure->container, azure->prefix);
+  }
+  if (const auto* dav = std::get_if<WebDavOptions>(&options.place)) {
+    return "webdav:" + comparable_url(dav->url);
+  }
+  return std::get<DirectoryOptions>(options.place).path;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,197 @@
+#include "config/config.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "config/backend_reader.h"
+#include "config/paths.h"
+#include "config/places.h"
+#include "config/policy_reader.h"
+#include "config/setting.h"
+#include "crypto/hash.h"
+
+namespace strewfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t kTiB = 1024 * kGiB;
+
+std::array<std::uint8_t, 16> read_volume_id(const Setting& setting) {
+  std::array<std::uint8_t, 16> id{};
+  const std::optional<Bytes> bytes = from_hex(setting.text());
+  if (!bytes || bytes->size() != id.size()) {
+    setting.refuse("is not 32 hex digits; copy the id that `strewfs init` printed, or remove it");
+  }
+  copy_bytes(*bytes, id);
+  return id;
+}
+
+std::vector<BackendConfig> read_backends(const Setting& top) {
+  const std::optional<Setting> section = top.find("backends");
+  const auto entries = section ? section->named_entries("backend") : std::vector<Setting>();
+  if (entries.empty()) {
+    section.value_or(top)
+        .labelled(std::string(kWholeConfig))
+        .refuse("has no backends; write `backends:`, and indent `name: PATH-OR-URL` lines below");
+  }
+  if (entries.size() > kMaxShares) {
+    section->refuse("lists {} backends, but the limit is {}; remove some", entries.size(),
+                    kMaxShares);
+  }
+  std::vector<BackendConfig> backends;
+  for (const Setting& entry : entries) backends.push_back({entry.key(), read_backend(entry)});
+  return backends;
+}
+
+PassphraseSource read_passphrase_source(const Setting& key, const ConfigFile& file) {
+  using Kind = PassphraseSource::Kind;
+  std::vector<PassphraseSource> sources;
+  if (const auto path = key.find("passphrase_file")) sources.push_back({Kind::kFile, path->path()});
+  if (const auto command = key.find("passphrase_command")) {
+    sources.push_back({Kind::kCommand, command->multiline_text(), file.directory});
+  }
+  if (const auto ask = key.find("passphrase")) {
+    if (to_lower(ask->text()) != "ask") {
+      ask->refuse("can only be `ask`; keep a passphrase in a file, and name it by passphrase_file");
+    }
+    sources.push_back({Kind::kAsk});
+  }
+  if (sources.size() > 1) {
+    key.refuse("takes only one of passphrase, passphrase_file and passphrase_command; remove one");
+  }
+  return sources.empty() ? PassphraseSource() : sources.front();
+}
+
+// The key is whole while secrecy + 1 backends are left, and must outlast every policy's data.
+KeyConfig read_key(const Setting& top, const ConfigFile& file, const Config& config) {
+  const std::optional<Setting> section = top.find("key");
+  if (section) section->check_keys(kKeyKeys);
+  const std::optional<Setting> secrecy = section ? section->find("secrecy") : std::nullopt;
+  const Policy widest = std::ranges::max(config.policies.policies, {},
+                                         [](const Policy& policy) { return policy.coding.parity; });
+  const int count = static_cast<int>(config.backends.size());
+  const int parity = widest.coding.parity;
+  const int most = count - parity - 1;
+
+  KeyConfig key{secrecy ? secrecy->integer(0, kMaxShares) : most, secrecy.has_value()};
+  if (section) key.passphrase = read_passphrase_source(*section, file);
+  if (key.secrecy > most) {
+    secrecy->refuse(
+        "is {}, so the key needs {} backends, but parity {} of policy \"{}\" may leave only {} of "
+        "{}; lower secrecy to {}, or add backends",
+        key.secrecy, key.secrecy + 1, parity, widest.name, count - parity, count, most);
+  }
+  if (key.secrecy > 0 || key.passphrase.kind != PassphraseSource::Kind::kNone) return key;
+  constexpr std::string_view kMend =
+      "set a passphrase, by `key: {passphrase_file: FILE}` or `key: {passphrase: ask}`";
+  if (most > 0) secrecy->refuse("is 0, so one backend could read the key; raise it, or {}", kMend);
+  top.find("backends")
+      ->refuse(
+          "lists {}, so with parity {} one backend alone holds the whole key and could read "
+          "everything; add a backend, or {}",
+          count_of(count, "backend"), parity, kMend);
+}
+
+std::string default_state_dir(const Setting& top, const std::string& config_path) {
+  const char* variable = std::getenv("XDG_STATE_HOME");
+  std::string root = variable != nullptr ? variable : "";
+  if (!root.starts_with('/')) {
+    const std::optional<std::string> home = home_directory("");
+    if (!home) top.refuse("is read by a user with no home directory; set \"state_dir\"");
+    root = *home + "/.local/state";
+  }
+  const std::string name = config_path.substr(config_path.rfind('/') + 1);
+  const std::string stem = name.substr(0, std::min<std::size_t>(name.rfind('.'), 64));
+  const std::string hash = to_hex(sha256(as_bytes(config_path))).substr(0, 12);
+  return absolute_path(fmt::format("{}/strewfs/{}-{}", root, stem, hash), "/");
+}
+
+DiskCacheConfig read_disk_cache(const Setting& setting, const std::string& state_dir) {
+  if (setting.is_map()) setting.check_keys(kDiskCacheKeys);
+  const std::optional<Setting> size = setting.is_map() ? setting.find("size") : setting;
+  if (!size) setting.refuse("has no limit; add one, such as `size: 2GiB`");
+  const std::optional<Setting> directory = setting.find("directory");
+  DiskCacheConfig cache{directory ? directory->path() : state_dir + "/cache",
+                        size->size(kMiB, 1024 * kTiB)};
+  if (lies_in(state_dir, cache.directory)) {
+    setting.refuse("would hold the state directory; give it a directory of its own");
+  }
+  return cache;
+}
+
+void read_tuning(const Setting& top, Config& config) {
+  if (const auto size = top.find("memory")) config.memory_bytes = size->size(16 * kMiB, kTiB);
+  if (const auto time = top.find("timeout")) config.timeout = time->duration(100ms, 24h);
+  if (const auto time = top.find("commit_interval")) {
+    config.commit_interval = time->duration(10ms, 24h);
+  }
+  if (const auto time = top.find("gc_grace")) config.gc_grace = time->duration(0s, 365 * 24h);
+  if (const auto engine = top.find("engine")) {
+    config.engine = engine->choice<EngineKind>(
+        {{"isa-l", EngineKind::kIsal}, {"jerasure", EngineKind::kJerasure}});
+  }
+  if (const auto random = top.find("random")) {
+    config.kernel_random = random->choice<bool>({{"aes-ctr", false}, {"kernel", true}});
+  }
+  if (const auto mode = top.find("read")) {
+    config.read_mode = mode->choice<ReadMode>({{"hedged", ReadMode::kHedged},
+                                               {"greedy", ReadMode::kGreedy},
+                                               {"minimal", ReadMode::kMinimal}});
+  }
+}
+
+bool has_entries(const Setting& top, std::string_view key) {
+  const std::optional<Setting> section = top.find(key);
+  return section && !section->entries(key).empty();
+}
+
+}  // namespace
+
+Config load_config(const std::string& path) {
+  Bytes bytes(kMaxConfigBytes + 1);
+  try {
+    bytes.resize(read_fully(open_file(path, O_RDONLY).get(), bytes));
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    fail(Fault::kUsage,
+         "cannot read the config {}{}; name a YAML file, or make one with `strewfs init`", path,
+         message.substr(message.rfind(':')));
+  }
+  Config config = parse_config(as_text(bytes), path);
+  wipe(bytes);
+  return config;
+}
+
+Config parse_config(std::string_view text, const std::string& path) {
+  Config config;
+  config.path = follow_links(path.starts_with('/') ? path : current_directory() + '/' + path);
+  const ConfigFile file{path, absolute_path("..", config.path)};
+  const YamlNode root = parse_yaml(text, path);
+  const Setting top(file, root, std::string(kWholeConfig));
+  top.check_keys(kTopKeys);
+
+  if (const auto volume = top.find("volume")) config.volume = read_volume_id(*volume);
+  config.backends = read_backends(top);
+  std::vector<std::string> names;
+  for (const BackendConfig& backend : config.backends) names.push_back(backend.name);
+  config.policies = read_policies(top, names);
+  config.policies_given = has_entries(top, "policies") || has_entries(top, "directories");
+
+  const std::optional<Setting> state_dir = top.find("state_dir");
+  config.state_dir = state_dir ? state_dir->path() : default_state_dir(top, config.path);
+  if (const auto cache = top.find("disk_cache")) {
+    config.disk_cache = read_disk_cache(*cache, config.state_dir);
+  }
+  read_tuning(top, config);
+  config.key = read_key(top, file, config);
+  check_places(config, top);
+  return config;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,114 @@
+#include "config/describe.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+bool has_passphrase(const Config& config) {
+  return config.key.passphrase.kind != PassphraseSource::Kind::kNone;
+}
+
+std::string holder_of(int backends, bool needs_passphrase) {
+  return fmt::format("whoever holds {}{}", count_of(backends, "backend"),
+                     needs_passphrase ? " and the passphrase" : "");
+}
+
+std::string summarise(const Coding& coding) {
+  const SchemeTraits& traits = traits_of(coding.scheme);
+  const bool adds_shares = traits.secrecy_rule == SecrecyRule::kExtraShares;
+  std::string text = fmt::format("{}, data {}", traits.name, coding.data);
+  if (adds_shares) text += fmt::format(" + secrecy {}", coding.secrecy);
+  text += fmt::format(" + parity {}", coding.parity);
+  if (!adds_shares && coding.secrecy > 0) text += fmt::format(", secrecy {}", coding.secrecy);
+  if (coding.cipher == CipherKind::kNone) return text + ", with no cipher";
+  return text + fmt::format(", under {}", name_of(coding.cipher));
+}
+
+std::string describe_survival(const Policy& policy, const Config& config) {
+  if (policy.coding.parity == 0) return "the loss of no backend";
+  const std::string text = fmt::format("the loss of any {} of ", policy.coding.parity);
+  if (policy.backends.empty()) return text + count_of(config.backends.size(), "backend");
+  return text + fmt::format("its {} ({})", count_of(policy.backends.size(), "backend"),
+                            join(policy.backends, ", "));
+}
+
+// The fewest backends that can give away any part of a file; the whole may take more.
+std::string describe_readers(const Coding& coding, const Config& config) {
+  if (coding.cipher == CipherKind::kNone) {
+    if (coding.secrecy == 0) return "every backend, each in part";
+    return holder_of(coding.secrecy + 1, false) + "; fewer learn nothing of the contents";
+  }
+  const std::string text =
+      holder_of(std::max(coding.secrecy, config.key.secrecy) + 1, has_passphrase(config));
+  if (coding.secrecy == 0) return text;
+  return fmt::format("{}; even with the volume key, any {} nothing of the contents", text,
+                     coding.secrecy == 1 ? "1 learns" : fmt::format("{} learn", coding.secrecy));
+}
+
+}  // namespace
+
+Protection describe_protection(const Policy& policy, const Config& config) {
+  const Coding& coding = policy.coding;
+  std::vector<std::string> warnings;
+  if (coding.cipher == CipherKind::kNone && coding.secrecy == 0) {
+    warnings.push_back(fmt::format("{} is not secret: backends store the contents unencrypted",
+                                   traits_of(coding.scheme).name));
+  }
+  if (coding.parity == 0) warnings.emplace_back("with parity 0, losing one backend loses data");
+  return {
+      .summary = summarise(coding),
+      .survives = describe_survival(policy, config),
+      .readers = describe_readers(coding, config),
+      .cost = fmt::format("{:.3g} times the bytes", coding.overhead()),
+      .warning = join(warnings, "; "),
+  };
+}
+
+std::string describe_key(const Config& config) {
+  return fmt::format("opened, and every file name with it, by any {} of {}{}",
+                     config.key.secrecy + 1, count_of(config.backends.size(), "backend"),
+                     has_passphrase(config) ? " and the passphrase" : "; there is no passphrase");
+}
+
+std::vector<std::string> find_warnings(const Config& config) {
+  std::vector<std::string> warnings;
+  for (const Policy& policy : config.policies.policies) {
+    if (std::ranges::count(config.policies.rules, policy.name, &DirectoryRule::policy) == 0) {
+      warnings.push_back(fmt::format(
+          "policy \"{}\" protects nothing; give it a path under \"directories\"", policy.name));
+    }
+  }
+  const PassphraseSource& source = config.key.passphrase;
+  if (source.kind == PassphraseSource::Kind::kFile && access(source.argument.c_str(), R_OK) != 0) {
+    warnings.push_back(fmt::format("the passphrase file {} cannot be read now", source.argument));
+  }
+  return warnings;
+}
+
+std::string describe_config(const Config& config) {
+  std::vector<std::string> lines;
+  for (const DirectoryRule& rule : config.policies.rules) {
+    const Protection protection =
+        describe_protection(config.policies.policy_for(rule.path), config);
+    lines.push_back(
+        fmt::format("{}: policy \"{}\" ({})", rule.path, rule.policy, protection.summary));
+    lines.push_back("  survives     " + protection.survives);
+    lines.push_back("  readable by  " + protection.readers);
+    lines.push_back("  costs        " + protection.cost);
+    if (!protection.warning.empty()) lines.push_back("  warning: " + protection.warning);
+  }
+  lines.push_back("The volume key is " + describe_key(config) + '.');
+  for (const std::string& warning : find_warnings(config)) lines.push_back("warning: " + warning);
+
+  std::string text;
+  for (const std::string& line : lines) text += printable(line) + '\n';
+  return text;
+}
+
+}  // namespace strewfs

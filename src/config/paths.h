@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strewfs {
+
+// Whether `inner` is `outer` or lies beneath it, by whole components.
+bool lies_in(std::string_view inner, std::string_view outer);
+
+std::string current_directory();
+// Of `user`, or of this process's user if that is empty; it needs no environment.
+std::optional<std::string> home_directory(const std::string& user);
+
+// Without "." or spare slashes. `base` is absolute and holds no links.
+std::string absolute_path(std::string_view path, std::string_view base);
+
+// The absolute `path` with its links followed, dangling ones too. It need not exist.
+std::string follow_links(const std::string& path);
+// The same for each, but a path on a mount that does not answer soon is left as it is.
+std::vector<std::string> follow_links_promptly(std::vector<std::string> paths);
+
+}  // namespace strewfs

@@ -1,0 +1,62 @@
+#include "config/policy.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "config/paths.h"
+
+namespace strewfs {
+namespace {
+
+const Policy& policy_of(const DirectoryRule& rule, const std::vector<Policy>& policies) {
+  const auto policy = std::ranges::find(policies, rule.policy, &Policy::name);
+  require(policy != policies.end());
+  return *policy;
+}
+
+}  // namespace
+
+const Policy& PolicySet::policy_for(std::string_view path) const {
+  const DirectoryRule* best = nullptr;
+  for (const DirectoryRule& rule : rules) {
+    const bool longer = best == nullptr || rule.path.size() > best->path.size();
+    if (longer && (rule.path == "/" || lies_in(path, rule.path))) best = &rule;
+  }
+  require(best != nullptr);
+  return policy_of(*best, policies);
+}
+
+int PolicySet::largest_parity() const {
+  int largest = 0;
+  for (const DirectoryRule& rule : rules) {
+    largest = std::max(largest, policy_of(rule, policies).coding.parity);
+  }
+  return largest;
+}
+
+std::optional<std::string> find_weakening(const Coding& before, const Coding& after) {
+  if (after.parity < before.parity) {
+    return fmt::format("parity would fall from {} to {}", before.parity, after.parity);
+  }
+  if (after.secrecy < before.secrecy) {
+    return fmt::format("secrecy would fall from {} to {}", before.secrecy, after.secrecy);
+  }
+  if (after.cipher == CipherKind::kNone && before.cipher != CipherKind::kNone) {
+    return fmt::format("the cipher {} would be dropped", name_of(before.cipher));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> find_weakening(const PolicySet& before, const PolicySet& after) {
+  std::vector<std::string_view> paths;
+  for (const DirectoryRule& rule : before.rules) paths.push_back(rule.path);
+  for (const DirectoryRule& rule : after.rules) paths.push_back(rule.path);
+  std::ranges::sort(paths);
+  for (const std::string_view path : paths) {
+    const auto how = find_weakening(before.policy_for(path).coding, after.policy_for(path).coding);
+    if (how) return fmt::format("for directory {}, {}", path, *how);
+  }
+  return std::nullopt;
+}
+
+}  // namespace strewfs

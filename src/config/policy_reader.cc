@@ -1,0 +1,181 @@
+#include "config/policy_reader.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kDefault = "default";
+constexpr std::size_t kMaxPolicies = 256;
+
+// The one of `names` that `reference` gives, in any letter case.
+std::string resolve(const Setting& reference, const std::vector<std::string>& names,
+                    std::string_view noun) {
+  const auto found = std::ranges::find(names, to_lower(reference.text()), to_lower);
+  if (found == names.end()) {
+    reference.refuse("names the unknown {} {}; define it, or choose from {}", noun,
+                     in_quotes(reference.text()), join(names, ", "));
+  }
+  return *found;
+}
+
+std::vector<std::string> read_subset(const Setting& list, std::vector<std::string> backends) {
+  std::vector<std::string> chosen;
+  for (const Setting& item : list.items()) {
+    const std::string name = resolve(item, backends, "backend");
+    if (std::ranges::count(chosen, name) > 0) item.refuse("has \"{}\" twice; remove one", name);
+    chosen.push_back(name);
+  }
+  std::erase_if(backends, [&](const auto& name) { return std::ranges::count(chosen, name) == 0; });
+  return backends;
+}
+
+SchemeKind read_scheme(const Setting& setting) {
+  const std::string name = to_lower(setting.text());
+  if (name == "caont-rs" || name == "caont_rs") {
+    setting.refuse("is caont-rs, which is not supported by this version; choose aont-rs");
+  }
+  std::vector<std::pair<std::string_view, SchemeKind>> choices;
+  for (const SchemeTraits& traits : all_schemes()) {
+    if (traits.kind != SchemeKind::kCaontRs) choices.emplace_back(traits.name, traits.kind);
+  }
+  return setting.choice(choices);
+}
+
+CipherKind read_cipher(const Setting& setting) {
+  std::vector<std::pair<std::string_view, CipherKind>> choices;
+  for (const CipherKind cipher : all_ciphers()) choices.emplace_back(name_of(cipher), cipher);
+  return setting.choice(choices);
+}
+
+// Fills in data, parity and secrecy. Where the backends are too few, `data` is the least that
+// the scheme takes, so that the refusal counts the backends that are missing.
+void read_shape(const Setting& entry, int backend_count, Coding& coding) {
+  const auto count = [&](std::string_view key, int least) -> std::optional<int> {
+    const std::optional<Setting> setting = entry.find(key);
+    return setting ? std::optional(setting->integer(least, kMaxShares)) : std::nullopt;
+  };
+  const std::optional<int> data = count("data", 1);
+  const std::optional<int> secrecy = count("secrecy", 0);
+  coding.parity = count("parity", 0).value_or(1);
+  const int room = backend_count - coding.parity;
+
+  const SecrecyRule rule = traits_of(coding.scheme).secrecy_rule;
+  if (rule == SecrecyRule::kNone) {
+    coding.secrecy = secrecy.value_or(0);
+    coding.data = data.value_or(std::max(room, 1));
+  } else if (rule == SecrecyRule::kExtraShares) {
+    coding.secrecy = secrecy.value_or(1);
+    coding.data = data.value_or(std::max(room - coding.secrecy, 1));
+  } else {
+    coding.data = data.value_or(std::max(room, 2));
+    coding.secrecy = secrecy.value_or(coding.data - 1);
+  }
+}
+
+void check_fit(const Setting& entry, const Coding& coding, int backend_count) {
+  if (coding.share_count() <= backend_count) return;
+  const bool costs_shares = traits_of(coding.scheme).secrecy_rule == SecrecyRule::kExtraShares;
+  std::string_view lower = coding.parity > 0 ? "parity" : "secrecy";
+  if (entry.find("data") && coding.data > 1) lower = "data";
+  entry.refuse("needs {} backends (data {}{} + parity {}), but {} {} listed; add {} or lower {}",
+               coding.share_count(), coding.data,
+               costs_shares ? fmt::format(" + secrecy {}", coding.secrecy) : "", coding.parity,
+               backend_count, backend_count == 1 ? "is" : "are",
+               coding.share_count() - backend_count == 1 ? "one" : "more", lower);
+}
+
+Policy read_policy(const Setting& entry, const std::vector<std::string>& backends) {
+  if (entry.is_blank()) entry.refuse("is empty; indent its keys beneath it, or write {{}}");
+  entry.check_keys(kPolicyKeys);
+  Policy policy{.name = to_lower(entry.key()) == kDefault ? std::string(kDefault) : entry.key()};
+  if (const auto list = entry.find("backends")) policy.backends = read_subset(*list, backends);
+  if (const auto size = entry.find("stripe_size")) {
+    policy.stripe_size = size->size(64 * kKiB, 256 * kMiB);
+  }
+
+  Coding& coding = policy.coding;
+  if (const auto scheme = entry.find("scheme")) coding.scheme = read_scheme(*scheme);
+  const std::optional<Setting> cipher = entry.find("cipher");
+  coding.cipher = cipher ? read_cipher(*cipher) : traits_of(coding.scheme).default_cipher;
+  if (const auto size = entry.find("cell_size")) coding.cell_size = size->size(64, 4 * kMiB);
+
+  const int count = static_cast<int>((policy.backends.empty() ? backends : policy.backends).size());
+  read_shape(entry, count, coding);
+  check_fit(entry, coding, count);
+  if (const auto flaw = find_flaw(coding)) entry.refuse("cannot be used: {}", *flaw);
+  return policy;
+}
+
+Policy implied_default(const Setting& top, const std::vector<std::string>& backends) {
+  if (backends.size() == 1) {
+    top.find("backends")
+        ->refuse(
+            "lists 1 backend, but the default policy (data 1 + parity 1) needs 2; add backends, or "
+            "do "
+            "without redundancy by `policies: {{default: {{parity: 0}}}}` and set a passphrase");
+  }
+  return {.name = std::string(kDefault),
+          .coding = {.data = static_cast<int>(backends.size()) - 1, .parity = 1}};
+}
+
+std::string read_directory_path(const Setting& entry) {
+  if (!entry.key().starts_with('/')) {
+    entry.refuse("must start with /, the top of the volume; write \"/{}\"", entry.key());
+  }
+  std::string path;
+  for (const std::string_view part : split(entry.key(), '/')) {
+    if (part == "." || part == ".." || part.find('*') != std::string_view::npos) {
+      entry.refuse("holds ., .. or *; write a plain path, which covers all that is beneath it");
+    }
+    path += fmt::format("/{}", part);
+  }
+  return path.empty() ? "/" : path;
+}
+
+std::vector<DirectoryRule> read_rules(const Setting& top, const std::vector<Policy>& policies) {
+  std::vector<std::string> names = {std::string(kDefault)};
+  for (const Policy& policy : policies) {
+    if (policy.name != kDefault) names.push_back(policy.name);
+  }
+  std::vector<DirectoryRule> rules;
+  std::map<std::string, int> lines;
+  if (const auto directories = top.find("directories")) {
+    for (const Setting& entry : directories->entries("directory")) {
+      if (entry.is_map()) entry.refuse("must name a policy; define it under \"policies\"");
+      rules.push_back({read_directory_path(entry), resolve(entry, names, "policy")});
+      const auto [first, is_new] = lines.emplace(rules.back().path, entry.line());
+      if (!is_new) entry.refuse("is repeated from line {}; remove one", first->second);
+    }
+  }
+  if (!lines.contains("/")) rules.push_back({"/", std::string(kDefault)});
+  std::ranges::sort(rules, {}, &DirectoryRule::path);
+  return rules;
+}
+
+}  // namespace
+
+PolicySet read_policies(const Setting& top, const std::vector<std::string>& backends) {
+  PolicySet set;
+  if (const auto policies = top.find("policies")) {
+    for (const Setting& entry : policies->named_entries("policy")) {
+      if (set.policies.size() == kMaxPolicies) {
+        entry.refuse("is past the limit of {} policies; let directories share them", kMaxPolicies);
+      }
+      set.policies.push_back(read_policy(entry, backends));
+    }
+  }
+  set.rules = read_rules(top, set.policies);
+  if (std::ranges::count(set.rules, kDefault, &DirectoryRule::policy) > 0 &&
+      std::ranges::count(set.policies, kDefault, &Policy::name) == 0) {
+    set.policies.push_back(implied_default(top, backends));
+  }
+  // The order of the file means nothing, so it must not make two sets differ.
+  std::ranges::sort(set.policies, {}, &Policy::name);
+  return set;
+}
+
+}  // namespace strewfs
