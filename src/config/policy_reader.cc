@@ -101,7 +101,7 @@ Policy read_policy(const Setting& entry, const std::vector<std::string>& backend
   if (const auto scheme = entry.find("scheme")) coding.scheme = read_scheme(*scheme);
   const std::optional<Setting> cipher = entry.find("cipher");
   coding.cipher = cipher ? read_cipher(*cipher) : traits_of(coding.scheme).default_cipher;
-  if (const auto size = entry.find("cell_size")) coding.cell_size = size->size(64, 4 * kMiB);
+  if (const auto size = entry.find("cell_size")) coding.cell_size = size->size(64, kMiB);
 
   const int count = static_cast<int>((policy.backends.empty() ? backends : policy.backends).size());
   read_shape(entry, count, coding);

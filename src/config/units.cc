@@ -70,7 +70,7 @@ std::optional<std::uint64_t> parse_size(std::string_view text) {
   if (!quantity) return std::nullopt;
   if (quantity->unit.empty()) {
     if (text.find('.') != std::string_view::npos) return std::nullopt;  // a forgotten unit
-    quantity->unit = "b";
+    quantity->unit.push_back('b');
   }
   return scale(*quantity, kSizeUnits);
 }
