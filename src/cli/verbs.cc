@@ -3,7 +3,9 @@
 namespace strewfs {
 
 std::vector<Verb> all_verbs() {
-  return {};
+  return {
+      check_config_verb(),
+  };
 }
 
 }  // namespace strewfs
