@@ -22,6 +22,12 @@ struct MemberReport {
   std::optional<Space> space;
 };
 
+// Each kind of call has threads of its own on a member, so that none waits behind another kind.
+enum class Lane : std::uint8_t { kSmall, kRead, kReadAhead, kUpload };
+
+class CallQueue;
+class Vitals;
+
 // A backend in use: its own threads, its health and its counters. Calls go through a Round.
 // It starts offline, and goes offline again when a call fails with kUnavailable or kDenied or
 // stays silent for `timeout`. Only whoever has checked its marker brings it online. Thread-safe.
@@ -41,10 +47,15 @@ class Member {
   // What the backend last said of its space. Bytes put since then count against it.
   void set_space(Space space);
 
+  // For the rest of the store.
+  Vitals& vitals() const { return *vitals_; }
+  CallQueue& calls() const { return *calls_; }
+
  private:
   friend class Round;
-  struct State;
-  std::shared_ptr<State> state_;
+  // Shared with calls, which may outlive the member.
+  std::shared_ptr<Vitals> vitals_;
+  std::shared_ptr<CallQueue> calls_;
   std::unique_ptr<Executor> threads_;
 };
 

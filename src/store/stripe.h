@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/backend.h"
@@ -59,8 +60,11 @@ struct StripeSpec {
   std::vector<std::string> backends;  // by name; empty for all
   std::uint64_t stripe_size = 0;
 
+  bool operator==(const StripeSpec&) const = default;
   static void fields(auto& self, auto& wire) { wire(self.coding, self.backends, self.stripe_size); }
 };
+
+constexpr std::string_view kShareFolder = "data/";
 
 // "data/XX/ID-SHARE-EPOCH-REVISION" in hex, XX being the id's first byte.
 ObjectName share_name(const Stripe& stripe, int share);

@@ -1,6 +1,7 @@
 # Each folder adds a test program for the layer of its name.
 testing = [gtest, dependency('gmock')]
 
+subdir('support')
 subdir('scheme')
 subdir('backends')
 subdir('config')

@@ -1,0 +1,57 @@
+#include "store/member.h"
+
+#include "store/call_queue.h"
+#include "store/vitals.h"
+
+namespace strewfs {
+
+Member::Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
+               const Runtime& runtime)
+    : vitals_(std::make_shared<Vitals>(std::move(name), runtime.clock)),
+      calls_(std::make_shared<CallQueue>(std::move(backend), vitals_, timeout, runtime.clock)),
+      threads_(runtime.make_executor("io-" + vitals_->name(), CallQueue::thread_count(),
+                                     Shutdown::kAbandon)) {}
+
+Member::~Member() = default;
+
+const std::string& Member::name() const {
+  return vitals_->name();
+}
+
+MemberId Member::id() const {
+  return vitals_->id();
+}
+
+bool Member::online() const {
+  return vitals_->online();
+}
+
+MemberReport Member::report() const {
+  calls_->expire_silent();
+  return vitals_->report();
+}
+
+void Member::set_online(MemberId id) {
+  vitals_->set_online(id);
+}
+
+void Member::set_offline(const std::string& problem) {
+  vitals_->set_offline(problem);
+}
+
+void Member::set_space(Space space) {
+  vitals_->set_space(space);
+}
+
+Member* find_member(const Members& members, MemberId id) {
+  if (id == MemberId::kNone) return nullptr;
+  Member* found = nullptr;
+  for (const auto& member : members) {
+    if (member->id() != id) continue;
+    if (member->online()) return member.get();
+    found = member.get();  // unless its contents have turned up in another's place
+  }
+  return found;
+}
+
+}  // namespace strewfs
