@@ -1,15 +1,23 @@
 isal = dependency('libisal', required: get_option('isal'))
 
-# Jerasure has no pkg-config file, and its header looks for its siblings on the include path.
-jerasure_siblings = []
+# Neither Jerasure nor liberasurecode has a pkg-config file, and the headers of each look for their
+# siblings on the include path.
+sibling_headers = []
 foreach prefix : [get_option('prefix'), '/usr/local', '/usr']
-  if import('fs').is_dir(prefix / 'include/jerasure')
-    jerasure_siblings += ['-isystem', prefix / 'include/jerasure']
-  endif
+  foreach folder : ['jerasure', 'liberasurecode']
+    if import('fs').is_dir(prefix / 'include' / folder)
+      sibling_headers += '-isystem' + prefix / 'include' / folder
+    endif
+  endforeach
 endforeach
 jerasure = declare_dependency(
-  compile_args: jerasure_siblings,
+  compile_args: sibling_headers,
   dependencies: cpp.find_library('Jerasure'),
+)
+# The peer of the tests and of `strewfs bench`; no stored byte passes through it.
+liberasurecode = declare_dependency(
+  compile_args: sibling_headers,
+  dependencies: cpp.find_library('erasurecode'),
 )
 
 gf_sources = files('jerasure.cc', 'linear_code.cc', 'matrix.cc', 'transform.cc')
