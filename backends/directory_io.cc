@@ -87,7 +87,7 @@ std::size_t read_up_to(int file, const ObjectName& name, std::uint64_t offset, M
 
 const dirent* next_entry(DIR* stream, const std::string& folder) {
   errno = 0;
-  const dirent* entry = readdir(stream);  // NOLINT(concurrency-mt-unsafe): the stream is ours alone
+  const dirent* entry = readdir(stream);
   if (entry == nullptr && errno != 0) fail_to("list", folder);
   return entry;
 }
@@ -156,7 +156,7 @@ std::vector<ObjectInfo> list_files(int root, const std::string& folder, Call& ca
   while (const dirent* entry = next_entry(stream.get(), folder)) {
     stop_if_cancelled(call, folder);
     call.note_progress();
-    const std::string leaf = static_cast<const char*>(entry->d_name);
+    const std::string leaf = entry->d_name;
     if (!is_our_leaf(leaf)) continue;
     struct stat status{};
     if (fstatat(owned_by_stream, leaf.c_str(), &status, 0) != 0) {

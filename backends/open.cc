@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/azure.h"
 #include "backends/directory.h"
+#include "backends/s3.h"
+#include "backends/webdav.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "crypto/random.h"
@@ -34,7 +37,18 @@ std::string location(const AzureOptions& options) {
   return options.endpoint.empty() ? url : url + " at " + options.endpoint;
 }
 
-constexpr const char* kTrialFolder = "trial";
+std::shared_ptr<Backend> open_place(const DirectoryOptions& place,
+                                    const http::ClientOptions& client, Clock& clock) {
+  return open_directory(place, client.upload_bytes_per_second, clock);
+}
+
+std::shared_ptr<Backend> open_place(const auto& place, const http::ClientOptions& client,
+                                    Clock& clock) {
+  return http::make_backend(make_protocol(place, client, clock), client.timeout, clock);
+}
+
+// Every volume has this folder, so no stray one stays behind; its own objects lie a level deeper.
+constexpr const char* kTrialFolder = "data";
 
 void read_back(Backend& backend, const ObjectName& name, ByteView written, Call& call) {
   const ByteView middle = written.subspan(written.size() / 4, written.size() / 2);
@@ -51,11 +65,13 @@ void read_back(Backend& backend, const ObjectName& name, ByteView written, Call&
 
 }  // namespace
 
-std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration /*timeout*/,
+std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration timeout,
                                       Clock& clock) {
-  const auto* directory = std::get_if<DirectoryOptions>(&options.place);
-  if (directory == nullptr) fail(Fault::kUsage, "{} is not a directory", describe(options));
-  return open_directory(*directory, options.upload_bytes_per_second, clock);
+  const http::ClientOptions client{.ca_file = options.ca_file,
+                                   .upload_bytes_per_second = options.upload_bytes_per_second,
+                                   .timeout = timeout};
+  return std::visit([&](const auto& place) { return open_place(place, client, clock); },
+                    options.place);
 }
 
 void try_out_backend(Backend& backend, Call& call) {

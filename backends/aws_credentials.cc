@@ -1,0 +1,91 @@
+#include "backends/aws_credentials.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <map>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+using Settings = std::map<std::string, Secret>;
+
+std::string variable_or(const char* name, const std::string& otherwise) {
+  const char* const value = secure_getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+// A mount from fstab has no $HOME.
+std::string home_by_account() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : "";
+}
+
+void read_section(const std::string& path, std::string_view wanted, Settings& settings) {
+  if (access(path.c_str(), F_OK) != 0) return;
+  const Secret content(read_file(path, kMiB));
+  std::string_view text = content.reveal();
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  bool inside = false;
+  for (const std::string_view raw_line : split(text, '\n')) {
+    const std::string_view line = trim(raw_line);
+    const std::size_t equals = line.find('=');
+    if (line.starts_with('[')) {
+      inside = trim(line.substr(1, line.find(']') - 1)) == wanted;
+    } else if (inside && equals != std::string_view::npos) {
+      settings[to_lower(trim(line.substr(0, equals)))] =
+          Secret(std::string(trim(line.substr(equals + 1))));
+    }
+  }
+}
+
+Settings read_profile(const std::string& name, const std::string& credentials_path,
+                      const std::string& config_path) {
+  Settings settings;
+  read_section(config_path, name == "default" ? name : "profile " + name, settings);
+  read_section(credentials_path, name, settings);
+  return settings;
+}
+
+Settings read_variables() {
+  return {{"aws_access_key_id", Secret(variable_or("AWS_ACCESS_KEY_ID", ""))},
+          {"aws_secret_access_key", Secret(variable_or("AWS_SECRET_ACCESS_KEY", ""))},
+          {"aws_session_token", Secret(variable_or("AWS_SESSION_TOKEN", ""))},
+          {"region", Secret(variable_or("AWS_REGION", ""))}};
+}
+
+}  // namespace
+
+S3Options find_aws_credentials(S3Options options) {
+  const std::string folder = variable_or("HOME", home_by_account()) + "/.aws";
+  const std::string path = variable_or("AWS_SHARED_CREDENTIALS_FILE", folder + "/credentials");
+  Settings settings = read_variables();
+  if (!options.profile.empty() || settings["aws_access_key_id"].empty() ||
+      settings["aws_secret_access_key"].empty()) {
+    if (options.profile.empty()) options.profile = variable_or("AWS_PROFILE", "default");
+    settings =
+        read_profile(options.profile, path, variable_or("AWS_CONFIG_FILE", folder + "/config"));
+  }
+  options.access_key = settings["aws_access_key_id"];
+  options.secret_key = settings["aws_secret_access_key"];
+  options.session_token = settings["aws_session_token"];
+  if (options.region.empty()) options.region = settings["region"].reveal();
+  if (options.access_key.empty() || options.secret_key.empty()) {
+    fail(Fault::kUsage,
+         "bucket \"{}\" has no credentials; set access_key and secret_key, or put keys in the "
+         "profile \"{}\" of {}",
+         printable(options.bucket), printable(options.profile), printable(path));
+  }
+  return options;
+}
+
+}  // namespace strewfs

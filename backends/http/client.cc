@@ -1,0 +1,37 @@
+#include "backends/http/client.h"
+
+#include <utility>
+
+#include "backends/http/connection.h"
+
+namespace strewfs::http {
+
+Client::Client(ClientOptions options, Clock& clock)
+    : options_(std::move(options)),
+      clock_(clock),
+      pacer_(options_.upload_bytes_per_second, clock) {}
+
+Client::~Client() = default;
+
+Response Client::send(const Request& request, Call& call) {
+  // After an exception the connection is in doubt, and is dropped.
+  std::unique_ptr<Connection> connection = borrow();
+  Response response = connection->exchange(request, call);
+  give_back(std::move(connection));
+  return response;
+}
+
+std::unique_ptr<Connection> Client::borrow() {
+  const std::scoped_lock lock(mutex_);
+  if (idle_.empty()) return std::make_unique<Connection>(options_, pacer_, clock_);
+  std::unique_ptr<Connection> connection = std::move(idle_.back());
+  idle_.pop_back();
+  return connection;
+}
+
+void Client::give_back(std::unique_ptr<Connection> connection) {
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(connection));
+}
+
+}  // namespace strewfs::http

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/http/message.h"
+#include "backends/pacer.h"
+
+namespace strewfs::http {
+
+struct ClientOptions {
+  std::string ca_file;  // in place of the system's authorities
+  std::optional<std::uint64_t> upload_bytes_per_second;
+  Duration timeout{};
+};
+
+class Connection;
+
+// One backend's requests. Each runs on its caller's thread, over a kept-alive connection of its
+// own. Verifies TLS, takes proxies from the environment and follows no redirect. Thread-safe.
+class Client {
+ public:
+  Client(ClientOptions options, Clock& clock);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  // One attempt, whatever its status. Throws PassingError if the exchange broke off, kUnavailable
+  // if there is no connection or only silence, and kDenied for a bad certificate.
+  Response send(const Request& request, Call& call);
+
+ private:
+  std::unique_ptr<Connection> borrow();
+  void give_back(std::unique_ptr<Connection> connection);
+
+  const ClientOptions options_;
+  Clock& clock_;
+  Pacer pacer_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;  // the warmest last
+};
+
+}  // namespace strewfs::http

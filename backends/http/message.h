@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "backends/http/syntax.h"
+#include "base/bytes.h"
+
+namespace strewfs::http {
+
+// By lower-case name.
+using Headers = std::map<std::string, std::string, std::less<>>;
+
+// The bound on error pages and acknowledgements.
+constexpr std::size_t kSmallReplyBytes = 64 * kKiB;
+
+// A part of an object, and where it goes.
+struct Window {
+  std::uint64_t offset = 0;
+  MutableByteView out;
+};
+
+struct Request {
+  std::string method = "GET";
+  std::string origin;
+  std::string path;  // not encoded
+  Query query;
+  std::string_view signed_query;  // a credential, appended as it is
+  Headers headers;
+  std::optional<ByteView> body;
+
+  // Takes a successful reply's bytes in place of Response::body, even if Range was ignored.
+  std::optional<Window> window;
+  std::size_t max_reply_bytes = kSmallReplyBytes;
+};
+
+struct Response {
+  int status = 0;
+  Headers headers;
+  std::string body;
+  bool too_large = false;        // `body` is only the start
+  std::size_t window_bytes = 0;  // how much of the window was filled
+
+  bool ok() const { return status >= 200 && status < 300; }
+  // Empty if there is none.
+  std::string_view header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
+};
+
+}  // namespace strewfs::http

@@ -1,0 +1,83 @@
+#include "backends/http/reply_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/retry.h"
+#include "base/text.h"
+
+namespace strewfs::http {
+
+bool ReplyReader::take_header(std::string_view line) {
+  header_bytes_ += line.size();
+  if (header_bytes_ > kSmallReplyBytes) {
+    flaw_ = "the reply's headers do not end";
+    stopped_ = true;
+  } else if (in_body_) {
+    // A trailer must not change what the body was judged by.
+  } else if (line.starts_with("HTTP/")) {
+    const auto words = split(trim(line), ' ');
+    response_ = {};  // an interim reply may have come first
+    if (words.size() > 1) {
+      response_.status = static_cast<int>(parse_number(words[1].substr(0, 3)).value_or(0));
+    }
+  } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
+    response_.headers[to_lower(line.substr(0, colon))] = trim(line.substr(colon + 1));
+  }
+  return !stopped_;
+}
+
+bool ReplyReader::take_body(ByteView bytes) {
+  if (bytes.empty()) return !stopped_;
+  if (!in_body_) begin_body();
+  const bool go_on =
+      flaw_.empty() &&
+      (response_.ok() && request_.window ? fill_window(*request_.window, bytes) : append(bytes));
+  stopped_ = !go_on;
+  return go_on;
+}
+
+void ReplyReader::begin_body() {
+  in_body_ = true;
+  if (response_.status == 200 &&
+      to_lower(response_.header("content-type")).starts_with("text/html")) {
+    flaw_ = "the server answered with a web page; check the address, and any login portal or proxy";
+  }
+  if (!request_.window || !response_.ok()) return;
+  bytes_to_skip_ = request_.window->offset;
+  if (response_.status != 206) return;
+  const auto sent = parse_content_range(response_.header("content-range"));
+  if (sent && sent->range.offset <= bytes_to_skip_) {
+    bytes_to_skip_ -= sent->range.offset;
+  } else {
+    flaw_ = "the server sent another range than was asked for";
+  }
+}
+
+bool ReplyReader::fill_window(const Window& window, ByteView bytes) {
+  const std::size_t skipped = std::min<std::uint64_t>(bytes_to_skip_, bytes.size());
+  bytes_to_skip_ -= skipped;
+  bytes = bytes.subspan(skipped);
+  const MutableByteView room = window.out.subspan(response_.window_bytes);
+  const std::size_t taken = std::min(room.size(), bytes.size());
+  copy_bytes(bytes.first(taken), room);
+  response_.window_bytes += taken;
+  // Stopping costs the connection, so a short rest is read and dropped.
+  surplus_bytes_ += bytes.size() - taken;
+  return surplus_bytes_ <= kSmallReplyBytes;
+}
+
+bool ReplyReader::append(ByteView bytes) {
+  const std::size_t limit = response_.ok() ? request_.max_reply_bytes : kSmallReplyBytes;
+  const std::size_t taken = std::min(bytes.size(), limit - response_.body.size());
+  response_.body += as_text(bytes.first(taken));
+  response_.too_large = taken < bytes.size();
+  return !response_.too_large;
+}
+
+Response ReplyReader::finish() {
+  if (!flaw_.empty()) throw PassingError(flaw_);
+  return std::move(response_);
+}
+
+}  // namespace strewfs::http

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "backends/http/message.h"
+
+namespace strewfs::http {
+
+// Builds a Response from the pieces that arrive, within the request's bounds. It does no I/O.
+class ReplyReader {
+ public:
+  explicit ReplyReader(const Request& request) : request_(request) {}
+
+  // Both return false when no more is wanted.
+  bool take_header(std::string_view line);
+  bool take_body(ByteView bytes);
+
+  // Whether it has asked for the transfer to end.
+  bool stopped() const { return stopped_; }
+  int status() const { return response_.status; }
+  // Whether the body is what was asked for, and not an error page.
+  bool is_wanted() const { return response_.ok() && flaw_.empty(); }
+
+  // Throws PassingError if the reply claims a success that cannot be believed.
+  Response finish();
+
+ private:
+  void begin_body();
+  bool fill_window(const Window& window, ByteView bytes);
+  bool append(ByteView bytes);
+
+  const Request& request_;
+  Response response_;
+  std::size_t header_bytes_ = 0;
+  bool in_body_ = false;
+  std::uint64_t bytes_to_skip_ = 0;
+  std::size_t surplus_bytes_ = 0;
+  bool stopped_ = false;
+  std::string flaw_;
+};
+
+}  // namespace strewfs::http

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+// The small notations that HTTP is made of.
+namespace strewfs::http {
+
+// Not encoded. Sorted, as both kinds of signature want it.
+using Query = std::map<std::string, std::string>;
+
+struct Url {
+  std::string origin;  // "https://host:port"
+  std::string host;    // "host:port"
+  std::string path;    // decoded, with no slash at the end; empty for the top
+};
+
+// Takes a whole URL or only a path. All after the host is path, '?' and '#' too.
+Url parse_url(std::string_view text);
+
+// Escapes all but the unreserved characters of RFC 3986, and for a path the slashes.
+std::string encode_path(std::string_view path);
+std::string encode_query(const Query& query);
+// A '%' that starts no escape stands for itself.
+std::string percent_decode(std::string_view text);
+
+std::string to_base64(ByteView bytes);
+std::optional<std::string> from_base64(std::string_view text);
+
+// Decimal digits and nothing else.
+std::optional<std::uint64_t> parse_number(std::string_view text);
+
+// Seconds since 1970 as "Sun, 30 Aug 2015 12:36:00 GMT", and as "20150830T123600Z".
+std::string format_date(std::int64_t seconds);
+std::string format_compact_date(std::int64_t seconds);
+std::optional<std::int64_t> parse_date(std::string_view text);
+
+// "bytes 0-99/1000", where the total may be "*".
+struct ContentRange {
+  Range range;
+  std::optional<std::uint64_t> total_bytes;
+};
+std::optional<ContentRange> parse_content_range(std::string_view text);
+
+}  // namespace strewfs::http

@@ -1,0 +1,233 @@
+#include "backends/webdav.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "backends/http/documents.h"
+#include "backends/http/refusal.h"
+#include "backends/object_name.h"
+#include "backends/retry.h"
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+using http::Request;
+using http::Response;
+using Members = std::vector<http::DavMember>;
+
+// WebDAV has no pages: a whole folder comes in one reply.
+constexpr std::size_t kMaxListingBytes = 32 * kMiB;
+
+Secret authorization_for(const WebDavOptions& options) {
+  if (!options.bearer_token.empty()) {
+    return Secret(fmt::format("Bearer {}", options.bearer_token.reveal()));
+  }
+  if (options.user.empty()) return {};
+  const Secret pair(fmt::format("{}:{}", options.user, options.password.reveal()));
+  const Secret encoded(http::to_base64(as_bytes(pair.reveal())));
+  return Secret(fmt::format("Basic {}", encoded.reveal()));
+}
+
+bool may_lack_parent(const Response& response) {
+  return response.status == 404 || response.status == 409 || response.status == 500;
+}
+
+// Paths here are the server's: decoded, from its top, with no slash at the end.
+class WebDav final : public http::Protocol {
+ public:
+  WebDav(const WebDavOptions& options, const http::ClientOptions& client, Clock& clock)
+      : root_(http::parse_url(options.url)),
+        authorization_(authorization_for(options)),
+        client_(client, clock) {}
+
+  void put(const ObjectName& name, ByteView bytes, Call& call) override {
+    const std::string path = path_of(name);
+    const std::string folder(folder_of(path));
+    // First, because learning of a missing folder from the PUT would cost a whole upload.
+    if (!is_known(folder)) make_folder(folder, call);
+    const Response response = send({.method = "PUT",
+                                    .path = path,
+                                    .headers = {{"content-type", "application/octet-stream"}},
+                                    .body = bytes},
+                                   call);
+    const bool stored = response.status == 200 || response.status == 201 || response.status == 204;
+    set_known(folder, stored);
+    if (stored) return;
+    if (may_lack_parent(response)) http::fail_for_now(response);
+    report(response);
+  }
+
+  Response get(const ObjectName& name, Request request, Call& call) override {
+    request.path = path_of(name);
+    Response response = send(std::move(request), call);
+    if (response.ok() || response.status == 416) return response;
+    if (response.status != 404) report(response);
+    confirm_absent(path_of(name), call);
+    fail(Fault::kNotFound, "{} is missing", name);
+  }
+
+  http::Page list(const std::string& folder, const std::string& /*token*/, Call& call) override {
+    const std::optional<Members> members = members_of(path_of(folder), call);
+    if (members) return {.objects = objects_among(*members, folder)};
+    if (folder == kMarkerFolder) {
+      first_missing(path_of(folder), call);  // a new volume asks this before its root is made
+    } else {
+      confirm_absent(path_of(folder), call);
+    }
+    return {};
+  }
+
+  void remove(const ObjectName& name, Call& call) override {
+    const Response response = send({.method = "DELETE", .path = path_of(name)}, call);
+    if (response.status == 404) {
+      confirm_absent(path_of(name), call);
+    } else if (!response.ok()) {
+      report(response);
+    }
+  }
+
+  void create(Call& call) override {
+    if (members_of(root_.path, call)) return;
+    std::string path = first_missing(root_.path, call);
+    while (true) {
+      if (!try_to_make(path, call)) throw PassingError("the server did not make the folder");
+      if (path == root_.path) return;
+      path = root_.path.substr(0, root_.path.find('/', path.size() + 1));
+    }
+  }
+
+  std::optional<Space> space(Call& call) override {
+    const Response response =
+        propfind(root_.path, "0", "<quota-available-bytes/><quota-used-bytes/>", call);
+    if (response.status == 404) report_missing_root();
+    if (response.status != 207) report(response);
+    return http::parse_dav_space(response.body);
+  }
+
+ private:
+  static std::vector<ObjectInfo> objects_among(const Members& members, const std::string& folder) {
+    std::vector<ObjectInfo> objects;
+    for (const http::DavMember& member : members) {
+      if (member.is_collection || !is_our_leaf(member.leaf)) continue;
+      if (!member.size_bytes) throw PassingError("the server's listing lacks an object's size");
+      objects.push_back({.name = folder + "/" + member.leaf, .size_bytes = *member.size_bytes});
+    }
+    return objects;
+  }
+
+  std::string path_of(const std::string& name) const { return root_.path + "/" + name; }
+
+  Response send(Request request, Call& call) {
+    request.origin = root_.origin;
+    if (!authorization_.empty()) request.headers["authorization"] = authorization_.reveal();
+    return client_.send(request, call);
+  }
+
+  Response propfind(const std::string& path, const char* depth, std::string_view properties,
+                    Call& call) {
+    const std::string body = fmt::format(
+        R"(<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:"><prop>{}</prop></propfind>)",
+        properties);
+    return send({.method = "PROPFIND",
+                 .path = path + "/",
+                 .headers = {{"depth", depth}, {"content-type", "application/xml; charset=utf-8"}},
+                 .body = as_bytes(body),
+                 .max_reply_bytes = kMaxListingBytes},
+                call);
+  }
+
+  // Nothing if the server answers 404.
+  std::optional<Members> members_of(const std::string& path, Call& call) {
+    const Response response = propfind(path, "1", "<resourcetype/><getcontentlength/>", call);
+    if (response.status == 404) return std::nullopt;
+    if (response.status != 207) report(response);
+    if (response.too_large) {
+      fail(Fault::kUnavailable, "the listing of {} is over the limit of {}", printable(path),
+           format_size(kMaxListingBytes));
+    }
+    return http::parse_dav_members(response.body);
+  }
+
+  // A gateway whose server is down answers 404 too, so absence is believed only from a listing.
+  // Returns `path` or the ancestor of it that its own parent does not list.
+  std::string first_missing(std::string path, Call& call) {
+    for (; !path.empty(); path = std::string(folder_of(path))) {
+      const std::string parent(folder_of(path));
+      const std::optional<Members> members = members_of(parent, call);
+      if (!members) continue;
+      const std::string leaf = path.substr(parent.size() + 1);
+      if (std::ranges::find(*members, leaf, &http::DavMember::leaf) == members->end()) return path;
+      throw PassingError(fmt::format("the server lists {} but answers 404", printable(path)));
+    }
+    report_missing_root();
+  }
+
+  void confirm_absent(const std::string& path, Call& call) {
+    if (first_missing(path, call).size() <= root_.path.size()) report_missing_root();
+  }
+
+  // False if the parent may be missing. Servers do not agree on how to say "it exists".
+  bool try_to_make(const std::string& path, Call& call) {
+    const Response response = send({.method = "MKCOL", .path = path + "/"}, call);
+    if (may_lack_parent(response)) return false;
+    const bool exists = response.status == 405 || response.status == 406 || response.status == 423;
+    if (!response.ok() && !exists) report(response);
+    return true;
+  }
+
+  // Never makes the root. Whether it worked is left to the PUT, since 409 can mean "exists" too.
+  void make_folder(const std::string& path, Call& call) {
+    if (path.size() <= root_.path.size()) {
+      if (!members_of(root_.path, call)) confirm_absent(root_.path, call);
+    } else if (!try_to_make(path, call)) {
+      make_folder(std::string(folder_of(path)), call);
+      try_to_make(path, call);
+    }
+  }
+
+  bool is_known(const std::string& folder) {
+    const std::scoped_lock lock(mutex_);
+    return known_folders_.contains(folder);
+  }
+
+  void set_known(const std::string& folder, bool known) {
+    const std::scoped_lock lock(mutex_);
+    if (known) {
+      known_folders_.insert(folder);
+    } else {
+      known_folders_.erase(folder);
+    }
+  }
+
+  [[noreturn]] void report_missing_root() const {
+    fail(Fault::kUnavailable, "there is no WebDAV folder at {}; check url",
+         printable(root_.origin + root_.path));
+  }
+
+  [[noreturn]] static void report(const Response& response) {
+    if (response.status == 401) {
+      fail(Fault::kDenied,
+           "the credentials were refused (the server answered 401); check user and password, or "
+           "bearer_token");
+    }
+    http::fail_by_status(response);
+  }
+
+  const http::Url root_;
+  const Secret authorization_;
+  http::Client client_;
+  std::mutex mutex_;
+  std::set<std::string> known_folders_;
+};
+
+}  // namespace
+
+std::unique_ptr<http::Protocol> make_protocol(const WebDavOptions& options,
+                                              const http::ClientOptions& client, Clock& clock) {
+  return std::make_unique<WebDav>(options, client, clock);
+}
+
+}  // namespace strewfs
