@@ -47,7 +47,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string explain_unknown(const YamlNode& entry, const std::vector<std::string_view>& known) {
   const std::string key = fold(entry.key);
-  if (key == "<<") return "uses a YAML merge key, which is not supported; write the keys out";
   const auto distance = [&](std::string_view name) {
     return edit_distance(key.substr(0, kMaxNameBytes), name);
   };

@@ -110,6 +110,7 @@ class TreeBuilder : public YAML::EventHandler {
     Open& parent = open_.back();
     if (parent.node.kind == Kind::kMap && !parent.key) {
       if (node.kind != Kind::kText) refuse("a key is missing or is not text; write `key: value`");
+      if (node.text == "<<") refuse("YAML merge keys are not supported; write the keys out");
       parent.key = std::move(node);
       return;
     }
