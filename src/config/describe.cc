@@ -44,7 +44,7 @@ std::string describe_readers(const Coding& coding, const Config& config) {
     if (coding.secrecy == 0) return "every backend, each in part";
     return holder_of(coding.secrecy + 1, false) + "; fewer learn nothing of the contents";
   }
-  const std::string text =
+  std::string text =
       holder_of(std::max(coding.secrecy, config.key.secrecy) + 1, has_passphrase(config));
   if (coding.secrecy == 0) return text;
   return fmt::format("{}; even with the volume key, any {} nothing of the contents", text,

@@ -149,6 +149,7 @@ std::optional<std::string_view> find_line_flaw(std::string_view line) {
   if (line.find('\t') < line.find_first_not_of(" \t")) {
     return "this line is indented with a tab; indent with spaces";
   }
+  if (line.starts_with("```")) return "this line is a Markdown fence, not YAML; remove it";
   if (content.starts_with("\u00a0") || content.find(":\u00a0") != std::string_view::npos) {
     return "this line holds a no-break space; type plain spaces instead";
   }

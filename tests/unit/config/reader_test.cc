@@ -139,6 +139,7 @@ TEST(ConfigReader, RefusesDoubtfulText) {
   setenv("STREWFS_TEST_EMPTY", "", 1);
   expect_refused({
       {"", 1, "has no backends"},
+      {"```yaml\n" + kThree + "```", 1, "Markdown fence"},
       {"just text", 1, "must hold `name: value`"},
       {"backends: [a, b, c]", 1, "must hold `name: value`"},
       {kThree + "memroy: 1G", 2, "\"memroy\"; did you mean \"memory\""},
