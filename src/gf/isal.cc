@@ -11,6 +11,20 @@ namespace {
 
 constexpr std::size_t kTableBytesPerEntry = 32;
 
+// ISA-L 2.30 returns with the upper halves of the vector registers in use. Until they are cleared,
+// SSE code on this thread runs slower, and that includes OpenSSL's AES and SHA-256.
+#ifdef __x86_64__
+[[gnu::target("avx")]] void zero_upper() {
+  __builtin_ia32_vzeroupper();
+}
+
+void clear_upper_halves() {
+  if (__builtin_cpu_supports("avx")) zero_upper();
+}
+#else
+void clear_upper_halves() {}
+#endif
+
 // ISA-L's interface knows no const.
 template <typename View>
 std::vector<std::uint8_t*> pointers_to(std::span<const View> views, std::size_t size_bytes) {
@@ -40,6 +54,7 @@ class IsalTransform final : public Transform {
     require(size_bytes <= INT_MAX);
     ec_encode_data(static_cast<int>(size_bytes), columns_, rows_, tables_.data(),
                    pointers_to(inputs, size_bytes).data(), pointers_to(outputs, size_bytes).data());
+    clear_upper_halves();
   }
 
  private:
