@@ -5,6 +5,7 @@ namespace strewfs {
 std::vector<Verb> all_verbs() {
   return {
       check_config_verb(),
+      bench_verb(),
   };
 }
 

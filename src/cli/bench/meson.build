@@ -1,0 +1,14 @@
+scheme_bench = declare_dependency(
+  link_with: static_library(
+    'scheme_bench',
+    files(
+      'experiments.cc',
+      'peer_subject.cc',
+      'primitives.cc',
+      'stripe_subject.cc',
+      'table.cc',
+      'timing.cc',
+    ),
+    dependencies: [scheme, liberasurecode, dependency('nlohmann_json')],
+  ),
+)
