@@ -24,14 +24,7 @@ std::string draft_backend(const std::string& location) {
          "a backend is empty, starts or ends with a space, holds a control character or is not "
          "UTF-8; choose another place");
   }
-  const std::string scheme = scheme_of(location);
-  if (scheme == "s3") {
-    return fmt::format(
-        "\n    url: {}\n    access_key: ${{AWS_ACCESS_KEY_ID}}\n"
-        "    secret_key: ${{AWS_SECRET_ACCESS_KEY}}",
-        as_scalar(location));
-  }
-  if (scheme == "azure") {
+  if (scheme_of(location) == "azure") {
     return fmt::format("\n    url: {}\n    key: ${{AZURE_STORAGE_KEY}}", as_scalar(location));
   }
   // Whatever looks like a URL is left for the reader to judge.

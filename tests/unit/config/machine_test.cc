@@ -137,7 +137,7 @@ TEST_F(OnThisMachine, ADraftNamesExactlyThePlacesThatWereTyped) {
     EXPECT_EQ(directory_of(config, i), here_ + '/' + typed[i]);
   }
   EXPECT_EQ(parse_config(draft_config({"a", "b"}), "v.yaml").key.passphrase.kind, Kind::kAsk);
-  EXPECT_TRUE(mentions(draft_config({"a", "b", "s3://c"}), "${AWS_SECRET_ACCESS_KEY}"));
+  EXPECT_TRUE(mentions(draft_config({"a", "b", "azure://c/d"}), "${AZURE_STORAGE_KEY}"));
   EXPECT_TRUE(mentions(refusal_of([] { draft_config({"a"}); }), "no redundancy"));
   EXPECT_TRUE(mentions(refusal_of([] { draft_config({"a", "b\nkey:"}); }), "control character"));
 }
