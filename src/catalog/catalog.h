@@ -76,7 +76,9 @@ class Catalog {
   void erase_entry(InodeId parent, std::string_view name);
   // By position.
   std::vector<Entry> entries(InodeId parent, std::uint64_t after_position, std::size_t limit);
-  // One of the entries that name `id`; for a directory, the only one.
+  // Those that name `id`.
+  std::vector<Entry> entries_of(InodeId id, std::size_t limit = kAll);
+  // One of them; for a directory, the only one.
   std::optional<Entry> entry_of(InodeId id);
   // "/a/b" by those entries; nothing for a deleted file.
   std::optional<std::string> path_of(InodeId id);

@@ -79,10 +79,19 @@ std::vector<Entry> Catalog::entries(InodeId parent, std::uint64_t after_position
   return entries;
 }
 
-std::optional<Entry> Catalog::entry_of(InodeId id) {
+std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) {
   const std::string alias = make_key(Table::kEntry, id);
-  const auto found = database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), 1);
-  return found.empty() ? std::nullopt : std::optional(to_entry(found.front()));
+  std::vector<Entry> entries;
+  for (const Record& record :
+       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), limit)) {
+    entries.push_back(to_entry(record));
+  }
+  return entries;
+}
+
+std::optional<Entry> Catalog::entry_of(InodeId id) {
+  std::vector<Entry> found = entries_of(id, 1);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 std::optional<std::string> Catalog::path_of(InodeId id) {
