@@ -1,1 +1,4 @@
-pack = declare_dependency(dependencies: catalog)
+pack = declare_dependency(
+  dependencies: catalog,
+  link_with: static_library('pack', files('packer.cc'), dependencies: catalog),
+)

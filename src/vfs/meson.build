@@ -1,1 +1,21 @@
-vfs = declare_dependency(dependencies: pack)
+vfs = declare_dependency(
+  dependencies: pack,
+  link_with: static_library(
+    'vfs',
+    files(
+      'attributes.cc',
+      'contents.cc',
+      'directory.cc',
+      'file_reader.cc',
+      'follower.cc',
+      'names.cc',
+      'policy_rules.cc',
+      'read_ahead.cc',
+      'rename.cc',
+      'tree.cc',
+      'vfs.cc',
+      'xattrs.cc',
+    ),
+    dependencies: pack,
+  ),
+)

@@ -6,8 +6,15 @@
 
 #include "catalog/catalog.h"
 #include "config/policy.h"
+#include "pack/packer.h"
 #include "store/fetcher.h"
 #include "store/uploader.h"
+#include "vfs/attributes.h"
+#include "vfs/contents.h"
+#include "vfs/file_reader.h"
+#include "vfs/follower.h"
+#include "vfs/names.h"
+#include "vfs/xattrs.h"
 
 namespace strewfs {
 
@@ -28,15 +35,8 @@ struct VfsOptions {
   Runtime runtime;
   PolicySet policies;
   bool read_only = false;
-  // With more uncommitted changes than this, callers commit before they change more.
+  // With more uncommitted changes than this, callers commit before they change more. 0: no limit.
   std::uint64_t max_change_bytes = 0;
-};
-
-// A stripe that extents refer to, but the catalog does not list yet.
-struct UnlistedStripe {
-  StripeNumber number{};
-  std::string policy;
-  std::shared_ptr<PendingStripe> pending;
 };
 
 // A consistent state, as its difference from the last commit.
@@ -54,6 +54,13 @@ class Vfs {
       std::vector<UnlistedStripe> unlisted = {});
   ~Vfs();
 
+  // The file operations. A cut has all of one or none of it.
+  Names& names() { return names_; }
+  Attributes& attributes() { return attributes_; }
+  Xattrs& xattrs() { return xattrs_; }
+  Contents& contents() { return contents_; }
+  FileReader& reader() { return reader_; }
+
   // When the oldest change that no cut has taken was made.
   std::optional<Instant> changed_since();
   // Seals the open stripes, and adds the changes since the last call to `cut.changes`. Sets
@@ -67,8 +74,10 @@ class Vfs {
   // For a reader: takes in the writer's commits. `feed` runs with no lock held, and hands each
   // record to its argument; operations see all of them or none. With `from_scratch` they replace
   // the whole catalog.
-  using RecordSink = std::function<void(const Record&)>;
   void follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed);
+  // Is told what each `follow` made stale, on its thread, which may be one that is answering a
+  // read. It must not block. Once it is replaced, it is not called again.
+  void on_stale(std::function<void(Stale)> listener);
 
   // The catalog, with every operation held off. Never call a backend while holding it.
   struct Locked {
@@ -93,6 +102,15 @@ class Vfs {
   };
   // `path` is absolute within the volume.
   Whereabouts explain(std::string_view path);
+
+ private:
+  std::unique_ptr<Tree> tree_;
+  Names names_{*tree_};
+  Attributes attributes_{*tree_};
+  Xattrs xattrs_{*tree_};
+  Contents contents_{*tree_};
+  FileReader reader_;
+  Follower follower_{*tree_};
 };
 
 }  // namespace strewfs

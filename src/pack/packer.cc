@@ -1,0 +1,117 @@
+#include "pack/packer.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace strewfs {
+namespace {
+
+constexpr std::uint64_t kPageBytes = 4 * kKiB;
+// What the kernel asks for when a program reads the first page of a file.
+constexpr std::uint64_t kFirstReadBytes = 16 * kKiB;
+constexpr std::array<std::uint8_t, kFirstReadBytes> kPadding{};
+
+StripeSpec spec_of(const Policy& policy) {
+  return {policy.coding, policy.backends, policy.stripe_size};
+}
+
+// The modulus in which file and stripe offsets should agree, so that a page lies in one cell.
+// `run` ends with `write`. Small files are packed tightly.
+std::uint64_t alignment_for(Range write, Range run) {
+  const bool starts_run = write == run;
+  if (starts_run && write.size >= 8 * kFirstReadBytes) return kFirstReadBytes;
+  const bool replaces_pages =
+      write.offset > 0 && write.offset % kPageBytes == 0 && write.size % kPageBytes == 0;
+  return run.size >= 16 * kPageBytes || (starts_run && replaces_pages) ? kPageBytes : 1;
+}
+
+}  // namespace
+
+// Numbers start at random, since a mount cannot know which ones a crashed mount has used.
+Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random,
+               std::vector<UnlistedStripe> unlisted)
+    : catalog_(catalog), uploader_(uploader), next_number_(random.draw<std::uint64_t>() >> 2) {
+  for (UnlistedStripe& stripe : unlisted) unlisted_.emplace(stripe.number, std::move(stripe));
+}
+
+void Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
+  uploader_.admit(spec_of(policy), size_bytes);
+}
+
+std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint64_t offset,
+                                   ByteView bytes) {
+  Tail& tail = tails_[policy.name];
+  if (tail.run.file != file || tail.run.range.end() != offset) tail.run = {file, {offset, 0}};
+  tail.run.range.size += bytes.size();
+  const std::uint64_t alignment = alignment_for({offset, bytes.size()}, tail.run.range);
+
+  std::vector<Extent> extents;
+  while (!bytes.empty()) {
+    if (tail.open == nullptr) tail.open = &open_stripe(policy);
+    PendingStripe& stripe = *tail.open->pending;
+    const std::uint64_t gap = (offset - stripe.size_bytes()) % alignment;
+    if (gap > 0 && gap < stripe.room_bytes()) stripe.append(ByteView(kPadding).first(gap));
+    const ByteView part = bytes.first(std::min<std::uint64_t>(bytes.size(), stripe.room_bytes()));
+    extents.push_back({file, offset, part.size(), tail.open->number, stripe.append(part)});
+    offset += part.size();
+    bytes = bytes.subspan(part.size());
+    if (stripe.room_bytes() == 0) seal(tail);
+  }
+  return extents;
+}
+
+UnlistedStripe& Packer::open_stripe(const Policy& policy) {
+  const StripeNumber number{next_number_++};
+  UnlistedStripe stripe{number, policy.name, uploader_.open(spec_of(policy))};
+  require(stripe.pending->room_bytes() > 0);
+  return unlisted_.emplace(number, std::move(stripe)).first->second;
+}
+
+void Packer::seal(Tail& tail) {
+  uploader_.seal(std::exchange(tail.open, nullptr)->pending);
+}
+
+std::vector<UnlistedStripe> Packer::seal_all() {
+  std::vector<UnlistedStripe> live;
+  std::vector<StripeNumber> dead;
+  for (const auto& [number, stripe] : unlisted_) {
+    if (catalog_.extents_in(number, 1).empty()) {
+      dead.push_back(number);
+    } else {
+      live.push_back(stripe);
+    }
+  }
+  for (auto& [policy, tail] : tails_) {
+    if (tail.open != nullptr && !std::ranges::binary_search(dead, tail.open->number)) seal(tail);
+  }
+  tails_.clear();
+  for (const StripeNumber number : dead) {
+    uploader_.discard(unlisted_.extract(number).mapped().pending);
+  }
+  return live;
+}
+
+void Packer::list(const UnlistedStripe& stripe, Changes& changes) {
+  const std::optional<Stripe> stored = stripe.pending->stored();
+  require(stored.has_value());  // a commit names only stored stripes
+  catalog_.put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding},
+                      changes);
+  unlisted_.erase(stripe.number);
+}
+
+const PendingStripe* Packer::unlisted(StripeNumber number) const {
+  const auto found = unlisted_.find(number);
+  return found == unlisted_.end() ? nullptr : found->second.pending.get();
+}
+
+bool Packer::conforms(StripeNumber number, const Policy& policy) {
+  if (const auto found = unlisted_.find(number); found != unlisted_.end()) {
+    const UnlistedStripe& stripe = found->second;
+    return stripe.policy == policy.name && stripe.pending->spec().coding == policy.coding;
+  }
+  const std::optional<StripeRow> row = catalog_.stripe(number);
+  return row && row->policy == policy.name && row->wanted == policy.coding;
+}
+
+}  // namespace strewfs

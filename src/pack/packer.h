@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "catalog/catalog.h"
+#include "config/policy.h"
+#include "store/uploader.h"
+
+namespace strewfs {
+
+// A stripe that extents refer to, but the catalog does not list yet.
+struct UnlistedStripe {
+  StripeNumber number{};
+  std::string policy;
+  std::shared_ptr<PendingStripe> pending;
+};
+
+// Puts written bytes into stripes, of which each policy has one open, and keeps the stripes until
+// the catalog lists them. Not thread-safe: it shares the catalog's lock, which only `admit` does
+// without.
+class Packer {
+ public:
+  // `unlisted` are sealed already.
+  Packer(Catalog& catalog, Uploader& uploader, Random& random,
+         std::vector<UnlistedStripe> unlisted);
+
+  // Blocks until `size_bytes` more may be appended. Call it with no lock held.
+  void admit(const Policy& policy, std::uint64_t size_bytes);
+  // Returns the extents that would make `bytes` part of the file; the caller maps them.
+  std::vector<Extent> append(const Policy& policy, InodeId file, std::uint64_t offset,
+                             ByteView bytes);
+
+  // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
+  // the others.
+  std::vector<UnlistedStripe> seal_all();
+  // Moves a stripe that is stored by now into the catalog, as one of `changes`.
+  void list(const UnlistedStripe& stripe, Changes& changes);
+
+  // Null if the stripe is listed.
+  const PendingStripe* unlisted(StripeNumber number) const;
+  // Whether the stripe was written as `policy` would write it today.
+  bool conforms(StripeNumber number, const Policy& policy);
+
+ private:
+  // Writes that follow each other in one file, with no other write between.
+  struct Run {
+    InodeId file{};
+    Range range;
+  };
+  struct Tail {
+    UnlistedStripe* open = nullptr;
+    Run run;
+  };
+
+  UnlistedStripe& open_stripe(const Policy& policy);
+  void seal(Tail& tail);
+
+  Catalog& catalog_;
+  Uploader& uploader_;
+  std::uint64_t next_number_;
+  std::map<StripeNumber, UnlistedStripe> unlisted_;
+  std::map<std::string, Tail> tails_;  // by policy
+};
+
+}  // namespace strewfs

@@ -1,0 +1,88 @@
+#include "vfs/attributes.h"
+
+#include <cerrno>
+
+#include "vfs/tree.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kCapabilities = "security.capability";
+// Inodes have no limit of their own, but programs take 0 for a full disk.
+constexpr std::uint64_t kFreeInodes = std::uint64_t{1} << 30;
+
+Timestamp to_timestamp(timespec time, Timestamp now) {
+  if (time.tv_nsec == UTIME_NOW) return now;
+  return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
+}
+
+// Without the group's execute bit, setgid confers nothing.
+std::uint32_t privilege_bits(std::uint32_t mode) {
+  return mode & ((mode & S_IXGRP) != 0 ? S_ISUID | S_ISGID : S_ISUID);
+}
+
+}  // namespace
+
+Stat Attributes::get(InodeId id) {
+  const Tree::Lock lock = tree_.lock();
+  return stat_of(id, tree_.inode(id));
+}
+
+Stat Attributes::set(InodeId id, const AttributeChange& change) {
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = change.size_bytes ? tree_.regular_file(id) : tree_.inode(id);
+  if (change.size_bytes > kMaxFileBytes) refuse(EFBIG);
+
+  const Timestamp now = tree_.now();
+  if (const std::optional<std::uint64_t> size = change.size_bytes) {
+    if (*size < inode.size_bytes) {
+      inode.mapped_bytes -= tree_.catalog().unmap(id, {*size, inode.size_bytes - *size});
+    }
+    inode.size_bytes = *size;
+    inode.modified = now;
+  }
+  if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
+  inode.uid = change.uid.value_or(inode.uid);
+  inode.gid = change.gid.value_or(inode.gid);
+  if (change.accessed) inode.accessed = to_timestamp(*change.accessed, now);
+  if (change.modified) inode.modified = to_timestamp(*change.modified, now);
+  inode.changed = now;
+  tree_.catalog().put_inode(id, inode);
+  return stat_of(id, inode);
+}
+
+std::string Attributes::link_target(InodeId id) {
+  const Tree::Lock lock = tree_.lock();
+  Inode inode = tree_.inode(id);
+  if (!S_ISLNK(inode.mode)) refuse(EINVAL);
+  return std::move(inode.target);
+}
+
+bool Attributes::drop_privileges(InodeId id, bool by_root) {
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.inode(id);
+  const std::uint32_t bits = by_root ? 0 : privilege_bits(inode.mode);
+  const bool has_capabilities = tree_.catalog().xattr(id, kCapabilities).has_value();
+  if (bits == 0 && !has_capabilities) return false;
+
+  if (has_capabilities) tree_.catalog().erase_xattr(id, kCapabilities);
+  inode.mode &= ~bits;
+  inode.changed = tree_.now();
+  tree_.catalog().put_inode(id, inode);
+  return true;
+}
+
+struct statvfs Attributes::usage() {
+  const Space space = tree_.host().space();
+  const Tree::Lock lock = tree_.lock();
+  struct statvfs usage{};
+  usage.f_bsize = usage.f_frsize = kBlockBytes;
+  usage.f_blocks = space.total_bytes / kBlockBytes;
+  usage.f_bfree = usage.f_bavail = space.free_bytes / kBlockBytes;
+  usage.f_files = tree_.catalog().counters().inodes + kFreeInodes;
+  usage.f_ffree = usage.f_favail = kFreeInodes;
+  usage.f_namemax = kMaxNameBytes;
+  return usage;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,114 @@
+#include "vfs/contents.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "vfs/tree.h"
+
+namespace strewfs {
+namespace {
+
+// These bound how long one call holds the lock.
+constexpr std::size_t kMaxSharedExtents = 4096;
+constexpr std::size_t kSeekBatch = 64;
+
+void check_fits(Range range) {
+  if (range.size > kMaxFileBytes || range.offset > kMaxFileBytes - range.size) refuse(EFBIG);
+}
+
+void map(Tree& tree, Inode& inode, const Extent& extent) {
+  inode.mapped_bytes += extent.size - tree.catalog().map(extent);
+}
+
+void put_modified(Tree& tree, InodeId id, Inode& inode, std::uint64_t least_size_bytes) {
+  inode.size_bytes = std::max(inode.size_bytes, least_size_bytes);
+  inode.modified = inode.changed = tree.now();
+  tree.catalog().put_inode(id, inode);
+}
+
+std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std::uint64_t end) {
+  for (;;) {
+    const std::vector<Extent> batch = catalog.extents(id, {offset, end - offset}, kSeekBatch);
+    if (batch.empty()) return offset;
+    for (const Extent& extent : batch) {
+      if (extent.offset > offset) return offset;
+      offset = extent.range().end();
+    }
+  }
+}
+
+}  // namespace
+
+void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes) {
+  const Range range{offset, bytes.size()};
+  if (range.size == 0) return;
+  check_fits(range);
+  Tree::Lock lock = tree_.lock_to_change();
+  const Policy& policy = tree_.policy_of(id);
+  lock.unlock();
+  tree_.packer().admit(policy, range.size);
+
+  lock = tree_.lock_to_change();
+  Inode inode = tree_.regular_file(id);
+  for (const Extent& extent : tree_.packer().append(policy, id, offset, bytes)) {
+    map(tree_, inode, extent);
+  }
+  put_modified(tree_, id, inode, range.end());
+}
+
+void Contents::allocate(InodeId id, Range range, Allocation allocation) {
+  if (range.size == 0) refuse(EINVAL);
+  const bool extends =
+      allocation == Allocation::kExtend || allocation == Allocation::kZeroAndExtend;
+  const bool zeroes =
+      allocation == Allocation::kPunchHole || allocation == Allocation::kZeroAndExtend;
+  if (allocation != Allocation::kPunchHole) check_fits(range);
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.regular_file(id);
+  if (zeroes) inode.mapped_bytes -= tree_.catalog().unmap(id, range);
+  put_modified(tree_, id, inode, extends ? range.end() : 0);
+}
+
+std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeId target,
+                                             std::uint64_t target_offset) {
+  const Tree::Lock lock = tree_.lock_to_change();
+  range = range.intersect({0, tree_.regular_file(source).size_bytes});
+  Inode inode = tree_.regular_file(target);
+  if (range.size == 0) return 0;
+  check_fits({target_offset, range.size});
+  const std::vector<Extent> extents = tree_.catalog().extents(source, range, kMaxSharedExtents);
+  if (extents.size() == kMaxSharedExtents)
+    range = range.intersect({0, extents.back().range().end()});
+  const Policy& policy = tree_.policy_of(target);
+  for (const Extent& extent : extents) {
+    if (!tree_.packer().conforms(extent.stripe, policy)) return std::nullopt;
+  }
+
+  inode.mapped_bytes -= tree_.catalog().unmap(target, {target_offset, range.size});
+  for (const Extent& extent : extents) {
+    Extent copy = extent.clip(range);
+    copy.inode = target;
+    copy.offset = target_offset + (copy.offset - range.offset);
+    map(tree_, inode, copy);
+  }
+  put_modified(tree_, target, inode, target_offset + range.size);
+  return range.size;
+}
+
+std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
+  const Tree::Lock lock = tree_.lock();
+  const Inode inode = tree_.regular_file(id);
+  const std::uint64_t end = inode.size_bytes;
+  if (offset >= end) return std::nullopt;
+  if (inode.mapped_bytes == end) return wanted == Seek::kData ? offset : end;
+  if (wanted == Seek::kHole) return find_hole(tree_.catalog(), id, offset, end);
+  const std::vector<Extent> next = tree_.catalog().extents(id, {offset, end - offset}, 1);
+  if (next.empty()) return std::nullopt;
+  return std::max(offset, next.front().offset);
+}
+
+void Contents::sync() {
+  tree_.commit();
+}
+
+}  // namespace strewfs

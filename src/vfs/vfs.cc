@@ -1,0 +1,83 @@
+#include "vfs/vfs.h"
+
+#include <cerrno>
+#include <set>
+
+#include "base/text.h"
+#include "vfs/tree.h"
+
+namespace strewfs {
+
+Vfs::Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options,
+         std::vector<UnlistedStripe> unlisted)
+    : tree_(
+          std::make_unique<Tree>(catalog, uploader, host, std::move(options), std::move(unlisted))),
+      reader_(*tree_, fetcher) {}
+
+Vfs::~Vfs() = default;
+
+std::optional<Instant> Vfs::changed_since() {
+  const Tree::Lock lock = tree_->lock();
+  return tree_->changed_since();
+}
+
+void Vfs::extend(Cut& cut) {
+  const Tree::Lock lock = tree_->lock();
+  cut.stripes = tree_->packer().seal_all();
+  tree_->move_changes_to(cut.changes);
+}
+
+void Vfs::list_stripes(Cut& cut) {
+  const Tree::Lock lock = tree_->lock();
+  for (const UnlistedStripe& stripe : cut.stripes) tree_->packer().list(stripe, cut.changes);
+  cut.stripes.clear();
+}
+
+void Vfs::refuse_changes(std::optional<Error> error) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->refuse_changes(std::move(error));
+}
+
+void Vfs::follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed) {
+  follower_.follow(from_scratch, feed);
+}
+
+void Vfs::on_stale(std::function<void(Stale)> listener) {
+  follower_.on_stale(std::move(listener));
+}
+
+Vfs::Locked Vfs::lock() {
+  Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  return {std::move(lock), tree_->catalog()};
+}
+
+Vfs::Totals Vfs::totals() {
+  const Tree::Lock lock = tree_->lock();
+  const Counters counters = tree_->catalog().counters();
+  return {counters.inodes, counters.mapped_bytes, tree_->catalog().stripe_bytes()};
+}
+
+Vfs::Whereabouts Vfs::explain(std::string_view path) {
+  const Tree::Lock lock = tree_->lock();
+  Catalog& catalog = tree_->catalog();
+  const std::optional<InodeId> id = resolve(catalog, InodeId::kRoot, path);
+  if (!id) {
+    throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
+  }
+  const Inode inode = tree_->inode(*id);
+  Whereabouts found{.policy = tree_->options().policies.policy_for(path),
+                    .is_directory = S_ISDIR(inode.mode),
+                    .size_bytes = inode.size_bytes};
+  std::set<StripeNumber> seen;
+  for (const Extent& extent : catalog.extents(*id, {0, inode.size_bytes})) {
+    if (tree_->packer().unlisted(extent.stripe) != nullptr) {
+      found.unlisted_bytes += extent.size;
+    } else if (seen.insert(extent.stripe).second) {
+      if (auto row = catalog.stripe(extent.stripe)) found.stripes.push_back(std::move(*row));
+    }
+  }
+  return found;
+}
+
+}  // namespace strewfs
