@@ -1,1 +1,18 @@
-fuse = declare_dependency(dependencies: vfs)
+fuse = declare_dependency(
+  dependencies: vfs,
+  link_with: static_library(
+    'fuse_adapter',
+    files(
+      'attribute_requests.cc',
+      'data_requests.cc',
+      'invalidator.cc',
+      'kernel.cc',
+      'mount.cc',
+      'mount_options.cc',
+      'name_requests.cc',
+      'session.cc',
+      'thread_quota.cc',
+    ),
+    dependencies: [vfs, dependency('fuse3', version: '>=3.12')],
+  ),
+)

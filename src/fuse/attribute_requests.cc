@@ -1,0 +1,136 @@
+// The requests about attributes, plain and extended.
+#include <sys/xattr.h>
+
+#include "fuse/mount.h"
+
+namespace strewfs {
+namespace {
+
+void reply_stat(const Mount& mount, fuse_req_t request, const Stat& stat) {
+  fuse_reply_attr(request, &stat, mount.cache_seconds());
+}
+
+void on_getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
+  answer(request, [&](Mount& mount) {
+    reply_stat(mount, request, mount.vfs.attributes().get(InodeId{inode}));
+  });
+}
+
+AttributeChange change_of(const Stat& wanted, int fields) {
+  const auto has = [&](int field) { return (fields & field) != 0; };
+  constexpr timespec kNow{.tv_sec = 0, .tv_nsec = UTIME_NOW};
+  AttributeChange change;
+  if (has(FUSE_SET_ATTR_MODE)) change.permissions = wanted.st_mode;
+  if (has(FUSE_SET_ATTR_UID)) change.uid = wanted.st_uid;
+  if (has(FUSE_SET_ATTR_GID)) change.gid = wanted.st_gid;
+  if (has(FUSE_SET_ATTR_SIZE)) change.size_bytes = wanted.st_size;
+  if (has(FUSE_SET_ATTR_ATIME)) change.accessed = wanted.st_atim;
+  if (has(FUSE_SET_ATTR_MTIME)) change.modified = wanted.st_mtim;
+  if (has(FUSE_SET_ATTR_ATIME_NOW)) change.accessed = kNow;
+  if (has(FUSE_SET_ATTR_MTIME_NOW)) change.modified = kNow;
+  return change;
+}
+
+void on_setattr(fuse_req_t request, fuse_ino_t inode, Stat* wanted, int fields,
+                fuse_file_info* /*file*/) {
+  answer(request, [&](Mount& mount) {
+    reply_stat(mount, request,
+               mount.vfs.attributes().set(InodeId{inode}, change_of(*wanted, fields)));
+  });
+}
+
+void on_readlink(fuse_req_t request, fuse_ino_t inode) {
+  answer(request, [&](Mount& mount) {
+    fuse_reply_readlink(request, mount.vfs.attributes().link_target(InodeId{inode}).c_str());
+  });
+}
+
+void on_statfs(fuse_req_t request, fuse_ino_t /*inode*/) {
+  answer(request, [&](Mount& mount) {
+    const struct statvfs usage = mount.vfs.attributes().usage();
+    fuse_reply_statfs(request, &usage);
+  });
+}
+
+// A caller with no room asks how much it needs.
+void reply_value(fuse_req_t request, std::string_view value, std::size_t room_bytes) {
+  if (room_bytes == 0) {
+    fuse_reply_xattr(request, value.size());
+  } else if (value.size() > room_bytes) {
+    fuse_reply_err(request, ERANGE);
+  } else {
+    fuse_reply_buf(request, value.data(), value.size());
+  }
+}
+
+bool is_control_attribute(fuse_ino_t inode, std::string_view name) {
+  return inode == FUSE_ROOT_ID && name == kControlAttribute;
+}
+
+void on_getxattr(fuse_req_t request, fuse_ino_t inode, const char* name, std::size_t room_bytes) {
+  answer(request, [&](Mount& mount) {
+    if (is_control_attribute(inode, name)) {
+      reply_value(request, mount.options.control_address, room_bytes);
+    } else if (!Xattrs::supports(name)) {
+      fuse_reply_err(request, EOPNOTSUPP);
+    } else if (const auto value = mount.vfs.xattrs().get(InodeId{inode}, name)) {
+      reply_value(request, *value, room_bytes);
+    } else {
+      fuse_reply_err(request, ENODATA);
+    }
+  });
+}
+
+void on_listxattr(fuse_req_t request, fuse_ino_t inode, std::size_t room_bytes) {
+  answer(request, [&](Mount& mount) {
+    const bool by_root = fuse_req_ctx(request)->uid == 0;
+    std::string names;
+    for (const std::string& name : mount.vfs.xattrs().list(InodeId{inode})) {
+      if (by_root || !name.starts_with("trusted.")) names.append(name).push_back('\0');
+    }
+    reply_value(request, names, room_bytes);
+  });
+}
+
+XattrMode xattr_mode(int flags) {
+  if (flags == 0) return XattrMode::kEither;
+  if (flags == XATTR_CREATE) return XattrMode::kCreate;
+  if (flags == XATTR_REPLACE) return XattrMode::kReplace;
+  refuse(EINVAL);
+}
+
+void on_setxattr(fuse_req_t request, fuse_ino_t inode, const char* name, const char* value,
+                 std::size_t size_bytes, int flags) {
+  answer(request, [&](Mount& mount) {
+    if (is_control_attribute(inode, name)) refuse(EPERM);
+    if (Xattrs::supports(name)) {
+      mount.vfs.xattrs().set(InodeId{inode}, name, {value, size_bytes}, xattr_mode(flags));
+      fuse_reply_err(request, 0);
+    } else {
+      fuse_reply_err(request, EOPNOTSUPP);  // not thrown: `cp -a` tries an ACL on every file
+    }
+  });
+}
+
+void on_removexattr(fuse_req_t request, fuse_ino_t inode, const char* name) {
+  answer(request, [&](Mount& mount) {
+    if (is_control_attribute(inode, name)) refuse(EPERM);
+    mount.vfs.xattrs().remove(InodeId{inode}, name);
+    fuse_reply_err(request, 0);
+  });
+}
+
+}  // namespace
+
+void add_attribute_requests(fuse_lowlevel_ops& requests) {
+  requests.getattr = on_getattr;
+  requests.setattr = on_setattr;
+  requests.readlink = on_readlink;
+  requests.statfs = on_statfs;
+  requests.getxattr = on_getxattr;
+  requests.listxattr = on_listxattr;
+  requests.setxattr = on_setxattr;
+  requests.removexattr = on_removexattr;
+}
+
+}  // namespace strewfs

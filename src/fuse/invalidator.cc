@@ -1,0 +1,38 @@
+#include "fuse/invalidator.h"
+
+namespace strewfs {
+
+Invalidator::Invalidator(Vfs& vfs, fuse_session* session)
+    : vfs_(vfs), session_(session), thread_(make_thread_pool("invalidate", 1, Shutdown::kJoin)) {
+  vfs_.on_stale([this](Stale stale) {
+    ++jobs_;
+    thread_->submit([this, stale = std::move(stale)] {
+      invalidate(stale);
+      --jobs_;
+    });
+  });
+}
+
+Invalidator::~Invalidator() {
+  stop();
+}
+
+void Invalidator::stop() {
+  vfs_.on_stale(nullptr);
+  stopped_ = true;
+}
+
+// The results are of no use: a failure means that the kernel has dropped the thing already.
+void Invalidator::invalidate(const Stale& stale) {
+  for (const auto& [directory, name] : stale.names) {
+    if (stopped_) return;
+    fuse_lowlevel_notify_inval_entry(session_, static_cast<fuse_ino_t>(directory), name.c_str(),
+                                     name.size());
+  }
+  for (const InodeId id : stale.inodes) {
+    if (stopped_) return;
+    fuse_lowlevel_notify_inval_inode(session_, static_cast<fuse_ino_t>(id), 0, 0);
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "fuse/libfuse.h"
+#include "vfs/vfs.h"
+
+namespace strewfs {
+
+// Makes the kernel drop what a reader's newer commits have made stale. It has its own thread,
+// since the kernel first waits for the requests that are under way on a file.
+class Invalidator {
+ public:
+  Invalidator(Vfs& vfs, fuse_session* session);
+  // The session must be answered until `is_busy` is false.
+  ~Invalidator();
+
+  // No invalidation starts after this.
+  void stop();
+  bool is_busy() const { return jobs_ > 0; }
+
+ private:
+  void invalidate(const Stale& stale);
+
+  Vfs& vfs_;
+  fuse_session* session_;
+  std::atomic<bool> stopped_ = false;
+  std::atomic<int> jobs_ = 0;
+  std::unique_ptr<Executor> thread_;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,197 @@
+// The requests that find, make, move, remove and list names.
+#include <cstdio>
+#include <span>
+#include <vector>
+
+#include "base/buffer.h"
+#include "fuse/mount.h"
+
+namespace strewfs {
+namespace {
+
+fuse_entry_param entry_of(const Mount& mount, const Stat& stat) {
+  return {.ino = stat.st_ino,
+          .attr = stat,
+          .attr_timeout = mount.cache_seconds(),
+          .entry_timeout = mount.cache_seconds()};
+}
+
+// The kernel counts a lookup only if the reply reaches it.
+void reply_entry(Mount& mount, fuse_req_t request, const Stat& stat) {
+  const fuse_entry_param entry = entry_of(mount, stat);
+  if (fuse_reply_entry(request, &entry) != 0) mount.vfs.names().forget(InodeId{stat.st_ino}, 1);
+}
+
+NewFile new_file(fuse_req_t request, mode_t mode) {
+  const fuse_ctx* caller = fuse_req_ctx(request);
+  return {.mode = mode, .uid = caller->uid, .gid = caller->gid};
+}
+
+void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewFile& file) {
+  answer(request, [&](Mount& mount) {
+    reply_entry(mount, request, mount.vfs.names().make({InodeId{parent}, name}, file));
+  });
+}
+
+void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  answer(request, [&](Mount& mount) {
+    if (const std::optional<Stat> found = mount.vfs.names().lookup({InodeId{parent}, name})) {
+      reply_entry(mount, request, *found);
+    } else {
+      const fuse_entry_param absent = entry_of(mount, {});  // unlike ENOENT, this is cached
+      fuse_reply_entry(request, &absent);
+    }
+  });
+}
+
+void on_forget_multi(fuse_req_t request, std::size_t count, fuse_forget_data* forgets) {
+  Names& names = mount_of(request).vfs.names();
+  for (const fuse_forget_data& each : std::span(forgets, count)) {
+    names.forget(InodeId{each.ino}, each.nlookup);
+  }
+  fuse_reply_none(request);
+}
+
+void on_forget(fuse_req_t request, fuse_ino_t inode, std::uint64_t count) {
+  fuse_forget_data one{inode, count};
+  on_forget_multi(request, 1, &one);
+}
+
+void on_mknod(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
+  NewFile file = new_file(request, mode);
+  file.device = device;
+  make(request, parent, name, file);
+}
+
+void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
+  make(request, parent, name, new_file(request, S_IFDIR | mode));
+}
+
+void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
+  NewFile file = new_file(request, S_IFLNK | ACCESSPERMS);
+  file.link_target = target;
+  make(request, parent, name, file);
+}
+
+void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+               fuse_file_info* file) {
+  answer(request, [&](Mount& mount) {
+    const Stat made = mount.vfs.names().make({InodeId{parent}, name}, new_file(request, mode));
+    // The page cache costs a writer more than all our work. Going round it rules out shared
+    // mmap, which a write-only descriptor cannot have anyway.
+    if (mount.direct_writes_are_coherent && (file->flags & O_ACCMODE) == O_WRONLY) {
+      file->direct_io = 1;
+      file->fh = kDirectHandle;
+    }
+    file->keep_cache = 1;
+    const fuse_entry_param entry = entry_of(mount, made);
+    if (fuse_reply_create(request, &entry, file) != 0) {
+      mount.vfs.names().forget(InodeId{made.st_ino}, 1);
+    }
+  });
+}
+
+void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
+  answer(request, [&](Mount& mount) {
+    reply_entry(mount, request, mount.vfs.names().link(InodeId{inode}, {InodeId{parent}, name}));
+  });
+}
+
+void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  answer(request, [&](Mount& mount) {
+    mount.vfs.names().unlink({InodeId{parent}, name});
+    fuse_reply_err(request, 0);
+  });
+}
+
+void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  answer(request, [&](Mount& mount) {
+    mount.vfs.names().remove_directory({InodeId{parent}, name});
+    fuse_reply_err(request, 0);
+  });
+}
+
+RenameMode rename_mode(unsigned flags) {
+  if (flags == 0) return RenameMode::kReplace;
+  if (flags == RENAME_NOREPLACE) return RenameMode::kNoReplace;
+  if (flags == RENAME_EXCHANGE) return RenameMode::kExchange;
+  refuse(EINVAL);
+}
+
+void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
+               const char* new_name, unsigned flags) {
+  answer(request, [&](Mount& mount) {
+    mount.vfs.names().rename({InodeId{parent}, name}, {InodeId{new_parent}, new_name},
+                             rename_mode(flags));
+    fuse_reply_err(request, 0);
+  });
+}
+
+// Fills one reply to readdir or readdirplus, and takes back its lookups unless it arrives.
+class ListingReply {
+ public:
+  ListingReply(fuse_req_t request, std::size_t size_bytes, ListDetail detail)
+      : mount_(mount_of(request)), request_(request), detail_(detail), buffer_(size_bytes) {}
+  ~ListingReply() {
+    for (const InodeId id : looked_up_) mount_.vfs.names().forget(id, 1);
+  }
+
+  bool add(const ListedEntry& entry) {
+    char* end = reinterpret_cast<char*>(buffer_.data()) + used_bytes_;
+    const std::size_t room = buffer_.size() - used_bytes_;
+    const auto next = static_cast<off_t>(entry.next_offset);
+    const fuse_entry_param plus = entry_of(mount_, entry.stat);
+    const std::size_t needed =
+        detail_ == ListDetail::kWithLookups
+            ? fuse_add_direntry_plus(request_, end, room, entry.name.c_str(), &plus, next)
+            : fuse_add_direntry(request_, end, room, entry.name.c_str(), &entry.stat, next);
+    if (needed > room) return false;
+    used_bytes_ += needed;
+    if (entry.is_lookup) looked_up_.push_back(InodeId{entry.stat.st_ino});
+    return true;
+  }
+
+  void send() {
+    const char* bytes = reinterpret_cast<const char*>(buffer_.data());
+    if (fuse_reply_buf(request_, bytes, used_bytes_) == 0) looked_up_.clear();
+  }
+
+ private:
+  Mount& mount_;
+  fuse_req_t request_;
+  ListDetail detail_;
+  Buffer buffer_;
+  std::size_t used_bytes_ = 0;
+  std::vector<InodeId> looked_up_;
+};
+
+template <ListDetail kDetail>
+void on_readdir(fuse_req_t request, fuse_ino_t directory, std::size_t size_bytes, off_t offset,
+                fuse_file_info* /*file*/) {
+  answer(request, [&](Mount& mount) {
+    ListingReply reply(request, size_bytes, kDetail);
+    mount.vfs.names().list(InodeId{directory}, offset, kDetail,
+                           [&](const ListedEntry& entry) { return reply.add(entry); });
+    reply.send();
+  });
+}
+
+}  // namespace
+
+void add_name_requests(fuse_lowlevel_ops& requests) {
+  requests.lookup = on_lookup;
+  requests.forget = on_forget;
+  requests.forget_multi = on_forget_multi;
+  requests.mknod = on_mknod;
+  requests.mkdir = on_mkdir;
+  requests.symlink = on_symlink;
+  requests.create = on_create;
+  requests.link = on_link;
+  requests.unlink = on_unlink;
+  requests.rmdir = on_rmdir;
+  requests.rename = on_rename;
+  requests.readdir = on_readdir<ListDetail::kNamesOnly>;
+  requests.readdirplus = on_readdir<ListDetail::kWithLookups>;
+}
+
+}  // namespace strewfs

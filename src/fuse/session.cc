@@ -1,0 +1,142 @@
+#include "fuse/session.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/handle.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "fuse/invalidator.h"
+#include "fuse/kernel.h"
+#include "fuse/mount.h"
+#include "fuse/mount_options.h"
+
+namespace strewfs {
+namespace {
+
+constexpr int kMaxIdleThreads = 10;
+// Read-ahead and write-back of mapped pages that the kernel may have under way.
+constexpr int kMaxBackgroundRequests = 64;
+
+void forward_log(fuse_log_level level, const char* format, va_list arguments) {
+  std::array<char, 512> line{};
+  std::vsnprintf(line.data(), line.size(), format, arguments);
+  log::write(level <= FUSE_LOG_WARNING ? log::Level::kError : log::Level::kDebug,
+             trim(line.data()));
+}
+
+void on_init(void* context, fuse_conn_info* kernel) {
+  Mount& mount = *static_cast<Mount*>(context);
+  mount.kernel_opens_files = (kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT) != 0;
+  mount.kernel_opens_directories = (kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT) != 0;
+  mount.direct_writes_are_coherent = kernel_keeps_direct_writes_coherent();
+
+  // The kernel truncates on open and clears setuid bits, by asking for a change of attributes.
+  kernel->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
+  // Pages go stale only when we say so, and attributes cost little beside a request for each.
+  kernel->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
+  kernel->want |= kernel->capable & FUSE_CAP_CACHE_SYMLINKS;
+  kernel->max_write = kMiB;
+  kernel->max_background = kMaxBackgroundRequests;
+  kernel->congestion_threshold = kMaxBackgroundRequests * 3 / 4;
+}
+
+Handle<fuse_session, fuse_session_destroy> new_session(Mount& mount) {
+  fuse_lowlevel_ops requests{};
+  requests.init = on_init;
+  add_name_requests(requests);
+  add_data_requests(requests);
+  add_attribute_requests(requests);
+
+  std::string program = "strewfs";
+  std::string options = "-o" + libfuse_options(mount.options);
+  std::array words{program.data(), options.data()};
+  fuse_args arguments{.argc = words.size(), .argv = words.data(), .allocated = 0};
+  const Handle<fuse_args, fuse_opt_free_args> rewritten_by_libfuse(&arguments);
+  Handle<fuse_session, fuse_session_destroy> session(
+      fuse_session_new(&arguments, &requests, sizeof requests, &mount));
+  if (!session) fail(Fault::kUsage, "libfuse refuses the options {}", printable(options));
+  return session;
+}
+
+Handle<fuse_session, fuse_remove_signal_handlers> stop_on_signals(fuse_session* session) {
+  if (fuse_set_signal_handlers(session) != 0) fail_errno("cannot handle signals");
+  return Handle<fuse_session, fuse_remove_signal_handlers>(session);
+}
+
+Handle<fuse_session, fuse_session_unmount> attach(fuse_session* session, const std::string& path) {
+  if (access("/dev/fuse", R_OK | W_OK) != 0) {
+    fail(Fault::kFailed,
+         "cannot use /dev/fuse: {}; load the fuse module, or give this container the device",
+         errno_text(errno));
+  }
+  if (fuse_session_mount(session, path.c_str()) != 0) {
+    fail(Fault::kFailed,
+         "cannot mount on {}; it must be a directory that you may write to, fusermount3 must be "
+         "installed, and allow_other needs user_allow_other in /etc/fuse.conf",
+         printable(path));
+  }
+  return Handle<fuse_session, fuse_session_unmount>(session);
+}
+
+// False if none could be had.
+bool answer_one_request(fuse_session* session) {
+  fuse_buf request{};
+  const int size_bytes = fuse_session_receive_buf(session, &request);
+  const Handle<void, std::free> memory(request.mem);
+  if (size_bytes > 0) fuse_session_process_buf(session, &request);
+  return size_bytes > 0;
+}
+
+// Returns a negated errno if the connection broke.
+int answer_until_stopped(fuse_session* session) {
+  const Handle<fuse_loop_config, fuse_loop_cfg_destroy> threads(fuse_loop_cfg_create());
+  if (!threads) return -ENOMEM;
+  fuse_loop_cfg_set_max_threads(threads.get(), kMaxThreads);
+  fuse_loop_cfg_set_idle_threads(threads.get(), kMaxIdleThreads);
+  return fuse_session_loop_mt(session, threads.get());
+}
+
+// An invalidation may be waiting in the kernel for a request that no thread is left to answer.
+void finish_invalidating(Invalidator& invalidator, fuse_session* session) {
+  constexpr int kPollMilliseconds = 10;
+  invalidator.stop();
+  pollfd device{.fd = fuse_session_fd(session), .events = POLLIN};
+  fcntl(device.fd, F_SETFL, O_NONBLOCK);
+  while (invalidator.is_busy()) {
+    fuse_session_reset(session);
+    if (poll(&device, 1, kPollMilliseconds) > 0) answer_one_request(session);
+  }
+}
+
+}  // namespace
+
+void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready) {
+  fuse_set_log_func(forward_log);
+  Mount mount{.vfs = vfs, .options = options};
+  const auto session = new_session(mount);
+  mount.session = session.get();
+  const auto signals = stop_on_signals(session.get());
+  const auto attached = attach(session.get(), options.mount_point);
+
+  // The first request is the handshake, which also sets the read-ahead that we then widen.
+  if (!answer_one_request(session.get()) || fuse_session_exited(session.get()) != 0) {
+    fail(Fault::kFailed, "the mount on {} was stopped as it began", printable(options.mount_point));
+  }
+  widen_kernel_read_ahead(options.mount_point);
+  Invalidator invalidator(vfs, session.get());
+  on_ready();
+
+  const int outcome = answer_until_stopped(session.get());
+  finish_invalidating(invalidator, session.get());
+  // Not thrown: the caller still has to store what was written.
+  if (outcome < 0) log::error("lost the connection to the kernel: {}", errno_text(-outcome));
+}
+
+}  // namespace strewfs
