@@ -7,6 +7,11 @@
 
 namespace strewfs {
 
+class DiskCache;
+class Segment;
+class SegmentCache;
+class ShareReader;
+
 // Reads stored stripes: right bytes, or an error. Thread-safe.
 class Fetcher {
  public:
@@ -24,6 +29,17 @@ class Fetcher {
 
   // Is told, on any thread, of each share that a read finds damaged or missing. Set it first.
   void on_damage(std::function<void(const StripeId&, int share)> listener);
+
+ private:
+  void fill(Segment& segment, Lane lane);
+  void fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+  void fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+
+  const StoreOptions& options_;
+  std::unique_ptr<ShareReader> shares_;
+  std::unique_ptr<DiskCache> disk_cache_;  // null without one
+  std::unique_ptr<SegmentCache> segments_;
+  std::unique_ptr<Executor> workers_;  // last, so that they stop first
 };
 
 }  // namespace strewfs

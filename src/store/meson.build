@@ -1,10 +1,23 @@
 store_sources = files(
   'call_queue.cc',
+  'codec_cache.cc',
+  'disk_cache.cc',
+  'fetcher.cc',
   'member.cc',
+  'memory_gate.cc',
   'metered_backend.cc',
+  'pending_stripe.cc',
+  'placement.cc',
+  'range_read.cc',
   'round.cc',
+  'segment_cache.cc',
   'share_layout.cc',
+  'share_reader.cc',
+  'share_upload.cc',
+  'sources.cc',
   'stripe.cc',
+  'stripe_codec.cc',
+  'uploader.cc',
   'vitals.cc',
 )
 store = declare_dependency(

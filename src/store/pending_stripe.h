@@ -1,9 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/buffer.h"
 #include "store/stripe.h"
 
 namespace strewfs {
@@ -12,16 +15,38 @@ namespace strewfs {
 // appends; everything else is thread-safe.
 class PendingStripe {
  public:
-  const StripeSpec& spec() const;
-  std::uint64_t size_bytes() const;
-  std::uint64_t room_bytes() const;
+  // Uploader::open makes them.
+  PendingStripe(StripeSpec spec, std::uint64_t capacity_bytes);
 
-  // Returns where the bytes went. They must fit, and the stripe must be open.
+  const StripeSpec& spec() const { return spec_; }
+  std::uint64_t size_bytes() const { return size_bytes_; }
+  std::uint64_t room_bytes() const { return capacity_bytes_ - size_bytes_; }
+
+  // Returns where the bytes went. They must fit, and the stripe must be open. Under a convergent
+  // scheme they make one row, so append whole chunks.
   std::uint64_t append(ByteView bytes);
 
-  // False once the stripe is stored and its bytes are let go: then fetch it.
+  // False once the stripe is stored and its bytes are let go: then fetch it. A discarded stripe
+  // stays readable.
   [[nodiscard]] bool read(std::uint64_t offset, MutableByteView out) const;
   std::optional<Stripe> stored() const;
+
+ private:
+  friend class Uploader;
+
+  void seal();
+  std::shared_ptr<const Buffer> bytes() const;
+  void set_stored(Stripe stripe);
+
+  const StripeSpec spec_;
+  const std::uint64_t capacity_bytes_;
+  std::atomic<std::uint64_t> size_bytes_ = 0;
+  std::atomic<bool> sealed_ = false;
+  std::vector<std::uint32_t> row_sizes_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Buffer> bytes_;  // shared, so that nobody copies under the lock
+  std::optional<Stripe> stored_;
 };
 
 using PendingStripes = std::vector<std::shared_ptr<PendingStripe>>;

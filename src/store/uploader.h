@@ -1,10 +1,15 @@
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <vector>
 
 #include "base/error.h"
 #include "store/pending_stripe.h"
+#include "store/placement.h"
 #include "store/store_options.h"
 
 namespace strewfs {
@@ -28,7 +33,8 @@ class Uploader {
   std::shared_ptr<PendingStripe> open(const StripeSpec& spec, std::uint64_t at_least_bytes = 0);
   // Starts storing it. It must not be empty.
   void seal(const std::shared_ptr<PendingStripe>& stripe);
-  // Gives up a stripe that nothing refers to, open or sealed.
+  // Gives up a stripe that nothing refers to, open or sealed. If it is stored already, its shares
+  // stay.
   void discard(const std::shared_ptr<PendingStripe>& stripe);
 
   // Tries again those that failed before. Throws kFull or kUnavailable if one fails now.
@@ -40,6 +46,33 @@ class Uploader {
   std::uint64_t pending_bytes() const;
   // Why some stripe is not stored, while that is so.
   std::optional<Error> failure() const;
+
+ private:
+  struct Upload;
+  using Uploads = std::vector<std::shared_ptr<Upload>>;
+  using Lock = std::unique_lock<std::mutex>;
+  struct Load;
+
+  std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
+  Load measure_load(const StripeSpec& spec) const;
+  void retry(Uploads uploads, Lock& lock);
+  void submit(const std::shared_ptr<Upload>& upload);
+  void work_on(const std::shared_ptr<Upload>& upload);
+  std::optional<Stripe> try_to_store(Upload& upload);
+  void retire(Upload& upload);
+  void give_up_if_silent(Instant waiting_since) const;
+
+  const StoreOptions& options_;
+  Clock& clock_;
+  Placer placer_;
+  std::atomic<Epoch> epoch_ = Epoch::kNone;
+  std::atomic<bool> closing_ = false;
+
+  mutable std::mutex mutex_;  // never held across a submit or a backend call
+  std::condition_variable changed_;
+  Uploads uploads_;  // from `open` until stored or discarded, oldest first
+
+  std::unique_ptr<Executor> workers_;  // last, so that they stop first
 };
 
 }  // namespace strewfs

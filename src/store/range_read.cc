@@ -1,0 +1,297 @@
+#include "store/range_read.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "store/vitals.h"
+
+namespace strewfs {
+namespace {
+
+// A larger get may take any time, as long as it moves and keeps up with its siblings.
+constexpr std::uint64_t kSmallGetBytes = 128 * kKiB;
+constexpr int kBulkPatienceFactor = 4;
+constexpr std::chrono::milliseconds kClosingCheckInterval{200};
+
+}  // namespace
+
+RangeRead::RangeRead(const StoreOptions& options, const Stripe& stripe, StripeReader& reader,
+                     const std::vector<Source>& sources, Lane lane, Listener& listener)
+    : options_(options),
+      clock_(options.runtime.clock),
+      stripe_(stripe),
+      reader_(reader),
+      sources_(sources),
+      lane_(lane),
+      listener_(listener),
+      views_(sources.size()),
+      round_(clock_) {}
+
+RangeRead::~RangeRead() {
+  round_.cancel();
+}
+
+void RangeRead::run(std::uint64_t offset, MutableByteView out) {
+  range_ = {offset, out.size()};
+  out_ = out;
+  key_lines_ = reader_.needs_key_cells() ? 1 : 0;
+  first_row_ = reader_.layout.row_at(offset);
+  finished_.resize(key_lines_ + reader_.layout.row_at(range_.end() - 1) - first_row_ + 1);
+  cells_.resize(finished_.size() * sources_.size());
+
+  do {
+    if (listener_.is_closing()) fail(Fault::kUnavailable, "the volume is closing");
+    if (std::exchange(must_plan_, false)) {
+      for (std::size_t line = 0; line < finished_.size(); ++line) choose_cells(line);
+      ask_for_chosen();
+    }
+    await_news();
+  } while (!finish_lines());
+
+  for (const Get& get : gets_) {
+    if (get.running && get.late) {
+      get.source->member->vitals().note_overtaken(clock_.now() - get.started);
+    }
+  }
+}
+
+std::int64_t RangeRead::row_of(std::size_t line) const {
+  return line < key_lines_ ? kKeyRow : first_row_ + static_cast<std::int64_t>(line - key_lines_);
+}
+
+Rank RangeRead::rank_of(std::size_t line, const Source& source) {
+  switch (cell(line, source.share).state) {
+    case State::kUnasked:
+      return source.rank;
+    case State::kDoubtful:
+      return Rank::kDoubtful;
+    case State::kChosen:
+    case State::kChosenAlone:
+    case State::kAwaited:
+      return Rank::kAwaited;
+    case State::kLate:
+      return Rank::kLate;
+    case State::kFetched:
+    case State::kVerified:
+      return Rank::kInHand;
+    case State::kLost:
+      break;
+  }
+  return Rank::kNever;
+}
+
+// The shares that give a line, out of those whose rank is no worse than `worst`.
+std::optional<ShareSet> RangeRead::plan(std::size_t line, Rank worst) {
+  std::array<int, kMaxShares> shares{};
+  std::size_t count = 0;
+  for (int rank = 0; rank <= static_cast<int>(worst); ++rank) {
+    for (const Source& source : sources_) {
+      if (rank_of(line, source) == static_cast<Rank>(rank)) shares[count++] = source.share;
+    }
+  }
+  if (line < key_lines_) {
+    if (std::cmp_less_equal(count, stripe_.coding.secrecy)) return std::nullopt;
+    ShareSet chosen;
+    for (int i = 0; i <= stripe_.coding.secrecy; ++i) chosen.set(shares[i]);
+    return chosen;
+  }
+  const Range row = reader_.layout.written(row_of(line));
+  const Range wanted = row.intersect(range_);
+  return plan_read(stripe_.coding, row.size, {wanted.offset - row.offset, wanted.size},
+                   std::span(shares).first(count));
+}
+
+void RangeRead::choose_cells(std::size_t line) {
+  if (finished_[line]) return;
+  // What is in hand or on its way may do, though a fresh start would have chosen otherwise.
+  std::optional<ShareSet> shares = gets_.empty() ? std::nullopt : plan(line, Rank::kAwaited);
+  const ReadMode mode = options_.read_mode;
+  for (const Rank worst :
+       {Rank::kPrompt, Rank::kSlow, Rank::kOffline, Rank::kDoubtful, Rank::kLate}) {
+    if (mode == ReadMode::kMinimal && worst == Rank::kPrompt) continue;
+    if (!shares) shares = plan(line, worst);
+  }
+  if (!shares) give_up();
+
+  for (const Source& source : sources_) {
+    State& state = cell(line, source.share).state;
+    const bool planned = shares->test(source.share);
+    const bool spare = mode == ReadMode::kGreedy && source.rank <= Rank::kSlow;
+    if (state == State::kUnasked && (planned || spare)) state = State::kChosen;
+    if (state == State::kDoubtful && planned) state = State::kChosenAlone;
+  }
+}
+
+// Neighbouring cells of a share go in one request.
+void RangeRead::ask_for_chosen() {
+  for (const Source& source : sources_) {
+    for (std::size_t line = 0; line < finished_.size(); ++line) {
+      const State state = cell(line, source.share).state;
+      if (state != State::kChosen && state != State::kChosenAlone) continue;
+      std::size_t end = line + 1;
+      while (state == State::kChosen && end < finished_.size() &&
+             cell(end, source.share).state == State::kChosen &&
+             row_of(end) == row_of(end - 1) + 1) {
+        ++end;
+      }
+      start_get(source, line, end);
+    }
+  }
+}
+
+void RangeRead::start_get(const Source& source, std::size_t first_line, std::size_t end_line) {
+  const Range place = reader_.layout.cells(row_of(first_line), row_of(end_line - 1));
+  const auto bytes = std::make_shared<Buffer>(place.size);
+  set_states(gets_.emplace_back(Get{&source, first_line, end_line, bytes, clock_.now()}),
+             State::kAwaited);
+  round_.start(
+      *source.member,
+      [name = share_name(stripe_, source.share), place, bytes](Backend& backend, Call& call) {
+        backend.get(name, place.offset, bytes->view(), call);
+      },
+      lane_);
+}
+
+void RangeRead::set_states(const Get& get, State state) {
+  std::size_t offset = 0;
+  for (std::size_t line = get.first_line; line < get.end_line; ++line) {
+    const std::size_t size = reader_.layout.cell(row_of(line)).size;
+    cell(line, get.source->share) = {state, get.bytes->view().subspan(offset, size)};
+    offset += size;
+  }
+}
+
+// Returns when a get has ended or become overdue, and perhaps sooner.
+void RangeRead::await_news() {
+  Instant deadline = clock_.now() + kClosingCheckInterval;
+  for (std::size_t index = 0; index < gets_.size(); ++index) {
+    deadline = std::min(deadline, due_time(index));
+  }
+  if (const auto outcome = round_.next(deadline)) return take_outcome(*outcome);
+
+  for (std::size_t index = 0; index < gets_.size(); ++index) {
+    if (due_time(index) > clock_.now()) continue;
+    gets_[index].late = true;
+    set_states(gets_[index], State::kLate);
+    must_plan_ = true;
+  }
+}
+
+Instant RangeRead::due_time(std::size_t index) const {
+  const Get& get = gets_[index];
+  if (!get.running || get.late || options_.read_mode != ReadMode::kHedged) return Instant::max();
+  const Duration patience = get.source->patience;
+  if (get.bytes->size() <= kSmallGetBytes && lane_ == Lane::kRead) return get.started + patience;
+
+  const Duration bulk_patience = kBulkPatienceFactor * patience;
+  const Instant by_silence = round_.silent_since(index) + bulk_patience;
+  if (slowest_get_ == Duration::zero()) return by_silence;
+  return std::min(by_silence, get.started + bulk_patience + (kBulkPatienceFactor * slowest_get_));
+}
+
+void RangeRead::take_outcome(const Round::Outcome& outcome) {
+  Get& get = gets_[outcome.index];
+  get.running = false;
+  if (!outcome.error) {
+    set_states(get, State::kFetched);
+    if (get.bytes->size() > kSmallGetBytes) {
+      slowest_get_ = std::max(slowest_get_, clock_.now() - get.started);
+    }
+    return;
+  }
+
+  must_plan_ = true;
+  const Fault fault = outcome.error->fault();
+  note_problem(*get.source, fault, outcome.error->what());
+  // A share that was cut short may still have the first of these cells.
+  const bool doubtful = fault == Fault::kCorrupt && get.end_line - get.first_line > 1;
+  set_states(get, doubtful ? State::kDoubtful : State::kLost);
+  get.bytes = nullptr;
+  if (fault == Fault::kCorrupt) return;
+  for (std::size_t line = 0; line < finished_.size(); ++line) {
+    State& state = cell(line, get.source->share).state;
+    if (state == State::kUnasked || state == State::kDoubtful) state = State::kLost;
+  }
+}
+
+// Verifies and decodes a row at a time, while its cells are in the CPU's cache.
+bool RangeRead::finish_lines() {
+  bool all = true;
+  for (std::size_t line = 0; line < finished_.size(); ++line) {
+    while (!finished_[line]) {
+      const std::optional<ShareSet> shares = plan(line, Rank::kInHand);
+      if (!shares) break;
+      if (verify(line, *shares)) decode(line, *shares);
+    }
+    if (!finished_[line] && line < key_lines_) return false;
+    all = all && finished_[line];
+  }
+  return all;
+}
+
+bool RangeRead::verify(std::size_t line, const ShareSet& shares) {
+  for (const Source& source : sources_) {
+    Cell& fetched = cell(line, source.share);
+    if (!shares.test(source.share) || fetched.state == State::kVerified) continue;
+    if (!reader_.codec.verify(source.share, row_of(line), fetched.tagged)) {
+      fetched.state = State::kLost;
+      must_plan_ = true;
+      note_problem(source, Fault::kCorrupt,
+                   fmt::format("{}: {} is damaged", source.member->name(),
+                               share_name(stripe_, source.share)));
+      return false;
+    }
+    fetched.state = State::kVerified;
+  }
+  return true;
+}
+
+void RangeRead::decode(std::size_t line, const ShareSet& shares) {
+  for (int share = 0; share < std::ssize(views_); ++share) {
+    views_[share] = shares.test(share) ? without_tag(cell(line, share).tagged) : ByteView();
+  }
+  if (line < key_lines_) {
+    reader_.codec.rows().decode_key(views_);
+    reader_.has_key = true;
+    listener_.found_key_cells(stripe_, views_);
+  } else {
+    const Range row = reader_.layout.written(row_of(line));
+    const Range wanted = row.intersect(range_);
+    reader_.codec.rows().decode({static_cast<std::uint64_t>(row_of(line)), row.size},
+                                {wanted.offset - row.offset, wanted.size}, views_,
+                                out_.subspan(wanted.offset - range_.offset, wanted.size));
+  }
+  finished_[line] = true;
+}
+
+void RangeRead::note_problem(const Source& source, Fault fault, const std::string& problem) {
+  problems_.resize(sources_.size());
+  std::optional<Error>& known = problems_[source.share];
+  const bool damage = fault == Fault::kCorrupt || fault == Fault::kNotFound;
+  if (damage && known) return;
+  known.emplace(damage ? Fault::kCorrupt : Fault::kUnavailable, problem);
+  if (damage) listener_.found_damage(stripe_, source.share, problem);
+}
+
+void RangeRead::give_up() const {
+  // Unavailable is not absent: only when every share has spoken is the data known to be damaged.
+  bool may_return = false;
+  std::vector<std::string> causes;
+  for (const Source& source : sources_) {
+    if (!problems_.empty() && problems_[source.share]) {
+      may_return |= problems_[source.share]->fault() == Fault::kUnavailable;
+      causes.emplace_back(problems_[source.share]->what());
+    } else if (stripe_.shares[source.share].member == MemberId::kNone) {
+      causes.push_back(fmt::format("share {} was never stored", source.share));
+    } else if (source.rank == Rank::kNever) {
+      may_return = true;
+      causes.push_back(fmt::format("the backend of share {} is offline", source.share));
+    }
+  }
+  fail(may_return ? Fault::kUnavailable : Fault::kCorrupt,
+       "too few shares of stripe {} can be read ({}); {}", to_hex(stripe_.id.bytes),
+       join(causes, "; "),
+       may_return ? "bring the backends back" : "strewfs scrub lists the files that are affected");
+}
+
+}  // namespace strewfs

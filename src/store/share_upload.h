@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "base/buffer.h"
+#include "store/placement.h"
+#include "store/round.h"
+#include "store/store_options.h"
+
+namespace strewfs {
+
+// Shares up to this size are on somebody's fsync path, and pass the bulk uploads.
+constexpr std::uint64_t kSmallShareBytes = 128 * kKiB;
+
+void start_put(Round& round, Member& member, ObjectName name, Buffer bytes);
+
+// One try at putting one encoding of a stripe on its members. Used by one thread.
+class ShareUpload {
+ public:
+  // `members` is by share, as the Placer gave it. All that is passed must outlive this.
+  ShareUpload(const StoreOptions& options, const StripeSpec& spec, const Stripe& stripe,
+              const std::vector<Member*>& members);
+
+  // Whether every share is stored. Adds the members that failed to `refusals`.
+  bool run(std::vector<Buffer> shares, Refusals& refusals, const std::atomic<bool>& closing);
+  // Starts removing what `run` may have left. What stays is an orphan, for gc to sweep.
+  void remove_shares() const;
+
+ private:
+  bool is_stuck(const Member& member) const;
+  bool give_up_stragglers(Refusals& refusals);
+
+  const StoreOptions& options_;
+  Clock& clock_;
+  const StripeSpec& spec_;
+  const Stripe& stripe_;
+  const std::vector<Member*>& members_;
+  std::vector<Member*> unanswered_;
+  Instant started_;
+  std::optional<Duration> others_took_;
+};
+
+}  // namespace strewfs

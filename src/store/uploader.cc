@@ -1,0 +1,303 @@
+#include "store/uploader.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "store/call_queue.h"
+#include "store/share_upload.h"
+#include "store/stripe_codec.h"
+
+namespace strewfs {
+namespace {
+
+constexpr int kWorkerCount = 16;
+// One stripe fills while the others keep the links busy.
+constexpr std::uint64_t kPipelineDepth = 4;
+constexpr std::uint64_t kLeastStripeBytes = 64 * kKiB;
+constexpr Duration kRecheckInterval = std::chrono::milliseconds(100);
+
+enum class Stage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
+
+// Errs high, to cover tags and padding.
+std::uint64_t share_bytes_for(const Coding& coding, std::uint64_t written_bytes) {
+  const std::uint64_t bytes = divide_up(written_bytes, coding.data);
+  return bytes + (divide_up(bytes, coding.cell_size) * 4 * kTagBytes);
+}
+
+std::uint64_t memory_for(const Coding& coding, std::uint64_t written_bytes) {
+  return written_bytes + (share_bytes_for(coding, written_bytes) * coding.share_count());
+}
+
+std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_bytes) {
+  const std::uint64_t size = memory_bytes / divide_up(memory_for(coding, kMiB), kKiB) * kKiB;
+  const std::uint64_t step = size >= row_capacity(coding) ? row_capacity(coding) : 4 * kKiB;
+  return std::max(size / step * step, kLeastStripeBytes);
+}
+
+}  // namespace
+
+// Guarded by the uploader's mutex.
+struct Uploader::Upload {
+  const std::shared_ptr<PendingStripe> stripe;
+  Coding coding;  // the one it is expected to get
+  Stage stage = Stage::kOpen;
+  bool discarded = false;
+  Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
+  std::optional<Error> failure;  // stays while it is tried again
+  int failure_count = 0;
+};
+
+struct Uploader::Load {
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t share_bytes = 0;  // the most that one member is still to get
+  bool moving = false;            // some stripe is under way, so waiting will change things
+  Uploads troubled;               // the stripes of one policy that have failed before
+};
+
+Uploader::Uploader(const StoreOptions& options)
+    : options_(options),
+      clock_(options.runtime.clock),
+      placer_(options.members, options.runtime.random),
+      workers_(options.runtime.make_executor("upload", kWorkerCount, Shutdown::kJoin)) {}
+
+Uploader::~Uploader() {
+  const std::scoped_lock lock(mutex_);
+  closing_ = true;
+}
+
+void Uploader::set_epoch(Epoch epoch) {
+  epoch_ = epoch;
+}
+
+Uploader::Load Uploader::measure_load(const StripeSpec& spec) const {
+  Load load;
+  for (const auto& upload : uploads_) {
+    load.memory_bytes += memory_for(upload->coding, upload->stripe->size_bytes());
+    load.share_bytes += share_bytes_for(upload->coding, upload->stripe->size_bytes());
+    load.moving |= upload->stage == Stage::kQueued || upload->stage == Stage::kRunning;
+    if (upload->failure && upload->stripe->spec() == spec) load.troubled.push_back(upload);
+  }
+  return load;
+}
+
+void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
+  Lock lock(mutex_);
+  for (bool retried = false;;) {
+    const Prospect prospect(options_.members, spec);
+    if (prospect.obstacle) throw Error(*prospect.obstacle);
+    const Load load = measure_load(spec);
+
+    if (load.troubled.empty()) {
+      const auto lack = prospect.find_lack_of_space(load.share_bytes +
+                                                    share_bytes_for(prospect.coding, size_bytes));
+      const bool fits = load.memory_bytes + memory_for(prospect.coding, size_bytes) <=
+                        options_.upload_memory_bytes;
+      // Memory that open stripes or another policy's failures hold is not freed by waiting.
+      if (!lack && (fits || !load.moving)) return;
+      if (!load.moving) throw Error(*lack);
+    } else if (!std::exchange(retried, true)) {
+      retry(load.troubled, lock);
+      continue;
+    } else {
+      const auto failed = std::ranges::find(load.troubled, Stage::kFailed, &Upload::stage);
+      if (failed != load.troubled.end()) throw Error(*(*failed)->failure);
+    }
+    clock_.wait_until(changed_, lock, clock_.now() + kRecheckInterval);
+  }
+}
+
+std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
+                                              std::uint64_t at_least_bytes) {
+  const Prospect prospect(options_.members, spec);
+  const Coding& coding = prospect.obstacle ? spec.coding : prospect.coding;
+  const std::scoped_lock lock(mutex_);
+  // Each takes a part of what the other open stripes leave, so that together they fit.
+  std::uint64_t spare_bytes = options_.upload_memory_bytes;
+  for (const auto& other : uploads_) {
+    if (other->stage != Stage::kOpen) continue;
+    spare_bytes -= std::min(spare_bytes, memory_for(other->coding, other->stripe->capacity_bytes_));
+  }
+  const std::uint64_t size_bytes =
+      std::min(spec.stripe_size, stripe_size_within(coding, spare_bytes / kPipelineDepth));
+  auto stripe = std::make_shared<PendingStripe>(spec, std::max(size_bytes, at_least_bytes));
+  uploads_.push_back(std::make_shared<Upload>(Upload{stripe, coding}));
+  return stripe;
+}
+
+void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
+  stripe->seal();
+  Lock lock(mutex_);
+  const std::shared_ptr<Upload> upload = find(stripe);
+  if (!upload) return;  // discarded
+  upload->stage = Stage::kQueued;
+  lock.unlock();
+  submit(upload);
+}
+
+void Uploader::discard(const std::shared_ptr<PendingStripe>& stripe) {
+  const std::scoped_lock lock(mutex_);
+  const std::shared_ptr<Upload> upload = find(stripe);
+  if (!upload) return;
+  upload->discarded = true;
+  upload->failure.reset();
+  if (upload->stage != Stage::kRunning) retire(*upload);
+  changed_.notify_all();
+}
+
+void Uploader::wait_until_stored(const PendingStripes& stripes) {
+  const Instant start = clock_.now();
+  Lock lock(mutex_);
+  Uploads awaited;
+  std::vector<int> earlier_failures;
+  for (const auto& stripe : stripes) {
+    const std::shared_ptr<Upload> upload = find(stripe);
+    if (!upload) continue;
+    require(upload->stage != Stage::kOpen);
+    awaited.push_back(upload);
+    earlier_failures.push_back(upload->failure_count);
+  }
+  retry(awaited, lock);
+
+  // Storing a small stripe here spares an fsync two hand-offs, and any wait for a worker.
+  if (!awaited.empty() && awaited.back()->stripe->size_bytes() <= kSmallShareBytes) {
+    lock.unlock();
+    work_on(awaited.back());
+    lock.lock();
+  }
+
+  for (;;) {
+    bool stored = true;
+    for (std::size_t i = 0; i < awaited.size(); ++i) {
+      const Upload& upload = *awaited[i];
+      if (upload.stage == Stage::kDone || upload.discarded) continue;
+      if (upload.failure_count > earlier_failures[i]) throw Error(*upload.failure);
+      stored = false;
+    }
+    if (stored) return;
+    give_up_if_silent(start);
+    clock_.wait_until(changed_, lock, clock_.now() + kRecheckInterval);
+  }
+}
+
+// Stripes that move on from one dead backend to the next would each take a timeout of their own.
+void Uploader::give_up_if_silent(Instant waiting_since) const {
+  const Instant cutoff = clock_.now() - options_.timeout;
+  if (waiting_since > cutoff) return;
+  for (const auto& member : options_.members) {
+    if (member->calls().last_progress() > cutoff) return;
+  }
+  fail(Fault::kUnavailable, "no backend has answered for {}; the data is kept until they do",
+       format_duration(options_.timeout));
+}
+
+void Uploader::retry() {
+  Lock lock(mutex_);
+  retry(uploads_, lock);
+}
+
+void Uploader::retry(Uploads uploads, Lock& lock) {
+  std::erase_if(uploads, [](const auto& upload) { return upload->stage != Stage::kFailed; });
+  if (uploads.empty()) return;
+  for (const auto& upload : uploads) {
+    upload->stage = Stage::kQueued;
+    upload->refusals.clear();
+  }
+  lock.unlock();
+  for (const auto& upload : uploads) submit(upload);
+  lock.lock();
+}
+
+void Uploader::submit(const std::shared_ptr<Upload>& upload) {
+  workers_->submit([this, upload] { work_on(upload); });
+}
+
+void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
+  Lock lock(mutex_);
+  if (upload->stage != Stage::kQueued || closing_) return;
+  upload->stage = Stage::kRunning;
+  lock.unlock();
+
+  std::optional<Stripe> stored;
+  std::optional<Error> failure;
+  try {
+    stored = try_to_store(*upload);
+  } catch (const Error& error) {
+    failure = error;
+  } catch (const std::exception& error) {
+    failure.emplace(Fault::kFailed, fmt::format("cannot encode a stripe: {}", error.what()));
+  }
+
+  lock.lock();
+  if (stored) upload->stripe->set_stored(std::move(*stored));
+  if (stored || upload->discarded) {
+    retire(*upload);
+  } else if (failure) {
+    if (!upload->failure) log::error("written data is waiting: {}", failure->what());
+    upload->stage = Stage::kFailed;
+    upload->failure = std::move(failure);
+    ++upload->failure_count;
+  } else {
+    upload->stage = Stage::kQueued;
+  }
+  const bool again = upload->stage == Stage::kQueued && !closing_;
+  lock.unlock();
+  changed_.notify_all();
+  if (again) submit(upload);
+}
+
+// Nothing if some member refused, so that it must be placed anew. Throws if it cannot be placed.
+std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
+  const PendingStripe& pending = *upload.stripe;
+  const Prospect prospect(options_.members, pending.spec(), upload.refusals);
+  if (prospect.obstacle) throw Error(*prospect.obstacle);
+
+  // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
+  Stripe stripe{.id = options_.runtime.random.draw<StripeId>(),
+                .coding = prospect.coding,
+                .size_bytes = pending.size_bytes(),
+                .row_sizes = pending.row_sizes_};
+  const std::vector<Member*> members = placer_.place(pending.spec(), prospect, share_size(stripe));
+  const Epoch epoch = epoch_;
+  for (const Member* member : members) {
+    stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch} : Share{});
+  }
+
+  ShareUpload shares(options_, pending.spec(), stripe, members);
+  const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
+  const bool stored =
+      shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_);
+  Lock lock(mutex_);
+  if (stored && !upload.discarded) return stripe;
+  lock.unlock();
+  shares.remove_shares();
+  return std::nullopt;
+}
+
+void Uploader::retire(Upload& upload) {
+  upload.stage = Stage::kDone;
+  std::erase_if(uploads_, [&](const auto& other) { return other.get() == &upload; });
+}
+
+std::shared_ptr<Uploader::Upload> Uploader::find(
+    const std::shared_ptr<PendingStripe>& stripe) const {
+  const auto found = std::ranges::find(uploads_, stripe, &Upload::stripe);
+  return found == uploads_.end() ? nullptr : *found;
+}
+
+std::uint64_t Uploader::pending_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  std::uint64_t sum = 0;
+  for (const auto& upload : uploads_) sum += upload->discarded ? 0 : upload->stripe->size_bytes();
+  return sum;
+}
+
+std::optional<Error> Uploader::failure() const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& upload : uploads_) {
+    if (upload->failure) return upload->failure;
+  }
+  return std::nullopt;
+}
+
+}  // namespace strewfs
