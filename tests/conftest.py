@@ -1,0 +1,85 @@
+"""Fixtures for tests on real mounts. They test build/strewfs, or the program in $STREWFS."""
+
+import contextlib
+import re
+import signal
+import threading
+
+import pytest
+
+from support.commands import STREWFS
+from support.mounts import scratch_directory
+from support.trees import make_varied_tree
+from support.volume import Volume
+
+DEADLINE_SECONDS = 150
+SOAK_DEADLINE_SECONDS = 3600
+CRASH_REPORT = re.compile(r"\w+Sanitizer|runtime error:|terminate called|Assertion .* failed")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--soak", action="store_true", help="run the full sizes, which takes long")
+
+
+def pytest_report_header():
+    return f"program: {STREWFS}"
+
+
+@pytest.fixture(scope="session")
+def scaled(pytestconfig):
+    """`scaled(quick, soak=full)` picks the size for this run."""
+    return lambda quick, soak: soak if pytestconfig.getoption("--soak") else quick
+
+
+@pytest.fixture
+def scratch(monkeypatch):
+    """The test's own directory, which also takes any default state directory."""
+    with scratch_directory() as root:
+        monkeypatch.setenv("XDG_STATE_HOME", str(root / "xdg-state"))
+        yield root
+
+
+@pytest.fixture(scope="session")
+def tree():
+    """A small tree with every kind of entry. Shared, so leave it unchanged."""
+    with scratch_directory() as root:
+        yield make_varied_tree(root / "tree")
+
+
+@pytest.fixture
+def new_volume(scratch, scaled):
+    """Makes volumes, neither initialised nor mounted, from the arguments of `Volume`.
+
+    A test that outlasts its deadline has its daemons killed, which fails any call that hangs.
+    """
+    volumes = []
+    overdue = threading.Event()
+
+    def make(backends=3, **settings):
+        volumes.append(Volume(scratch / f"v{len(volumes)}", backends, **settings))
+        return volumes[-1]
+
+    def abort_all():
+        overdue.set()
+        for volume in volumes:
+            volume.abort()
+
+    watchdog = threading.Timer(scaled(DEADLINE_SECONDS, soak=SOAK_DEADLINE_SECONDS), abort_all)
+    watchdog.start()
+    yield make
+    exits = [volume.daemon.poll() for volume in volumes if volume.daemon]
+    with contextlib.ExitStack() as closing:
+        closing.callback(watchdog.cancel)
+        for volume in volumes:
+            closing.callback(volume.close)
+    for volume in volumes:
+        print(f"--- log of {volume.root.name}\n{volume.log[-6000:]}")  # shown if the test fails
+    assert not overdue.is_set(), "the test outlasted its deadline"
+    assert not [code for code in exits if code and code < 0 and code != -signal.SIGKILL]
+    assert not [volume.root.name for volume in volumes if CRASH_REPORT.search(volume.log)]
+
+
+@pytest.fixture
+def volume(new_volume):
+    """A mounted volume with default settings, on the directories b0, b1 and b2."""
+    return new_volume().init().mount()
