@@ -1,0 +1,180 @@
+"""Measures how costs grow: with files, fsyncs and overwrites, a costlier scheme, a lost backend."""
+
+import argparse
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import measuring
+from measuring import byte_size, positive, progress, seconds_for
+from network import remote_volume
+from reporting import Figure, report_figures
+from support.trees import MiB, write_synced
+from support.volume import Volume
+from workloads import local_volume, random_pool, read_file, write_file, write_randomly
+
+FILES_PER_FOLDER = 1000
+LOOKUPS = 20_000
+
+
+def make_cold(volume: Volume, options: argparse.Namespace) -> None:
+    if volume.daemon:
+        volume.unmount()
+    if not options.keep_caches:
+        measuring.drop_caches()
+
+
+def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[Figure]:
+    with local_volume(options.dir) as volume:
+
+        def path(number: int) -> str:
+            return f"{volume.path}/{0 if flat else number // FILES_PER_FOLDER}/file{number}"
+
+        def create() -> None:
+            for number in range(count):
+                if number == 0 or (not flat and number % FILES_PER_FOLDER == 0):
+                    os.mkdir(os.path.dirname(path(number)))
+                descriptor = os.open(path(number), os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+                os.write(descriptor, b"%100d" % number)
+                os.close(descriptor)
+            volume.sync()
+
+        volume.mount()
+        creating = seconds_for(create)
+        assert volume.daemon
+        peak = measuring.peak_resident_bytes(volume.daemon.pid)
+        volume.unmount()
+        warm = seconds_for(volume.mount)
+        names = [path(n) for n in random.Random(0).sample(range(count), min(count, LOOKUPS))]
+        looking = seconds_for(lambda: [os.stat(name) for name in names])
+        volume.unmount()
+        catalog = sum(p.stat().st_size for p in volume.state_dir.rglob("*") if p.is_file())
+        metadata = volume.stored_bytes("log") + volume.stored_bytes("run")
+        volume.forget_state()
+        make_cold(volume, options)
+        cold = seconds_for(volume.mount)
+    return [
+        Figure("create", 1e6 * creating / count, "µs"),
+        Figure("lookup", 1e6 * looking / len(names), "µs"),
+        Figure("peak memory", peak / MiB, "MiB"),
+        Figure("warm mount", warm, "s"),
+        Figure("cold mount", cold, "s"),
+        Figure("state directory", catalog / count, "B a file"),
+        Figure("metadata on each backend", metadata / len(volume.backends) / count, "B a file"),
+    ]
+
+
+def many_files(flat: bool, options: argparse.Namespace) -> Iterator[Figure]:
+    few, many = max(1, options.files // 10), options.files
+    where = "in one directory" if flat else f"{FILES_PER_FOLDER:,} a directory"
+    for small, large in zip(cost_of_files(few, flat, options), cost_of_files(many, flat, options)):
+        growth = f"{large.value / small.value:.2f}× that of {few:,}"
+        yield Figure(f"{many:,} files, {where}: {large.name}", large.value, large.unit, growth)
+
+
+def many_fsyncs(options: argparse.Namespace) -> Iterator[Figure]:
+    for count in options.fsyncs // 10, options.fsyncs:
+        with remote_volume(options.dir) as (volume, proxies):
+            volume.mount()
+            for number in range(count):
+                write_synced(volume / f"{number}", b"%100d" % number)
+            volume.unmount()
+            volume.forget_state()
+            for proxy in proxies:
+                proxy.delay = 0.05
+                proxy.counts.clear()
+            seconds = seconds_for(volume.mount)
+            requests = f"{sum(proxy.counts['requests'] for proxy in proxies)} requests"
+        yield Figure(f"cold mount at 50 ms after {count:,} fsyncs", seconds, "s", requests)
+
+
+def cold_read_speed(volume: Volume, options: argparse.Namespace) -> float:
+    make_cold(volume, options)
+    volume.mount()
+    return float(options.size / MiB / seconds_for(partial(read_file, volume / "large")))
+
+
+def wait_for_compaction(volume: Volume, quiet_seconds: int) -> None:
+    """Until no data has been written for that long; at most an hour."""
+    for _ in range(3600 // quiet_seconds):
+        written = volume.counter("bytes_written")
+        time.sleep(quiet_seconds)
+        if volume.counter("bytes_written") - written < MiB:
+            return
+
+
+def many_overwrites(options: argparse.Namespace) -> Iterator[Figure]:
+    with local_volume(options.dir) as volume:
+        write_file(volume.mount() / "large", options.size)
+        fresh = cold_read_speed(volume, options)
+        yield Figure(f"reading a fresh file of {options.size / MiB:,.0f} MiB", fresh, "MiB/s")
+        write_randomly(volume / "large", options.overwrites)
+        for when in f"after {options.overwrites:,} overwrites", "after background compaction":
+            speed = cold_read_speed(volume, options)
+            yield Figure(f"reading it {when}", speed, "MiB/s", f"{speed / fresh:.0%} of fresh")
+            if "overwrites" in when:
+                wait_for_compaction(volume, options.quiet)
+
+
+def sequential_speeds(scheme: str, options: argparse.Namespace) -> dict[str, float]:
+    with local_volume(options.dir, policies={"default": {"scheme": scheme}}) as volume:
+        writing = seconds_for(partial(write_file, volume.mount() / "large", options.size))
+        speeds = {"write": options.size / MiB / writing, "read": cold_read_speed(volume, options)}
+        volume.unmount()
+        volume.take_away("b0")
+        return speeds | {"read with a backend gone": cold_read_speed(volume, options)}
+
+
+def other_schemes(options: argparse.Namespace) -> Iterator[Figure]:
+    schemes = ["aes", "secure-raid"]
+    runs = [(scheme, sequential_speeds(scheme, options)) for scheme in schemes * options.repeats]
+    medians = {
+        (scheme, work): statistics.median(speeds[work] for name, speeds in runs if name == scheme)
+        for scheme in schemes
+        for work in runs[0][1]
+    }
+    for (scheme, work), speed in medians.items():
+        share = speed / medians["aes", work.split()[0]]
+        yield Figure(f"`{scheme}`: {work}", speed, "MiB/s", f"{share:.0%} of the default")
+
+
+PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Figure]]] = {
+    "files": partial(many_files, False),
+    "directory": partial(many_files, True),
+    "fsyncs": many_fsyncs,
+    "overwrites": many_overwrites,
+    "schemes": other_schemes,
+}
+
+
+def main() -> None:
+    parser = measuring.new_parser("scale", __doc__)
+    add = parser.add_argument
+    add("--work", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add("--files", type=positive, default=1_000_000, help="also run at a tenth")
+    add("--fsyncs", type=positive, default=10_000, help="also run at a tenth")
+    add("--size", type=byte_size, default="4GiB", help="of the large file")
+    add("--overwrites", type=positive, default=100_000, help="of 4 KiB each")
+    add("--quiet", type=positive, default=30, help="seconds without writes that end compaction")
+    add("--repeats", type=positive, default=3, help="for the schemes")
+    add("--keep-caches", action="store_true", help="leave the kernel's caches warm")
+    options = measuring.parse(parser)
+
+    random_pool()
+    figures = []
+    for part in options.work:
+        for figure in PARTS[part](options):
+            progress(f"{figure.name}: {figure.value:.2f} {figure.unit} {figure.remark}")
+            figures.append(figure)
+    method = (
+        f"One run on three backends, and the median of {options.repeats} for the schemes. Each "
+        "small file has 100 bytes. A warm mount has its state directory, and a cold one has not."
+    )
+    report_figures(options, method, figures)
+
+
+if __name__ == "__main__":
+    main()
