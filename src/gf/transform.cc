@@ -23,10 +23,14 @@ std::unique_ptr<Transform> make_transform(const Matrix& matrix, EngineKind engin
   return make_jerasure_transform(matrix);
 }
 
-// The engines' own XOR routines want aligned buffers.
+// The engines' own XOR routines want aligned buffers. The choice of a clone is made at load time,
+// which is too early for ThreadSanitizer.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
 void xor_into(ByteView from, MutableByteView to) {
   require(from.size() == to.size());
-  using Lane = std::uint8_t __attribute__((vector_size(16)));
+  using Lane = std::uint8_t __attribute__((vector_size(32)));
   std::size_t done = 0;
 #pragma GCC unroll 4
   for (; done + sizeof(Lane) <= to.size(); done += sizeof(Lane)) {
