@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -50,14 +49,15 @@ DiskCache::DiskCache(const DiskCacheConfig& config, const Key& data_key, Random&
 void DiskCache::load_index() {
   if (slots_.empty()) return;
   read_fully_at(index_.get(), 0, bytes_of(std::span(slots_)));
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
+  for (std::size_t index = slots_.size(); index-- > 0;) {
     Slot& slot = slots_[index];
     const bool usable = slot.name != 0 && slot.size_bytes <= kSlotBytes;
-    if (!usable || !slot_by_name_.emplace(slot.name, index).second) slot = {};
+    if (usable && slot_by_name_.emplace(slot.name, index).second) continue;
+    slot = {};
+    empty_slots_.push_back(index);
   }
   // Where the hand stood is not kept, and it must not evict the same slots after every mount.
-  hand_ = std::ranges::find(slots_, 0, &Slot::name) - slots_.begin();
-  if (hand_ == slots_.size()) hand_ = random_.draw<std::size_t>() % slots_.size();
+  hand_ = random_.draw<std::size_t>() % slots_.size();
 }
 
 std::uint64_t DiskCache::name_of(const std::string& label) const {
@@ -85,7 +85,10 @@ std::optional<std::string> DiskCache::get(const StripeId& stripe, std::uint64_t 
     log::debug("disk_cache: {}", error.what());
   }
   lock.lock();
-  if (slots_[slot].name == name) release(slot);
+  if (slots_[slot].name == name) {
+    clear(slot);
+    empty_slots_.push_back(slot);
+  }
   return std::nullopt;
 }
 
@@ -105,24 +108,29 @@ void DiskCache::put(const StripeId& stripe, std::uint64_t block, ByteView bytes)
     write_fully_at(index_.get(), slot * sizeof entry, bytes_of(std::span(&entry, 1)));
   } catch (const Error& error) {
     log::debug("disk_cache: {}", error.what());
-    return;
+    return;  // the hand will come to this slot again
   }
   lock.lock();
-  release(slot);
+  clear(slot);
   if (slot_by_name_.emplace(entry.name, slot).second) slots_[slot] = entry;
 }
 
 // The clock algorithm: a block that was read since the hand last passed gets another lap.
 std::size_t DiskCache::take_slot() {
+  if (!empty_slots_.empty()) {
+    const std::size_t slot = empty_slots_.back();
+    empty_slots_.pop_back();
+    return slot;
+  }
   for (;;) {
     const std::size_t slot = std::exchange(hand_, (hand_ + 1) % slots_.size());
     if (std::exchange(slots_[slot].recently_used, 0) != 0) continue;
-    release(slot);
+    clear(slot);
     return slot;
   }
 }
 
-void DiskCache::release(std::size_t slot) {
+void DiskCache::clear(std::size_t slot) {
   slot_by_name_.erase(std::exchange(slots_[slot], {}).name);
 }
 

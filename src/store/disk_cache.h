@@ -35,7 +35,7 @@ class DiskCache {
   void load_index();
   std::uint64_t name_of(const std::string& label) const;
   std::size_t take_slot();
-  void release(std::size_t slot);
+  void clear(std::size_t slot);
 
   const Key sealing_key_;
   const Key naming_key_;
@@ -46,6 +46,7 @@ class DiskCache {
   std::mutex mutex_;
   std::vector<Slot> slots_;
   std::unordered_map<std::uint64_t, std::size_t> slot_by_name_;
+  std::vector<std::size_t> empty_slots_;
   std::size_t hand_ = 0;
 };
 

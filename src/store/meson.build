@@ -13,10 +13,12 @@ store_sources = files(
   'segment_cache.cc',
   'share_layout.cc',
   'share_reader.cc',
+  'share_scan.cc',
   'share_upload.cc',
   'sources.cc',
   'stripe.cc',
   'stripe_codec.cc',
+  'upkeep.cc',
   'uploader.cc',
   'vitals.cc',
 )

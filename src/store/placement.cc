@@ -115,7 +115,7 @@ std::optional<Error> Prospect::find_lack_of_space(std::uint64_t share_bytes) con
 }
 
 Placer::Placer(const Members& members, Random& random)
-    : members_(members), turn_(random.draw<std::uint32_t>()) {}
+    : members_(members), random_(random), turn_(random.draw<std::uint32_t>()) {}
 
 std::vector<Member*> Placer::place(const StripeSpec& spec, const Prospect& prospect,
                                    std::uint64_t share_bytes) {
@@ -137,7 +137,8 @@ std::vector<Member*> Placer::place(const StripeSpec& spec, const Prospect& prosp
     std::ranges::stable_partition(
         chosen, [&](const Member* member) { return has_space(*member, share_bytes); });
     chosen.resize(prospect.width);
-    std::ranges::rotate(chosen, chosen.begin() + turn_ % chosen.size());
+    // Taking turns here would fall in step with the choice, and leave some members only parity.
+    std::ranges::rotate(chosen, chosen.begin() + random_.draw<std::uint32_t>() % chosen.size());
   }
   for (const Member* member : chosen) placed_bytes_[member] += share_bytes;
   chosen.resize(prospect.coding.share_count());

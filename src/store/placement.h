@@ -40,6 +40,7 @@ class Placer {
 
  private:
   const Members& members_;
+  Random& random_;
   std::mutex mutex_;
   std::uint64_t turn_;  // starts anywhere, or short mounts would all favour the same members
   std::map<const Member*, std::uint64_t> placed_bytes_;
