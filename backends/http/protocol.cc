@@ -17,22 +17,23 @@ namespace {
 constexpr std::size_t kMaxPages = 100'000;
 constexpr std::size_t kMaxListedObjects = 2'000'000;
 
-// Whether a body that has ended is known to reach the object's end, and not merely to be cut.
-bool reaches_end_of_object(const Response& response) {
-  if (response.status == 206) {
-    const auto sent = parse_content_range(response.header("content-range"));
-    return sent && sent->total_bytes == sent->range.end();
-  }
+// A body without a stated length ends when the connection does, and so may have been cut.
+bool is_whole_object(const Response& response) {
   return response.status == 200 && (response.headers.contains("content-length") ||
                                     response.headers.contains("transfer-encoding"));
+}
+
+bool says_object_ends_before(const Response& response, std::uint64_t end) {
+  if (response.status != 206) return response.status == 416 || is_whole_object(response);
+  // Only the total counts: some servers describe an empty range in ways that do not parse.
+  const std::string_view range = response.header("content-range");
+  return parse_number(range.substr(range.rfind('/') + 1)).value_or(end) < end;
 }
 
 void check_window(const ObjectName& name, const Window& window, const Response& response) {
   const bool has_bytes = response.status == 200 || response.status == 206;
   if (has_bytes && response.window_bytes == window.out.size()) return;
-  const auto sent = parse_content_range(response.header("content-range"));
-  const bool long_enough = sent && sent->range.end() >= window.offset + window.out.size();
-  if (response.status == 416 || (reaches_end_of_object(response) && !long_enough)) {
+  if (says_object_ends_before(response, window.offset + window.out.size())) {
     fail(Fault::kCorrupt, "{} is cut short", name);
   }
   throw PassingError(fmt::format("the server sent only a part of what was asked of {}", name));
@@ -66,7 +67,7 @@ class RetryingBackend final : public Backend {
     Response response;
     persist(call, [&] {
       response = protocol_->get(name, {.max_reply_bytes = max_bytes}, call);
-      if (response.status != 200 || !reaches_end_of_object(response)) {
+      if (!is_whole_object(response)) {
         throw PassingError(fmt::format("the server may have sent only a part of {}", name));
       }
     });

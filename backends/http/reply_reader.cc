@@ -46,9 +46,9 @@ void ReplyReader::begin_body() {
   if (!request_.window || !response_.ok()) return;
   bytes_to_skip_ = request_.window->offset;
   if (response_.status != 206) return;
-  const auto sent = parse_content_range(response_.header("content-range"));
-  if (sent && sent->range.offset <= bytes_to_skip_) {
-    bytes_to_skip_ -= sent->range.offset;
+  const auto start = parse_range_start(response_.header("content-range"));
+  if (start && *start <= bytes_to_skip_) {
+    bytes_to_skip_ -= *start;
   } else {
     flaw_ = "the server sent another range than was asked for";
   }

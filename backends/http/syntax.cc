@@ -8,7 +8,6 @@
 #include <array>
 #include <charconv>
 #include <ctime>
-#include <limits>
 
 #include "base/text.h"
 
@@ -124,20 +123,11 @@ std::optional<std::int64_t> parse_date(std::string_view text) {
   return seconds;
 }
 
-std::optional<ContentRange> parse_content_range(std::string_view text) {
+std::optional<std::uint64_t> parse_range_start(std::string_view text) {
   constexpr std::string_view kUnit = "bytes ";
   if (!text.starts_with(kUnit)) return std::nullopt;
   text.remove_prefix(kUnit.size());
-  const std::size_t dash = text.find('-');
-  const std::size_t slash = text.find('/');
-  if (slash == std::string_view::npos || dash > slash) return std::nullopt;
-  const auto first = parse_number(text.substr(0, dash));
-  const auto last = parse_number(text.substr(dash + 1, slash - dash - 1));
-  if (!first || !last || *last < *first || *last == std::numeric_limits<std::uint64_t>::max()) {
-    return std::nullopt;
-  }
-  return ContentRange{.range = {.offset = *first, .size = *last - *first + 1},
-                      .total_bytes = parse_number(text.substr(slash + 1))};
+  return parse_number(text.substr(0, text.find('-')));
 }
 
 }  // namespace strewfs::http

@@ -40,11 +40,7 @@ std::string format_date(std::int64_t seconds);
 std::string format_compact_date(std::int64_t seconds);
 std::optional<std::int64_t> parse_date(std::string_view text);
 
-// "bytes 0-99/1000", where the total may be "*".
-struct ContentRange {
-  Range range;
-  std::optional<std::uint64_t> total_bytes;
-};
-std::optional<ContentRange> parse_content_range(std::string_view text);
+// The 100 of the Content-Range "bytes 100-199/1000".
+std::optional<std::uint64_t> parse_range_start(std::string_view text);
 
 }  // namespace strewfs::http

@@ -77,7 +77,7 @@ def cut_body_quietly(request, forward):
 def ignore_range(request, forward):
     """Answers 200 with the object's full length. Range is signed, so the rest is filler."""
     reply = forward(request)
-    if reply.status != 206:
+    if reply.status != 206 or not reply.body:
         return reply
     first, last, total = map(int, re.findall(r"\d+", reply.headers.pop("content-range")))
     return Reply(200, reply.headers, bytes(first) + reply.body + bytes(total - last - 1))

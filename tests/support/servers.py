@@ -11,9 +11,11 @@ Tests use `running(Minio, directory)`, which skips if the server is missing, and
 import base64
 import contextlib
 import email.utils
+import hashlib
 import hmac
 import http.client
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -36,6 +38,10 @@ def free_port():
             probe.bind((HOST, port))
             return port
     raise RuntimeError("no free port on loopback")
+
+
+def _sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def running(kind, directory, **options):
@@ -138,10 +144,11 @@ class Server:
             time.sleep(0.02)
         raise RuntimeError(f"{type(self).__name__} did not start:\n{self.log.read_text()[-2000:]}")
 
-    def _status_of(self, method, path, headers=None):
+    def _ask(self, method, path, headers=None, body=None):
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=30)) as link:
-            link.request(method, path, headers=headers or {})
-            return link.getresponse().status
+            link.request(method, path, body, headers or {})
+            response = link.getresponse()
+            return response.status, response.read()
 
 
 class S3Server(Server):
@@ -167,6 +174,27 @@ class Minio(S3Server):
         super().__init__(directory)
         (self.data / self.bucket).mkdir(exist_ok=True)
 
+    def temporary_credentials(self):
+        """An access_key, secret_key and session_token from its token service."""
+        body = "Action=AssumeRole&Version=2011-06-15"
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/{self.region}/sts/aws4_request"
+        headers = f"host:{HOST}:{self.port}\nx-amz-date:{now}\n\nhost;x-amz-date"
+        request = _sha256(f"POST\n/\n\n{headers}\n{_sha256(body)}")
+        key = f"AWS4{self.secret_key}".encode()
+        for part in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{request}"]:
+            key = hmac.digest(key, part.encode(), "sha256")
+        signed = {
+            "content-type": "application/x-www-form-urlencoded",
+            "x-amz-date": now,
+            "authorization": f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, "
+            f"SignedHeaders=host;x-amz-date, Signature={key.hex()}",
+        }
+        reply = self._ask("POST", "/", signed, body)[1].decode()
+        tags = ["AccessKeyId", "SecretAccessKey", "SessionToken"]
+        values = [re.search(f"<{tag}>([^<]+)", reply)[1] for tag in tags]
+        return dict(zip(["access_key", "secret_key", "session_token"], values))
+
     def _arguments(self):
         return ["server", "--quiet", "--address", f"{HOST}:{self.port}", self.data]
 
@@ -175,6 +203,7 @@ class Minio(S3Server):
             "MINIO_ROOT_USER": self.access_key,
             "MINIO_ROOT_PASSWORD": self.secret_key,
             "MINIO_SITE_REGION": self.region,
+            "MINIO_DOMAIN": "localhost",  # for virtual-host addressing
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
             "MINIO_CALLHOME_ENABLE": "off",
@@ -182,7 +211,7 @@ class Minio(S3Server):
         }
 
     def _is_ready(self):
-        return self._status_of("GET", "/minio/health/cluster") == 200
+        return self._ask("GET", "/minio/health/cluster")[0] == 200
 
 
 class Garage(S3Server):
@@ -292,8 +321,8 @@ class RcloneWebDav(WebDavServer):
 
     def _arguments(self):
         listen = ["--addr", f"{HOST}:{self.port}", "--user", self.user, "--pass", self.password]
-        # Without the cache it sees what a test does to its files.
-        return ["serve", "webdav", self.data, *listen, "--dir-cache-time", "0s"]
+        # It soon sees what a test does to its files. With no cache at all it spins.
+        return ["serve", "webdav", self.data, *listen, "--dir-cache-time", "1s"]
 
 
 class RcloneMount(Server):
@@ -361,7 +390,7 @@ class Azurite(Server):
         signed = [f"{name}:{value}" for name, value in headers.items()]
         fields = ["PUT", *[""] * 11, *signed, f"/{self.account}{path}", "restype:container"]
         headers["Authorization"] = f"SharedKey {self.account}:{self._sign(fields)}"
-        assert self._status_of("PUT", f"{path}?restype=container", headers) == 201
+        assert self._ask("PUT", f"{path}?restype=container", headers)[0] == 201
 
     def _sign(self, fields):
         digest = hmac.digest(base64.b64decode(self.key), "\n".join(fields).encode(), "sha256")

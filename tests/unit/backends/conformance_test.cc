@@ -208,5 +208,14 @@ TEST_F(Member, tells_a_possible_space_or_none) {
   EXPECT_LE(space.free_bytes, space.total_bytes);
 }
 
+// A suite of its own, since it is too slow to run on every server.
+using Crowd = Member;
+
+TEST_F(Crowd, is_listed_past_the_first_page) {
+  constexpr std::size_t kObjects = 1001;
+  for (std::size_t i = 0; i < kObjects; ++i) put(fmt::format("log/{}", i), "");
+  EXPECT_EQ(list("log").size(), kObjects);
+}
+
 }  // namespace
 }  // namespace strewfs
