@@ -1,0 +1,91 @@
+// Random operations on Vfs and on the model, with cuts, crashes and a reader that follows.
+// STREWFS_MODEL_SEEDS=N runs more seeds; --gtest_filter='*/SEED' replays one.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "tests/unit/vfs/random_operations.h"
+#include "tests/unit/vfs/rig.h"
+
+namespace strewfs {
+namespace {
+
+constexpr int kSteps = 600;
+
+class ModelRun {
+ public:
+  explicit ModelRun(int seed) : operations_(seed), storage_(seed) {
+    storage_.on_commit = [this](const Changes& changes) { reader_.follow(false, changes); };
+    writer_->commit();
+  }
+
+  void step() {
+    storage_.clock.sleep_for(std::chrono::nanoseconds(1 + operations_.below(1'000'000'000)));
+    switch (operations_.below(80)) {
+      case 0:
+      case 1:
+        history_ += "cut\n";
+        writer_->begin_commit();
+        cut_ = model_;
+        break;
+      case 2:
+      case 3:
+      case 4:
+        if (cut_) finish_commit();
+        break;
+      case 5:
+        if (operations_.below(3) == 0) crash();
+        break;
+      default:
+        history_ += operations_.step(writer_->vfs(), model_) + "\n";
+    }
+    compare(writer_->vfs(), model_);
+    storage_.take_gets();
+  }
+
+  const std::string& history() const { return history_; }
+
+ private:
+  void finish_commit() {
+    history_ += "commit\n";
+    writer_->finish_commit();
+    committed_ = *std::exchange(cut_, std::nullopt);
+    if (operations_.below(4) == 0) reader_.follow(true, storage_.committed);
+    compare(reader_.vfs(), committed_);
+  }
+
+  void crash() {
+    history_ += "crash\n";
+    writer_ = std::make_unique<Rig>(storage_, Rig::Options{policies_});
+    cut_.reset();
+    model_ = committed_;
+    model_.remount();
+  }
+
+  RandomOperations operations_;
+  Storage storage_;
+  PolicySet policies_ = interleaved_policies(aes_policy(128 * kKiB), shamir_policy(64 * kKiB));
+  std::unique_ptr<Rig> writer_ = std::make_unique<Rig>(storage_, Rig::Options{policies_});
+  Rig reader_{storage_, {.policies = policies_, .read_only = true}};
+  Model model_{image_of(writer_->vfs(), InodeId::kRoot), policies_, storage_.clock};
+  Model committed_ = model_;
+  std::optional<Model> cut_;
+  std::string history_;
+};
+
+int seed_count() {
+  const char* wanted = std::getenv("STREWFS_MODEL_SEEDS");
+  return wanted != nullptr ? std::stoi(wanted) : 12;
+}
+
+class ModelTest : public testing::TestWithParam<int> {};
+
+TEST_P(ModelTest, VfsAgreesWithTheModelAtEveryStep) {
+  ModelRun run(GetParam());
+  for (int i = 0; i < kSteps; ++i) ASSERT_NO_THROW(run.step()) << "after\n" << run.history();
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, testing::Range(0, seed_count()));
+
+}  // namespace
+}  // namespace strewfs
