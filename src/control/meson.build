@@ -1,1 +1,10 @@
-control = declare_dependency(dependencies: daemon)
+json = dependency('nlohmann_json')
+
+control = declare_dependency(
+  dependencies: [daemon, json],
+  link_with: static_library(
+    'control',
+    files('commands.cc', 'protocol.cc', 'reports.cc', 'server.cc', 'socket.cc'),
+    dependencies: [daemon, json],
+  ),
+)

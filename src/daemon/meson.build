@@ -1,1 +1,20 @@
-daemon = declare_dependency(dependencies: maintenance)
+daemon = declare_dependency(
+  dependencies: maintenance,
+  link_with: static_library(
+    'daemon',
+    files(
+      'claimant.cc',
+      'committer.cc',
+      'daemon.cc',
+      'open_volume.cc',
+      'reader.cc',
+      'recorded_policies.cc',
+      'spool.cc',
+      'state_directory.cc',
+      'status.cc',
+      'timer.cc',
+      'writer.cc',
+    ),
+    dependencies: maintenance,
+  ),
+)

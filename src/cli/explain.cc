@@ -1,0 +1,62 @@
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/mounts.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+std::string describe_coding(const Json& coded) {
+  return fmt::format("{}, data {}, parity {}, secrecy {}", coded["scheme"].get<std::string>(),
+                     coded["data"].get<int>(), coded["parity"].get<int>(), coded["secrecy"].get<int>());
+}
+
+void print_report(const Json& report) {
+  const int survives = report["survives"];
+  fmt::print("path      {}\n", report["path"].get<std::string>());
+  fmt::print("policy    {}: {}, cipher {}\n", printable(report["policy"].get<std::string>()),
+             describe_coding(report), report["cipher"].get<std::string>());
+  fmt::print("survives  {}\n", survives < 0 ? "nothing: part of it cannot be read now"
+                                            : "the loss of " + count_of(survives, "more backend"));
+  if (report["pending_bytes"] > 0) fmt::print("pending   {}\n", format_size(report["pending_bytes"]));
+
+  std::map<std::string, std::size_t> codings;
+  std::map<std::string, std::size_t> backends;
+  for (const Json& stripe : report["stripes"]) {
+    ++codings[describe_coding(stripe)];
+    for (const Json& share : stripe["shares"]) {
+      const std::string name = share["backend"].is_null() ? "a missing backend" : share["backend"];
+      ++backends[printable(name) + (share["online"] ? "" : " (offline)")];
+    }
+  }
+  for (const auto& [coding, count] : codings) fmt::print("stored    {} as {}\n", count_of(count, "stripe"), coding);
+  for (const auto& [name, count] : backends) fmt::print("          {} on {}\n", count_of(count, "share"), name);
+}
+
+ExitCode run(const Arguments& arguments) {
+  const std::string path = resolve_path(arguments.value("PATH"));
+  const std::string mount_point = require_mount_point(path);
+  const std::string inner = path == mount_point ? "/" : path.substr(mount_point.size());
+  const Json report =
+      run_on_mount(mount_point, {{"command", "explain"}, {"path", to_hex(as_bytes(inner))}});
+  if (arguments.has("--json")) {
+    print_json(report);
+  } else {
+    print_report(report);
+  }
+  return ExitCode::kFine;
+}
+
+}  // namespace
+
+Verb explain_verb() {
+  return {"explain",
+          "Show a file's policy, where its shares are and what it survives",
+          {{"PATH", "A file or directory in a mounted volume"}, {"--json", "Print JSON"}},
+          run};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,91 @@
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/background.h"
+#include "cli/mounts.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+#include "control/server.h"
+#include "daemon/daemon.h"
+#include "fuse/session.h"
+
+namespace strewfs {
+namespace {
+
+std::string prepare_mount_point(const std::string& directory, const Config& config) {
+  std::string path = resolve_path(directory);
+  if (find_mount_point(path) == path) {
+    if (!is_dead_mount(path)) fail(Fault::kFailed, "a volume is mounted at {} already", path);
+    detach_mount(path, true);
+  }
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
+    fail(Fault::kUsage, "the mount point {} is not a directory; make it first", path);
+  }
+  check_mount_point(config, path);
+  return path;
+}
+
+SessionOptions session_options(const Arguments& arguments, const Config& config) {
+  SessionOptions session{.source = config.path, .control_address = make_control_address()};
+  for (const std::string& list : arguments.values("--options")) {
+    for (const std::string_view option : split(list, ',')) {
+      session.options.emplace_back(option);
+      if (option == "ro" || option == "rw") session.read_only = option == "ro";
+    }
+  }
+  check_mount_options(session.options);
+  session.mount_point = prepare_mount_point(arguments.value("DIR"), config);
+  return session;
+}
+
+// Lets go of the lease and the state directory, whether or not all could be stored.
+std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
+  // A second signal must not cut the draining short.
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
+  try {
+    daemon->close();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+ExitCode run(const Arguments& arguments) {
+  Config config = load_config(arguments.value("CONFIG"));
+  SessionOptions session = session_options(arguments, config);
+  Readiness readiness = arguments.has("--foreground") ? Readiness() : Readiness::fork_to_background();
+
+  using Access = OpenOptions::Access;
+  OpenOptions options =
+      open_options(arguments, session.read_only ? Access::kRead : Access::kWriteIfPossible);
+  options.control_address = session.control_address;
+  auto daemon = std::make_unique<Daemon>(std::move(config), options);
+  session.read_only = daemon->read_only();
+  daemon->start_timers();
+  ControlServer control(*daemon, session.control_address);
+
+  serve_mount(daemon->vfs(), session, [&] { readiness.announce(); });
+
+  control.stop();
+  const std::optional<Error> failure = shut_down(std::move(daemon));
+  if (failure) log::error("{}", failure->what());
+  control.report_exit(failure);
+  return failure ? ExitCode::kFailed : ExitCode::kFine;
+}
+
+}  // namespace
+
+Verb mount_verb() {
+  return {"mount", "Mount a volume",
+          with_overrides({{"CONFIG", "The config file"},
+                          {"DIR", "The mount point"},
+                          {"-f,--foreground", "Stay in front, and log to standard error"},
+                          {"-o,--options OPTS", "Mount options, such as ro or allow_other"}}),
+          run};
+}
+
+}  // namespace strewfs

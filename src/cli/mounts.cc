@@ -1,0 +1,86 @@
+#include "cli/mounts.h"
+
+#include <mntent.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/handle.h"
+#include "fuse/session.h"
+
+namespace strewfs {
+
+std::string resolve_path(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  if (realpath(path.c_str(), resolved.data()) != nullptr) return resolved.data();
+  const std::string trimmed = path.substr(0, path.find_last_not_of('/') + 1);
+  if (trimmed.empty() || trimmed == ".") fail_errno("cannot resolve " + path);
+  const std::size_t slash = trimmed.rfind('/');
+  const std::string parent =
+      resolve_path(slash == std::string::npos ? "." : trimmed.substr(0, slash + 1));
+  return (parent == "/" ? "" : parent) + "/" + trimmed.substr(slash + 1);
+}
+
+std::optional<std::string> find_mount_point(const std::string& path) {
+  const Handle<FILE, endmntent> table(setmntent("/proc/self/mounts", "r"));
+  if (!table) fail_errno("cannot read /proc/self/mounts");
+  std::string nearest;
+  bool is_ours = false;
+  mntent entry{};
+  std::array<char, 4 * std::size_t{PATH_MAX}> strings{};
+  while (getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr) {
+    const std::string point = entry.mnt_dir;
+    if (point.size() < nearest.size() || !(path + "/").starts_with(point + "/")) continue;
+    nearest = point;
+    is_ours = std::string_view(entry.mnt_type) == "fuse.strewfs";
+  }
+  return is_ours ? std::optional(nearest) : std::nullopt;
+}
+
+bool is_dead_mount(const std::string& mount_point) {
+  struct statvfs unused {};
+  return statvfs(mount_point.c_str(), &unused) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+Connection connect_to_mount(const std::string& mount_point) {
+  std::array<char, 128> address{};
+  if (getxattr(mount_point.c_str(), std::string(kControlAttribute).c_str(), address.data(),
+               address.size() - 1) < 0 &&
+      errno != ENOTCONN) {
+    fail_errno("cannot reach the daemon of " + mount_point);
+  }
+  std::optional<Connection> connection = connect_to(address.data());
+  if (!connection) {
+    fail(Fault::kFailed, "the daemon of {} has died; mount it again", mount_point);
+  }
+  return std::move(*connection);
+}
+
+void detach_mount(const std::string& mount_point, bool lazily) {
+  if (umount2(mount_point.c_str(), UMOUNT_NOFOLLOW | (lazily ? MNT_DETACH : 0)) == 0) return;
+  if (errno == EBUSY) {
+    fail(Fault::kFailed, "{} is in use; leave it and close its files, then try again", mount_point);
+  }
+  if (errno != EPERM) fail_errno("cannot unmount " + mount_point);
+
+  std::array<std::string, 4> words = {"fusermount3", lazily ? "-uz" : "-u", "--", mount_point};
+  std::array<char*, 5> arguments = {words[0].data(), words[1].data(), words[2].data(),
+                                    words[3].data(), nullptr};
+  pid_t child = 0;
+  int status = 0;
+  if (posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) != 0 ||
+      waitpid(child, &status, 0) != child || status != 0) {
+    fail(Fault::kFailed, "fusermount3 could not unmount {}", mount_point);
+  }
+}
+
+}  // namespace strewfs

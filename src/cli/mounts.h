@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "control/socket.h"
+
+// The strewfs mounts of this machine.
+namespace strewfs {
+
+// Absolute, with links resolved as far as they can be, also where a dead mount is in the way.
+std::string resolve_path(const std::string& path);
+
+// The mount point that the resolved `path` lies in or at.
+std::optional<std::string> find_mount_point(const std::string& path);
+
+// Its daemon has died, and left it behind.
+bool is_dead_mount(const std::string& mount_point);
+
+// Throws if the daemon cannot be reached.
+Connection connect_to_mount(const std::string& mount_point);
+
+// `lazily`: also while it is in use.
+void detach_mount(const std::string& mount_point, bool lazily);
+
+}  // namespace strewfs

@@ -1,0 +1,76 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+Json fetch_status(const std::string& volume) {
+  try {
+    return run_on_volume(volume, {{"command", "status"}}, {});
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUnavailable) throw;
+    return {{"state", "unavailable"},
+            {"mounted", false},
+            {"problems", {printable(error.what())}},
+            {"backends", Json::array()}};
+  }
+}
+
+void print_volume(const Json& status) {
+  const int survives = status["survives"];
+  const std::uint64_t pending = status["pending_bytes"];
+  std::string safety = "some data cannot be read";
+  if (survives == 0) safety = "all can be read, but no further backend may be lost";
+  if (survives > 0) safety = fmt::format("survives the loss of {}", count_of(survives, "backend"));
+  const char* mounted = status["read_only"] ? "mounted read-only" : "mounted";
+  fmt::print("volume    {}, {}\n", status["volume"].get<std::string>(),
+             status["mounted"] ? mounted : "not mounted");
+  fmt::print("safety    {}\n", safety);
+  fmt::print("uploads   {}\n", pending == 0 ? "nothing pending" : format_size(pending) + " pending");
+  fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
+             format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
+}
+
+void print_backends(const Json& backends) {
+  std::size_t width = 8;
+  for (const Json& backend : backends) width = std::max(width, backend["name"].get<std::string>().size());
+  constexpr std::string_view kRow = "{:{}}  {:8}{:>10}{:>10}{:>8}{:>11}{:>11}\n";
+  fmt::print("\n");
+  fmt::print(kRow, "backend", width, "state", "latency", "requests", "errors", "read", "written");
+  for (const Json& backend : backends) {
+    std::uint64_t requests = 0;
+    for (const char* kind : {"gets", "puts", "lists", "removes"}) requests += backend[kind].get<std::uint64_t>();
+    fmt::print(kRow, printable(backend["name"].get<std::string>()), width, backend["state"].get<std::string>(),
+               fmt::format("{:.1f} ms", backend["latency_ms"].get<double>()), requests,
+               backend["errors"].get<std::uint64_t>(), format_size(backend["bytes_read"]),
+               format_size(backend["bytes_written"]));
+  }
+}
+
+ExitCode run(const Arguments& arguments) {
+  const Json status = fetch_status(arguments.value("VOLUME"));
+  if (arguments.has("--json")) {
+    print_json(status);
+  } else {
+    fmt::print("state     {}\n", status["state"].get<std::string>());
+    if (status.contains("volume")) print_volume(status);
+    for (const Json& problem : status["problems"]) fmt::print("problem   {}\n", problem.get<std::string>());
+    if (!status["backends"].empty()) print_backends(status["backends"]);
+  }
+  if (status["state"] == "healthy") return ExitCode::kFine;
+  return status["state"] == "degraded" ? ExitCode::kReduced : ExitCode::kUnreadable;
+}
+
+}  // namespace
+
+Verb status_verb() {
+  return {"status",
+          "Say whether the data is safe, and whether it is uploaded",
+          {{"VOLUME", "A config file or a mount point"}, {"--json", "Print JSON"}},
+          run};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,98 @@
+#include "cli/target.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/mounts.h"
+#include "control/commands.h"
+#include "daemon/daemon.h"
+
+namespace strewfs {
+namespace {
+
+// One line that is written over, on a terminal alone.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (shown_) std::fputs("\r\033[K", stderr);
+  }
+
+  ProgressSink sink() {
+    return [this](const std::string& text) {
+      shown_ = isatty(STDERR_FILENO) != 0;
+      if (shown_) fmt::print(stderr, "\r\033[K{}", printable(text));
+    };
+  }
+
+ private:
+  bool shown_ = false;
+};
+
+Json ask(Connection connection, const Json& request) {
+  ProgressLine progress;
+  send_request(connection, request);
+  return await_answer(connection, progress.sink());
+}
+
+bool is_regular_file(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+}  // namespace
+
+std::vector<Parameter> with_overrides(std::vector<Parameter> parameters) {
+  parameters.push_back({"--allow-weaker", "Let the config protect a directory less than before"});
+  parameters.push_back({"--accept-rollback", "Go on from a state older than this machine has seen"});
+  parameters.push_back({"--break-lease", "Take over from a writer that is gone"});
+  return parameters;
+}
+
+OpenOptions open_options(const Arguments& arguments, OpenOptions::Access access) {
+  return {.access = access,
+          .allow_weaker = arguments.has("--allow-weaker"),
+          .accept_rollback = arguments.has("--accept-rollback"),
+          .break_lease = arguments.has("--break-lease")};
+}
+
+Json run_on_mount(const std::string& mount_point, const Json& request) {
+  return ask(connect_to_mount(mount_point), request);
+}
+
+Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options) {
+  if (!is_regular_file(volume)) {
+    const std::optional<std::string> mount_point = find_mount_point(resolve_path(volume));
+    if (!mount_point) {
+      fail(Fault::kUsage, "{} is neither a config file nor a mounted strewfs folder", volume);
+    }
+    return run_on_mount(*mount_point, request);
+  }
+  Config config = load_config(volume);
+  if (auto connection = connect_to(StateDirectory(config.state_dir).control_address())) {
+    return ask(std::move(*connection), request);
+  }
+  Daemon daemon(std::move(config), options);
+  daemon.start_timers();
+  ProgressLine progress;
+  Json result = run_command({daemon, false, request, progress.sink()});
+  daemon.close();
+  return result;
+}
+
+std::string require_mount_point(const std::string& path) {
+  std::optional<std::string> mount_point = find_mount_point(resolve_path(path));
+  if (!mount_point) fail(Fault::kUsage, "{} is not in a mounted strewfs folder", path);
+  return std::move(*mount_point);
+}
+
+void print_json(const Json& report) {
+  fmt::print("{}\n", report.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace strewfs

@@ -1,0 +1,47 @@
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "cli/mounts.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+void store_everything(const std::string& mount_point) {
+  try {
+    run_on_mount(mount_point, {{"command", "sync"}});
+  } catch (const Error& error) {
+    fail(Fault::kFailed,
+         "{} stays mounted, since not everything is stored: {}; try again once that is mended, or "
+         "use `umount`, which keeps the rest in the state directory for the next mount",
+         mount_point, error.what());
+  }
+}
+
+ExitCode run(const Arguments& arguments) {
+  const std::string mount_point = require_mount_point(arguments.value("DIR"));
+  if (mount_point != resolve_path(arguments.value("DIR"))) {
+    fail(Fault::kUsage, "{} is not the mount point; {} is", arguments.value("DIR"), mount_point);
+  }
+  if (is_dead_mount(mount_point)) {
+    log::warning("its daemon had died; the volume is as of its last commit");
+    detach_mount(mount_point, true);
+    return ExitCode::kFine;
+  }
+  store_everything(mount_point);
+  Connection daemon = connect_to_mount(mount_point);
+  send_request(daemon, {{"command", "await-exit"}});
+  await_answer(daemon);
+  detach_mount(mount_point, false);
+  await_answer(daemon);
+  return ExitCode::kFine;
+}
+
+}  // namespace
+
+Verb unmount_verb() {
+  return {"unmount", "Store everything, then unmount", {{"DIR", "The mount point"}}, run};
+}
+
+}  // namespace strewfs

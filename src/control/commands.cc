@@ -1,0 +1,33 @@
+#include "control/commands.h"
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "daemon/daemon.h"
+
+namespace strewfs {
+namespace {
+
+Json sync_command(const Command& command) {
+  command.daemon.commit();
+  return Json::object();
+}
+
+using Handler = std::pair<std::string_view, Json (*)(const Command&)>;
+constexpr std::array kHandlers = {
+    Handler{"sync", sync_command},
+    Handler{"status", status_command},
+    Handler{"explain", explain_command},
+};
+
+}  // namespace
+
+Json run_command(const Command& command) {
+  const std::string wanted = command.request.at("command");
+  for (const auto& [name, handler] : kHandlers) {
+    if (name == wanted) return handler(command);
+  }
+  fail(Fault::kUsage, "the daemon does not know \"{}\"; mount again with this version", wanted);
+}
+
+}  // namespace strewfs

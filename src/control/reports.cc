@@ -1,0 +1,107 @@
+// The commands that only look.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "control/commands.h"
+#include "daemon/daemon.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::array kHealthNames = {"healthy", "degraded", "unavailable"};
+
+Json to_json(const BackendStatus& backend) {
+  const MemberReport& report = backend.report;
+  const char* state = report.full ? "full" : "online";
+  return {{"name", backend.name},
+          {"state", report.online ? state : "offline"},
+          {"problem", printable(report.problem)},
+          {"latency_ms", std::chrono::duration<double, std::milli>(report.latency).count()},
+          {"gets", report.gets},
+          {"puts", report.puts},
+          {"lists", report.lists},
+          {"removes", report.removes},
+          {"errors", report.errors},
+          {"bytes_read", report.bytes_read},
+          {"bytes_written", report.bytes_written},
+          {"share_gets", report.share_gets},
+          {"share_bytes_read", report.share_bytes_read},
+          {"free_bytes", report.space ? Json(report.space->free_bytes) : Json()}};
+}
+
+Json to_json(const Stripe& stripe, const Members& members) {
+  Json shares = Json::array();
+  for (std::size_t i = 0; i < stripe.shares.size(); ++i) {
+    if (stripe.shares[i].member == MemberId::kNone) continue;
+    const Member* member = find_member(members, stripe.shares[i].member);
+    shares.push_back({{"backend", member != nullptr ? Json(member->name()) : Json()},
+                      {"online", member != nullptr && member->online()},
+                      {"object", share_name(stripe, static_cast<int>(i))}});
+  }
+  return {{"id", to_hex(stripe.id.bytes)},
+          {"scheme", traits_of(stripe.coding.scheme).name},
+          {"data", stripe.coding.data},
+          {"parity", stripe.coding.parity},
+          {"secrecy", stripe.coding.secrecy},
+          {"survives", spare_shares(stripe, members)},
+          {"shares", std::move(shares)}};
+}
+
+}  // namespace
+
+Json status_command(const Command& command) {
+  const Status status = command.daemon.status();
+  const Vfs::Totals& totals = status.totals;
+  const std::uint64_t stored_bytes = totals.stripe_bytes + status.pending_bytes;
+  Json report = {{"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
+                 {"volume", to_hex(status.volume)},
+                 {"mounted", command.mounted},
+                 {"read_only", command.mounted && command.daemon.read_only()},
+                 {"pid", command.mounted ? Json(getpid()) : Json()},
+                 {"survives", status.spare_backends},
+                 {"last_commit", status.last_commit.seconds},
+                 {"inodes", totals.inodes},
+                 {"live_bytes", totals.live_bytes},
+                 {"dead_bytes", stored_bytes - std::min(stored_bytes, totals.live_bytes)},
+                 {"pending_bytes", status.pending_bytes},
+                 {"problems", Json::array()},
+                 {"backends", Json::array()}};
+  for (const std::string& problem : status.problems) report["problems"].push_back(printable(problem));
+  for (const BackendStatus& backend : status.backends) report["backends"].push_back(to_json(backend));
+  return report;
+}
+
+Json explain_command(const Command& command) {
+  const Bytes path = from_hex(command.request.value("path", "")).value_or(Bytes());
+  const Status status = command.daemon.status();
+  const Vfs::Whereabouts found = command.daemon.vfs().explain(as_text(path));
+  const Coding& coding = found.policy.coding;
+  const auto offline = std::ranges::count_if(status.backends, [&](const BackendStatus& backend) {
+    const std::vector<std::string>& used = found.policy.backends;
+    return !backend.report.online && (used.empty() || std::ranges::count(used, backend.name) > 0);
+  });
+
+  int survives = found.stripes.empty() ? coding.parity - static_cast<int>(offline) : kMaxShares;
+  Json stripes = Json::array();
+  for (const StripeRow& row : found.stripes) {
+    survives = std::min(survives, spare_shares(row.stripe, command.daemon.members()));
+    stripes.push_back(to_json(row.stripe, command.daemon.members()));
+  }
+  return {{"path", printable(as_text(path))},
+          {"policy", found.policy.name},
+          {"scheme", traits_of(coding.scheme).name},
+          {"data", coding.data},
+          {"parity", coding.parity},
+          {"secrecy", coding.secrecy},
+          {"cipher", name_of(coding.cipher)},
+          {"survives", survives},
+          {"size_bytes", found.size_bytes},
+          {"pending_bytes", found.unlisted_bytes},
+          {"stripes", std::move(stripes)}};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,75 @@
+#include "control/server.h"
+
+#include <nlohmann/json.hpp>
+
+#include "control/commands.h"
+
+namespace strewfs {
+namespace {
+
+constexpr int kMaxCommandsAtOnce = 16;
+
+}  // namespace
+
+ControlServer::ControlServer(Daemon& daemon, const std::string& address)
+    : daemon_(daemon),
+      listener_(address),
+      workers_(make_thread_pool("control", kMaxCommandsAtOnce, Shutdown::kJoin)),
+      acceptor_(make_thread_pool("control", 1, Shutdown::kJoin)) {
+  acceptor_->submit([this] {
+    while (std::optional<Connection> accepted = listener_.accept()) {
+      const auto connection = std::make_shared<Connection>(std::move(*accepted));
+      const std::scoped_lock lock(mutex_);
+      open_.insert(connection);
+      workers_->submit([this, connection] { serve(connection); });
+    }
+  });
+}
+
+ControlServer::~ControlServer() {
+  stop();
+}
+
+void ControlServer::serve(const std::shared_ptr<Connection>& connection) {
+  if (const std::optional<std::string> line = connection->receive_line(kMaxRequestBytes)) {
+    answer(*connection, [&](const ProgressSink& progress) -> Json {
+      const Json request = parse_request(*line);
+      if (request["command"] == "await-exit") {  // answered now, and again at the exit
+        const std::scoped_lock lock(mutex_);
+        awaiting_exit_.push_back(connection);
+        return {};
+      }
+      return run_command({daemon_, true, request, [&](const std::string& text) {
+                            if (const std::scoped_lock lock(mutex_); stopping_) {
+                              fail(Fault::kFailed, "the volume is being unmounted");
+                            }
+                            progress(text);
+                          }});
+    });
+  }
+  const std::scoped_lock lock(mutex_);
+  open_.erase(connection);
+}
+
+void ControlServer::stop() {
+  listener_.stop();
+  acceptor_.reset();
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    for (const auto& connection : open_) connection->stop_receiving();
+  }
+  workers_.reset();
+  open_.clear();
+}
+
+void ControlServer::report_exit(const std::optional<Error>& failure) {
+  for (const auto& connection : awaiting_exit_) {
+    answer(*connection, [&](const ProgressSink&) {
+      if (failure) throw Error(*failure);
+      return Json();
+    });
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "base/error.h"
+#include "base/executor.h"
+#include "control/socket.h"
+
+namespace strewfs {
+
+class Daemon;
+
+// Answers commands for a mounted volume.
+class ControlServer {
+ public:
+  ControlServer(Daemon& daemon, const std::string& address);
+  ~ControlServer();
+
+  // Takes no more commands, interrupts the running ones, and waits for them. The daemon is not
+  // touched afterwards.
+  void stop();
+  // Tells those who asked to "await-exit" how closing went.
+  void report_exit(const std::optional<Error>& failure);
+
+ private:
+  void serve(const std::shared_ptr<Connection>& connection);
+
+  Daemon& daemon_;
+  Listener listener_;
+  std::mutex mutex_;
+  bool stopping_ = false;
+  std::set<std::shared_ptr<Connection>> open_;
+  std::vector<std::shared_ptr<Connection>> awaiting_exit_;
+  std::unique_ptr<Executor> workers_;
+  std::unique_ptr<Executor> acceptor_;
+};
+
+}  // namespace strewfs

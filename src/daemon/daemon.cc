@@ -1,0 +1,88 @@
+#include "daemon/daemon.h"
+
+#include "base/log.h"
+#include "daemon/reader.h"
+#include "daemon/writer.h"
+
+namespace strewfs {
+namespace {
+
+constexpr Duration kWatchInterval = std::chrono::milliseconds(500);
+constexpr Duration kGlance = std::chrono::milliseconds(200);
+constexpr Duration kStatusPatience = std::chrono::seconds(1);
+
+}  // namespace
+
+Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
+    : open_(std::move(config), environment), fetcher_(open_.store) {
+  choose_role(options);
+  open_.volume.watch(kGlance, true);  // learns their space
+  std::vector<Chore> chores = role_->chores();
+  chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
+  for (Chore& chore : chores) {
+    timers_.push_back(std::make_unique<Timer>(chore.name, chore.interval, std::move(chore.run)));
+  }
+}
+
+// The head as it stands, which says who the members are.
+Head Daemon::first_look() {
+  Replicas& replicas = open_.volume.replicas();
+  Head head = find_head(replicas, open_.remembered);
+  open_.volume.set_roster(head.commit.roster);
+  if (replicas.is_quorum(head.log.answered)) return head;
+  // The slow were not waited for, but are needed after all.
+  open_.volume.watch(patience_of(config()), true);
+  head = find_head(replicas, open_.remembered);
+  open_.volume.set_roster(head.commit.roster);
+  return head;
+}
+
+void Daemon::choose_role(const OpenOptions& options) {
+  using Access = OpenOptions::Access;
+  if (options.access != Access::kRead) open_.state.lock(options.control_address);
+  Head head = first_look();
+  VfsHost& host = *this;
+  std::string reason;
+  if (options.access != Access::kRead) {
+    try {
+      role_ = std::make_unique<Writer>(open_, options, fetcher_, host);
+      read_only_ = false;
+      return;
+    } catch (const Error& error) {
+      const bool cannot_store = error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
+      if (options.access == Access::kWrite || !cannot_store) throw;
+      reason = error.what();
+      log::warning("mounting read-only: {}; mount again once that is mended, or run `strewfs "
+                   "recover` if backends are gone for good",
+                   reason);
+    }
+    head = find_head(open_.volume.replicas(), open_.remembered);
+  }
+  role_ = std::make_unique<Reader>(open_, options, std::move(head), reason, fetcher_, host);
+}
+
+void Daemon::start_timers() {
+  for (const auto& timer : timers_) timer->start();
+}
+
+void Daemon::run_chores() {
+  for (const auto& timer : timers_) timer->run_once();
+}
+
+Status Daemon::status() {
+  open_.volume.watch(kStatusPatience, true);
+  return gather_status(open_, *role_);
+}
+
+Space Daemon::space() {
+  return usable_space(members(), role_->policies().policy_for("/").coding, vfs().totals().live_bytes);
+}
+
+void Daemon::close() {
+  open_.state.announce_closing();
+  role_->drain();  // while the timers still keep the lease
+  timers_.clear();
+  role_->close();
+}
+
+}  // namespace strewfs

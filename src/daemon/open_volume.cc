@@ -1,0 +1,152 @@
+#include "daemon/open_volume.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "backends/open.h"
+#include "base/log.h"
+#include "base/wire.h"
+#include "daemon/recorded_policies.h"
+#include "volume/runs.h"
+
+namespace strewfs {
+namespace {
+
+// The one memory budget, in sixteenths.
+constexpr std::uint64_t kUploadShare = 7;
+constexpr std::uint64_t kReadShare = 5;
+constexpr std::uint64_t kCatalogShare = 3;
+constexpr std::uint64_t kChangeShare = 1;
+
+std::uint64_t budget(const Config& config, std::uint64_t sixteenths) {
+  return config.memory_bytes / 16 * sixteenths;
+}
+
+Members make_members(const Config& config, const Environment& environment) {
+  Members members;
+  for (const BackendConfig& backend : config.backends) {
+    members.push_back(std::make_unique<Member>(
+        backend.name,
+        environment.open_backend
+            ? environment.open_backend(backend)
+            : open_backend(backend.options, patience_of(config), environment.runtime.clock),
+        patience_of(config), environment.runtime));
+  }
+  return members;
+}
+
+UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state) {
+  UnlockRequest request{.pin = config.volume};
+  if (const auto memory = state.recall(); memory && !request.pin) request.pin = memory->volume;
+  if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
+    request.passphrase = [&config] { return obtain_passphrase(config.key.passphrase, false); };
+  }
+  return request;
+}
+
+Changes first_records(const Config& config, const Runtime& runtime) {
+  Catalog catalog("", runtime.random.draw_key(), kMiB);
+  const Timestamp now = runtime.clock.calendar();
+  catalog.add_inode({.mode = S_IFDIR | 0755,
+                     .uid = geteuid(),
+                     .gid = getegid(),
+                     .links = 2,
+                     .accessed = now,
+                     .modified = now,
+                     .changed = now});
+  record_policies(catalog, config.policies);
+  return catalog.take_changes();
+}
+
+}  // namespace
+
+Duration patience_of(const Config& config) {
+  return config.timeout * 9 / 10;
+}
+
+VolumeId initialise_volume(const Config& config, const Environment& environment) {
+  if (config.volume) {
+    fail(Fault::kUsage, "{} pins an existing volume; remove `volume:` to make a new one",
+         config.path);
+  }
+  StateDirectory state(config.state_dir);
+  KeyProtection protection{.secrecy = config.key.secrecy, .cost = environment.passphrase_cost};
+  if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
+    protection.passphrase = obtain_passphrase(config.key.passphrase, true);
+  }
+  const VolumeId id =
+      create_volume(make_members(config, environment), environment.runtime, protection,
+                    config.policies.largest_parity(), first_records(config, environment.runtime));
+  state.remember({.volume = id});
+  return id;
+}
+
+OpenVolume::OpenVolume(Config configuration, const Environment& environment)
+    : config(std::move(configuration)),
+      runtime(environment.runtime),
+      state(config.state_dir),
+      members(make_members(config, environment)),
+      volume(members, runtime, make_unlock_request(config, state)),
+      store{.runtime = runtime,
+            .members = members,
+            .data_key = volume.keys().data,
+            .engine = config.engine,
+            .kernel_random = config.kernel_random,
+            .read_mode = config.read_mode,
+            .timeout = patience_of(config),
+            .upload_memory_bytes = budget(config, kUploadShare),
+            .read_memory_bytes = budget(config, kReadShare),
+            .disk_cache = config.disk_cache} {
+  if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
+    remembered = memory->commit;
+  }
+}
+
+void OpenVolume::check_rollback(const Head& head, bool accepted) {
+  const auto holds_it = [&](const Commit& tip) {
+    return tip.descends_from(remembered).value_or(true);
+  };
+  if (holds_it(head.commit) ||
+      std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it)) {
+    return;
+  }
+  if (!accepted) {
+    fail(Fault::kFailed,
+         "the volume has been rolled back: this machine has seen commit {}, which the backends "
+         "that answer do not show (they are at {}); bring the others online, or pass "
+         "--accept-rollback to go on from the older state",
+         remembered.sequence, head.commit.id.sequence);
+  }
+  log::warning("going on from commit {}, though this machine has seen commit {}",
+               head.commit.id.sequence, remembered.sequence);
+}
+
+void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
+  catalog = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+  const RecordSink load = [&](const Record& record) { catalog->load(record); };
+  if (!catalog->position().empty()) {
+    if (const auto runs = runs_since(head, from_wire<CommitId>(catalog->position()))) {
+      read_runs(volume.replicas(), *runs, load);
+      return;
+    }
+    catalog->clear();
+  }
+  read_catalog(volume.replicas(), head, load);
+}
+
+void OpenVolume::remember(CommitId commit) {
+  if (commit <= remembered) return;
+  remembered = commit;
+  // A reader and a writer may share the state directory.
+  const auto memory = state.recall();
+  if (memory && memory->volume == volume.keys().id && commit <= memory->commit) return;
+  state.remember({volume.keys().id, commit});
+}
+
+std::uint64_t OpenVolume::max_change_bytes() const {
+  return budget(config, kChangeShare);
+}
+
+}  // namespace strewfs

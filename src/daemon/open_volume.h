@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "catalog/catalog.h"
+#include "config/config.h"
+#include "daemon/state_directory.h"
+#include "volume/head.h"
+#include "volume/volume.h"
+
+namespace strewfs {
+
+// The doors out of the process, which a simulation replaces.
+struct Environment {
+  Runtime runtime;
+  // Empty: the real backend.
+  std::function<std::shared_ptr<Backend>(const BackendConfig&)> open_backend;
+  Argon2Cost passphrase_cost;
+};
+
+struct OpenOptions {
+  enum class Access : std::uint8_t {
+    kRead,
+    kWrite,
+    kWriteIfPossible,  // reads if there is no quorum
+  };
+  Access access = Access::kRead;
+  bool allow_weaker = false;
+  bool accept_rollback = false;
+  bool break_lease = false;
+  std::string control_address;
+};
+
+// How long a backend may stay silent, so that a caller hears of it within `timeout`.
+Duration patience_of(const Config& config);
+
+// Makes the volume that `config` describes, and pins it in the state directory.
+VolumeId initialise_volume(const Config& config, const Environment& environment);
+
+// A config, unlocked: what a writer and a reader both stand on.
+struct OpenVolume {
+  OpenVolume(Config configuration, const Environment& environment);
+
+  // Throws if `head` lacks the commit that this machine remembers, unless `accepted`.
+  void check_rollback(const Head& head, bool accepted);
+  // Opens the catalog at `path` (empty: a temporary one) and brings it to `head`.
+  void load_catalog(const std::string& path, const Commit& head);
+  void remember(CommitId commit);
+  // The share of the memory budget that uncommitted changes may take.
+  std::uint64_t max_change_bytes() const;
+
+  const Config config;
+  const Runtime runtime;
+  StateDirectory state;
+  CommitId remembered;
+  Members members;
+  Volume volume;
+  const StoreOptions store;
+  std::unique_ptr<Catalog> catalog;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+
+#include "daemon/open_volume.h"
+#include "daemon/role.h"
+
+namespace strewfs {
+
+// A process that writes nothing to the backends, and follows the writer's commits.
+class Reader final : public Role {
+ public:
+  // `reason` says why it is not the writer, if it was asked to be.
+  Reader(OpenVolume& open, const OpenOptions& options, Head head, std::string reason,
+         Fetcher& fetcher, VfsHost& host);
+
+  Vfs& vfs() override { return *vfs_; }
+  Commit head() override;
+  PolicySet policies() override { return policies_; }
+  std::vector<Chore> chores() override;
+  void commit() override {}
+  bool refresh() override;
+  std::uint64_t pending_bytes() override { return 0; }
+  std::vector<std::string> problems() override;
+  void drain() override {}
+  void close() override {}
+
+ private:
+  void load(Head head);
+  void arrive_at(const Head& head);
+
+  OpenVolume& open_;
+  Replicas& replicas_;
+  const std::string reason_;
+  Uploader uploader_;
+  PolicySet policies_;
+  std::unique_ptr<Vfs> vfs_;
+  std::mutex following_;
+  std::mutex mutex_;
+  Commit head_;
+};
+
+}  // namespace strewfs

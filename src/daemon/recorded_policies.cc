@@ -1,0 +1,52 @@
+#include "daemon/recorded_policies.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/wire.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kPoliciesSetting = "policies";
+
+}  // namespace
+
+PolicySet recorded_policies(Catalog& catalog) {
+  return from_wire<PolicySet>(catalog.setting(kPoliciesSetting).value_or(""));
+}
+
+void record_policies(Catalog& catalog, const PolicySet& policies) {
+  const std::string value = to_wire(policies);
+  if (catalog.setting(kPoliciesSetting) != value) catalog.put_setting(kPoliciesSetting, value);
+}
+
+PolicySet rename_backends(PolicySet policies, const Roster& roster, const Members& members) {
+  for (Policy& policy : policies.policies) {
+    for (std::string& name : policy.backends) {
+      const auto seat = std::ranges::find(roster.seats, name, &Roster::Seat::name);
+      const Member* member = seat == roster.seats.end() ? nullptr : find_member(members, seat->id);
+      if (member != nullptr) name = member->name();
+    }
+  }
+  return policies;
+}
+
+void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
+                         const Generation& generation, bool allow_weaker) {
+  if (const auto weakening = find_weakening(recorded, wanted); weakening && !allow_weaker) {
+    fail(Fault::kUsage,
+         "the config is weaker than the volume's recorded policies: {}; restore the policy, or "
+         "pass --allow-weaker if that is meant",
+         *weakening);
+  }
+  const std::size_t key_parity = generation.share_digests.size() - generation.secrecy - 1;
+  if (std::cmp_greater(wanted.largest_parity(), key_parity)) {
+    fail(Fault::kUsage,
+         "a policy has parity {}, but the volume key survives the loss of only {}; run `strewfs "
+         "key reshare` with this config first",
+         wanted.largest_parity(), count_of(key_parity, "backend"));
+  }
+}
+
+}  // namespace strewfs

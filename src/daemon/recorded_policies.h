@@ -1,0 +1,21 @@
+#pragma once
+
+#include "catalog/catalog.h"
+#include "config/config.h"
+#include "volume/volume.h"
+
+// The volume records its policies, so that no config weakens them by accident.
+namespace strewfs {
+
+PolicySet recorded_policies(Catalog& catalog);
+void record_policies(Catalog& catalog, const PolicySet& policies);
+
+// `policies` with each backend called as the config now calls it.
+PolicySet rename_backends(PolicySet policies, const Roster& roster, const Members& members);
+
+// Throws kUsage if `wanted` protects less than `recorded` (unless `allow_weaker`), or promises to
+// survive more losses than the key would.
+void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
+                         const Generation& generation, bool allow_weaker);
+
+}  // namespace strewfs

@@ -1,0 +1,159 @@
+#include "daemon/spool.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/wire.h"
+#include "crypto/gcm.h"
+#include "volume/segment.h"
+
+namespace strewfs {
+namespace {
+
+// Committed with the spool's changes, so that a spool is never laid over its own result.
+constexpr std::string_view kSpoolSetting = "spool";
+constexpr std::size_t kLengthDigits = 12;
+
+// A spool is a header, any number of stripes and records, and an end.
+enum class Kind : std::uint8_t { kHeader, kStripe, kRecords, kEnd };
+
+struct Header {
+  std::array<std::uint8_t, 16> id{};
+  std::vector<CommitId> bases;
+
+  static void fields(auto& self, auto& wire) { wire(self.id, self.bases); }
+};
+
+struct SpooledStripe {
+  StripeNumber number{};
+  std::string policy;
+  StripeSpec spec;
+  std::string_view bytes;
+
+  static void fields(auto& self, auto& wire) { wire(self.number, self.policy, self.spec, self.bytes); }
+};
+
+// Each frame is its length in decimal digits, then an envelope that is bound to its place.
+std::string frame_label(std::uint64_t index) {
+  return fmt::format("spool 1 frame {}", index);
+}
+
+void read_frames(const std::string& path, const Key& key,
+                 const std::function<void(Kind, std::string_view)>& take) {
+  const Descriptor file = open_file(path, O_RDONLY);
+  const auto file_size = static_cast<std::uint64_t>(lseek(file.get(), 0, SEEK_END));
+  for (std::uint64_t index = 0, offset = 0;; ++index) {
+    std::array<std::uint8_t, kLengthDigits> digits{};
+    offset += read_fully_at(file.get(), offset, digits);
+    std::uint64_t length = 0;
+    std::from_chars(as_text(digits).begin(), as_text(digits).end(), length);
+    Bytes envelope(std::min(length, file_size - offset));
+    offset += read_fully_at(file.get(), offset, envelope);
+    const auto plain = open_envelope(key, frame_label(index), as_text(envelope));
+    if (!plain) fail(Fault::kCorrupt, "it is damaged, or another volume's");
+    const auto kind = from_wire<Kind>(*plain);
+    if (kind == Kind::kEnd) return;
+    take(kind, std::string_view(*plain).substr(1));
+  }
+}
+
+}  // namespace
+
+Spool::Spool(std::string path, const Key& key, Random& random)
+    : path_(std::move(path)), key_(key), random_(random) {}
+
+bool Spool::exists() const {
+  return access(path_.c_str(), F_OK) == 0;
+}
+
+void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
+  const std::string draft = path_ + ".new";
+  make_directories(path_.substr(0, path_.rfind('/')));
+  const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  std::uint64_t frames = 0;
+  const auto write_frame = [&](Kind kind, const std::string& content) {
+    const std::string envelope =
+        seal_envelope(key_, frame_label(frames++), to_wire(kind) + content, random_);
+    write_fully(file.get(), as_bytes(fmt::format("{:0{}}", envelope.size(), kLengthDigits)));
+    write_fully(file.get(), as_bytes(envelope));
+  };
+
+  write_frame(Kind::kHeader, to_wire(Header{random_.draw<decltype(Header::id)>(), bases}));
+  for (const UnlistedStripe& stripe : std::exchange(backlog.stripes, {})) {
+    Bytes bytes(stripe.pending->size_bytes());
+    if (stripe.pending->read(0, bytes)) {
+      write_frame(Kind::kStripe, to_wire(SpooledStripe{stripe.number, stripe.policy,
+                                                       stripe.pending->spec(), as_text(bytes)}));
+    } else {
+      backlog.stripes.push_back(stripe);  // it is stored: its record is enough
+    }
+  }
+  vfs.list_stripes(backlog);
+  std::string records;
+  for (const auto& [key, value] : backlog.changes) {
+    append_record(records, key, value);
+    if (records.size() >= kPartBytes) write_frame(Kind::kRecords, std::exchange(records, {}));
+  }
+  write_frame(Kind::kRecords, records);
+  write_frame(Kind::kEnd, "");
+
+  if (fsync(file.get()) != 0 || rename(draft.c_str(), path_.c_str()) != 0) {
+    fail_errno("cannot store " + path_);
+  }
+  sync_file(file.get(), path_);
+}
+
+std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
+                                           Uploader& uploader) {
+  if (!exists()) return {};
+  Header header;
+  try {  // all of it or none
+    read_frames(path_, key_, [&](Kind kind, std::string_view content) {
+      if (kind == Kind::kHeader) header = from_wire<Header>(content);
+    });
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    set_aside(error.what());
+    return {};
+  }
+  if (catalog.setting(kSpoolSetting) == as_text(header.id)) {
+    remove();
+    return {};
+  }
+  if (std::ranges::count(header.bases, head.last_change) == 0) {
+    set_aside("another writer has changed the volume since");
+    return {};
+  }
+
+  std::vector<UnlistedStripe> stripes;
+  read_frames(path_, key_, [&](Kind kind, std::string_view content) {
+    while (kind == Kind::kRecords && !content.empty()) catalog.apply(take_record(content));
+    if (kind != Kind::kStripe) return;
+    const auto spooled = from_wire<SpooledStripe>(content);
+    const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
+    pending->append(as_bytes(spooled.bytes));
+    uploader.seal(pending);
+    stripes.push_back({spooled.number, spooled.policy, pending});
+  });
+  catalog.put_setting(kSpoolSetting, as_text(header.id));
+  log::info("storing what the last unmount left pending");
+  return stripes;
+}
+
+void Spool::remove() {
+  unlink(path_.c_str());
+}
+
+void Spool::set_aside(std::string_view reason) {
+  const std::string kept = fmt::format("{}.unsent-{:08x}", path_, random_.draw<std::uint32_t>());
+  if (rename(path_.c_str(), kept.c_str()) != 0) fail_errno("cannot set aside " + path_);
+  log::warning("what the last unmount left pending cannot be added, since {}; it is kept as {}",
+               reason, kept);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,115 @@
+#include "daemon/state_directory.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "crypto/hash.h"
+#include "crypto/random.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kClosing = "closing";
+constexpr std::size_t kMaxFileBytes = kKiB;
+// `umount` and `kill` return before the daemon has noticed.
+constexpr Duration kPatience = std::chrono::seconds(2);
+constexpr Duration kPatienceWhileClosing = std::chrono::minutes(10);
+
+std::string read_if_there(const std::string& path) {
+  try {
+    return read_file(path, kMaxFileBytes);
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+}  // namespace
+
+void StateDirectory::lock(const std::string& control_address) {
+  make_directories(path_);
+  Descriptor file = open_file(path_ + "/lock", O_RDWR | O_CREAT);
+  Clock& clock = system_clock();
+  const Instant start = clock.now();
+  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) fail_errno("cannot lock " + path_);
+    if (clock.now() - start > (read_note() == kClosing ? kPatienceWhileClosing : kPatience)) {
+      std::array<char, 256> host{};
+      gethostname(host.data(), host.size() - 1);
+      fail(Fault::kFailed,
+           "the volume is already being written on this machine, {}, from the state directory {}; "
+           "unmount it first, or mount with -o ro",
+           host.data(), path_);
+    }
+    clock.sleep_for(std::chrono::milliseconds(20));
+  }
+  lock_ = std::move(file);
+  write_note(control_address);
+}
+
+void StateDirectory::announce_closing() {
+  if (lock_) write_note(kClosing);
+}
+
+std::string StateDirectory::control_address() const {
+  const std::string note = read_note();
+  return note == kClosing ? "" : note;
+}
+
+std::string StateDirectory::read_note() const {
+  return read_if_there(path_ + "/lock");
+}
+
+void StateDirectory::write_note(std::string_view note) {
+  if (pwrite(lock_.get(), note.data(), note.size(), 0) < 0 ||
+      ftruncate(lock_.get(), static_cast<off_t>(note.size())) != 0) {
+    log::debug("cannot write to {}/lock: {}", path_, errno_text(errno));
+  }
+}
+
+std::optional<StateDirectory::Memory> StateDirectory::recall() const {
+  const std::optional<Bytes> stored = from_hex(trim(read_if_there(path_ + "/volume")));
+  if (!stored || stored->size() <= sizeof(Digest)) return std::nullopt;
+  const ByteView checked = ByteView(*stored).first(stored->size() - sizeof(Digest));
+  if (as_text(sha256(checked)) != as_text(*stored).substr(checked.size())) return std::nullopt;
+  Memory memory;
+  WireReader wire(as_text(checked));
+  wire(memory.volume, memory.commit);
+  return memory;
+}
+
+void StateDirectory::remember(const Memory& memory) const {
+  const std::string checked = to_wire(memory.volume, memory.commit);
+  try {
+    make_directories(path_);
+    replace_file(path_ + "/volume", as_bytes(to_hex(as_bytes(checked)) +
+                                             to_hex(sha256(as_bytes(checked))) + "\n"));
+  } catch (const Error& error) {
+    log::warning("cannot note the newest commit in the state directory: {}", error.what());
+  }
+}
+
+std::string StateDirectory::identity() const {
+  // A copy of the directory is another directory, so the inode is part of it.
+  std::string token = read_if_there(path_ + "/identity");
+  if (token.empty()) {
+    token = to_hex(kernel_random().draw<std::array<std::uint8_t, 16>>());
+    try {
+      replace_file(path_ + "/identity", as_bytes(token));
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  struct stat status {};
+  fstat(lock_.get(), &status);
+  return to_hex(sha256(as_bytes(to_wire(token, status.st_ino))));
+}
+
+}  // namespace strewfs

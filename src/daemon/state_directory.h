@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "volume/commit.h"
+#include "volume/keys.h"
+
+namespace strewfs {
+
+// What a machine keeps of a volume between mounts. All of it but the spool can be lost.
+class StateDirectory {
+ public:
+  // The volume that was last opened with it, and the newest commit known to have a quorum.
+  struct Memory {
+    VolumeId volume{};
+    CommitId commit;
+  };
+
+  explicit StateDirectory(std::string path) : path_(std::move(path)) {}
+
+  // Makes it this process's alone, as a writer must. Waits for a writer that is closing.
+  void lock(const std::string& control_address);
+  void announce_closing();
+  // Where the writer that locked it last took requests; empty if it took none.
+  std::string control_address() const;
+
+  // Nothing if there is none, or it is damaged.
+  std::optional<Memory> recall() const;
+  // A failure is logged: it costs only the detection of a rollback.
+  void remember(const Memory& memory) const;
+
+  std::string catalog_path() const { return path_ + "/catalog"; }
+  std::string spool_path() const { return path_ + "/spool"; }
+  // The same for as long as the directory lasts, and for no other directory.
+  std::string identity() const;
+
+ private:
+  std::string read_note() const;
+  void write_note(std::string_view note);
+
+  std::string path_;
+  Descriptor lock_;
+};
+
+}  // namespace strewfs

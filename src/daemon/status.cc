@@ -1,0 +1,77 @@
+#include "daemon/status.h"
+
+#include <algorithm>
+
+namespace strewfs {
+namespace {
+
+// What `df` shows where no backend states a limit.
+constexpr std::uint64_t kUnlimitedBytes = kGiB * kMiB;
+
+bool is_online(const Members& members, MemberId id) {
+  const Member* member = find_member(members, id);
+  return member != nullptr && member->online();
+}
+
+int spare_backends(const PolicySet& policies, const Roster& roster, const Members& members) {
+  int fewest = kMaxShares;
+  for (const DirectoryRule& rule : policies.rules) {
+    const Policy& policy = policies.policy_for(rule.path);
+    const auto lost = std::ranges::count_if(roster.seats, [&](const Roster::Seat& seat) {
+      const bool used = policy.backends.empty() || std::ranges::count(policy.backends, seat.name) > 0;
+      return used && !is_online(members, seat.id);
+    });
+    fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost));
+  }
+  return fewest;
+}
+
+}  // namespace
+
+Status gather_status(OpenVolume& open, Role& role) {
+  const Commit head = role.head();
+  Status status{.spare_backends = spare_backends(role.policies(), head.roster, open.members),
+                .volume = open.volume.keys().id,
+                .last_commit = head.time,
+                .totals = role.vfs().totals(),
+                .pending_bytes = role.pending_bytes(),
+                .problems = role.problems()};
+  for (const auto& member : open.members) {
+    const MemberReport report = member->report();
+    status.backends.push_back({member->name(), report});
+    if (report.online && !report.full) continue;
+    status.problems.push_back(fmt::format("backend {} is {}: {}", member->name(),
+                                          report.online ? "full" : "offline",
+                                          report.problem.empty() ? "no answer yet" : report.problem));
+  }
+  for (const Roster::Seat& seat : head.roster.seats) {
+    if (find_member(open.members, seat.id) == nullptr &&
+        std::ranges::count(status.backends, seat.name, &BackendStatus::name) == 0) {
+      status.problems.push_back(fmt::format("backend {} is not in the config", seat.name));
+    }
+  }
+  if (!status.problems.empty()) status.health = Health::kDegraded;
+  if (status.spare_backends < 0) status.health = Health::kUnavailable;
+  return status;
+}
+
+int spare_shares(const Stripe& stripe, const Members& members) {
+  const auto reachable = std::ranges::count_if(
+      stripe.shares, [&](const Share& share) { return is_online(members, share.member); });
+  return static_cast<int>(reachable) - stripe.coding.shares_to_read();
+}
+
+Space usable_space(const Members& members, const Coding& coding, std::uint64_t used_bytes) {
+  // Shares are spread evenly, so the backend with the least room decides.
+  std::uint64_t free_bytes = kUnlimitedBytes;
+  for (const auto& member : members) {
+    const MemberReport report = member->report();
+    if (report.full) free_bytes = 0;
+    if (!report.online || !report.space) continue;
+    const double stored = static_cast<double>(report.space->free_bytes) * static_cast<double>(members.size());
+    free_bytes = std::min(free_bytes, static_cast<std::uint64_t>(stored / coding.overhead()));
+  }
+  return {.total_bytes = used_bytes + free_bytes, .free_bytes = free_bytes};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/open_volume.h"
+#include "daemon/role.h"
+
+namespace strewfs {
+
+enum class Health : std::uint8_t {
+  kHealthy,
+  kDegraded,     // all can be read, but with less to spare, or not all can be stored
+  kUnavailable,  // some data cannot be read
+};
+
+struct BackendStatus {
+  std::string name;
+  MemberReport report;
+};
+
+struct Status {
+  Health health = Health::kHealthy;
+  // How many more backends may be lost; negative if too many are gone.
+  int spare_backends = 0;
+  VolumeId volume{};
+  Timestamp last_commit;
+  Vfs::Totals totals;
+  std::uint64_t pending_bytes = 0;
+  std::vector<std::string> problems;
+  std::vector<BackendStatus> backends;
+};
+
+// From memory.
+Status gather_status(OpenVolume& open, Role& role);
+
+// How many more of its backends a stripe may lose now; negative if it cannot be read.
+int spare_shares(const Stripe& stripe, const Members& members);
+
+// In written bytes under `coding`.
+Space usable_space(const Members& members, const Coding& coding, std::uint64_t used_bytes);
+
+}  // namespace strewfs

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/clock.h"
+#include "base/executor.h"
+
+namespace strewfs {
+
+// Does a chore again and again. A failure is logged once, and slows the chore down until it passes.
+class Timer {
+ public:
+  Timer(std::string name, Duration interval, std::function<void()> chore);
+  // Waits for the chore, if it is running.
+  ~Timer();
+
+  // Gives it a thread. Without one, it runs only when `run_once` is called.
+  void start();
+  void run_once();
+
+ private:
+  void run();
+
+  const std::string name_;
+  const Duration interval_;
+  const std::function<void()> chore_;
+  std::string last_failure_;
+  std::mutex mutex_;
+  std::condition_variable signal_;
+  bool stopped_ = false;
+  std::unique_ptr<Executor> thread_;
+};
+
+}  // namespace strewfs

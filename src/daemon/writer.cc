@@ -1,0 +1,165 @@
+#include "daemon/writer.h"
+
+#include "base/log.h"
+#include "base/wire.h"
+#include "daemon/claimant.h"
+#include "daemon/recorded_policies.h"
+#include "volume/ballast.h"
+#include "volume/log_upkeep.h"
+
+namespace strewfs {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr Duration kCommitTick = milliseconds(100);
+
+// Differs whenever a member may have missed something.
+std::string health_record(const Members& members) {
+  std::string record;
+  for (const auto& member : members) {
+    const MemberReport report = member->report();
+    record += to_wire(report.online, report.full, report.online ? report.errors : 0);
+  }
+  return record;
+}
+
+}  // namespace
+
+Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, VfsHost& host)
+    : open_(open),
+      replicas_(open.volume.replicas()),
+      log_(replicas_, this_process(open.state.identity())),
+      uploader_(open.store),
+      spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random) {
+  const Head head = log_.begin(open.remembered, options.break_lease);
+  open.check_rollback(head, options.accept_rollback);
+  open.load_catalog(open.state.catalog_path(), head.commit);
+  policies_ = choose_policies(head.commit, options.allow_weaker);
+  // The epoch's first commit drops any unacknowledged tail for good.
+  log_.publish(current_roster(head.commit.roster));
+  open.remember(log_.head().id);
+
+  uploader_.set_epoch(log_.epoch());
+  std::vector<UnlistedStripe> unlisted = spool_.restore(head.commit, *open.catalog, uploader_);
+  spool_is_pending_ = spool_.exists();
+  record_policies(*open.catalog, policies_);
+  vfs_ = std::make_unique<Vfs>(*open.catalog, uploader_, fetcher, host,
+                               VfsOptions{.runtime = open.runtime,
+                                          .policies = policies_,
+                                          .max_change_bytes = open.max_change_bytes()},
+                               std::move(unlisted));
+  committer_ = std::make_unique<Committer>(*vfs_, uploader_, log_, open.runtime.clock);
+  if (!spool_is_pending_) committer_->commit({});
+}
+
+PolicySet Writer::choose_policies(const Commit& head, bool allow_weaker) {
+  const PolicySet recorded =
+      rename_backends(recorded_policies(*open_.catalog), head.roster, open_.members);
+  if (!open_.config.policies_given) return recorded;
+  check_policy_change(recorded, open_.config.policies, open_.volume.generation(), allow_weaker);
+  return open_.config.policies;
+}
+
+Roster Writer::current_roster(Roster roster) const {
+  for (Roster::Seat& seat : roster.seats) {
+    if (const Member* member = find_member(open_.members, seat.id)) seat.name = member->name();
+  }
+  roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
+  return roster;
+}
+
+std::vector<Chore> Writer::chores() {
+  return {{"commit", kCommitTick, [this] { commit_if_due(); }},
+          {"lease", seconds(1), [this] { keep_lease(); }},
+          {"log upkeep", milliseconds(100), [this] { keep_log(); }}};
+}
+
+void Writer::commit() {
+  commit(patience_of(open_.config));
+}
+
+void Writer::commit(Duration patience) {
+  committer_->commit(patience);
+  if (spool_is_pending_.exchange(false)) spool_.remove();
+}
+
+void Writer::commit_if_due() {
+  if (spool_is_pending_) commit({});
+  committer_->commit_if_due(open_.config.commit_interval - kCommitTick);
+}
+
+void Writer::keep_lease() {
+  uploader_.retry();
+  open_.remember(log_.head().id);
+  log_.keep_lease();
+  uploader_.set_epoch(log_.epoch());
+}
+
+void Writer::catch_up_members() {
+  const std::string health = health_record(open_.members);
+  if (replicas_.take_skipped()) caught_up_with_.clear();
+  if (health == caught_up_with_) return;
+  replicate(replicas_, log_.head());
+  restore_ballast(replicas_);
+  caught_up_with_ = health;
+  trim_is_due_ = true;
+}
+
+void Writer::keep_log() {
+  const std::scoped_lock lock(upkeep_);
+  if (log_.overtaken() || !replicas_.is_quorum(replicas_.online())) return;
+  catch_up_members();
+  if (const std::vector<Run> runs = runs_to_merge(log_.head().runs); !runs.empty()) {
+    merge(log_, replicas_, runs);
+    trim_is_due_ = true;
+  }
+  if (trim_is_due_) rival_count_ = trim(log_, replicas_).size();
+  trim_is_due_ = false;
+}
+
+std::vector<std::string> Writer::problems() {
+  std::vector<std::string> problems;
+  std::optional<Error> failure = log_.overtaken();
+  if (!failure) failure = committer_->failure();
+  if (!failure) failure = uploader_.failure();
+  if (failure) problems.push_back(fmt::format("changes cannot be stored: {}", failure->what()));
+  if (rival_count_ > 0) {
+    problems.emplace_back("two machines wrote at once, so the volume has two histories; both are kept");
+  }
+  return problems;
+}
+
+void Writer::drain() {
+  try {
+    commit({});
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+    open_.volume.watch(seconds(1), true);
+  }
+}
+
+void Writer::close() {
+  try {
+    commit({});
+  } catch (const Error& error) {
+    spool_.save(committer_->take_backlog(), *vfs_, log_.possible_last_changes());
+    open_.remember(log_.head().id);
+    fail(error.fault(),
+         "not everything could be stored ({}); the rest is kept in {}, and goes out at the next "
+         "mount",
+         error.what(), open_.state.spool_path());
+  }
+  try {
+    replicas_.settle();
+    keep_log();
+    replicas_.settle();
+    open_.catalog->close(to_wire(log_.head().id));
+  } catch (const Error& error) {
+    log::warning("all is committed, but the next mount has some tidying to do: {}", error.what());
+  }
+  open_.remember(log_.head().id);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "daemon/committer.h"
+#include "daemon/open_volume.h"
+#include "daemon/role.h"
+#include "daemon/spool.h"
+
+namespace strewfs {
+
+// The one process that changes a volume.
+class Writer final : public Role {
+ public:
+  // Takes the lease, loads the catalog and opens an epoch. The state directory must be locked.
+  Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, VfsHost& host);
+
+  Vfs& vfs() override { return *vfs_; }
+  Commit head() override { return log_.head(); }
+  PolicySet policies() override { return policies_; }
+  std::vector<Chore> chores() override;
+  void commit() override;
+  bool refresh() override { return false; }
+  std::uint64_t pending_bytes() override { return uploader_.pending_bytes(); }
+  std::vector<std::string> problems() override;
+  void drain() override;
+  void close() override;
+
+ private:
+  PolicySet choose_policies(const Commit& head, bool allow_weaker);
+  Roster current_roster(Roster roster) const;
+  void commit(Duration patience);
+  void commit_if_due();
+  void keep_lease();
+  void keep_log();
+  void catch_up_members();
+
+  OpenVolume& open_;
+  Replicas& replicas_;
+  LogWriter log_;
+  Uploader uploader_;
+  Spool spool_;
+  PolicySet policies_;
+  std::unique_ptr<Vfs> vfs_;
+  std::unique_ptr<Committer> committer_;
+  std::atomic<bool> spool_is_pending_ = false;
+
+  std::mutex upkeep_;  // guards the log's upkeep, and what follows
+  bool trim_is_due_ = true;
+  std::string caught_up_with_;
+  std::atomic<std::size_t> rival_count_ = 0;
+};
+
+}  // namespace strewfs

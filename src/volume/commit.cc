@@ -1,0 +1,55 @@
+#include "volume/commit.h"
+
+#include <algorithm>
+
+#include "volume/names.h"
+
+namespace strewfs {
+
+ObjectName CommitId::name() const {
+  return numbered_name(kLogFolder, {static_cast<std::uint64_t>(epoch), sequence});
+}
+
+std::optional<CommitId> CommitId::from_name(const ObjectName& name) {
+  const std::vector<std::uint64_t> numbers = numbers_in(name, 2);
+  if (numbers.empty()) return std::nullopt;
+  return CommitId{Epoch{numbers[0]}, numbers[1]};
+}
+
+ObjectName Run::part_name(std::uint32_t part) const {
+  if (is_commit) return CommitId{epoch, number}.name();
+  return numbered_name(kRunFolder, {static_cast<std::uint64_t>(epoch), number, part});
+}
+
+bool Roster::contains(MemberId id) const {
+  return std::ranges::count(seats, id, &Seat::id) > 0;
+}
+
+std::uint32_t quorum_for(std::size_t member_count, int largest_parity) {
+  return std::max<std::uint32_t>(member_count / 2 + 1, largest_parity + 1);
+}
+
+std::optional<bool> Commit::descends_from(CommitId other) const {
+  if (other > id) return false;
+  std::uint64_t end = id.sequence + 1;
+  for (auto start = lineage.rbegin(); start != lineage.rend(); ++start) {
+    if (start->epoch <= other.epoch) return start->epoch == other.epoch && other.sequence < end;
+    end = start->sequence;
+  }
+  return std::nullopt;
+}
+
+std::vector<ObjectName> Commit::objects() const {
+  std::vector<ObjectName> names;
+  for (const std::vector<Run>* list : {&fallback, &runs}) {
+    for (const Run& run : *list) {
+      for (std::uint32_t part = 0; part < run.part_count; ++part) {
+        names.push_back(run.part_name(part));
+      }
+    }
+  }
+  if (names.empty() || names.back() != id.name()) names.push_back(id.name());
+  return names;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "crypto/hash.h"
+#include "store/stripe.h"
+
+namespace strewfs {
+
+// A later commit compares higher. Sequences go on counting from one epoch to the next.
+struct CommitId {
+  Epoch epoch = Epoch::kNone;
+  std::uint64_t sequence = 0;
+
+  ObjectName name() const;
+  static std::optional<CommitId> from_name(const ObjectName& name);
+
+  auto operator<=>(const CommitId&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.epoch, self.sequence); }
+};
+
+// Records in key order: a commit's own, or those of several commits merged.
+struct Run {
+  bool is_commit = false;
+  Epoch epoch = Epoch::kNone;
+  std::uint64_t number = 0;         // within the epoch; for a commit, its sequence
+  std::uint64_t last_sequence = 0;  // of the newest commit in it
+  std::uint32_t part_count = 1;
+  std::uint64_t record_bytes = 0;
+  Digest digest{};  // of part 0, which holds the digests of the others
+
+  ObjectName part_name(std::uint32_t part) const;
+
+  bool operator==(const Run&) const = default;
+  static void fields(auto& self, auto& wire) {
+    wire(self.is_commit, self.epoch, self.number, self.last_sequence, self.part_count,
+         self.record_bytes, self.digest);
+  }
+};
+
+// Who the volume's backends are, and how many must hold a commit.
+struct Roster {
+  struct Seat {
+    MemberId id{};
+    std::string name;  // in the config of the last writer
+
+    bool operator==(const Seat&) const = default;
+    static void fields(auto& self, auto& wire) { wire(self.id, self.name); }
+  };
+
+  std::vector<Seat> seats;
+  std::uint32_t quorum = 0;
+
+  bool contains(MemberId id) const;
+
+  bool operator==(const Roster&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum); }
+};
+
+// Any two quorums meet, and one outlasts the loss of `largest_parity` backends.
+std::uint32_t quorum_for(std::size_t member_count, int largest_parity);
+
+// A commit names everything that the catalog is made of, so the newest alone opens the volume.
+struct Commit {
+  CommitId id;
+  Timestamp time;
+  CommitId last_change;  // the newest commit that changed a record
+  Roster roster;
+  std::vector<CommitId> lineage;  // the first commit of each recent epoch, oldest first
+  // Oldest first, later ones overruling. The first is the checkpoint; the last may be the commit's
+  // own records, which are not stored in this list.
+  std::vector<Run> runs;
+  // What the checkpoint was merged from, the checkpoint before included: it stands in if need be.
+  std::vector<Run> fallback;
+
+  // Whether `other` is this commit or led up to it. Nothing if the lineage is too short to tell.
+  std::optional<bool> descends_from(CommitId other) const;
+  // The objects that it needs, itself included.
+  std::vector<ObjectName> objects() const;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.id, self.time, self.last_change, self.roster, self.lineage, self.runs, self.fallback);
+  }
+};
+
+}  // namespace strewfs

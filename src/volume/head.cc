@@ -1,0 +1,122 @@
+#include "volume/head.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/wire.h"
+#include "volume/names.h"
+#include "volume/segment.h"
+
+namespace strewfs {
+namespace {
+
+// A running writer may remove what was listed, or stay ahead of a reader for ever.
+constexpr int kMaxListings = 4;
+constexpr int kMaxSuccessors = 256;
+
+void add_own_run(Commit& commit, std::size_t record_bytes, const std::string& object) {
+  if (record_bytes == 0) return;
+  commit.runs.push_back({.is_commit = true,
+                         .epoch = commit.id.epoch,
+                         .number = commit.id.sequence,
+                         .last_sequence = commit.id.sequence,
+                         .record_bytes = record_bytes,
+                         .digest = sha256(as_bytes(object))});
+}
+
+std::set<CommitId, std::greater<>> commits_in(const Listing& log) {
+  std::set<CommitId, std::greater<>> ids;
+  for (const auto& [name, holders] : log.holders) {
+    if (const auto id = CommitId::from_name(name)) ids.insert(*id);
+  }
+  return ids;
+}
+
+std::vector<Member*> holders_of(const Listing& log, CommitId id) {
+  const auto found = log.holders.find(id.name());
+  return found == log.holders.end() ? std::vector<Member*>() : found->second;
+}
+
+Commit find_newest(Replicas& replicas, const Listing& log, CommitId hint) {
+  auto candidates = commits_in(log);
+  if (hint != CommitId()) candidates.insert(hint);
+  for (const CommitId id : candidates) {
+    // With no authentic copy anywhere it was torn by a crash, and so never acknowledged.
+    std::optional<Commit> commit = fetch_commit(replicas, id, log.answered);
+    if (!commit) continue;
+    for (int i = 0; i < kMaxSuccessors; ++i) {
+      auto next = fetch_commit(replicas, {id.epoch, commit->id.sequence + 1}, log.answered);
+      if (!next) break;
+      commit = std::move(next);
+    }
+    return std::move(*commit);
+  }
+  fail(Fault::kUnavailable,
+       "the backends that answer hold no readable commit; bring the others online");
+}
+
+}  // namespace
+
+SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records) {
+  const std::size_t record_bytes = records.size();
+  SealedObject object =
+      replicas.seal(commit.id.name(), pack_segment({to_wire(commit), {}, std::move(records)}));
+  add_own_run(commit, record_bytes, *object);
+  return {std::move(commit), std::move(object)};
+}
+
+std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
+                                   const std::vector<Member*>& sources) {
+  Replicas::Fetched fetched;
+  try {
+    fetched = replicas.get({.name = id.name(), .sources = sources});
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    return std::nullopt;
+  }
+  const Segment segment = unpack_segment(fetched.plain);
+  auto commit = from_wire<Commit>(segment.commit);
+  add_own_run(commit, segment.records.size(), *fetched.sealed);
+  return commit;
+}
+
+Head find_head(Replicas& replicas, CommitId hint) {
+  for (int listings = 1;; ++listings) {
+    Head head{.log = replicas.list(kLogFolder)};
+    try {
+      if (head.log.answered.empty()) replicas.require_quorum({});
+      head.commit = find_newest(replicas, head.log, hint);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnavailable || listings == kMaxListings) throw;
+      continue;
+    }
+    head.has_quorum = holders_of(head.log, head.commit.id).size() >= head.commit.roster.quorum;
+    return head;
+  }
+}
+
+std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
+  std::vector<Commit> rivals;
+  const auto is_known = [&](CommitId id) {
+    const auto leads_to = [&](const Commit& tip) { return tip.descends_from(id).value_or(true); };
+    return leads_to(head) || std::ranges::any_of(rivals, leads_to);
+  };
+  for (const CommitId id : commits_in(log)) {
+    const std::vector<Member*> holders = holders_of(log, id);
+    if (id.epoch >= head.id.epoch || is_known(id) || !replicas.is_quorum(holders)) continue;
+    std::vector<Member*> witnesses;
+    std::optional<Commit> rival;
+    for (Member* holder : holders) {
+      if (auto copy = fetch_commit(replicas, id, {holder})) {
+        witnesses.push_back(holder);
+        rival = std::move(copy);
+      }
+    }
+    if (rival && replicas.is_quorum(witnesses) && !is_known(rival->last_change)) {
+      rivals.push_back(std::move(*rival));
+    }
+  }
+  return rivals;
+}
+
+}  // namespace strewfs

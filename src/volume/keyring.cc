@@ -1,0 +1,172 @@
+#include "volume/keyring.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "base/wire.h"
+#include "volume/names.h"
+#include "volume/survey.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxMarkersOnShelf = 16;
+
+using ReadShelves = decltype(Shelves::read);
+
+// The distinct shares of each generation, the newest generation first.
+std::vector<std::vector<Marker>> group_by_generation(const ReadShelves& shelves) {
+  std::map<std::pair<std::uint64_t, std::string>, std::vector<Marker>, std::greater<>> groups;
+  for (const auto& [member, shelf] : shelves) {
+    for (const Marker& marker : shelf.markers) {
+      auto& group = groups[{marker.generation.number, to_wire(marker.generation)}];
+      if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0) {
+        group.push_back(marker);
+      }
+    }
+  }
+  std::vector<std::vector<Marker>> ordered;
+  ordered.reserve(groups.size());
+  for (auto& [generation, markers] : groups) ordered.push_back(std::move(markers));
+  return ordered;
+}
+
+bool suffices(const std::vector<Marker>& group) {
+  return group.size() > group.front().generation.secrecy;
+}
+
+ReadShelves to_shelves(const Survey<MarkerShelf>& asked) {
+  ReadShelves shelves;
+  for (const auto& [member, shelf] : asked.answers) shelves.emplace_back(member, shelf);
+  return shelves;
+}
+
+std::string problems_of(const Shelves& shelves) {
+  return shelves.problems.empty() ? "" : fmt::format(" ({})", join(shelves.problems, "; "));
+}
+
+VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  std::map<VolumeId, std::set<Member*>> holders;
+  for (const auto& [member, shelf] : shelves.read) {
+    for (const Marker& marker : shelf.markers) holders[marker.generation.volume].insert(member);
+  }
+  if (holders.empty()) {
+    fail(Fault::kUnavailable,
+         "no backend shows a volume{}; bring the backends online, or make a new volume with "
+         "`strewfs init`",
+         problems_of(shelves));
+  }
+  std::vector<std::string> ids;
+  std::vector<VolumeId> commonest;
+  for (const auto& [id, members] : holders) {
+    ids.push_back(to_hex(id));
+    if (!commonest.empty() && members.size() < holders[commonest.front()].size()) continue;
+    if (!commonest.empty() && members.size() > holders[commonest.front()].size()) commonest.clear();
+    commonest.push_back(id);
+  }
+  if (pin && !holders.contains(*pin)) {
+    fail(Fault::kFailed,
+         "the backends hold volume {}, but volume {} is expected{}; check the backends, or if the "
+         "change is meant, correct `volume:` in the config and use a new state_dir",
+         join(ids, " and "), to_hex(*pin), problems_of(shelves));
+  }
+  if (!pin && commonest.size() > 1) {
+    fail(Fault::kFailed,
+         "the backends hold different volumes, {}; name yours with `volume:` in the config",
+         join(ids, " and "));
+  }
+  return pin.value_or(commonest.front());
+}
+
+// Why the request rules out this generation; empty if it does not.
+std::string find_mismatch(const Generation& generation, const UnlockRequest& request) {
+  if (generation.has_passphrase && !request.passphrase) {
+    return "this volume needs its passphrase; add `passphrase_file`, `passphrase_command` or "
+           "`passphrase: ask` under `key:` in the config";
+  }
+  if (!generation.has_passphrase && request.passphrase) {
+    return "the config names a passphrase, but this volume has none; remove it from the config";
+  }
+  if (!generation.has_passphrase && generation.secrecy == 0) {
+    return "a marker offers a key that one backend alone could read, which strewfs never writes; "
+           "check the backends";
+  }
+  return "";
+}
+
+}  // namespace
+
+MarkerShelf read_markers(Backend& backend, Call& call) {
+  std::vector<ObjectInfo> objects = backend.list(std::string(kMarkerFolder), call);
+  std::erase_if(objects,
+                [](const ObjectInfo& object) { return numbers_in(object.name, 2).empty(); });
+  std::ranges::sort(objects, std::greater(), &ObjectInfo::name);
+  objects.resize(std::min(objects.size(), kMaxMarkersOnShelf));
+
+  MarkerShelf shelf;
+  shelf.problem = "it holds no marker: it is empty, not mounted, or the wrong place";
+  for (const ObjectInfo& object : objects) {
+    try {
+      const Secret bytes(backend.get_all(object.name, kMaxMarkerBytes, call));
+      shelf.markers.push_back(decode_marker(bytes.reveal()));
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kUnavailable || error.fault() == Fault::kDenied) throw;
+      shelf.unreadable.push_back(object.name);
+      shelf.problem = error.what();
+    }
+  }
+  return shelf;
+}
+
+Shelves gather_markers(const Members& members, Clock& clock) {
+  std::vector<Member*> everyone;
+  for (const auto& member : members) everyone.push_back(member.get());
+  const auto asked = survey<MarkerShelf>(clock, everyone, read_markers, [&](const auto& so_far) {
+    return std::ranges::any_of(group_by_generation(to_shelves(so_far)), [&](const auto& group) {
+      return suffices(group) && 2 * group.size() > members.size();
+    });
+  });
+
+  Shelves shelves{.read = to_shelves(asked)};
+  for (const Round::Outcome& failure : asked.failures) {
+    if (failure.error) shelves.problems.emplace_back(failure.error->what());
+  }
+  for (const auto& [member, shelf] : shelves.read) {
+    if (shelf.markers.empty()) shelves.problems.push_back(member->name() + ": " + shelf.problem);
+  }
+  return shelves;
+}
+
+UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
+  const VolumeId volume = choose_volume(shelves, request.pin);
+  std::optional<Secret> passphrase;
+  std::optional<Error> refusal;
+  std::optional<Error> shortfall;
+  for (std::vector<Marker>& group : group_by_generation(shelves.read)) {
+    const Generation generation = group.front().generation;
+    if (generation.volume != volume) continue;
+    if (!suffices(group)) {
+      shortfall.emplace(
+          Fault::kUnavailable,
+          fmt::format("the volume key needs {}, but only {} gave a share of it{}; bring more of "
+                      "the volume's backends online",
+                      count_of(generation.secrecy + 1, "backend"), group.size(),
+                      problems_of(shelves)));
+      continue;
+    }
+    if (const std::string mismatch = find_mismatch(generation, request); !mismatch.empty()) {
+      if (!refusal) refusal.emplace(Fault::kFailed, mismatch);
+      continue;
+    }
+    if (request.passphrase && !passphrase) passphrase = request.passphrase();
+    group.resize(generation.secrecy + 1);
+    if (const auto keys = join_volume_key(group, passphrase)) return {*keys, generation};
+    refusal.emplace(Fault::kFailed, passphrase ? "wrong passphrase for this volume"
+                                               : "the markers do not give this volume's key");
+  }
+  throw refusal.value_or(shortfall.value_or(Error(Fault::kFailed, "no marker fits the volume")));
+}
+
+}  // namespace strewfs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/member.h"
+#include "volume/marker.h"
+
+namespace strewfs {
+
+// All that a backend has in its marker folder.
+struct MarkerShelf {
+  std::vector<Marker> markers;
+  std::vector<ObjectName> unreadable;
+  std::string problem;  // why those are
+};
+
+MarkerShelf read_markers(Backend& backend, Call& call);
+
+struct UnlockRequest {
+  std::optional<VolumeId> pin;
+  // Empty if the config names no passphrase. Called at most once.
+  std::function<Secret()> passphrase;
+};
+
+struct UnlockedKey {
+  VolumeKeys keys;
+  Generation generation;
+};
+
+struct Shelves {
+  std::vector<std::pair<Member*, MarkerShelf>> read;
+  std::vector<std::string> problems;  // a line for each backend that gave no marker
+};
+
+// Asks every member; the slow are left out once most have answered and the key is to be had.
+Shelves gather_markers(const Members& members, Clock& clock);
+
+// Joins the key from the newest generation that gives it, or says why none does.
+UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request);
+
+}  // namespace strewfs

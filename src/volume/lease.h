@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "volume/replicas.h"
+
+namespace strewfs {
+
+// Who writes.
+struct Holder {
+  std::string host;
+  std::string state_id;  // of its state directory, which only one process can have open
+  std::string process;   // what lets its own machine see that it has died
+
+  static void fields(auto& self, auto& wire) { wire(self.host, self.state_id, self.process); }
+};
+
+struct Claimant {
+  Holder holder;
+  // True only if that holder is certainly not running any more.
+  std::function<bool(const Holder&)> has_died = [](const Holder&) { return false; };
+};
+
+// The right to write: objects on a quorum, of which the highest epoch wins. Clocks only keep
+// writers from pushing each other out; what keeps commits apart is `fence`. Thread-safe.
+class Lease {
+ public:
+  static constexpr Duration kTerm = std::chrono::seconds(60);
+
+  Lease(Replicas& replicas, Claimant claimant);
+
+  // Claims an epoch above `after` and above every claim; returns the members that took the claim.
+  // Throws kFailed if another's lease is running, unless `by_force`.
+  std::vector<Member*> claim(Epoch after, bool by_force);
+  // Does nothing until a third of the term has passed, or if it has lapsed.
+  void renew_if_due();
+  // Lets the next writer in at once. Never throws.
+  void release();
+
+  Epoch epoch() const;
+  bool holds() const;
+  // To run on a member after a commit's put: throws if a later epoch has been claimed there. A new
+  // writer claims and then reads, the old one writes and then looks: one always sees the other.
+  Round::Work fence() const;
+
+ private:
+  struct Term {
+    Epoch epoch = Epoch::kNone;
+    std::uint64_t renewal = 0;
+    Instant ends{};
+    std::shared_ptr<std::atomic<bool>> overtaken = std::make_shared<std::atomic<bool>>(false);
+  };
+
+  Term term() const;
+  Epoch check_vacancy(const Listing& listing, bool by_force);
+  std::vector<Member*> announce(const Term& term, Duration length);
+  void remove_outdated(const Term& term);
+
+  Replicas& replicas_;
+  Clock& clock_;
+  const Claimant claimant_;
+  mutable std::mutex mutex_;
+  Term term_;
+};
+
+}  // namespace strewfs

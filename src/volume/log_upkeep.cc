@@ -1,0 +1,114 @@
+#include "volume/log_upkeep.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "volume/names.h"
+#include "volume/runs.h"
+
+namespace strewfs {
+namespace {
+
+// A cold mount fetches about this many objects at most, besides the parts of large runs.
+constexpr std::size_t kMaxRuns = 32;
+// Smaller runs count as this large: each costs a request, whatever it holds.
+constexpr std::uint64_t kLeastWeight = 4 * kKiB;
+
+Listing list_log_and_runs(Replicas& replicas) {
+  Listing listing = replicas.list(kLogFolder);
+  Listing runs = replicas.list(kRunFolder);
+  listing.holders.merge(runs.holders);
+  std::erase_if(listing.answered,
+                [&](Member* member) { return std::ranges::count(runs.answered, member) == 0; });
+  return listing;
+}
+
+// A put that is under way, or was cut off by a crash, is listed like a whole one.
+void drop_torn_copies(Replicas& replicas, CommitId id, std::vector<Member*>& holders) {
+  std::erase_if(holders, [&](Member* holder) { return !fetch_commit(replicas, id, {holder}); });
+}
+
+}  // namespace
+
+void replicate(Replicas& replicas, const Commit& commit) {
+  Listing listing = list_log_and_runs(replicas);
+  drop_torn_copies(replicas, commit.id, listing.holders[commit.id.name()]);
+  for (const ObjectName& name : commit.objects()) {
+    std::vector<Member*>& holders = listing.holders[name];
+    std::vector<Member*> lacking = listing.answered;
+    std::erase_if(lacking, [&](Member* member) {
+      return !member->online() || std::ranges::count(holders, member) > 0;
+    });
+    try {
+      if (!lacking.empty()) {
+        const auto takers = replicas.copy(name, replicas.get({name}).sealed, lacking);
+        holders.insert(holders.end(), takers.begin(), takers.end());
+      }
+    } catch (const Error& error) {
+      // A lost checkpoint has its fallback, and a lost fallback is not needed.
+      if (error.fault() != Fault::kCorrupt) throw;
+      log::warning("{}", error.what());
+      continue;
+    }
+    if (name == commit.id.name()) replicas.require_quorum(holders);
+  }
+}
+
+std::vector<Run> runs_to_merge(const std::vector<Run>& runs) {
+  // Reach back to the oldest run that weighs no more than all after it. Sizes so double from new to
+  // old: there are few runs, and each record is rewritten only a few times.
+  std::size_t first = runs.size();
+  std::uint64_t newer = 0;
+  for (std::size_t i = runs.size(); i-- > 0;) {
+    const std::uint64_t weight = std::max(runs[i].record_bytes, kLeastWeight);
+    if (weight <= newer) first = i;
+    newer += weight;
+  }
+  const bool checkpoint_is_due = first == 0 && newer > 4 * kMiB;
+  if (runs.size() < kMaxRuns && !checkpoint_is_due) return {};
+  return {runs.begin() + static_cast<std::ptrdiff_t>(std::min(first, runs.size() - 2)), runs.end()};
+}
+
+void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& sources) {
+  Commit head = writer.head();
+  RunWriter merging(replicas, writer.name_run(sources.back().last_sequence));
+  const RecordSink add = [&](const Record& record) { merging.add(record.key, record.value); };
+  if (sources.front() == head.runs.front()) {
+    head.runs = sources;
+    read_catalog(replicas, head, add);
+  } else {
+    read_runs(replicas, sources, add);
+  }
+  const Run merged = merging.finish();
+  read_runs(replicas, {merged}, [](const Record&) {});
+  writer.publish_merge(sources, merged);
+}
+
+std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
+  const std::pair settled = writer.settled_head();
+  const Commit& head = settled.first;
+  Listing listing = list_log_and_runs(replicas);
+  std::vector<Commit> rivals = find_rivals(replicas, head, listing);
+
+  // Other epochs' objects are garbage only if no other history can be hiding among them.
+  const bool has_strays = std::ranges::any_of(listing.holders, [&](const auto& entry) {
+    const auto id = CommitId::from_name(entry.first);
+    return id && id->epoch < head.id.epoch && !head.descends_from(*id).value_or(true);
+  });
+  const bool is_alone = rivals.empty() && (!has_strays || replicas.is_everyone(listing.answered));
+  const Epoch oldest = is_alone ? Epoch::kNone : head.id.epoch;
+
+  for (const ObjectName& name : head.objects()) listing.holders.erase(name);
+  std::erase_if(listing.holders, [&](const auto& entry) {
+    const bool is_commit = entry.first.starts_with(kLogFolder);
+    const std::vector<std::uint64_t> numbers = numbers_in(entry.first, is_commit ? 2 : 3);
+    if (numbers.empty() || Epoch{numbers[0]} < oldest) return true;
+    const CommitId first_kept{head.id.epoch, is_commit ? head.id.sequence : settled.second};
+    return CommitId{Epoch{numbers[0]}, numbers[1]} >= first_kept;
+  });
+  replicas.remove(listing.holders);
+  return rivals;
+}
+
+}  // namespace strewfs

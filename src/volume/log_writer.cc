@@ -1,0 +1,192 @@
+#include "volume/log_writer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "volume/log_upkeep.h"
+#include "volume/runs.h"
+#include "volume/segment.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxLineage = 64;
+
+}  // namespace
+
+LogWriter::LogWriter(Replicas& replicas, Claimant claimant)
+    : replicas_(replicas), lease_(replicas, std::move(claimant)) {}
+
+LogWriter::~LogWriter() {
+  lease_.release();
+}
+
+Head LogWriter::claim(CommitId seen, bool break_lease) {
+  const Roster roster = replicas_.roster();
+  std::vector<Member*> witnesses = lease_.claim(seen.epoch, break_lease);
+  Head head = find_head(replicas_, seen);
+  // Only a member that was read after it took the claim can vouch that no commit came between.
+  std::erase_if(witnesses,
+                [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
+  replicas_.require_quorum(witnesses);
+  if (head.commit.id.epoch > lease_.epoch() || head.commit.roster != roster) {
+    replicas_.set_roster(head.commit.roster);
+    fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
+  }
+  replicate(replicas_, head.commit);
+  return head;
+}
+
+Head LogWriter::begin(CommitId seen, bool break_lease) {
+  const std::scoped_lock turn(turn_);
+  Head head = claim(seen, break_lease);
+  first_epoch_ = lease_.epoch();
+  set_head(head.commit);
+  return head;
+}
+
+void LogWriter::retake() {
+  if (overtaken_) throw Error(*overtaken_);
+  const auto check_is_ours = [&](const Commit& found) {
+    if (found.id == head_.id || (unconfirmed_ && found.id == unconfirmed_->commit.id) ||
+        std::ranges::count(abandoned_, found.id) > 0) {
+      return;
+    }
+    if (found.id < head_.id) {
+      fail(Fault::kUnavailable, "the backends that answer lack the last commit");
+    }
+    const std::scoped_lock lock(mutex_);
+    throw Error(overtaken_.emplace(Fault::kFailed,
+                                   "another writer has taken the volume over; unmount here, and "
+                                   "mount again once it has finished"));
+  };
+  // Look before claiming: a claim would push out the writer that overtook us.
+  replicas_.require_quorum(replicas_.online());
+  const Commit seen = find_head(replicas_, head_.id).commit;
+  check_is_ours(seen);
+  replicas_.set_roster(seen.roster);
+  try {
+    const Head head = claim(head_.id, false);
+    check_is_ours(head.commit);
+    if (unconfirmed_) {
+      const std::scoped_lock lock(mutex_);
+      abandoned_.push_back(unconfirmed_->commit.id);
+    }
+    set_head(head.commit);
+  } catch (const Error&) {
+    lease_.release();
+    throw;
+  }
+  log::info("the lease had lapsed, and is retaken");
+}
+
+void LogWriter::keep_lease() {
+  lease_.renew_if_due();
+  if (lease_.holds()) return;
+  const std::scoped_lock turn(turn_);
+  if (!lease_.holds()) retake();
+}
+
+Commit LogWriter::next_commit() {
+  if (!lease_.holds()) retake();
+  if (unconfirmed_) send(*unconfirmed_);
+  Commit commit = head_;
+  commit.id = {lease_.epoch(), head_.id.sequence + 1};
+  commit.time = replicas_.runtime().clock.calendar();
+  if (commit.id.epoch != head_.id.epoch) commit.lineage.push_back(commit.id);
+  if (commit.lineage.size() > kMaxLineage) commit.lineage.erase(commit.lineage.begin());
+  return commit;
+}
+
+void LogWriter::send(SealedCommit sealed) {
+  replicas_.require_quorum(replicas_.online());
+  {
+    const std::scoped_lock lock(mutex_);
+    unconfirmed_ = sealed;
+  }
+  const ObjectName name = sealed.commit.id.name();
+  replicas_.put(name, sealed.object, lease_.fence());
+  if (sealed.commit.roster != head_.roster) {
+    replicas_.set_roster(sealed.commit.roster);
+    replicate(replicas_, sealed.commit);
+  }
+  if (!lease_.holds()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
+  set_head(std::move(sealed.commit));
+  const std::scoped_lock lock(mutex_);
+  abandoned_.clear();
+}
+
+void LogWriter::set_head(Commit commit) {
+  const std::scoped_lock lock(mutex_);
+  head_ = std::move(commit);
+  unconfirmed_.reset();
+}
+
+void LogWriter::publish(const Changes& changes) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  if (!changes.empty()) commit.last_change = commit.id;
+  std::string records;
+  for (const auto& [key, value] : changes) {
+    append_record(records, key, value);
+    if (records.size() > kPartBytes) break;
+  }
+  if (records.size() > kPartBytes) {
+    RunWriter run(replicas_, name_run(commit.id.sequence));
+    for (const auto& [key, value] : changes) run.add(key, value);
+    commit.runs.push_back(run.finish());
+    records.clear();
+  }
+  send(seal_commit(replicas_, std::move(commit), std::move(records)));
+}
+
+void LogWriter::publish(const Roster& roster) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  commit.roster = roster;
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  const auto place = std::ranges::search(commit.runs, sources);
+  if (place.empty()) return;  // an earlier merge, thought to have failed, took them
+  if (place.begin() == commit.runs.begin()) commit.fallback = sources;
+  commit.runs.insert(commit.runs.erase(place.begin(), place.end()), merged);
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+Commit LogWriter::head() const {
+  const std::scoped_lock lock(mutex_);
+  return head_;
+}
+
+std::vector<CommitId> LogWriter::possible_last_changes() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<CommitId> ids = abandoned_;
+  ids.push_back(head_.last_change);
+  if (unconfirmed_) ids.push_back(unconfirmed_->commit.last_change);
+  return ids;
+}
+
+std::optional<Error> LogWriter::overtaken() const {
+  const std::scoped_lock lock(mutex_);
+  return overtaken_;
+}
+
+Run LogWriter::name_run(std::uint64_t last_sequence) {
+  return {.epoch = lease_.epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
+}
+
+std::pair<Commit, std::uint64_t> LogWriter::settled_head() {
+  const std::scoped_lock turn(turn_);
+  // Until a commit of this epoch is acknowledged, an older epoch's tail could still become the
+  // head.
+  if (unconfirmed_ || head_.id.epoch != lease_.epoch()) {
+    send(seal_commit(replicas_, next_commit(), ""));
+  }
+  return {head_, next_run_number_};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,130 @@
+#include "volume/marker.h"
+
+#include "base/error.h"
+#include "base/wire.h"
+#include "crypto/gcm.h"
+#include "scheme/secret_split.h"
+#include "volume/names.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kMagic = "strewfs\n";
+constexpr std::string_view kWrapLabel = "volume key";
+
+// A marker's cost is spent before the marker can be authenticated.
+bool is_bearable(const Argon2Cost& cost) {
+  return cost.lanes >= 1 && cost.lanes <= 16 && cost.passes >= 1 && cost.passes <= 16 &&
+         cost.memory_kib >= 8 * cost.lanes && cost.memory_kib <= kGiB / kKiB;
+}
+
+Secret authenticated_part(const Marker& marker) {
+  return Secret(std::string(kMagic) + to_wire(kFormatVersion, marker.generation, marker.member,
+                                              marker.share_index, marker.share.reveal()));
+}
+
+Digest mac_of(const Marker& marker, const VolumeKeys& keys) {
+  return hmac_sha256(keys.marker.view(), as_bytes(authenticated_part(marker).reveal()));
+}
+
+Secret take_secret(Bytes& bytes) {
+  Secret secret{std::string(as_text(bytes))};
+  wipe(bytes);
+  return secret;
+}
+
+}  // namespace
+
+ObjectName Marker::name() const {
+  return numbered_name(kMarkerFolder, {generation.number, static_cast<std::uint64_t>(member)});
+}
+
+bool Marker::is_authentic(const VolumeKeys& keys) const {
+  return equal_in_constant_time(mac, mac_of(*this, keys));
+}
+
+std::string encode_marker(const Marker& marker) {
+  // The checksum needs no key, and tells damage from a marker of another volume or format.
+  const std::string checked =
+      std::string(authenticated_part(marker).reveal()) + to_wire(marker.mac);
+  return checked + to_wire(sha256(as_bytes(checked)));
+}
+
+Marker decode_marker(std::string_view bytes) {
+  const std::string_view checked = bytes.substr(0, bytes.size() - sizeof(Digest));
+  if (!checked.starts_with(kMagic) ||
+      bytes.substr(checked.size()) != as_text(sha256(as_bytes(checked)))) {
+    fail(Fault::kCorrupt, "its marker is damaged");
+  }
+  WireReader wire(checked.substr(kMagic.size()));
+  std::uint32_t format = 0;
+  wire(format);
+  if (format != kFormatVersion) {
+    fail(Fault::kFailed, "it holds format {}, and this strewfs reads format {}; upgrade strewfs",
+         format, kFormatVersion);
+  }
+  Marker marker;
+  std::string share;
+  wire(marker.generation, marker.member, marker.share_index, share, marker.mac);
+  marker.share = Secret(std::move(share));
+
+  const Generation& generation = marker.generation;
+  const std::vector<Digest>& digests = generation.share_digests;
+  const std::size_t share_size = Key::kSize + (generation.has_passphrase ? kEnvelopeOverhead : 0);
+  if (digests.size() > kMaxShares || generation.secrecy >= digests.size() ||
+      marker.share_index >= digests.size() || marker.share.reveal().size() != share_size ||
+      digests[marker.share_index] != sha256(as_bytes(marker.share.reveal())) ||
+      !is_bearable(generation.cost) || marker.member == MemberId::kNone) {
+    fail(Fault::kCorrupt, "its marker is malformed");
+  }
+  return marker;
+}
+
+std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
+                                     const KeyProtection& protection, std::uint64_t last_generation,
+                                     Random& random) {
+  Generation generation{.volume = keys.id,
+                        .number = draw_successor(last_generation, random),
+                        .secrecy = static_cast<std::uint32_t>(protection.secrecy),
+                        .has_passphrase = protection.passphrase.has_value(),
+                        .cost = protection.cost};
+  random.fill(generation.salt);
+  const std::string_view key = as_text(keys.root.view());
+  const Secret secret(protection.passphrase
+                          ? seal_envelope(stretch_passphrase(*protection.passphrase,
+                                                             generation.salt, generation.cost),
+                                          kWrapLabel, key, random)
+                          : std::string(key));
+  std::vector<Bytes> shares = split_secret(
+      as_bytes(secret.reveal()), static_cast<int>(members.size()), protection.secrecy, random);
+  for (const Bytes& share : shares) generation.share_digests.push_back(sha256(share));
+
+  std::vector<Marker> markers;
+  for (std::uint32_t i = 0; i < members.size(); ++i) {
+    markers.push_back({generation, members[i], i, take_secret(shares[i])});
+    markers.back().mac = mac_of(markers.back(), keys);
+  }
+  return markers;
+}
+
+std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
+                                          const std::optional<Secret>& passphrase) {
+  const Generation& generation = markers.at(0).generation;
+  std::map<int, ByteView> shares;
+  for (const Marker& marker : markers) {
+    shares[static_cast<int>(marker.share_index)] = as_bytes(marker.share.reveal());
+  }
+  Bytes joined = join_secret(shares);
+  Secret secret = take_secret(joined);
+  if (generation.has_passphrase) {
+    if (!passphrase) return std::nullopt;
+    auto key = open_envelope(stretch_passphrase(*passphrase, generation.salt, generation.cost),
+                             kWrapLabel, secret.reveal());
+    if (!key) return std::nullopt;
+    secret = Secret(std::move(*key));
+  }
+  VolumeKeys keys(Key(as_bytes(secret.reveal())));
+  return keys.id == generation.volume ? std::optional(keys) : std::nullopt;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "crypto/hash.h"
+#include "crypto/random.h"
+#include "store/stripe.h"
+#include "volume/keys.h"
+
+namespace strewfs {
+
+constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::size_t kMaxMarkerBytes = 16 * kKiB;
+
+// One splitting of the volume key, as each of its markers describes it.
+struct Generation {
+  VolumeId volume{};
+  std::uint64_t number = 0;
+  std::uint32_t secrecy = 0;
+  bool has_passphrase = false;
+  std::array<std::uint8_t, 16> salt{};
+  Argon2Cost cost;
+  std::vector<Digest> share_digests;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.volume, self.number, self.secrecy, self.has_passphrase, self.salt, self.cost,
+         self.share_digests);
+  }
+};
+
+// What makes a backend a member of a volume.
+struct Marker {
+  Generation generation;
+  MemberId member{};
+  std::uint32_t share_index = 0;
+  Secret share;
+  Digest mac{};
+
+  ObjectName name() const;
+  bool is_authentic(const VolumeKeys& keys) const;
+};
+
+std::string encode_marker(const Marker& marker);
+// Throws kCorrupt if it is damaged, and kFailed if it is of a newer format.
+Marker decode_marker(std::string_view bytes);
+
+struct KeyProtection {
+  int secrecy = 0;
+  std::optional<Secret> passphrase;
+  Argon2Cost cost;
+};
+
+// A generation after `last_generation`, with a marker for each of `members`.
+std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
+                                     const KeyProtection& protection, std::uint64_t last_generation,
+                                     Random& random);
+
+// From `secrecy + 1` markers of one generation. Nothing if they and the passphrase do not give the
+// key of the volume that they name.
+std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
+                                          const std::optional<Secret>& passphrase);
+
+}  // namespace strewfs

@@ -1,0 +1,266 @@
+#include "volume/replicas.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "crypto/gcm.h"
+#include "volume/ballast.h"
+#include "volume/segment.h"
+#include "volume/survey.h"
+
+namespace strewfs {
+namespace {
+
+// A member that falls further behind is passed by, and catches up later.
+constexpr long kMaxBacklog = 16;
+constexpr std::size_t kRemovalsPerCall = 16;
+
+// The search for one authentic copy.
+struct Search {
+  std::vector<Member*> untried;  // the best last
+  std::optional<Replicas::Fetched> found;
+  std::vector<std::string> problems;
+  Fault fault = Fault::kCorrupt;
+};
+
+Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
+                       const Replicas::Wanted& wanted, const Key& key) {
+  return [out, name = wanted.name, digest = wanted.digest, key](Backend& backend, Call& call) {
+    std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
+    std::optional<std::string> plain = open_envelope(key, name, sealed);
+    if (!plain || (digest && *digest != sha256(as_bytes(sealed)))) {
+      fail(Fault::kCorrupt, "its copy is damaged");
+    }
+    *out = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
+  };
+}
+
+}  // namespace
+
+Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key)
+    : members_(members), runtime_(runtime), key_(metadata_key) {}
+
+void Replicas::set_roster(Roster roster) {
+  const std::scoped_lock lock(mutex_);
+  roster_ = std::move(roster);
+}
+
+Roster Replicas::roster() const {
+  const std::scoped_lock lock(mutex_);
+  return roster_;
+}
+
+std::vector<Member*> Replicas::online() const {
+  std::vector<Member*> online;
+  for (const auto& member : members_) {
+    if (member->online()) online.push_back(member.get());
+  }
+  return online;
+}
+
+bool Replicas::is_quorum(const std::vector<Member*>& members) const {
+  const std::scoped_lock lock(mutex_);
+  if (roster_.seats.empty()) return 2 * members.size() > members_.size();
+  return std::ranges::count_if(members, [&](const Member* member) {
+           return roster_.contains(member->id());
+         }) >= roster_.quorum;
+}
+
+bool Replicas::is_everyone(const std::vector<Member*>& members) const {
+  return std::ranges::all_of(roster().seats, [&](const Roster::Seat& seat) {
+    return std::ranges::count(members, seat.id, &Member::id) > 0;
+  });
+}
+
+void Replicas::require_quorum(const std::vector<Member*>& members,
+                              const std::vector<Round::Outcome>& failures) const {
+  if (is_quorum(members)) return;
+  Fault fault = Fault::kUnavailable;
+  std::vector<std::string> problems;
+  for (const auto& member : members_) {
+    if (std::ranges::count(members, member.get()) > 0) continue;
+    const auto failure = std::ranges::find(failures, member.get(), &Round::Outcome::member);
+    const std::optional<Error> error = failure != failures.end() ? failure->error : std::nullopt;
+    if (error && error->fault() == Fault::kFull) fault = Fault::kFull;
+    const std::string problem = member->report().problem;
+    problems.push_back(error ? error->what()
+                             : member->name() + ": " + (problem.empty() ? "no answer" : problem));
+  }
+  const Roster wanted = roster();
+  if (problems.empty()) problems.emplace_back("the config leaves the others out");
+  fail(fault, "no quorum: a commit needs {} of the volume's {}, and has {} ({})", wanted.quorum,
+       count_of(wanted.seats.size(), "backend"), members.size(), join(problems, "; "));
+}
+
+SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
+  return std::make_shared<const std::string>(seal_envelope(key_, name, plain, runtime_.random));
+}
+
+std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
+                                   const Round::Work& confirm, Duration grace) {
+  const std::vector<Member*> candidates = online();
+  require_quorum(candidates);
+  Round round(runtime_.clock);
+  std::vector<std::pair<Member*, std::shared_ptr<int>>> behind;
+  const auto start = [&](Member& member, const std::shared_ptr<int>& token) {
+    round.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
+      put_even_if_full(backend, name, as_bytes(*object), call);
+      if (confirm) confirm(backend, call);
+    });
+  };
+  for (Member* member : candidates) {
+    std::unique_lock lock(mutex_);
+    const auto token = backlog_.try_emplace(member, std::make_shared<int>()).first->second;
+    lock.unlock();
+    if (token.use_count() > kMaxBacklog) {
+      behind.emplace_back(member, token);
+    } else {
+      start(*member, token);
+    }
+  }
+
+  std::vector<Member*> holders;
+  std::vector<Round::Outcome> failures;
+  for (Instant deadline = Instant::max();;) {
+    std::optional<Round::Outcome> outcome = round.next(deadline);
+    if (!outcome && (behind.empty() || is_quorum(holders))) break;
+    if (!outcome) {  // the quorum needs the slow after all
+      for (const auto& [member, token] : std::exchange(behind, {})) start(*member, token);
+    } else if (outcome->error) {
+      failures.push_back(std::move(*outcome));
+    } else {
+      holders.push_back(outcome->member);
+      if (is_quorum(holders)) deadline = std::min(deadline, runtime_.clock.now() + grace);
+    }
+  }
+  if (!behind.empty() || !failures.empty()) skipped_ = true;
+  require_quorum(holders, failures);
+  return holders;
+}
+
+std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& object,
+                                    const std::vector<Member*>& members) {
+  return survey<Done>(runtime_.clock, members,
+                      [name, object](Backend& backend, Call& call) {
+                        put_even_if_full(backend, name, as_bytes(*object), call);
+                        return Done();
+                      })
+      .answered();
+}
+
+void Replicas::settle() {
+  const auto is_busy = [&] {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::any_of(backlog_, [](const auto& entry) {
+      return entry.second.use_count() > 1 && entry.first->online();
+    });
+  };
+  const Instant deadline = runtime_.clock.now() + kGrace;
+  while (is_busy() && runtime_.clock.now() < deadline) {
+    runtime_.clock.sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+std::vector<Member*> Replicas::sources_by_speed() const {
+  std::vector<std::tuple<bool, Duration, std::size_t>> ranks;
+  for (std::size_t i = 0; i < members_.size(); ++i) {
+    const MemberReport report = members_[i]->report();
+    if (members_[i]->id() != MemberId::kNone) ranks.emplace_back(!report.online, report.latency, i);
+  }
+  std::ranges::sort(ranks);
+  std::vector<Member*> sources;
+  sources.reserve(ranks.size());
+  for (const auto& rank : ranks) sources.push_back(members_[std::get<2>(rank)].get());
+  return sources;
+}
+
+std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) {
+  Round round(runtime_.clock);
+  std::vector<Search> searches(wanted.size());
+  std::vector<std::pair<std::size_t, std::shared_ptr<Fetched>>> tries;
+  const auto try_next = [&](std::size_t i) {
+    Search& search = searches[i];
+    if (search.found || search.untried.empty()) return;
+    tries.emplace_back(i, std::make_shared<Fetched>());
+    round.start(*search.untried.back(), fetch_into(tries.back().second, wanted[i], key_));
+    search.untried.pop_back();
+  };
+  const std::vector<Member*> anyone = sources_by_speed();
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const std::vector<Member*>& sources = wanted[i].sources.empty() ? anyone : wanted[i].sources;
+    searches[i].untried.assign(sources.rbegin(), sources.rend());
+    try_next(i);
+  }
+
+  for (std::size_t missing = wanted.size(); missing > 0 && round.running() > 0;) {
+    const std::optional<Round::Outcome> outcome = round.next(runtime_.clock.now() + kGrace);
+    if (!outcome) {  // late: ask others as well
+      for (std::size_t i = 0; i < wanted.size(); ++i) try_next(i);
+      continue;
+    }
+    const auto [i, fetched] = tries[outcome->index];
+    if (outcome->error) {
+      const Fault fault = outcome->error->fault();
+      if (fault != Fault::kNotFound && fault != Fault::kCorrupt)
+        searches[i].fault = Fault::kUnavailable;
+      searches[i].problems.emplace_back(outcome->error->what());
+      try_next(i);
+    } else if (!searches[i].found) {
+      searches[i].found = std::move(*fetched);
+      --missing;
+    }
+  }
+  round.cancel();
+
+  std::vector<Fetched> results;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    Search& search = searches[i];
+    if (!search.found) {
+      fail(search.fault, "no backend has a good copy of {} ({})", wanted[i].name,
+           join(search.problems, "; "));
+    }
+    results.push_back(std::move(*search.found));
+  }
+  return results;
+}
+
+Listing Replicas::list(std::string_view folder) {
+  const auto asked = survey<std::vector<ObjectInfo>>(
+      runtime_.clock, online(),
+      [name = std::string(folder)](Backend& backend, Call& call) {
+        return backend.list(name, call);
+      },
+      [&](const auto& so_far) { return is_quorum(so_far.answered()); });
+  Listing listing{.answered = asked.answered()};
+  for (const auto& [member, objects] : asked.answers) {
+    for (const ObjectInfo& object : objects) {
+      std::vector<Member*>& holders = listing.holders[object.name];
+      if (holders.empty() || holders.back() != member) holders.push_back(member);
+    }
+  }
+  return listing;
+}
+
+void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders) {
+  Round round(runtime_.clock);
+  for (Member* member : online()) {
+    std::vector<ObjectName> batch;
+    const auto flush = [&] {
+      round.start(*member, [names = std::exchange(batch, {})](Backend& backend, Call& call) {
+        for (const ObjectName& name : names) {
+          backend.remove(name, call);
+          call.note_progress();
+        }
+      });
+    };
+    for (const auto& [name, members] : holders) {
+      if (std::ranges::count(members, member) > 0) batch.push_back(name);
+      if (batch.size() == kRemovalsPerCall) flush();
+    }
+    if (!batch.empty()) flush();
+  }
+  while (round.next(runtime_.clock.now() + kGrace)) {
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/round.h"
+#include "volume/commit.h"
+
+namespace strewfs {
+
+using SealedObject = std::shared_ptr<const std::string>;
+
+// Who holds what in a folder, as far as the members that answered go.
+struct Listing {
+  std::map<ObjectName, std::vector<Member*>> holders;
+  std::vector<Member*> answered;
+};
+
+// The objects that are copied whole to every member: sealed, put to a quorum, read from any.
+// Thread-safe.
+class Replicas {
+ public:
+  Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key);
+
+  const Runtime& runtime() const { return runtime_; }
+  const Key& key() const { return key_; }
+
+  // Until there is a roster, every member counts and most of them make a quorum.
+  void set_roster(Roster roster);
+  Roster roster() const;
+  std::vector<Member*> online() const;
+  bool is_quorum(const std::vector<Member*>& members) const;
+  bool is_everyone(const std::vector<Member*>& members) const;
+  // Throws kUnavailable, or kFull, saying who is missing and why.
+  void require_quorum(const std::vector<Member*>& members,
+                      const std::vector<Round::Outcome>& failures = {}) const;
+
+  SealedObject seal(const ObjectName& name, std::string_view plain) const;
+
+  // Returns the members that have it once they are a quorum; with `grace`, waits that much longer
+  // for the rest. A member counts only if `confirm`, which runs after its put, does not throw.
+  std::vector<Member*> put(const ObjectName& name, const SealedObject& object,
+                           const Round::Work& confirm = nullptr, Duration grace = {});
+  // Gives members what they lack. Returns those that took it.
+  std::vector<Member*> copy(const ObjectName& name, const SealedObject& object,
+                            const std::vector<Member*>& members);
+  // Whether a put has passed a member by since the last call.
+  bool take_skipped() { return skipped_.exchange(false); }
+  // Waits a little for the puts that a quorum did not wait for.
+  void settle();
+
+  struct Wanted {
+    ObjectName name;
+    std::optional<Digest> digest;
+    std::vector<Member*> sources;  // empty: any member
+  };
+  struct Fetched {
+    SealedObject sealed;
+    std::string plain;
+  };
+  // An authentic copy of each. Throws kCorrupt if every source answered and none had one.
+  std::vector<Fetched> get(const std::vector<Wanted>& wanted);
+  Fetched get(const Wanted& wanted) { return std::move(get(std::vector{wanted}).front()); }
+
+  Listing list(std::string_view folder);
+  // As far as that goes; what stays is found by a later listing.
+  void remove(const std::map<ObjectName, std::vector<Member*>>& holders);
+
+ private:
+  std::vector<Member*> sources_by_speed() const;
+
+  const Members& members_;
+  const Runtime runtime_;
+  const Key key_;
+  mutable std::mutex mutex_;
+  Roster roster_;
+  // Each running put holds its member's token, so the use count is that member's backlog.
+  std::map<const Member*, std::shared_ptr<int>> backlog_;
+  std::atomic<bool> skipped_ = false;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,122 @@
+#include "volume/volume.h"
+
+#include <algorithm>
+
+#include "volume/names.h"
+
+namespace strewfs {
+namespace {
+
+MemberId member_named_by(const ObjectName& marker_name) {
+  const std::vector<std::uint64_t> numbers = numbers_in(marker_name, 2);
+  return numbers.empty() ? MemberId::kNone : MemberId{numbers[1]};
+}
+
+// A disk that reports its space is cheap to ask, and its space must be fresh. A cloud bills requests.
+Duration probe_interval(const MemberReport& report) {
+  if (!report.online || report.space) return std::chrono::seconds(1);
+  return std::chrono::minutes(1);
+}
+
+}  // namespace
+
+struct Volume::Probe {
+  struct Findings {
+    MarkerShelf shelf;
+    std::optional<Space> space;
+  };
+
+  Probe(Clock& clock, Member& member) : started(clock.now()), round(clock) {
+    round.start(member, [found = findings](Backend& backend, Call& call) {
+      found->shelf = read_markers(backend, call);
+      if (!found->shelf.markers.empty()) found->space = backend.space(call);
+    });
+  }
+
+  Instant started;
+  Round round;
+  std::shared_ptr<Findings> findings = std::make_shared<Findings>();
+};
+
+Volume::Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request)
+    : Volume(members, runtime, request, gather_markers(members, runtime.clock)) {}
+
+Volume::Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
+               const Shelves& shelves)
+    : members_(members),
+      clock_(runtime.clock),
+      key_(unlock(shelves, request)),
+      replicas_(members, runtime, key_.keys.metadata) {
+  // Authentic markers first, so that a damaged one cannot take another backend's place.
+  for (const bool readable : {true, false}) {
+    for (const auto& [member, shelf] : shelves.read) {
+      if (shelf.markers.empty() != readable) admit(*member, shelf);
+    }
+  }
+}
+
+bool Volume::admit(Member& member, const MarkerShelf& shelf) {
+  const std::scoped_lock lock(admission_);
+  const auto turn_away = [&](const std::string& problem) {
+    member.set_offline(problem);
+    return false;
+  };
+  const auto marker = std::ranges::find_if(
+      shelf.markers, [&](const Marker& candidate) { return candidate.is_authentic(keys()); });
+  if (marker == shelf.markers.end()) {
+    if (!shelf.markers.empty()) return turn_away("it belongs to another volume");
+    // Its shares prove themselves, so they may still be read; nothing is written to it.
+    const MemberId id =
+        shelf.unreadable.empty() ? MemberId::kNone : member_named_by(shelf.unreadable[0]);
+    if (member.id() == MemberId::kNone && id != MemberId::kNone &&
+        find_member(members_, id) == nullptr) {
+      member.set_online(id);
+    }
+    return turn_away(shelf.problem);
+  }
+  if (const Member* twin = find_member(members_, marker->member);
+      twin != nullptr && twin != &member) {
+    return turn_away(fmt::format("it is the same place as {}, or a copy of it", twin->name()));
+  }
+  if (member.id() != MemberId::kNone && member.id() != marker->member) {
+    return turn_away("another of the volume's backends has taken its place; mount again");
+  }
+  const Roster roster = replicas_.roster();
+  if (!roster.seats.empty() && !roster.contains(marker->member)) {
+    return turn_away("it is not a member of the volume");
+  }
+  member.set_online(marker->member);
+  return true;
+}
+
+void Volume::set_roster(const Roster& roster) {
+  const std::scoped_lock lock(admission_);
+  replicas_.set_roster(roster);
+  for (Member* member : replicas_.online()) {
+    if (!roster.contains(member->id())) member->set_offline("it is not a member of the volume");
+  }
+}
+
+bool Volume::watch(Duration patience, bool at_once) {
+  const std::scoped_lock lock(watching_);
+  const Instant now = clock_.now();
+  for (const auto& member : members_) {
+    std::shared_ptr<Probe>& probe = probes_[member.get()];
+    if (probe && probe->round.running() > 0) continue;
+    if (at_once || !probe || now - probe->started >= probe_interval(member->report())) {
+      probe = std::make_shared<Probe>(clock_, *member);
+    }
+  }
+  bool came_back = false;
+  for (const auto& member : members_) {
+    Probe& probe = *probes_[member.get()];
+    const std::optional<Round::Outcome> outcome = probe.round.next(now + patience);
+    if (!outcome || outcome->error) continue;
+    const bool was_online = member->online();
+    if (probe.findings->space) member->set_space(*probe.findings->space);
+    if (admit(*member, probe.findings->shelf) && !was_online) came_back = true;
+  }
+  return came_back;
+}
+
+}  // namespace strewfs

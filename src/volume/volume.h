@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "catalog/record.h"
+#include "volume/keyring.h"
+#include "volume/replicas.h"
+
+namespace strewfs {
+
+// Makes a volume on `members`, whose first commit holds `records`. Refuses if any member holds a
+// marker or cannot say that it does not.
+VolumeId create_volume(const Members& members, const Runtime& runtime,
+                       const KeyProtection& protection, int largest_parity, const Changes& records);
+
+// An unlocked volume: its keys, and which backend is which member. Thread-safe.
+class Volume {
+ public:
+  // Reads the markers, joins the key, and brings online the backends whose markers are authentic.
+  Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request);
+
+  const VolumeKeys& keys() const { return key_.keys; }
+  const Generation& generation() const { return key_.generation; }
+  Replicas& replicas() { return replicas_; }
+
+  // Takes offline the backends that have no seat in `roster`.
+  void set_roster(const Roster& roster);
+  // Looks at the markers of the members that are due, or of all `at_once`, and sets each online or
+  // offline by what it finds. An answer that takes longer than `patience` is left for a later call.
+  // True if a member came back.
+  bool watch(Duration patience, bool at_once);
+
+ private:
+  Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
+         const Shelves& shelves);
+  struct Probe;
+  bool admit(Member& member, const MarkerShelf& shelf);
+
+  const Members& members_;
+  Clock& clock_;
+  const UnlockedKey key_;
+  Replicas replicas_;
+  std::mutex admission_;
+  std::mutex watching_;
+  std::map<const Member*, std::shared_ptr<Probe>> probes_;
+};
+
+}  // namespace strewfs
