@@ -11,7 +11,8 @@ namespace {
 
 std::string describe_coding(const Json& coded) {
   return fmt::format("{}, data {}, parity {}, secrecy {}", coded["scheme"].get<std::string>(),
-                     coded["data"].get<int>(), coded["parity"].get<int>(), coded["secrecy"].get<int>());
+                     coded["data"].get<int>(), coded["parity"].get<int>(),
+                     coded["secrecy"].get<int>());
 }
 
 void print_report(const Json& report) {
@@ -21,7 +22,8 @@ void print_report(const Json& report) {
              describe_coding(report), report["cipher"].get<std::string>());
   fmt::print("survives  {}\n", survives < 0 ? "nothing: part of it cannot be read now"
                                             : "the loss of " + count_of(survives, "more backend"));
-  if (report["pending_bytes"] > 0) fmt::print("pending   {}\n", format_size(report["pending_bytes"]));
+  if (report["pending_bytes"] > 0)
+    fmt::print("pending   {}\n", format_size(report["pending_bytes"]));
 
   std::map<std::string, std::size_t> codings;
   std::map<std::string, std::size_t> backends;
@@ -32,8 +34,10 @@ void print_report(const Json& report) {
       ++backends[printable(name) + (share["online"] ? "" : " (offline)")];
     }
   }
-  for (const auto& [coding, count] : codings) fmt::print("stored    {} as {}\n", count_of(count, "stripe"), coding);
-  for (const auto& [name, count] : backends) fmt::print("          {} on {}\n", count_of(count, "share"), name);
+  for (const auto& [coding, count] : codings)
+    fmt::print("stored    {} as {}\n", count_of(count, "stripe"), coding);
+  for (const auto& [name, count] : backends)
+    fmt::print("          {} on {}\n", count_of(count, "share"), name);
 }
 
 ExitCode run(const Arguments& arguments) {

@@ -39,7 +39,8 @@ ExitCode run(const Arguments& arguments) {
 
   fmt::print("Made volume {}.\n\n{}\n", to_hex(id), describe_config(config));
   if (!writes_config) {
-    fmt::print("To pin it on every machine, add this line to the config:\n  volume: {}\n", to_hex(id));
+    fmt::print("To pin it on every machine, add this line to the config:\n  volume: {}\n",
+               to_hex(id));
   }
   fmt::print("Mount it with:\n  strewfs mount {} DIR\n", printable(path));
   return ExitCode::kFine;

@@ -1,3 +1,6 @@
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <map>
@@ -57,7 +60,22 @@ Arguments arguments_of(const CLI::App& command, const Verb& verb) {
   return Arguments(std::move(values));
 }
 
+// The arguments, last first as CLI11 takes them. mount(8) runs `strewfs /CONFIG DIR -o OPTS`.
+std::vector<std::string> words_of(int argc, char** argv) {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() >= 2 && words.front().starts_with('/')) words.insert(words.begin(), "mount");
+  return {words.rbegin(), words.rend()};
+}
+
+// A core dump would hold keys and file contents.
+void forbid_core_dumps() {
+  const rlimit none{};
+  setrlimit(RLIMIT_CORE, &none);
+  prctl(PR_SET_DUMPABLE, 0);
+}
+
 ExitCode run(int argc, char** argv) {
+  forbid_core_dumps();
   CLI::App program("Spreads a folder over several clouds: none can read it, and any can be lost.",
                    "strewfs");
   program.set_version_flag("--version", "strewfs " STREWFS_VERSION);
@@ -67,7 +85,7 @@ ExitCode run(int argc, char** argv) {
   for (const Verb& verb : verbs) commands[&add_verb(program, verb)] = &verb;
 
   try {
-    program.parse(argc, argv);
+    program.parse(words_of(argc, argv));
   } catch (const CLI::Success& request) {
     return static_cast<ExitCode>(program.exit(request));
   } catch (const CLI::ParseError& error) {

@@ -5,10 +5,19 @@ cli = declare_dependency(
   link_with: static_library(
     'cli',
     files(
+      'background.cc',
       'bench.cc',
       'check_config.cc',
+      'explain.cc',
+      'init.cc',
+      'mount.cc',
+      'mounts.cc',
+      'status.cc',
+      'sync.cc',
+      'target.cc',
+      'unmount.cc',
       'verbs.cc',
     ),
-    dependencies: [config, scheme_bench, dependency('nlohmann_json')],
+    dependencies: [control, fuse, scheme_bench],
   ),
 )

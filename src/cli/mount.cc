@@ -21,7 +21,7 @@ std::string prepare_mount_point(const std::string& directory, const Config& conf
     if (!is_dead_mount(path)) fail(Fault::kFailed, "a volume is mounted at {} already", path);
     detach_mount(path, true);
   }
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
     fail(Fault::kUsage, "the mount point {} is not a directory; make it first", path);
   }
@@ -57,7 +57,8 @@ std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
 ExitCode run(const Arguments& arguments) {
   Config config = load_config(arguments.value("CONFIG"));
   SessionOptions session = session_options(arguments, config);
-  Readiness readiness = arguments.has("--foreground") ? Readiness() : Readiness::fork_to_background();
+  Readiness readiness =
+      arguments.has("--foreground") ? Readiness() : Readiness::fork_to_background();
 
   using Access = OpenOptions::Access;
   OpenOptions options =

@@ -47,7 +47,7 @@ std::optional<std::string> find_mount_point(const std::string& path) {
 }
 
 bool is_dead_mount(const std::string& mount_point) {
-  struct statvfs unused {};
+  struct statvfs unused{};
   return statvfs(mount_point.c_str(), &unused) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 

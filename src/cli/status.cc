@@ -29,21 +29,25 @@ void print_volume(const Json& status) {
   fmt::print("volume    {}, {}\n", status["volume"].get<std::string>(),
              status["mounted"] ? mounted : "not mounted");
   fmt::print("safety    {}\n", safety);
-  fmt::print("uploads   {}\n", pending == 0 ? "nothing pending" : format_size(pending) + " pending");
+  fmt::print("uploads   {}\n",
+             pending == 0 ? "nothing pending" : format_size(pending) + " pending");
   fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
              format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
 }
 
 void print_backends(const Json& backends) {
   std::size_t width = 8;
-  for (const Json& backend : backends) width = std::max(width, backend["name"].get<std::string>().size());
+  for (const Json& backend : backends)
+    width = std::max(width, backend["name"].get<std::string>().size());
   constexpr std::string_view kRow = "{:{}}  {:8}{:>10}{:>10}{:>8}{:>11}{:>11}\n";
   fmt::print("\n");
   fmt::print(kRow, "backend", width, "state", "latency", "requests", "errors", "read", "written");
   for (const Json& backend : backends) {
     std::uint64_t requests = 0;
-    for (const char* kind : {"gets", "puts", "lists", "removes"}) requests += backend[kind].get<std::uint64_t>();
-    fmt::print(kRow, printable(backend["name"].get<std::string>()), width, backend["state"].get<std::string>(),
+    for (const char* kind : {"gets", "puts", "lists", "removes"})
+      requests += backend[kind].get<std::uint64_t>();
+    fmt::print(kRow, printable(backend["name"].get<std::string>()), width,
+               backend["state"].get<std::string>(),
                fmt::format("{:.1f} ms", backend["latency_ms"].get<double>()), requests,
                backend["errors"].get<std::uint64_t>(), format_size(backend["bytes_read"]),
                format_size(backend["bytes_written"]));
@@ -57,7 +61,8 @@ ExitCode run(const Arguments& arguments) {
   } else {
     fmt::print("state     {}\n", status["state"].get<std::string>());
     if (status.contains("volume")) print_volume(status);
-    for (const Json& problem : status["problems"]) fmt::print("problem   {}\n", problem.get<std::string>());
+    for (const Json& problem : status["problems"])
+      fmt::print("problem   {}\n", problem.get<std::string>());
     if (!status["backends"].empty()) print_backends(status["backends"]);
   }
   if (status["state"] == "healthy") return ExitCode::kFine;

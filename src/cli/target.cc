@@ -41,7 +41,7 @@ Json ask(Connection connection, const Json& request) {
 }
 
 bool is_regular_file(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
@@ -49,7 +49,8 @@ bool is_regular_file(const std::string& path) {
 
 std::vector<Parameter> with_overrides(std::vector<Parameter> parameters) {
   parameters.push_back({"--allow-weaker", "Let the config protect a directory less than before"});
-  parameters.push_back({"--accept-rollback", "Go on from a state older than this machine has seen"});
+  parameters.push_back(
+      {"--accept-rollback", "Go on from a state older than this machine has seen"});
   parameters.push_back({"--break-lease", "Take over from a writer that is gone"});
   return parameters;
 }

@@ -37,7 +37,8 @@ Json parse_request(std::string_view line) {
 
 void answer(Connection& connection, const std::function<Json(const ProgressSink&)>& work) {
   const ProgressSink progress = [&](const std::string& text) {
-    if (!send(connection, {{"progress", text}})) fail(Fault::kFailed, "the command was interrupted");
+    if (!send(connection, {{"progress", text}}))
+      fail(Fault::kFailed, "the command was interrupted");
   };
   try {
     send(connection, {{"result", work(progress)}});

@@ -42,12 +42,9 @@ Json to_json(const Stripe& stripe, const Members& members) {
                       {"online", member != nullptr && member->online()},
                       {"object", share_name(stripe, static_cast<int>(i))}});
   }
-  return {{"id", to_hex(stripe.id.bytes)},
-          {"scheme", traits_of(stripe.coding.scheme).name},
-          {"data", stripe.coding.data},
-          {"parity", stripe.coding.parity},
-          {"secrecy", stripe.coding.secrecy},
-          {"survives", spare_shares(stripe, members)},
+  return {{"id", to_hex(stripe.id.bytes)},    {"scheme", traits_of(stripe.coding.scheme).name},
+          {"data", stripe.coding.data},       {"parity", stripe.coding.parity},
+          {"secrecy", stripe.coding.secrecy}, {"survives", spare_shares(stripe, members)},
           {"shares", std::move(shares)}};
 }
 
@@ -70,8 +67,10 @@ Json status_command(const Command& command) {
                  {"pending_bytes", status.pending_bytes},
                  {"problems", Json::array()},
                  {"backends", Json::array()}};
-  for (const std::string& problem : status.problems) report["problems"].push_back(printable(problem));
-  for (const BackendStatus& backend : status.backends) report["backends"].push_back(to_json(backend));
+  for (const std::string& problem : status.problems)
+    report["problems"].push_back(printable(problem));
+  for (const BackendStatus& backend : status.backends)
+    report["backends"].push_back(to_json(backend));
   return report;
 }
 

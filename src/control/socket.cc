@@ -23,7 +23,7 @@ Descriptor make_socket() {
 }
 
 // Calls bind or connect.
-int attach(decltype(bind)* action, const Descriptor& socket, const std::string& address) {
+int attach(decltype(connect)* action, const Descriptor& socket, const std::string& address) {
   sockaddr_un place{.sun_family = AF_UNIX};
   const std::size_t size = address.copy(&place.sun_path[1], sizeof place.sun_path - 1);
   return action(socket.get(), reinterpret_cast<const sockaddr*>(&place),

@@ -14,7 +14,7 @@ namespace {
 
 // Process ids mean the same only within one boot and one namespace. Empty if that is not known.
 std::string process_scope() {
-  struct stat name_space {};
+  struct stat name_space{};
   if (stat("/proc/self/ns/pid", &name_space) != 0) return "";
   try {
     return fmt::format("{}/{}/", trim(read_file("/proc/sys/kernel/random/boot_id", kKiB)),

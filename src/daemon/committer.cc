@@ -1,6 +1,7 @@
 #include "daemon/committer.h"
 
 #include <cerrno>
+#include <utility>
 
 namespace strewfs {
 namespace {
@@ -58,7 +59,8 @@ void Committer::commit(Duration patience) {
     if (!failure_ || last_success_ >= needed) continue;
 
     const bool may_pass = failure_->fault() == Fault::kUnavailable;
-    if (may_pass ? clock_.now() + kRetryPause >= deadline : ended_ >= needed) throw Error(*failure_);
+    if (may_pass ? clock_.now() + kRetryPause >= deadline : ended_ >= needed)
+      throw Error(*failure_);
     if (!may_pass) continue;
     lock.unlock();
     clock_.sleep_for(kRetryPause);

@@ -49,12 +49,14 @@ void Daemon::choose_role(const OpenOptions& options) {
       read_only_ = false;
       return;
     } catch (const Error& error) {
-      const bool cannot_store = error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
+      const bool cannot_store =
+          error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
       if (options.access == Access::kWrite || !cannot_store) throw;
       reason = error.what();
-      log::warning("mounting read-only: {}; mount again once that is mended, or run `strewfs "
-                   "recover` if backends are gone for good",
-                   reason);
+      log::warning(
+          "mounting read-only: {}; mount again once that is mended, or run `strewfs "
+          "recover` if backends are gone for good",
+          reason);
     }
     head = find_head(open_.volume.replicas(), open_.remembered);
   }
@@ -75,7 +77,8 @@ Status Daemon::status() {
 }
 
 Space Daemon::space() {
-  return usable_space(members(), role_->policies().policy_for("/").coding, vfs().totals().live_bytes);
+  return usable_space(members(), role_->policies().policy_for("/").coding,
+                      vfs().totals().live_bytes);
 }
 
 void Daemon::close() {

@@ -1,6 +1,7 @@
 #include "daemon/recorded_policies.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "base/wire.h"

@@ -35,7 +35,8 @@ class Role {
   virtual std::vector<std::string> problems() = 0;
   // Tries once to commit what is left; `close` reports a failure.
   virtual void drain() = 0;
-  // The last call, with no chore running. Throws if something could not be committed, and says what became of it.
+  // The last call, with no chore running. Throws if something could not be committed, and says what
+  // became of it.
   virtual void close() = 0;
 };
 

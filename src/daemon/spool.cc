@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -35,7 +36,9 @@ struct SpooledStripe {
   StripeSpec spec;
   std::string_view bytes;
 
-  static void fields(auto& self, auto& wire) { wire(self.number, self.policy, self.spec, self.bytes); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.number, self.policy, self.spec, self.bytes);
+  }
 };
 
 // Each frame is its length in decimal digits, then an envelope that is bound to its place.

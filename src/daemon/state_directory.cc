@@ -89,8 +89,8 @@ void StateDirectory::remember(const Memory& memory) const {
   const std::string checked = to_wire(memory.volume, memory.commit);
   try {
     make_directories(path_);
-    replace_file(path_ + "/volume", as_bytes(to_hex(as_bytes(checked)) +
-                                             to_hex(sha256(as_bytes(checked))) + "\n"));
+    replace_file(path_ + "/volume",
+                 as_bytes(to_hex(as_bytes(checked)) + to_hex(sha256(as_bytes(checked))) + "\n"));
   } catch (const Error& error) {
     log::warning("cannot note the newest commit in the state directory: {}", error.what());
   }
@@ -107,7 +107,7 @@ std::string StateDirectory::identity() const {
       log::debug("{}", error.what());
     }
   }
-  struct stat status {};
+  struct stat status{};
   fstat(lock_.get(), &status);
   return to_hex(sha256(as_bytes(to_wire(token, status.st_ino))));
 }

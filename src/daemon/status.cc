@@ -18,7 +18,8 @@ int spare_backends(const PolicySet& policies, const Roster& roster, const Member
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
     const auto lost = std::ranges::count_if(roster.seats, [&](const Roster::Seat& seat) {
-      const bool used = policy.backends.empty() || std::ranges::count(policy.backends, seat.name) > 0;
+      const bool used =
+          policy.backends.empty() || std::ranges::count(policy.backends, seat.name) > 0;
       return used && !is_online(members, seat.id);
     });
     fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost));
@@ -40,9 +41,9 @@ Status gather_status(OpenVolume& open, Role& role) {
     const MemberReport report = member->report();
     status.backends.push_back({member->name(), report});
     if (report.online && !report.full) continue;
-    status.problems.push_back(fmt::format("backend {} is {}: {}", member->name(),
-                                          report.online ? "full" : "offline",
-                                          report.problem.empty() ? "no answer yet" : report.problem));
+    status.problems.push_back(
+        fmt::format("backend {} is {}: {}", member->name(), report.online ? "full" : "offline",
+                    report.problem.empty() ? "no answer yet" : report.problem));
   }
   for (const Roster::Seat& seat : head.roster.seats) {
     if (find_member(open.members, seat.id) == nullptr &&
@@ -68,7 +69,8 @@ Space usable_space(const Members& members, const Coding& coding, std::uint64_t u
     const MemberReport report = member->report();
     if (report.full) free_bytes = 0;
     if (!report.online || !report.space) continue;
-    const double stored = static_cast<double>(report.space->free_bytes) * static_cast<double>(members.size());
+    const double stored =
+        static_cast<double>(report.space->free_bytes) * static_cast<double>(members.size());
     free_bytes = std::min(free_bytes, static_cast<std::uint64_t>(stored / coding.overhead()));
   }
   return {.total_bytes = used_bytes + free_bytes, .free_bytes = free_bytes};

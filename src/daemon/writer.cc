@@ -126,7 +126,8 @@ std::vector<std::string> Writer::problems() {
   if (!failure) failure = uploader_.failure();
   if (failure) problems.push_back(fmt::format("changes cannot be stored: {}", failure->what()));
   if (rival_count_ > 0) {
-    problems.emplace_back("two machines wrote at once, so the volume has two histories; both are kept");
+    problems.emplace_back(
+        "two machines wrote at once, so the volume has two histories; both are kept");
   }
   return problems;
 }

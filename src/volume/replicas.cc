@@ -1,6 +1,7 @@
 #include "volume/replicas.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "crypto/gcm.h"

@@ -12,7 +12,8 @@ MemberId member_named_by(const ObjectName& marker_name) {
   return numbers.empty() ? MemberId::kNone : MemberId{numbers[1]};
 }
 
-// A disk that reports its space is cheap to ask, and its space must be fresh. A cloud bills requests.
+// A disk that reports its space is cheap to ask, and its space must be fresh. A cloud bills
+// requests.
 Duration probe_interval(const MemberReport& report) {
   if (!report.online || report.space) return std::chrono::seconds(1);
   return std::chrono::minutes(1);
