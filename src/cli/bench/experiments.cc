@@ -168,37 +168,62 @@ Table engines(const Effort& effort) {
   return table;
 }
 
-Values measure_limit(Values row, const Job& whole, const std::vector<Step>& steps,
-                     const Effort& effort) {
-  std::vector<Job> jobs = {whole};
-  for (const Step& step : steps) jobs.push_back(step.job);
-  const std::vector<double> seconds = race(jobs, effort.rounds * kMoreRounds);
-  const double limit = std::accumulate(seconds.begin() + 1, seconds.end(), 0.0);
-  std::vector<std::string> parts;
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    parts.push_back(fmt::format("{} {:.0f}", steps[i].name,
-                                megabytes_a_second(effort.object_bytes, seconds[i + 1])));
+// One operation of a scheme, and the steps whose times add up to its limit.
+class LimitTrial {
+ public:
+  // Keeps the shortest times over all calls.
+  void run(const Job& operation, const std::vector<Step>& steps, int rounds) {
+    std::vector<Job> jobs = {operation};
+    step_names_.clear();
+    for (const Step& step : steps) {
+      jobs.push_back(step.job);
+      step_names_.push_back(step.name);
+    }
+    const std::vector<double> seconds = race(jobs, rounds);
+    if (seconds_.empty()) seconds_ = seconds;
+    for (std::size_t i = 0; i < jobs.size(); ++i) seconds_[i] = std::min(seconds_[i], seconds[i]);
   }
-  row.insert(row.end(), {megabytes_a_second(effort.object_bytes, seconds[0]),
-                         megabytes_a_second(effort.object_bytes, limit), limit / seconds[0],
-                         join(parts, ", ")});
-  return row;
-}
 
+  Values row(SchemeKind scheme, const std::string& operation, std::size_t object_bytes) const {
+    const double limit = std::accumulate(seconds_.begin() + 1, seconds_.end(), 0.0);
+    std::vector<std::string> steps;
+    for (std::size_t i = 0; i < step_names_.size(); ++i) {
+      steps.push_back(fmt::format("{} {:.0f}", step_names_[i],
+                                  megabytes_a_second(object_bytes, seconds_[i + 1])));
+    }
+    return {scheme_name(scheme),
+            operation,
+            megabytes_a_second(object_bytes, seconds_[0]),
+            megabytes_a_second(object_bytes, limit),
+            limit / seconds_[0],
+            join(steps, ", ")};
+  }
+
+ private:
+  std::vector<std::string> step_names_;
+  std::vector<double> seconds_;  // the operation's, then each step's
+};
+
+// In several passes, since a busy neighbour can crowd the shared cache for all of a short one.
 Table limits(const Effort& effort) {
+  const std::vector<SchemeTraits> all = all_schemes();
+  std::vector<LimitTrial> encodes(all.size());
+  std::vector<LimitTrial> decodes(all.size());
+  for (int pass = 0; pass < kMoreRounds; ++pass) {
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const Coding coding = as_published(all[i].kind);
+      const auto subject = make_stripe_subject(coding, EngineKind::kIsal, effort.object_bytes);
+      const Primitives primitives(coding, EngineKind::kIsal, effort.object_bytes);
+      const Recipe recipe = primitives.recipe();
+      encodes[i].run([&] { subject->encode(); }, recipe.encode, effort.rounds);
+      decodes[i].run([&] { subject->decode(); }, recipe.decode, effort.rounds);
+    }
+  }
   Table table{.title = "Each scheme against its bare primitives in turn, at k=8, r=z=2: MB/s",
               .columns = {"scheme", "operation", "speed", "limit", "ratio", "primitives"}};
-  for (const SchemeTraits& traits : all_schemes()) {
-    const Coding coding = as_published(traits.kind);
-    const auto subject = make_stripe_subject(coding, EngineKind::kIsal, effort.object_bytes);
-    const Primitives primitives(coding, EngineKind::kIsal, effort.object_bytes);
-    const Recipe recipe = primitives.recipe();
-    table.rows.push_back(measure_limit(
-        {scheme_name(traits.kind), std::string("encode")}, [&] { subject->encode(); },
-        recipe.encode, effort));
-    table.rows.push_back(measure_limit(
-        {scheme_name(traits.kind), std::string("decode")}, [&] { subject->decode(); },
-        recipe.decode, effort));
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    table.rows.push_back(encodes[i].row(all[i].kind, "encode", effort.object_bytes));
+    table.rows.push_back(decodes[i].row(all[i].kind, "decode", effort.object_bytes));
   }
   return table;
 }

@@ -34,8 +34,9 @@ class Instance {
 class Fragments {
  public:
   Fragments(const Instance& instance, ByteView object) : instance_(instance) {
-    checked(liberasurecode_encode(instance.get(), as_text(object).data(), object.size(), &data_,
-                                  &parity_, &size_bytes_));
+    const std::string_view text = as_text(object);
+    checked(liberasurecode_encode(instance.get(), text.data(), text.size(), &data_, &parity_,
+                                  &size_bytes_));
   }
   Fragments(const Fragments&) = delete;
   Fragments& operator=(const Fragments&) = delete;

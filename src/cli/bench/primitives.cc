@@ -25,7 +25,7 @@ MutableByteView Primitives::cell(const Buffer& buffer, std::size_t row, int inde
 }
 
 template <typename Work>
-Step Primitives::each_cell(std::string name, int cells_a_row, Work work) const {
+Step Primitives::each_cell(std::string name, int cells_a_row, const Work& work) const {
   return {std::move(name), [this, cells_a_row, work] {
             for (std::size_t row = 0; row < row_count_; ++row) {
               for (int i = 0; i < cells_a_row; ++i) {

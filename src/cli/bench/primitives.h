@@ -33,7 +33,7 @@ class Primitives {
  private:
   // Calls `work(in, out)` on `cells_a_row` cells of each row.
   template <typename Work>
-  Step each_cell(std::string name, int cells_a_row, Work work) const;
+  Step each_cell(std::string name, int cells_a_row, const Work& work) const;
   Step stream_cipher(CipherKind cipher) const;
   Step multiply(int outputs, int inputs) const;
   MutableByteView cell(const Buffer& buffer, std::size_t row, int index, int cells_a_row) const;

@@ -197,14 +197,14 @@ TEST(SecretSplit, SharesThatDoNotFitAreAnError) {
   EXPECT_EQ(fault_of([&] { join_secret({{-1, share}}); }), Fault::kCorrupt);
 }
 
-std::vector<Bytes> parity_by_liberasurecode(int k, int r, ByteView plain) {
+std::vector<Bytes> parity_by_liberasurecode(int k, int r, std::string_view plain) {
   ec_args arguments{.k = k, .m = r, .w = 8, .hd = r, .ct = CHKSUM_NONE};
   const int coder = liberasurecode_instance_create(EC_BACKEND_ISA_L_RS_CAUCHY, &arguments);
   char** data = nullptr;
   char** parity = nullptr;
   std::uint64_t fragment_bytes = 0;
-  if (coder <= 0 || liberasurecode_encode(coder, as_text(plain).data(), plain.size(), &data,
-                                          &parity, &fragment_bytes) != 0) {
+  if (coder <= 0 || liberasurecode_encode(coder, plain.data(), plain.size(), &data, &parity,
+                                          &fragment_bytes) != 0) {
     fail(Fault::kFailed, "liberasurecode cannot encode with isa_l_rs_cauchy; install libisal2");
   }
   std::vector<Bytes> cells;
@@ -224,7 +224,7 @@ TEST(Format, ParityEqualsThatOfLiberasurecode) {
     for (const EngineKind engine : kEngines) {
       const CodedRow row(coding, plain, {.engine = engine});
       EXPECT_EQ(std::vector(row.cells.begin() + k, row.cells.end()),
-                parity_by_liberasurecode(k, r, plain))
+                parity_by_liberasurecode(k, r, as_text(plain)))
           << describe(coding);
     }
   }
