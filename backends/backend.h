@@ -65,6 +65,7 @@ class Backend {
   virtual void remove(const ObjectName& name, Call& call) = 0;
 
   // Makes the place itself if it is missing, for a new volume or member. Never called otherwise.
+  // A bucket or container is only checked.
   virtual void create(Call& call) = 0;
   // Nothing if the backend cannot tell.
   virtual std::optional<Space> space(Call& /*call*/) { return std::nullopt; }

@@ -4,12 +4,16 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <limits>
+#include <utility>
 
 #include "backends/object_name.h"
 #include "base/error.h"
@@ -22,7 +26,8 @@ namespace {
 constexpr std::size_t kPageBytes = 4 * kKiB;
 // Progress is noted after each piece. A cloud mount may be slow; a local disk likes few requests.
 constexpr std::size_t kPieceBytes = 512 * kKiB;
-constexpr std::size_t kDirectPieceBytes = 4 * kMiB;
+constexpr std::size_t kDirectWriteBytes = 4 * kMiB;
+constexpr std::size_t kMaxDirectReadBytes = 16 * kMiB;
 // Below this an access is small: not worth direct I/O, and no sign of reading in order.
 constexpr std::size_t kBulkBytes = 256 * kKiB;
 
@@ -37,21 +42,30 @@ bool is_on_local_disk(int file) {
   return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
+// Turns direct I/O on, if it is possible with this memory and pays.
+bool begin_direct(int file, ByteView memory) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(memory.data()) % kPageBytes == 0;
+  return aligned && memory.size() >= kBulkBytes && is_on_local_disk(file) &&
+         fcntl(file, F_SETFL, O_DIRECT) == 0;
+}
+
+void end_direct(int file) {
+  fcntl(file, F_SETFL, 0);
+}
+
 // Writes whole pages past the page cache, which spares a copy of bytes that must reach the disk
 // at once anyway. Returns how many it wrote; what is left, or failed, takes the ordinary way.
 std::size_t write_direct(int file, ByteView bytes, Call& call) {
-  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % kPageBytes == 0;
-  if (bytes.size() < kBulkBytes || !aligned || !is_on_local_disk(file)) return 0;
-  if (fcntl(file, F_SETFL, O_DIRECT) != 0) return 0;
+  if (!begin_direct(file, bytes)) return 0;
   const std::size_t end = bytes.size() - (bytes.size() % kPageBytes);
   std::size_t done = 0;
   while (done < end && !call.cancelled()) {
-    const ssize_t moved = write(file, &bytes[done], std::min(end - done, kDirectPieceBytes));
+    const ssize_t moved = write(file, &bytes[done], std::min(end - done, kDirectWriteBytes));
     if (moved <= 0) break;
     done += static_cast<std::size_t>(moved);
     call.note_progress();
   }
-  fcntl(file, F_SETFL, 0);
+  end_direct(file);
   return done;
 }
 
@@ -85,6 +99,25 @@ std::size_t read_up_to(int file, const ObjectName& name, std::uint64_t offset, M
   return done;
 }
 
+// Reads the pages that cover the range past the page cache, and moves the bytes into place. That
+// costs far less than filling fresh pages, and the kernel caches the plaintext anyway. False if
+// the ordinary way must be taken.
+bool read_direct(int file, std::uint64_t offset, MutableByteView out) {
+  if (out.size() > kMaxDirectReadBytes || !begin_direct(file, out)) return false;
+  const std::size_t lead = offset % kPageBytes;
+  const std::size_t body = out.size() - (out.size() % kPageBytes);
+  const std::size_t rest = lead + out.size() - body;
+  alignas(kPageBytes) std::array<std::uint8_t, 2 * kPageBytes> tail{};
+  const std::array<iovec, 2> parts = {
+      {{out.data(), body}, {tail.data(), round_up(rest, kPageBytes)}}};
+  const ssize_t moved = preadv(file, parts.data(), parts.size(), static_cast<off_t>(offset - lead));
+  end_direct(file);
+  if (std::cmp_less(moved, body + rest)) return false;
+  std::memmove(out.data(), &out[lead], body - lead);
+  copy_bytes(ByteView(tail).first(rest), out.subspan(body - lead));
+  return true;
+}
+
 const dirent* next_entry(DIR* stream, const std::string& folder) {
   errno = 0;
   const dirent* entry = readdir(stream);
@@ -114,8 +147,9 @@ void write_and_close(Descriptor file, const ObjectName& name, ByteView bytes, Pa
 
 void read_range(int file, const ObjectName& name, std::uint64_t offset, MutableByteView out,
                 Call& call) {
-  if (out.size() < kBulkBytes) posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
   const bool possible = offset <= std::numeric_limits<off_t>::max() - out.size();
+  if (possible && read_direct(file, offset, out)) return call.note_progress();
+  if (out.size() < kBulkBytes) posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM);
   if (!possible || read_up_to(file, name, offset, out, call) < out.size()) {
     fail(Fault::kCorrupt, "{} is cut short", name);
   }

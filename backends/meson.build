@@ -25,7 +25,7 @@ backends = declare_dependency(
     dependencies: [
       crypto,
       dependency('libcrypto'),
-      dependency('libcurl', version: '>=7.85'),
+      dependency('libcurl', version: '>=7.87'),
       dependency('pugixml'),
     ],
   ),

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "backends/http/connection.h"
+#include "base/error.h"
 
 namespace strewfs::http {
 
@@ -14,11 +15,15 @@ Client::Client(ClientOptions options, Clock& clock)
 Client::~Client() = default;
 
 Response Client::send(const Request& request, Call& call) {
-  // After an exception the connection is in doubt, and is dropped.
   std::unique_ptr<Connection> connection = borrow();
-  Response response = connection->exchange(request, call);
-  give_back(std::move(connection));
-  return response;
+  try {
+    Response response = connection->exchange(request, call);
+    give_back(std::move(connection));
+    return response;
+  } catch (const Error&) {
+    give_back(std::move(connection));  // libcurl has closed a broken socket, and keeps TLS state
+    throw;
+  }
 }
 
 std::unique_ptr<Connection> Client::borrow() {

@@ -149,14 +149,17 @@ void Connection::set_lasting_options() {
   set(CURLOPT_USERAGENT, "strewfs");
   set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  set(CURLOPT_QUICK_EXIT, 1L);  // a cancelled call does not wait for a hanging name lookup
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_SOCKOPTFUNCTION, &keep_send_queue_short);
-  if (!options_.ca_file.empty()) {
-    set(CURLOPT_CAINFO, options_.ca_file.c_str());
-    set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-  }
+  const char* authorities = options_.ca_file.c_str();
+  if (options_.ca_file.empty()) curl_easy_getinfo(easy_.get(), CURLINFO_CAINFO, &authorities);
+  if (authorities == nullptr) return;
+  // With a directory of authorities beside the file, libcurl parses the file for each connection.
+  set(CURLOPT_CAINFO, authorities);
+  set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
 }
 
 void Connection::set_request(const Request& request, Transfer& transfer) {

@@ -82,6 +82,8 @@ void SigningClock::correct(const Response& refusal, std::int64_t signed_at) {
   const auto theirs = parse_date(refusal.header("date"));
   if (!theirs || std::abs(*theirs - signed_at) <= kHarmlessSkewSeconds) return;
   const std::int64_t offset = *theirs - clock_.calendar().seconds;
+  // A long upload is answered long after it was signed, with both clocks right.
+  if (offset_seconds_ == 0 && std::abs(offset) <= kHarmlessSkewSeconds) return;
   const std::string complaint = fmt::format("this machine's clock is {} {} the server's",
                                             format_duration(std::chrono::seconds(std::abs(offset))),
                                             offset > 0 ? "behind" : "ahead of");

@@ -1,7 +1,6 @@
 import contextlib
 import dataclasses
 import json
-import os
 import subprocess
 import uuid
 from pathlib import Path
@@ -9,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from support import servers
+from support.commands import REPOSITORY
 from support.proxy import Proxy
 
-BUILD = Path(os.environ.get("STREWFS", Path(__file__).parents[2] / "build/strewfs")).parent
-PROGRAMS = BUILD.absolute() / "tests/unit/backends"
+PROGRAMS = REPOSITORY / "build/tests/unit/backends"
 SECRET_KEYS = (
     "access_key",
     "secret_key",

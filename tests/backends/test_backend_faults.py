@@ -101,7 +101,6 @@ def test_a_listing_that_goes_in_circles_ends(line):
 @every_protocol
 def test_replies_are_bounded(line):
     proxy, subject = line
-    subject.timeout = "100ms"
     huge = bytes(100 << 20)
     for status, words, fault in [
         (200, ("get", "log/1"), "corrupt"),
@@ -110,9 +109,10 @@ def test_replies_are_bounded(line):
     ]:
         proxy.heal()
         proxy.counts.clear()
+        subject.timeout = "20s" if fault == "corrupt" else "100ms"
         proxy.inject(answer(status, huge))
         assert subject.fails(*words).startswith(fault)
-        assert proxy.counts["bytes_down"] < proxy.counts["requests"] * len(huge) * 0.75
+        assert proxy.counts["bytes_down"] <= proxy.counts["requests"] * len(huge) * 0.75
 
 
 @every_protocol

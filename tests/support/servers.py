@@ -25,7 +25,9 @@ import time
 import urllib.parse
 from pathlib import Path
 
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "strewfs" / "tools"
+from support.commands import TOOLS
+from support.needs import need
+
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 60
 
@@ -46,11 +48,7 @@ def _sha256(text):
 
 def running(kind, directory, **options):
     """`kind(directory)` for a `with` statement in a test."""
-    import pytest
-
-    if not kind.program.exists():
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"{kind.__name__} is not installed; run scripts/install-servers")
+    need(kind.program.exists(), f"{kind.__name__}, which scripts/install-servers installs")
     return kind(directory, **options)
 
 
@@ -308,7 +306,7 @@ class Nginx(WebDavServer):
         self.ca_file = self.directory / "cert.pem"
         command = (
             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-            f" -subj /CN=strewfs-test -addext subjectAltName=IP:{HOST} -keyout key.pem -out cert.pem"
+            f" -subj /CN=test -addext subjectAltName=IP:{HOST} -keyout key.pem -out cert.pem"
         )
         subprocess.run(command.split(), cwd=self.directory, check=True, capture_output=True)
 

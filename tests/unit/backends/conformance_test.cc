@@ -42,9 +42,9 @@ class Conformance : public testing::Test {
   }
 
   std::string get(const ObjectName& name, std::uint64_t offset, std::size_t size) {
-    Bytes out(size);
-    backend->get(name, offset, out, call);
-    return std::string(as_text(out));
+    const Buffer out(size);
+    backend->get(name, offset, out.view(), call);
+    return std::string(as_text(out.view()));
   }
 
   Sizes list(const std::string& folder) {
@@ -102,6 +102,10 @@ TEST_F(Member, gives_back_any_range_of_a_share) {
                                                         {16'400, 16'400},
                                                         {4 * kMiB - 5, 10},
                                                         {share.size() - 1, 1},
+                                                        {16'400, 3 * kMiB + 1},
+                                                        {4095, kMiB + 4095},
+                                                        {4096, kMiB},
+                                                        {share.size() - kMiB, kMiB},
                                                         {0, share.size()}}) {
     EXPECT_TRUE(get("data/3f/share", range.offset, range.size) ==
                 share.substr(range.offset, range.size))
@@ -113,6 +117,7 @@ TEST_F(Member, calls_an_object_corrupt_that_ends_too_soon) {
   put("log/ten", "0123456789");
   put("log/empty", "");
   EXPECT_EQ(fault_of([&] { get("log/ten", 5, 6); }), Fault::kCorrupt);
+  EXPECT_EQ(fault_of([&] { get("log/ten", 5, kMiB); }), Fault::kCorrupt);
   EXPECT_EQ(fault_of([&] { get("log/ten", 10, 1); }), Fault::kCorrupt);
   EXPECT_EQ(fault_of([&] { get("log/ten", 5000, 10); }), Fault::kCorrupt);
   EXPECT_EQ(fault_of([&] { get("log/ten", UINT64_MAX - 1, 10); }), Fault::kCorrupt);
