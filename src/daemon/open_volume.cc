@@ -25,22 +25,20 @@ std::uint64_t budget(const Config& config, std::uint64_t sixteenths) {
 }
 
 Members make_members(const Config& config, const Environment& environment) {
-  Members members;
+  Members::List members;
   for (const BackendConfig& backend : config.backends) {
-    members.push_back(std::make_unique<Member>(
-        backend.name,
-        environment.open_backend
-            ? environment.open_backend(backend)
-            : open_backend(backend.options, patience_of(config), environment.runtime.clock),
-        patience_of(config), environment.runtime));
+    members.push_back(make_member(backend, config, environment));
   }
-  return members;
+  return Members(std::move(members));
 }
 
-UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state) {
+UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state,
+                                  const std::optional<Secret>& given) {
   UnlockRequest request{.pin = config.volume};
   if (const auto memory = state.recall(); memory && !request.pin) request.pin = memory->volume;
-  if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
+  if (given) {
+    if (!given->empty()) request.passphrase = [secret = *given] { return secret; };
+  } else if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
     request.passphrase = [&config] { return obtain_passphrase(config.key.passphrase, false); };
   }
   return request;
@@ -66,6 +64,16 @@ Duration patience_of(const Config& config) {
   return config.timeout * 9 / 10;
 }
 
+std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& config,
+                                    const Environment& environment) {
+  return std::make_shared<Member>(
+      backend.name,
+      environment.open_backend
+          ? environment.open_backend(backend)
+          : open_backend(backend.options, patience_of(config), environment.runtime.clock),
+      patience_of(config), environment.runtime);
+}
+
 VolumeId initialise_volume(const Config& config, const Environment& environment) {
   if (config.volume) {
     fail(Fault::kUsage, "{} pins an existing volume; remove `volume:` to make a new one",
@@ -88,7 +96,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment)
       runtime(environment.runtime),
       state(config.state_dir),
       members(make_members(config, environment)),
-      volume(members, runtime, make_unlock_request(config, state)),
+      volume(members, runtime, make_unlock_request(config, state, environment.passphrase)),
       store{.runtime = runtime,
             .members = members,
             .data_key = volume.keys().data,
@@ -105,9 +113,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment)
 }
 
 void OpenVolume::check_rollback(const Head& head, bool accepted) {
-  const auto holds_it = [&](const Commit& tip) {
-    return tip.descends_from(remembered).value_or(true);
-  };
+  const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(remembered); };
   if (holds_it(head.commit) ||
       std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it)) {
     return;

@@ -17,6 +17,8 @@ struct Environment {
   // Empty: the real backend.
   std::function<std::shared_ptr<Backend>(const BackendConfig&)> open_backend;
   Argon2Cost passphrase_cost;
+  // Unlocks the volume in place of the config's; an empty one stands for none.
+  std::optional<Secret> passphrase;
 };
 
 struct OpenOptions {
@@ -34,6 +36,10 @@ struct OpenOptions {
 
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
 Duration patience_of(const Config& config);
+
+// It starts offline.
+std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& config,
+                                    const Environment& environment);
 
 // Makes the volume that `config` describes, and pins it in the state directory.
 VolumeId initialise_volume(const Config& config, const Environment& environment);

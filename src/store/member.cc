@@ -43,6 +43,23 @@ void Member::set_space(Space space) {
   vitals_->set_space(space);
 }
 
+Members::List Members::list() const {
+  List list = *current_.load();
+  list.pop_back();
+  return list;
+}
+
+void Members::assign(List list) {
+  list.emplace_back();
+  current_ = versions_.emplace_back(std::make_unique<const List>(std::move(list))).get();
+}
+
+void Members::push_back(std::shared_ptr<Member> member) {
+  List longer = list();
+  longer.push_back(std::move(member));
+  assign(std::move(longer));
+}
+
 Member* find_member(const Members& members, MemberId id) {
   if (id == MemberId::kNone) return nullptr;
   Member* found = nullptr;

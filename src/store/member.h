@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -59,8 +60,33 @@ class Member {
   std::unique_ptr<Executor> threads_;
 };
 
-// The backends of a config, in its order. The list never changes while it is in use.
-using Members = std::vector<std::unique_ptr<Member>>;
+// The backends of a config, in its order. One thread at a time may change the list while others
+// walk it: each walk sees one version of it, and a Member lives as long as the list, in it or not.
+// Indexes hold only while it does not change.
+class Members {
+ public:
+  using List = std::vector<std::shared_ptr<Member>>;
+  struct End {
+    friend bool operator==(const std::shared_ptr<Member>* place, End) { return *place == nullptr; }
+  };
+
+  Members() { assign({}); }
+  explicit Members(List list) { assign(std::move(list)); }
+
+  const std::shared_ptr<Member>* begin() const { return current_.load()->data(); }
+  static End end() { return {}; }
+  std::size_t size() const { return current_.load()->size() - 1; }
+  const std::shared_ptr<Member>& operator[](std::size_t index) const { return begin()[index]; }
+  const std::shared_ptr<Member>& back() const { return (*this)[size() - 1]; }
+  List list() const;
+
+  void assign(List list);
+  void push_back(std::shared_ptr<Member> member);
+
+ private:
+  std::vector<std::unique_ptr<const List>> versions_;  // each ends in a null
+  std::atomic<const List*> current_ = nullptr;
+};
 
 // Null if no backend has shown that id.
 Member* find_member(const Members& members, MemberId id);

@@ -25,8 +25,15 @@ bool Roster::contains(MemberId id) const {
   return std::ranges::count(seats, id, &Seat::id) > 0;
 }
 
+MemberId Roster::heir_of(MemberId id) const {
+  for (const Former& gone : former) {  // an heir leaves later than the one it follows
+    if (gone.seat.id == id) id = gone.heir;
+  }
+  return contains(id) ? id : MemberId::kNone;
+}
+
 std::uint32_t quorum_for(std::size_t member_count, int largest_parity) {
-  return std::max<std::uint32_t>(member_count / 2 + 1, largest_parity + 1);
+  return std::max(member_count / 2 + 1, std::min<std::size_t>(largest_parity + 1, member_count));
 }
 
 std::optional<bool> Commit::descends_from(CommitId other) const {
@@ -39,9 +46,15 @@ std::optional<bool> Commit::descends_from(CommitId other) const {
   return std::nullopt;
 }
 
+bool Commit::accounts_for(CommitId other) const {
+  return descends_from(other).value_or(true) || std::ranges::any_of(absorbed, [&](CommitId last) {
+           return last.epoch == other.epoch && last.sequence >= other.sequence;
+         });
+}
+
 std::vector<ObjectName> Commit::objects() const {
   std::vector<ObjectName> names;
-  for (const std::vector<Run>* list : {&fallback, &runs}) {
+  for (const std::vector<Run>* list : {&kept, &fallback, &runs}) {
     for (const Run& run : *list) {
       for (std::uint32_t part = 0; part < run.part_count; ++part) {
         names.push_back(run.part_name(part));

@@ -45,22 +45,35 @@ struct Run {
 struct Roster {
   struct Seat {
     MemberId id{};
-    std::string name;  // in the config of the last writer
+    std::string name;         // in the config of the last writer
+    std::uint64_t place = 0;  // a hash of its path or URL there; 0 until a writer has seen it
 
     bool operator==(const Seat&) const = default;
-    static void fields(auto& self, auto& wire) { wire(self.id, self.name); }
+    static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.place); }
+  };
+  // A member that has left.
+  struct Former {
+    Seat seat;
+    MemberId heir = MemberId::kNone;  // the one member that may be given its shares
+    bool is_cleared = false;          // no stripe counts on it any more
+
+    bool operator==(const Former&) const = default;
+    static void fields(auto& self, auto& wire) { wire(self.seat, self.heir, self.is_cleared); }
   };
 
   std::vector<Seat> seats;
   std::uint32_t quorum = 0;
+  std::vector<Former> former;  // oldest first
 
   bool contains(MemberId id) const;
+  // Who may be given the shares of `id`: itself while it has a seat, else its heir, else kNone.
+  MemberId heir_of(MemberId id) const;
 
   bool operator==(const Roster&) const = default;
-  static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum); }
+  static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum, self.former); }
 };
 
-// Any two quorums meet, and one outlasts the loss of `largest_parity` backends.
+// Any two quorums meet, and one outlasts the loss of `largest_parity` backends if there are more.
 std::uint32_t quorum_for(std::size_t member_count, int largest_parity);
 
 // A commit names everything that the catalog is made of, so the newest alone opens the volume.
@@ -75,14 +88,20 @@ struct Commit {
   std::vector<Run> runs;
   // What the checkpoint was merged from, the checkpoint before included: it stands in if need be.
   std::vector<Run> fallback;
+  std::vector<Run> kept;  // the snapshots' file trees
+  // Of the other histories that have become snapshots: the last commit of each of their epochs.
+  std::vector<CommitId> absorbed;
 
   // Whether `other` is this commit or led up to it. Nothing if the lineage is too short to tell.
   std::optional<bool> descends_from(CommitId other) const;
+  // Whether `other` led up to it or to a history that it absorbed, or is too old to tell.
+  bool accounts_for(CommitId other) const;
   // The objects that it needs, itself included.
   std::vector<ObjectName> objects() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.time, self.last_change, self.roster, self.lineage, self.runs, self.fallback);
+    wire(self.id, self.time, self.last_change, self.roster, self.lineage, self.runs, self.fallback,
+         self.kept, self.absorbed);
   }
 };
 

@@ -98,7 +98,7 @@ Head find_head(Replicas& replicas, CommitId hint) {
 std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
   std::vector<Commit> rivals;
   const auto is_known = [&](CommitId id) {
-    const auto leads_to = [&](const Commit& tip) { return tip.descends_from(id).value_or(true); };
+    const auto leads_to = [&](const Commit& tip) { return tip.accounts_for(id); };
     return leads_to(head) || std::ranges::any_of(rivals, leads_to);
   };
   for (const CommitId id : commits_in(log)) {

@@ -162,7 +162,9 @@ UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
     }
     if (request.passphrase && !passphrase) passphrase = request.passphrase();
     group.resize(generation.secrecy + 1);
-    if (const auto keys = join_volume_key(group, passphrase)) return {*keys, generation};
+    if (const auto keys = join_volume_key(group, passphrase)) {
+      return {*keys, generation, join_wrapped_key(group)};
+    }
     refusal.emplace(Fault::kFailed, passphrase ? "wrong passphrase for this volume"
                                                : "the markers do not give this volume's key");
   }

@@ -29,6 +29,7 @@ struct UnlockRequest {
 struct UnlockedKey {
   VolumeKeys keys;
   Generation generation;
+  WrappedKey wrapped;
 };
 
 struct Shelves {

@@ -94,7 +94,7 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
   // Other epochs' objects are garbage only if no other history can be hiding among them.
   const bool has_strays = std::ranges::any_of(listing.holders, [&](const auto& entry) {
     const auto id = CommitId::from_name(entry.first);
-    return id && id->epoch < head.id.epoch && !head.descends_from(*id).value_or(true);
+    return id && id->epoch < head.id.epoch && !head.accounts_for(*id);
   });
   const bool is_alone = rivals.empty() && (!has_strays || replicas.is_everyone(listing.answered));
   const Epoch oldest = is_alone ? Epoch::kNone : head.id.epoch;

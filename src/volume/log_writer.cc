@@ -45,6 +45,22 @@ Head LogWriter::begin(CommitId seen, bool break_lease) {
   return head;
 }
 
+void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease) {
+  const std::scoped_lock turn(turn_);
+  const Roster before = replicas_.roster();
+  replicas_.set_roster(survivors);
+  lease_.claim(seen.epoch, break_lease);
+  Head head = find_head(replicas_, seen);
+  if (head.commit.id.epoch > lease_.epoch() || head.commit.roster != before) {
+    fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
+  }
+  replicate(replicas_, head.commit);
+  head.commit.roster = survivors;
+  first_epoch_ = lease_.epoch();
+  set_head(std::move(head.commit));
+  send(seal_commit(replicas_, next_commit(), ""));
+}
+
 void LogWriter::retake() {
   if (overtaken_) throw Error(*overtaken_);
   const auto check_is_ours = [&](const Commit& found) {
@@ -98,7 +114,7 @@ Commit LogWriter::next_commit() {
   return commit;
 }
 
-void LogWriter::send(SealedCommit sealed) {
+void LogWriter::send(SealedCommit sealed, Member* newcomer) {
   replicas_.require_quorum(replicas_.online());
   {
     const std::scoped_lock lock(mutex_);
@@ -108,6 +124,7 @@ void LogWriter::send(SealedCommit sealed) {
   replicas_.put(name, sealed.object, lease_.fence());
   if (sealed.commit.roster != head_.roster) {
     replicas_.set_roster(sealed.commit.roster);
+    if (newcomer != nullptr) newcomer->set_online(newcomer->id());
     replicate(replicas_, sealed.commit);
   }
   if (!lease_.holds()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
@@ -140,10 +157,19 @@ void LogWriter::publish(const Changes& changes) {
   send(seal_commit(replicas_, std::move(commit), std::move(records)));
 }
 
-void LogWriter::publish(const Roster& roster) {
+void LogWriter::publish(const Roster& roster, Member* newcomer) {
   const std::scoped_lock turn(turn_);
   Commit commit = next_commit();
   commit.roster = roster;
+  send(seal_commit(replicas_, std::move(commit), ""), newcomer);
+}
+
+void LogWriter::publish_kept(std::vector<Run> kept, const std::vector<CommitId>& absorbed) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  commit.kept = std::move(kept);
+  commit.absorbed.insert(commit.absorbed.end(), absorbed.begin(), absorbed.end());
+  while (commit.absorbed.size() > kMaxLineage) commit.absorbed.erase(commit.absorbed.begin());
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 

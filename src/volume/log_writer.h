@@ -20,12 +20,18 @@ class LogWriter {
 
   // Claims an epoch above `seen`, then reads the head, then gives it a quorum if it lacks one.
   Head begin(CommitId seen, bool break_lease);
+  // In place of `begin`, for a volume that has lost its quorum for good: commits `survivors` as its
+  // members, with their agreement alone.
+  void reform(CommitId seen, const Roster& survivors, bool break_lease);
 
   // Returns once a quorum holds the commit. After an error it may yet count or not: pass the same
   // changes again, with any later ones laid over them.
   void publish(const Changes& changes);
-  // Commits a change of members or quorum, with a quorum of both the old and the new.
-  void publish(const Roster& roster);
+  // Commits a change of members or quorum, with a quorum of both the old and the new. `newcomer`,
+  // which has its id and its copy of the log, is set online once the old quorum has agreed.
+  void publish(const Roster& roster, Member* newcomer = nullptr);
+  // Commits these as Commit::kept, and adds to Commit::absorbed.
+  void publish_kept(std::vector<Run> kept, const std::vector<CommitId>& absorbed = {});
   // Commits `merged` in the place of `sources`, which are neighbours among the runs.
   void publish_merge(const std::vector<Run>& sources, const Run& merged);
 
@@ -51,7 +57,7 @@ class LogWriter {
   Head claim(CommitId seen, bool break_lease);
   void retake();
   Commit next_commit();
-  void send(SealedCommit sealed);
+  void send(SealedCommit sealed, Member* newcomer = nullptr);
   void set_head(Commit commit);
 
   Replicas& replicas_;

@@ -80,23 +80,42 @@ Marker decode_marker(std::string_view bytes) {
   return marker;
 }
 
+StretchedPassphrase stretch_new_passphrase(const Secret& passphrase, const Argon2Cost& cost,
+                                           Random& random) {
+  const auto salt = random.draw<decltype(StretchedPassphrase::salt)>();
+  return {salt, cost, stretch_passphrase(passphrase, salt, cost)};
+}
+
+WrappedKey wrap_volume_key(const VolumeKeys& keys,
+                           const std::optional<StretchedPassphrase>& passphrase, Random& random) {
+  const std::string_view key = as_text(keys.root.view());
+  if (!passphrase) return {.bytes = Secret(std::string(key))};
+  return {true, passphrase->salt, passphrase->cost,
+          Secret(seal_envelope(passphrase->key, kWrapLabel, key, random))};
+}
+
 std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
                                      const KeyProtection& protection, std::uint64_t last_generation,
                                      Random& random) {
+  std::optional<StretchedPassphrase> stretched;
+  if (protection.passphrase) {
+    stretched = stretch_new_passphrase(*protection.passphrase, protection.cost, random);
+  }
+  return split_wrapped_key(keys, wrap_volume_key(keys, stretched, random), members,
+                           protection.secrecy, last_generation, random);
+}
+
+std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& wrapped,
+                                      const std::vector<MemberId>& members, int secrecy,
+                                      std::uint64_t last_generation, Random& random) {
   Generation generation{.volume = keys.id,
                         .number = draw_successor(last_generation, random),
-                        .secrecy = static_cast<std::uint32_t>(protection.secrecy),
-                        .has_passphrase = protection.passphrase.has_value(),
-                        .cost = protection.cost};
-  random.fill(generation.salt);
-  const std::string_view key = as_text(keys.root.view());
-  const Secret secret(protection.passphrase
-                          ? seal_envelope(stretch_passphrase(*protection.passphrase,
-                                                             generation.salt, generation.cost),
-                                          kWrapLabel, key, random)
-                          : std::string(key));
-  std::vector<Bytes> shares = split_secret(
-      as_bytes(secret.reveal()), static_cast<int>(members.size()), protection.secrecy, random);
+                        .secrecy = static_cast<std::uint32_t>(secrecy),
+                        .has_passphrase = wrapped.has_passphrase,
+                        .salt = wrapped.salt,
+                        .cost = wrapped.cost};
+  std::vector<Bytes> shares = split_secret(as_bytes(wrapped.bytes.reveal()),
+                                           static_cast<int>(members.size()), secrecy, random);
   for (const Bytes& share : shares) generation.share_digests.push_back(sha256(share));
 
   std::vector<Marker> markers;
@@ -107,15 +126,20 @@ std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<M
   return markers;
 }
 
-std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
-                                          const std::optional<Secret>& passphrase) {
+WrappedKey join_wrapped_key(const std::vector<Marker>& markers) {
   const Generation& generation = markers.at(0).generation;
   std::map<int, ByteView> shares;
   for (const Marker& marker : markers) {
     shares[static_cast<int>(marker.share_index)] = as_bytes(marker.share.reveal());
   }
   Bytes joined = join_secret(shares);
-  Secret secret = take_secret(joined);
+  return {generation.has_passphrase, generation.salt, generation.cost, take_secret(joined)};
+}
+
+std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
+                                          const std::optional<Secret>& passphrase) {
+  const Generation& generation = markers.at(0).generation;
+  Secret secret = join_wrapped_key(markers).bytes;
   if (generation.has_passphrase) {
     if (!passphrase) return std::nullopt;
     auto key = open_envelope(stretch_passphrase(*passphrase, generation.salt, generation.cost),

@@ -53,12 +53,36 @@ struct KeyProtection {
   Argon2Cost cost;
 };
 
+// A passphrase after Argon2id.
+struct StretchedPassphrase {
+  std::array<std::uint8_t, 16> salt{};
+  Argon2Cost cost;
+  Key key;
+};
+StretchedPassphrase stretch_new_passphrase(const Secret& passphrase, const Argon2Cost& cost,
+                                           Random& random);
+
+// What a generation splits: the volume key, in an envelope if there is a passphrase.
+struct WrappedKey {
+  bool has_passphrase = false;
+  std::array<std::uint8_t, 16> salt{};
+  Argon2Cost cost;
+  Secret bytes;
+};
+WrappedKey wrap_volume_key(const VolumeKeys& keys,
+                           const std::optional<StretchedPassphrase>& passphrase, Random& random);
+
 // A generation after `last_generation`, with a marker for each of `members`.
 std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
                                      const KeyProtection& protection, std::uint64_t last_generation,
                                      Random& random);
+std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& wrapped,
+                                      const std::vector<MemberId>& members, int secrecy,
+                                      std::uint64_t last_generation, Random& random);
 
-// From `secrecy + 1` markers of one generation. Nothing if they and the passphrase do not give the
+// From `secrecy + 1` markers of one generation.
+WrappedKey join_wrapped_key(const std::vector<Marker>& markers);
+// The same, and unwrapped. Nothing if they and the passphrase do not give the
 // key of the volume that they name.
 std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
                                           const std::optional<Secret>& passphrase);

@@ -14,6 +14,7 @@ volume = declare_dependency(
       'marker.cc',
       'names.cc',
       'replicas.cc',
+      'reshare.cc',
       'runs.cc',
       'segment.cc',
       'volume.cc',

@@ -164,14 +164,15 @@ void Replicas::settle() {
 
 std::vector<Member*> Replicas::sources_by_speed() const {
   std::vector<std::tuple<bool, Duration, std::size_t>> ranks;
-  for (std::size_t i = 0; i < members_.size(); ++i) {
-    const MemberReport report = members_[i]->report();
-    if (members_[i]->id() != MemberId::kNone) ranks.emplace_back(!report.online, report.latency, i);
+  const Members::List members = members_.list();
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    const MemberReport report = members[i]->report();
+    if (members[i]->id() != MemberId::kNone) ranks.emplace_back(!report.online, report.latency, i);
   }
   std::ranges::sort(ranks);
   std::vector<Member*> sources;
   sources.reserve(ranks.size());
-  for (const auto& rank : ranks) sources.push_back(members_[std::get<2>(rank)].get());
+  for (const auto& rank : ranks) sources.push_back(members[std::get<2>(rank)].get());
   return sources;
 }
 

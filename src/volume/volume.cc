@@ -7,6 +7,8 @@
 namespace strewfs {
 namespace {
 
+constexpr const char* kNotAMember = "it is not a member of the volume";
+
 MemberId member_named_by(const ObjectName& marker_name) {
   const std::vector<std::uint64_t> numbers = numbers_in(marker_name, 2);
   return numbers.empty() ? MemberId::kNone : MemberId{numbers[1]};
@@ -56,6 +58,22 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
   }
 }
 
+Generation Volume::generation() const {
+  const std::scoped_lock lock(generation_mutex_);
+  return key_.generation;
+}
+
+WrappedKey Volume::wrapped_key() const {
+  const std::scoped_lock lock(generation_mutex_);
+  return key_.wrapped;
+}
+
+void Volume::set_generation(const Generation& generation, const WrappedKey& wrapped) {
+  const std::scoped_lock lock(generation_mutex_);
+  key_.generation = generation;
+  key_.wrapped = wrapped;
+}
+
 bool Volume::admit(Member& member, const MarkerShelf& shelf) {
   const std::scoped_lock lock(admission_);
   const auto turn_away = [&](const std::string& problem) {
@@ -84,7 +102,7 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
   }
   const Roster roster = replicas_.roster();
   if (!roster.seats.empty() && !roster.contains(marker->member)) {
-    return turn_away("it is not a member of the volume");
+    return turn_away(kNotAMember);
   }
   member.set_online(marker->member);
   return true;
@@ -94,14 +112,15 @@ void Volume::set_roster(const Roster& roster) {
   const std::scoped_lock lock(admission_);
   replicas_.set_roster(roster);
   for (Member* member : replicas_.online()) {
-    if (!roster.contains(member->id())) member->set_offline("it is not a member of the volume");
+    if (!roster.contains(member->id())) member->set_offline(kNotAMember);
   }
 }
 
 bool Volume::watch(Duration patience, bool at_once) {
   const std::scoped_lock lock(watching_);
   const Instant now = clock_.now();
-  for (const auto& member : members_) {
+  const Members::List members = members_.list();
+  for (const auto& member : members) {
     std::shared_ptr<Probe>& probe = probes_[member.get()];
     if (probe && probe->round.running() > 0) continue;
     if (at_once || !probe || now - probe->started >= probe_interval(member->report())) {
@@ -109,7 +128,7 @@ bool Volume::watch(Duration patience, bool at_once) {
     }
   }
   bool came_back = false;
-  for (const auto& member : members_) {
+  for (const auto& member : members) {
     Probe& probe = *probes_[member.get()];
     const std::optional<Round::Outcome> outcome = probe.round.next(now + patience);
     if (!outcome || outcome->error) continue;

@@ -23,7 +23,10 @@ class Volume {
   Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request);
 
   const VolumeKeys& keys() const { return key_.keys; }
-  const Generation& generation() const { return key_.generation; }
+  // The generation that gave the key, or that was stored since, and what it splits.
+  Generation generation() const;
+  WrappedKey wrapped_key() const;
+  void set_generation(const Generation& generation, const WrappedKey& wrapped);
   Replicas& replicas() { return replicas_; }
 
   // Takes offline the backends that have no seat in `roster`.
@@ -41,7 +44,8 @@ class Volume {
 
   const Members& members_;
   Clock& clock_;
-  const UnlockedKey key_;
+  UnlockedKey key_;
+  mutable std::mutex generation_mutex_;
   Replicas replicas_;
   std::mutex admission_;
   std::mutex watching_;

@@ -1,0 +1,146 @@
+#include "volume/reshare.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "volume/ballast.h"
+#include "volume/names.h"
+#include "volume/survey.h"
+
+namespace strewfs {
+namespace {
+
+// The backend of each seat; null where there is none to write to.
+std::vector<Member*> find_keepers(const std::vector<Roster::Seat>& seats, Replicas& replicas,
+                                  const Reshare& change) {
+  std::vector<Member*> keepers(seats.size());
+  for (std::size_t i = 0; i < seats.size(); ++i) {
+    for (Member* member : replicas.online()) {
+      if (member->id() == seats[i].id) keepers[i] = member;
+    }
+    for (const auto& [member, id] : change.vouched) {
+      if (id == seats[i].id) keepers[i] = member;
+    }
+  }
+  return keepers;
+}
+
+std::vector<std::string> names_without_keeper(const std::vector<Roster::Seat>& seats,
+                                              const std::vector<Member*>& keepers) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < seats.size(); ++i) {
+    if (keepers[i] == nullptr) names.push_back(seats[i].name);
+  }
+  return names;
+}
+
+std::vector<Member*> present(std::vector<Member*> keepers) {
+  std::erase(keepers, nullptr);
+  return keepers;
+}
+
+// An attempt that was cut short may have left a later one than gave the key.
+std::uint64_t last_generation(Volume& volume, const std::vector<Member*>& keepers) {
+  std::uint64_t last = volume.generation().number;
+  Clock& clock = volume.replicas().runtime().clock;
+  for (const auto& answer : survey<MarkerShelf>(clock, present(keepers), read_markers).answers) {
+    for (const Marker& marker : answer.value.markers) {
+      if (marker.is_authentic(volume.keys())) last = std::max(last, marker.generation.number);
+    }
+  }
+  return last;
+}
+
+// Sets to null the keepers that did not take theirs, and returns why.
+std::vector<std::string> store_markers(const std::vector<Marker>& markers,
+                                       std::vector<Member*>& keepers, Clock& clock) {
+  Round round(clock);
+  for (std::size_t i = 0; i < markers.size(); ++i) {
+    if (keepers[i] == nullptr) continue;
+    round.start(*keepers[i], [marker = markers[i]](Backend& backend, Call& call) {
+      const Secret bytes(encode_marker(marker));
+      put_even_if_full(backend, marker.name(), as_bytes(bytes.reveal()), call);
+      const Secret stored(backend.get_all(marker.name(), kMaxMarkerBytes, call));
+      if (stored.reveal() != bytes.reveal()) fail(Fault::kCorrupt, "it damaged its new marker");
+    });
+  }
+  std::vector<std::string> problems;
+  while (const std::optional<Round::Outcome> outcome = round.next()) {
+    if (!outcome->error) continue;
+    problems.emplace_back(outcome->error->what());
+    std::ranges::replace(keepers, outcome->member, nullptr);
+  }
+  return problems;
+}
+
+// Returns the failures.
+std::vector<Round::Outcome> remove_markers_before(std::uint64_t generation,
+                                                  const std::vector<Member*>& keepers,
+                                                  Clock& clock) {
+  const auto clear = [generation](Backend& backend, Call& call) {
+    for (const ObjectInfo& object : backend.list(std::string(kMarkerFolder), call)) {
+      const std::vector<std::uint64_t> numbers = numbers_in(object.name, 2);
+      if (!numbers.empty() && numbers[0] < generation) backend.remove(object.name, call);
+    }
+    return Done();
+  };
+  return survey<Done>(clock, present(keepers), clear).failures;
+}
+
+}  // namespace
+
+void check_key_protection(int secrecy, bool has_passphrase) {
+  if (secrecy > 0 || has_passphrase) return;
+  fail(Fault::kUsage,
+       "with no passphrase and a key secrecy of 0, one backend alone could read the volume key; "
+       "use a passphrase (`strewfs key passwd`), or add backends and run `strewfs key reshare`");
+}
+
+std::vector<std::string> reshare_key(Volume& volume, const Reshare& change) {
+  Replicas& replicas = volume.replicas();
+  const Runtime& runtime = replicas.runtime();
+  const std::vector<Roster::Seat> seats =
+      change.seats.empty() ? replicas.roster().seats : change.seats;
+  const int seat_count = static_cast<int>(seats.size());
+  const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
+  const int secrecy = std::min(
+      change.secrecy.value_or(static_cast<int>(volume.generation().secrecy)), seat_count - 1);
+  check_key_protection(secrecy, wrapped.has_passphrase);
+
+  std::vector<Member*> keepers = find_keepers(seats, replicas, change);
+  const auto are_enough = [&] {
+    return std::ssize(present(keepers)) >= (change.needs_everyone ? seat_count : secrecy + 1);
+  };
+  if (!are_enough()) {
+    fail(Fault::kUnavailable,
+         "the key cannot be split anew while {} is away; bring it online, or replace or remove it",
+         join(names_without_keeper(seats, keepers), " or "));
+  }
+
+  std::vector<MemberId> ids;
+  ids.reserve(seats.size());
+  for (const Roster::Seat& seat : seats) ids.push_back(seat.id);
+  const std::vector<Marker> markers = split_wrapped_key(
+      volume.keys(), wrapped, ids, secrecy, last_generation(volume, keepers), runtime.random);
+  const std::uint64_t number = markers.front().generation.number;
+  const std::vector<std::string> problems = store_markers(markers, keepers, runtime.clock);
+  if (!are_enough()) {
+    fail(Fault::kUnavailable,
+         "not every backend took its new marker ({}); the old ones still hold, so mend that and "
+         "run this again",
+         join(problems, "; "));
+  }
+  volume.set_generation(markers.front().generation, wrapped);
+
+  std::vector<std::string> left_out = names_without_keeper(seats, keepers);
+  if (!left_out.empty()) return left_out;
+  for (const Round::Outcome& failure : remove_markers_before(number, keepers, runtime.clock)) {
+    if (!failure.error) continue;
+    fail(failure.error->fault(),
+         "the new markers are stored, but an old one is left ({}); run this again",
+         failure.error->what());
+  }
+  return {};
+}
+
+}  // namespace strewfs

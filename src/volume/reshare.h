@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "volume/volume.h"
+
+namespace strewfs {
+
+// What a new generation changes. By default nothing, which mends markers.
+struct Reshare {
+  std::optional<int> secrecy;
+  std::optional<WrappedKey> wrapped;
+  // Who gets a share, if not the roster's seats.
+  std::vector<Roster::Seat> seats;
+  // Offline backends that the caller knows to be these members, though no marker there says so.
+  std::vector<std::pair<Member*, MemberId>> vouched;
+  // Refuses unless every seat takes its marker, so that no old one is left.
+  bool needs_everyone = false;
+};
+
+// Splits the key anew, with no need of the passphrase. Old markers go only once every seat has its
+// new one; returns the names of the seats that do not. Only the writer may call it, one call at a
+// time.
+std::vector<std::string> reshare_key(Volume& volume, const Reshare& change = {});
+
+// Throws kUsage if one backend alone could read such a key.
+void check_key_protection(int secrecy, bool has_passphrase);
+
+}  // namespace strewfs
