@@ -21,7 +21,8 @@ Database::Aliases aliases_of(std::string_view key, std::string_view value) {
     const auto entry = from_wire<Entry>(value);
     return {make_key(table, key_number(key, 0), entry.position), make_key(table, entry.inode)};
   }
-  if (table == Table::kExtent) return {"", make_key(table, from_wire<Extent>(value).stripe)};
+  if (table == Table::kExtent || table == Table::kChunk)
+    return {"", make_key(table, from_wire<Extent>(value).stripe)};
   if (table == Table::kInode && from_wire<Inode>(value).links == 0) return {"", make_key(table)};
   return {};
 }

@@ -108,9 +108,17 @@ class Catalog {
   void put_stripe(StripeNumber number, const StripeRow& row);
   // As a change of the cut that `changes` belongs to, rather than of the next one.
   void put_stripe(StripeNumber number, const StripeRow& row, Changes& changes);
+  // With its chunks.
   void erase_stripe(StripeNumber number);
   // The written bytes in all stripes, live or dead.
   std::uint64_t stripe_bytes();
+
+  // The dedup index: where a chunk is, as an extent of no file. It keeps no stripe alive.
+
+  std::optional<Extent> chunk(ByteView fingerprint);
+  void put_chunk(ByteView fingerprint, const Extent& place);
+  // Takes a stripe's chunks out of the index, and returns them.
+  std::vector<std::pair<Bytes, Extent>> erase_chunks_in(StripeNumber stripe);
 
  private:
   void change(std::string key, std::optional<std::string> value);

@@ -1,4 +1,4 @@
-// The catalog's extents and stripes.
+// The catalog's extents, stripes and chunks.
 
 #include "base/wire.h"
 #include "catalog/catalog.h"
@@ -21,7 +21,8 @@ std::string extent_key(InodeId id, std::uint64_t offset) {
 }
 
 bool continues(const Extent& before, const Extent& after) {
-  return before.range().end() == after.offset && before.stripe == after.stripe &&
+  return !before.is_compressed() && !after.is_compressed() &&
+         before.range().end() == after.offset && before.stripe == after.stripe &&
          before.stripe_offset + before.size == after.stripe_offset;
 }
 
@@ -118,6 +119,29 @@ void Catalog::erase_stripe(StripeNumber number) {
   const std::optional<StripeRow> old = stripe(number);
   if (old && stripe_bytes_) *stripe_bytes_ -= old->stripe.size_bytes;
   change(make_key(Table::kStripe, number), std::nullopt);
+  erase_chunks_in(number);
+}
+
+std::optional<Extent> Catalog::chunk(ByteView fingerprint) {
+  const auto value = get(make_key(Table::kChunk, as_text(fingerprint)));
+  return value ? std::optional(from_wire<Extent>(*value)) : std::nullopt;
+}
+
+void Catalog::put_chunk(ByteView fingerprint, const Extent& place) {
+  change(make_key(Table::kChunk, as_text(fingerprint)), to_wire(place));
+}
+
+std::vector<std::pair<Bytes, Extent>> Catalog::erase_chunks_in(StripeNumber stripe) {
+  const std::string alias = make_key(Table::kChunk, stripe);
+  std::vector<std::pair<Bytes, Extent>> chunks;
+  for (const Record& record :
+       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), kAll)) {
+    const ByteView fingerprint = as_bytes(key_name(record.key, 0));
+    chunks.emplace_back(Bytes(fingerprint.begin(), fingerprint.end()),
+                        from_wire<Extent>(record.content()));
+    change(record.key, std::nullopt);
+  }
+  return chunks;
 }
 
 std::uint64_t Catalog::stripe_bytes() {

@@ -15,6 +15,7 @@ enum class Table : std::uint8_t {
   kStripe = 2,
   kCondemned = 3,
   kSnapshot = 4,
+  kChunk = 5,
   // From here on: the file tree, which is what a snapshot keeps.
   kInode = 16,
   kEntry = 17,

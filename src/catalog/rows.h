@@ -41,23 +41,39 @@ struct Entry {
   static void fields(auto& self, auto& wire) { wire(self.inode, self.position, self.type); }
 };
 
-// `size` bytes of a file from `offset` on lie in a stripe from `stripe_offset` on.
+// `size` bytes of a file from `offset` on lie in a stripe from `stripe_offset` on: as they are, or
+// `skip` bytes into the compressed block that starts there.
 struct Extent {
   InodeId inode{};
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   StripeNumber stripe{};
   std::uint64_t stripe_offset = 0;
+  std::uint32_t block_size = 0;  // as stored; 0 if the bytes are not compressed
+  std::uint32_t skip = 0;
 
   Range range() const { return {offset, size}; }
+  bool is_compressed() const { return block_size > 0; }
+  // The bytes of the stripe that it needs.
+  Range stored() const { return {stripe_offset, is_compressed() ? block_size : size}; }
   // The part of it within `wanted`, which must overlap it.
   Extent clip(Range wanted) const {
-    const Range part = range().intersect(wanted);
-    return {inode, part.offset, part.size, stripe, stripe_offset + (part.offset - offset)};
+    const Range within = range().intersect(wanted);
+    Extent part = *this;
+    part.offset = within.offset;
+    part.size = within.size;
+    if (is_compressed()) {
+      part.skip += within.offset - offset;
+    } else {
+      part.stripe_offset += within.offset - offset;
+    }
+    return part;
   }
 
   bool operator==(const Extent&) const = default;
-  static void fields(auto& self, auto& wire) { wire(self.size, self.stripe, self.stripe_offset); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.size, self.stripe, self.stripe_offset, self.block_size, self.skip);
+  }
 };
 
 struct StripeRow {

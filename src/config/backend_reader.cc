@@ -5,42 +5,15 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
-#include "config/encoding.h"
+#include "config/secrets.h"
 #include "config/url.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kMaxSecretBytes = 64 * kKiB;
-
 void check_options(const Setting& entry, const Keys& keys) {
   if (entry.is_map()) entry.check_keys(keys);
-}
-
-std::string read_secret_file(const Setting& setting) {
-  const std::string path = setting.path();
-  std::string bytes;
-  try {
-    bytes = read_file(path, kMaxSecretBytes);
-  } catch (const Error& error) {
-    setting.refuse("must name a file that holds the secret: {}", error.what());
-  }
-  std::string secret(trim(decode_text(bytes).value_or("")));
-  if (secret.empty() || printable(secret) != secret) {
-    setting.refuse("names {}, which is not one line of text; put the secret alone in it", path);
-  }
-  return secret;
-}
-
-// From `key` or `key`_file; empty if there is neither.
-std::string read_secret(const Setting& entry, const std::string& key) {
-  const std::optional<Setting> value = entry.find(key);
-  const std::optional<Setting> file = entry.find(key + "_file");
-  if (value && file) file->refuse("competes with \"{}\"; remove one", key);
-  if (file) return read_secret_file(*file);
-  return value ? value->text() : "";
 }
 
 std::string read_text(const Setting& entry, std::string_view key) {

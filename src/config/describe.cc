@@ -60,9 +60,16 @@ Protection describe_protection(const Policy& policy, const Config& config) {
     warnings.push_back(fmt::format("{} is not secret: backends store the contents unencrypted",
                                    traits_of(coding.scheme).name));
   }
+  if (traits_of(coding.scheme).convergent) {
+    warnings.emplace_back(coding.cipher == CipherKind::kNone
+                              ? "any one backend can confirm a guess at the contents"
+                              : "with the volume key or the dedup_secret, one backend can confirm "
+                                "a guess at the contents");
+  }
   if (coding.parity == 0) warnings.emplace_back("with parity 0, losing one backend loses data");
   return {
-      .summary = summarise(coding),
+      .summary = summarise(coding) + (policy.dedup() ? ", deduplicated" : "") +
+                 (policy.compression ? ", compressed" : ""),
       .survives = describe_survival(policy, config),
       .readers = describe_readers(coding, config),
       .cost = fmt::format("{:.3g} times the bytes", coding.overhead()),

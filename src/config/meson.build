@@ -13,6 +13,7 @@ config = declare_dependency(
       'places.cc',
       'policy.cc',
       'policy_reader.cc',
+      'secrets.cc',
       'setting.cc',
       'units.cc',
       'url.cc',

@@ -44,6 +44,9 @@ std::optional<std::string> find_weakening(const Coding& before, const Coding& af
   if (after.cipher == CipherKind::kNone && before.cipher != CipherKind::kNone) {
     return fmt::format("the cipher {} would be dropped", name_of(before.cipher));
   }
+  if (before.secrecy > 0 && traits_of(after.scheme).convergent && before.scheme != after.scheme) {
+    return "with the volume key, one backend could confirm a guess at the contents";
+  }
   return std::nullopt;
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "scheme/coding.h"
+#include "store/stripe.h"
 
 namespace strewfs {
 
@@ -16,10 +16,17 @@ struct Policy {
   Coding coding;
   std::vector<std::string> backends;  // by name, in the config's order; empty for all
   std::uint64_t stripe_size = 8 * kMiB;
+  std::uint32_t chunk_size = 0;  // the mean; 0 without dedup
+  bool compression = false;
+  GroupKey group;
+
+  bool dedup() const { return chunk_size > 0; }
+  StripeSpec stripe_spec() const { return {coding, backends, stripe_size, group}; }
 
   bool operator==(const Policy&) const = default;
   static void fields(auto& self, auto& wire) {
-    wire(self.name, self.coding, self.backends, self.stripe_size);
+    wire(self.name, self.coding, self.backends, self.stripe_size, self.chunk_size, self.compression,
+         self.group);
   }
 };
 

@@ -4,12 +4,14 @@
 #include <map>
 
 #include "base/text.h"
+#include "config/secrets.h"
 
 namespace strewfs {
 namespace {
 
 constexpr std::string_view kDefault = "default";
 constexpr std::size_t kMaxPolicies = 256;
+constexpr std::uint32_t kDefaultChunkSize = 256 * kKiB;
 
 // The one of `names` that `reference` gives, in any letter case.
 std::string resolve(const Setting& reference, const std::vector<std::string>& names,
@@ -34,14 +36,8 @@ std::vector<std::string> read_subset(const Setting& list, std::vector<std::strin
 }
 
 SchemeKind read_scheme(const Setting& setting) {
-  const std::string name = to_lower(setting.text());
-  if (name == "caont-rs" || name == "caont_rs") {
-    setting.refuse("is caont-rs, which is not supported by this version; choose aont-rs");
-  }
   std::vector<std::pair<std::string_view, SchemeKind>> choices;
-  for (const SchemeTraits& traits : all_schemes()) {
-    if (traits.kind != SchemeKind::kCaontRs) choices.emplace_back(traits.name, traits.kind);
-  }
+  for (const SchemeTraits& traits : all_schemes()) choices.emplace_back(traits.name, traits.kind);
   return setting.choice(choices);
 }
 
@@ -88,6 +84,39 @@ void check_fit(const Setting& entry, const Coding& coding, int backend_count) {
                coding.share_count() - backend_count == 1 ? "one" : "more", lower);
 }
 
+GroupKey read_group(const Setting& entry) {
+  const Secret secret(read_secret(entry, "dedup_secret"));
+  if (secret.empty()) return {};
+  // Stretched like a passphrase, under a fixed salt since every volume of the group must agree.
+  const Key key = stretch_passphrase(secret, as_bytes("strewfs dedup secret"), {});
+  return {std::string(as_text(key.view()))};
+}
+
+void read_packing(const Setting& entry, Policy& policy) {
+  if (const auto compression = entry.find("compression")) {
+    policy.compression = compression->choice<bool>({{"zstd", true}, {"none", false}});
+  }
+  const bool convergent = traits_of(policy.coding.scheme).convergent;
+  const std::optional<Setting> dedup = entry.find("dedup");
+  if (dedup ? dedup->choice<bool>({{"true", true},
+                                   {"false", false},
+                                   {"yes", true},
+                                   {"no", false},
+                                   {"on", true},
+                                   {"off", false}})
+            : convergent) {
+    const std::optional<Setting> size = entry.find("chunk_size");
+    policy.chunk_size = size ? size->size(kKiB, 2 * kMiB) : kDefaultChunkSize;
+    policy.group = read_group(entry);
+    return;
+  }
+  if (dedup && convergent)
+    dedup->refuse("cannot be off under caont-rs; remove it, or choose aont-rs");
+  for (const char* key : {"chunk_size", "dedup_secret", "dedup_secret_file"}) {
+    if (const auto setting = entry.find(key)) setting->refuse("needs dedup; add `dedup: true`");
+  }
+}
+
 Policy read_policy(const Setting& entry, const std::vector<std::string>& backends) {
   if (entry.is_blank()) entry.refuse("is empty; indent its keys beneath it, or write {{}}");
   entry.check_keys(kPolicyKeys);
@@ -107,6 +136,7 @@ Policy read_policy(const Setting& entry, const std::vector<std::string>& backend
   read_shape(entry, count, coding);
   check_fit(entry, coding, count);
   if (const auto flaw = find_flaw(coding)) entry.refuse("cannot be used: {}", *flaw);
+  read_packing(entry, policy);
   return policy;
 }
 

@@ -48,7 +48,8 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   vfs_ = std::make_unique<Vfs>(*open.catalog, uploader_, fetcher, host,
                                VfsOptions{.runtime = open.runtime,
                                           .policies = policies_,
-                                          .max_change_bytes = open.max_change_bytes()},
+                                          .max_change_bytes = open.max_change_bytes(),
+                                          .dedup_key = open.volume.keys().dedup},
                                std::move(unlisted));
   committer_ = std::make_unique<Committer>(*vfs_, uploader_, log_, open.runtime.clock);
   if (!spool_is_pending_) committer_->commit({});

@@ -12,10 +12,6 @@ constexpr std::uint64_t kPageBytes = 4 * kKiB;
 constexpr std::uint64_t kFirstReadBytes = 16 * kKiB;
 constexpr std::array<std::uint8_t, kFirstReadBytes> kPadding{};
 
-StripeSpec spec_of(const Policy& policy) {
-  return {policy.coding, policy.backends, policy.stripe_size};
-}
-
 // The modulus in which file and stripe offsets should agree, so that a page lies in one cell.
 // `run` ends with `write`. Small files are packed tightly.
 std::uint64_t alignment_for(Range write, Range run) {
@@ -29,18 +25,22 @@ std::uint64_t alignment_for(Range write, Range run) {
 }  // namespace
 
 // Numbers start at random, since a mount cannot know which ones a crashed mount has used.
-Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random,
+Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
                std::vector<UnlistedStripe> unlisted)
-    : catalog_(catalog), uploader_(uploader), next_number_(random.draw<std::uint64_t>() >> 2) {
+    : catalog_(catalog),
+      uploader_(uploader),
+      dedup_key_(dedup_key),
+      next_number_(random.draw<std::uint64_t>() >> 2) {
   for (UnlistedStripe& stripe : unlisted) unlisted_.emplace(stripe.number, std::move(stripe));
 }
 
 void Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
-  uploader_.admit(spec_of(policy), size_bytes);
+  uploader_.admit(policy.stripe_spec(), size_bytes);
 }
 
 std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint64_t offset,
                                    ByteView bytes) {
+  if (policy.dedup() || policy.compression) return {stage_for(policy).append(file, offset, bytes)};
   Tail& tail = tails_[policy.name];
   if (tail.run.file != file || tail.run.range.end() != offset) tail.run = {file, {offset, 0}};
   tail.run.range.size += bytes.size();
@@ -61,9 +61,25 @@ std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint
   return extents;
 }
 
-UnlistedStripe& Packer::open_stripe(const Policy& policy) {
-  const StripeNumber number{next_number_++};
-  UnlistedStripe stripe{number, policy.name, uploader_.open(spec_of(policy))};
+Stage& Packer::stage_for(const Policy& policy) {
+  return stages_.try_emplace(policy.name, policy, *this, catalog_, uploader_, dedup_key_)
+      .first->second;
+}
+
+Extent Packer::append_whole(const Policy& policy, ByteView bytes) {
+  Tail& tail = tails_[policy.name];
+  if (tail.open != nullptr && tail.open->pending->room_bytes() < bytes.size()) seal(tail);
+  if (tail.open == nullptr) tail.open = &open_stripe(policy, bytes.size());
+  const Extent place{.size = bytes.size(),
+                     .stripe = tail.open->number,
+                     .stripe_offset = tail.open->pending->append(bytes)};
+  if (tail.open->pending->room_bytes() == 0) seal(tail);
+  return place;
+}
+
+UnlistedStripe& Packer::open_stripe(const Policy& policy, std::uint64_t at_least_bytes) {
+  const StripeNumber number = draw_number();
+  UnlistedStripe stripe{number, policy.name, uploader_.open(policy.stripe_spec(), at_least_bytes)};
   require(stripe.pending->room_bytes() > 0);
   return unlisted_.emplace(number, std::move(stripe)).first->second;
 }
@@ -73,6 +89,7 @@ void Packer::seal(Tail& tail) {
 }
 
 std::vector<UnlistedStripe> Packer::seal_all() {
+  for (auto& [policy, stage] : stages_) stage.flush();
   std::vector<UnlistedStripe> live;
   std::vector<StripeNumber> dead;
   for (const auto& [number, stripe] : unlisted_) {
@@ -88,6 +105,7 @@ std::vector<UnlistedStripe> Packer::seal_all() {
   tails_.clear();
   for (const StripeNumber number : dead) {
     uploader_.discard(unlisted_.extract(number).mapped().pending);
+    catalog_.erase_chunks_in(number);
   }
   return live;
 }
@@ -102,7 +120,11 @@ void Packer::list(const UnlistedStripe& stripe, Changes& changes) {
 
 const PendingStripe* Packer::unlisted(StripeNumber number) const {
   const auto found = unlisted_.find(number);
-  return found == unlisted_.end() ? nullptr : found->second.pending.get();
+  if (found != unlisted_.end()) return found->second.pending.get();
+  for (const auto& [policy, stage] : stages_) {
+    if (const PendingStripe* staged = stage.find(number)) return staged;
+  }
+  return nullptr;
 }
 
 bool Packer::conforms(StripeNumber number, const Policy& policy) {

@@ -7,6 +7,7 @@
 
 #include "catalog/catalog.h"
 #include "config/policy.h"
+#include "pack/stage.h"
 #include "store/uploader.h"
 
 namespace strewfs {
@@ -24,14 +25,19 @@ struct UnlistedStripe {
 class Packer {
  public:
   // `unlisted` are sealed already.
-  Packer(Catalog& catalog, Uploader& uploader, Random& random,
+  Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
          std::vector<UnlistedStripe> unlisted);
 
   // Blocks until `size_bytes` more may be appended. Call it with no lock held.
   void admit(const Policy& policy, std::uint64_t size_bytes);
-  // Returns the extents that would make `bytes` part of the file; the caller maps them.
+  // Returns the extents that would make `bytes` part of the file; the caller maps them before it
+  // lets go of the lock or appends again.
   std::vector<Extent> append(const Policy& policy, InodeId file, std::uint64_t offset,
                              ByteView bytes);
+
+  StripeNumber draw_number() { return StripeNumber{next_number_++}; }
+  // Appends a chunk or a compressed block in one piece. Returns where, as an extent of no file.
+  Extent append_whole(const Policy& policy, ByteView bytes);
 
   // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
   // the others.
@@ -39,7 +45,7 @@ class Packer {
   // Moves a stripe that is stored by now into the catalog, as one of `changes`.
   void list(const UnlistedStripe& stripe, Changes& changes);
 
-  // Null if the stripe is listed.
+  // Null if the stripe is listed. A stage counts as an unlisted stripe.
   const PendingStripe* unlisted(StripeNumber number) const;
   // Whether the stripe was written as `policy` would write it today.
   bool conforms(StripeNumber number, const Policy& policy);
@@ -55,14 +61,17 @@ class Packer {
     Run run;
   };
 
-  UnlistedStripe& open_stripe(const Policy& policy);
+  Stage& stage_for(const Policy& policy);
+  UnlistedStripe& open_stripe(const Policy& policy, std::uint64_t at_least_bytes = 0);
   void seal(Tail& tail);
 
   Catalog& catalog_;
   Uploader& uploader_;
+  Key dedup_key_;
   std::uint64_t next_number_;
   std::map<StripeNumber, UnlistedStripe> unlisted_;
-  std::map<std::string, Tail> tails_;  // by policy
+  std::map<std::string, Tail> tails_;    // by policy
+  std::map<std::string, Stage> stages_;  // by policy, for those that dedup or compress
 };
 
 }  // namespace strewfs

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "crypto/key.h"
 #include "scheme/coding.h"
 
 namespace strewfs {
@@ -39,6 +40,21 @@ struct Share {
   static void fields(auto& self, auto& wire) { wire(self.member, self.epoch, self.revision); }
 };
 
+// What several volumes share so that their convergent stripes have equal cells. It opens nothing
+// by itself. Empty where the volume uses a key of its own.
+struct GroupKey {
+  std::string bytes;
+
+  ~GroupKey() { wipe({reinterpret_cast<std::uint8_t*>(bytes.data()), bytes.size()}); }
+  // The key for `purpose`: the group's if there is one, else derived from `own`.
+  Key derive(std::string_view purpose, const Key& own) const {
+    return (bytes.empty() ? own : Key(as_bytes(bytes))).derive(purpose);
+  }
+
+  bool operator==(const GroupKey&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.bytes); }
+};
+
 // A stripe on the backends: with the volume key, all that is needed to read it.
 struct Stripe {
   StripeId id;
@@ -47,10 +63,12 @@ struct Stripe {
   std::uint64_t size_bytes = 0;
   std::vector<std::uint32_t> row_sizes;  // only where rows vary in length
   std::vector<Share> shares;
+  GroupKey group;
 
   bool operator==(const Stripe&) const = default;
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.key_number, self.coding, self.size_bytes, self.row_sizes, self.shares);
+    wire(self.id, self.key_number, self.coding, self.size_bytes, self.row_sizes, self.shares,
+         self.group);
   }
 };
 
@@ -59,9 +77,12 @@ struct StripeSpec {
   Coding coding;
   std::vector<std::string> backends;  // by name; empty for all
   std::uint64_t stripe_size = 0;
+  GroupKey group;
 
   bool operator==(const StripeSpec&) const = default;
-  static void fields(auto& self, auto& wire) { wire(self.coding, self.backends, self.stripe_size); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.coding, self.backends, self.stripe_size, self.group);
+  }
 };
 
 constexpr std::string_view kShareFolder = "data/";

@@ -15,7 +15,7 @@ CodecKeys derive_keys(const Key& data_key, const Stripe& stripe) {
   }
   CodecKeys keys{.stripe = data_key.derive("strewfs stripe cipher", stripe.id.bytes)};
   if (traits_of(stripe.coding.scheme).convergent) {
-    keys.convergence = data_key.derive("strewfs convergence");
+    keys.convergence = stripe.group.derive("strewfs convergence", data_key);
   }
   return keys;
 }

@@ -256,7 +256,8 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
   Stripe stripe{.id = options_.runtime.random.draw<StripeId>(),
                 .coding = prospect.coding,
                 .size_bytes = pending.size_bytes(),
-                .row_sizes = pending.row_sizes_};
+                .row_sizes = pending.row_sizes_,
+                .group = pending.spec().group};
   const std::vector<Member*> members = placer_.place(pending.spec(), prospect, share_size(stripe));
   const Epoch epoch = epoch_;
   for (const Member* member : members) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "pack/compression.h"
 #include "vfs/tree.h"
 
 namespace strewfs {
@@ -21,7 +22,7 @@ void fill_with_zeros(MutableByteView bytes) {
 }  // namespace
 
 bool FileReader::Piece::operator==(const Piece& other) const {
-  return range == other.range && file_offset == other.file_offset &&
+  return range == other.range && extent == other.extent &&
          (stripe && other.stripe ? *stripe == *other.stripe : stripe == other.stripe);
 }
 
@@ -57,12 +58,12 @@ FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteV
     done_bytes = start + extent.size;
     // Under the lock, since a cut may discard the stripe as soon as nothing refers to it.
     const PendingStripe* pending = tree_.packer().unlisted(extent.stripe);
-    if (pending != nullptr &&
-        pending->read(extent.stripe_offset, out.subspan(start, extent.size))) {
+    const auto from_memory = [&](MutableByteView stored) {
+      return pending->read(extent.stripe_offset, stored);
+    };
+    if (pending != nullptr && read_extent(extent, out.subspan(start, extent.size), from_memory))
       continue;
-    }
-    plan.needed.push_back(
-        {stored_stripe(extent.stripe), {extent.stripe_offset, extent.size}, extent.offset});
+    plan.needed.push_back({stored_stripe(extent.stripe), extent.stored(), extent});
   }
   fill_with_zeros(out.subspan(done_bytes, range.size - done_bytes));
 
@@ -88,10 +89,14 @@ std::shared_ptr<const Stripe> FileReader::stored_stripe(StripeNumber number) {
 void FileReader::plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes) {
   const Range ahead =
       sequential_.on_read(id, read, fetcher_.read_ahead_bytes()).intersect({0, file_bytes});
+  std::optional<StripeNumber> last_stripe;
   for (const Extent& whole : tree_.catalog().extents(id, ahead, kMaxExtentsAhead)) {
     const Extent extent = whole.clip(ahead);
-    if (auto stripe = stored_stripe(extent.stripe)) {
-      plan.ahead.push_back({std::move(stripe), {extent.stripe_offset, extent.size}});
+    if (extent.stripe == last_stripe && plan.ahead.back().range.end() == extent.stripe_offset) {
+      plan.ahead.back().range.size += extent.stored().size;  // compressed blocks in a row
+    } else if (auto stripe = stored_stripe(extent.stripe)) {
+      plan.ahead.push_back({std::move(stripe), extent.stored()});
+      last_stripe = extent.stripe;
     }
   }
 }
@@ -127,8 +132,11 @@ void FileReader::fetch(const Plan& plan, std::uint64_t offset, MutableByteView o
   }
   for (const Piece& piece : plan.ahead) fetcher_.prefetch(piece.stripe, piece.range);
   for (const Piece& piece : plan.needed) {
-    fetcher_.read(piece.stripe, piece.range.offset,
-                  out.subspan(piece.file_offset - offset, piece.range.size));
+    read_extent(piece.extent, out.subspan(piece.extent.offset - offset, piece.extent.size),
+                [&](MutableByteView stored) {
+                  fetcher_.read(piece.stripe, piece.range.offset, stored);
+                  return true;
+                });
   }
 }
 

@@ -24,7 +24,7 @@ class FileReader {
   struct Piece {
     std::shared_ptr<const Stripe> stripe;
     Range range;
-    std::uint64_t file_offset = 0;
+    Extent extent;  // what they are needed for
 
     bool operator==(const Piece& other) const;
   };

@@ -37,7 +37,7 @@ Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions optio
     : catalog_(catalog),
       host_(host),
       options_(std::move(options)),
-      packer_(catalog, uploader, options_.runtime.random, std::move(unlisted)),
+      packer_(catalog, uploader, options_.runtime.random, options_.dedup_key, std::move(unlisted)),
       rules_(catalog, options_.policies) {
   if (options_.read_only) return;
   expect_change();

@@ -37,6 +37,7 @@ struct VfsOptions {
   bool read_only = false;
   // With more uncommitted changes than this, callers commit before they change more. 0: no limit.
   std::uint64_t max_change_bytes = 0;
+  Key dedup_key;  // keys chunk boundaries and fingerprints
 };
 
 // A consistent state, as its difference from the last commit.

@@ -16,6 +16,7 @@ struct VolumeKeys {
         marker(root.derive("strewfs marker")),
         metadata(root.derive("strewfs metadata")),
         data(root.derive("strewfs data")),
+        dedup(root.derive("strewfs dedup")),
         local(root.derive("strewfs local")) {
     copy_bytes(root.derive("strewfs volume id").view().first(id.size()), id);
   }
@@ -24,6 +25,7 @@ struct VolumeKeys {
   Key marker;    // authenticates markers
   Key metadata;  // commits, runs and leases
   Key data;      // stripes
+  Key dedup;     // chunk boundaries and fingerprints
   Key local;     // the state directory
   VolumeId id{};
 };

@@ -193,12 +193,23 @@ TEST(ConfigReader, RefusesWhatThisVersionLacks) {
       {kThree + "signature: {key_file: k.pem}", 2, "not supported by this version"},
       {kTwoAnd + "{url: c, prices: {}}", 4, "not supported by this version"},
   };
-  for (const char* setting : {"dedup: true", "chunk_size: 8K", "dedup_secret: hunter2",
-                              "compression: zstd", "scheme: caont-rs"}) {
-    cases.push_back(
-        {kThree + "policies:\n  p:\n    " + setting, 4, "not supported by this version"});
-  }
   expect_refused(cases);
+}
+
+TEST(ConfigReader, ReadsDedupAndCompression) {
+  const auto policy = [](const std::string& settings) {
+    return parse(kThree + "policies: {default: {" + settings + "}}").policies.policy_for("/");
+  };
+  EXPECT_FALSE(policy("compression: none").dedup());
+  EXPECT_TRUE(policy("compression: ZSTD").compression);
+  EXPECT_EQ(policy("dedup: true").chunk_size, 256 * kKiB);
+  EXPECT_EQ(policy("scheme: caont_rs, chunk_size: 8K").chunk_size, 8 * kKiB);
+  EXPECT_EQ(policy("dedup: true, dedup_secret: hunter2").group.bytes.size(), Key::kSize);
+  expect_refused({
+      {kThree + "policies:\n  p:\n    chunk_size: 8K", 4, "needs dedup"},
+      {kThree + "policies:\n  p:\n    dedup_secret: hunter2", 4, "needs dedup"},
+      {kThree + "policies:\n  p: {scheme: caont-rs, dedup: false}", 3, "cannot be off"},
+  });
 }
 
 TEST(ConfigReader, DamagedTextIsReadOrRefusedAsUsage) {

@@ -12,9 +12,19 @@ namespace {
 
 constexpr int kSteps = 600;
 
+// By turns: plain, deduplicated, compressed, and both under the convergent scheme.
+PolicySet policies_for(int seed) {
+  Policy first = aes_policy(128 * kKiB);
+  Policy second = shamir_policy(64 * kKiB);
+  if (seed % 2 == 1) first.chunk_size = second.chunk_size = 2 * kKiB;
+  first.compression = second.compression = seed % 4 >= 2;
+  if (seed % 4 == 3) first.coding = {.scheme = SchemeKind::kCaontRs, .data = 2, .parity = 1, .secrecy = 1};
+  return interleaved_policies(first, second);
+}
+
 class ModelRun {
  public:
-  explicit ModelRun(int seed) : operations_(seed), storage_(seed) {
+  explicit ModelRun(int seed) : operations_(seed), storage_(seed), policies_(policies_for(seed)) {
     storage_.on_commit = [this](const Changes& changes) { reader_.follow(false, changes); };
     writer_->commit();
   }
@@ -64,7 +74,7 @@ class ModelRun {
 
   RandomOperations operations_;
   Storage storage_;
-  PolicySet policies_ = interleaved_policies(aes_policy(128 * kKiB), shamir_policy(64 * kKiB));
+  PolicySet policies_;
   std::unique_ptr<Rig> writer_ = std::make_unique<Rig>(storage_, Rig::Options{policies_});
   Rig reader_{storage_, {.policies = policies_, .read_only = true}};
   Model model_{image_of(writer_->vfs(), InodeId::kRoot), policies_, storage_.clock};
