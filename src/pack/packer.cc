@@ -66,6 +66,10 @@ Stage& Packer::stage_for(const Policy& policy) {
       .first->second;
 }
 
+void Packer::flush_stage(const Policy& policy) {
+  if (const auto found = stages_.find(policy.name); found != stages_.end()) found->second.flush();
+}
+
 Extent Packer::append_whole(const Policy& policy, ByteView bytes) {
   Tail& tail = tails_[policy.name];
   if (tail.open != nullptr && tail.open->pending->room_bytes() < bytes.size()) seal(tail);

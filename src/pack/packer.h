@@ -39,6 +39,8 @@ class Packer {
   // Appends a chunk or a compressed block in one piece. Returns where, as an extent of no file.
   Extent append_whole(const Policy& policy, ByteView bytes);
 
+  // Staged bytes have no lasting place: call this before sharing or keeping their extents.
+  void flush_stage(const Policy& policy);
   // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
   // the others.
   std::vector<UnlistedStripe> seal_all();

@@ -76,6 +76,7 @@ std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeI
   Inode inode = tree_.regular_file(target);
   if (range.size == 0) return 0;
   check_fits({target_offset, range.size});
+  tree_.packer().flush_stage(tree_.policy_of(source));
   const std::vector<Extent> extents = tree_.catalog().extents(source, range, kMaxSharedExtents);
   if (extents.size() == kMaxSharedExtents)
     range = range.intersect({0, extents.back().range().end()});

@@ -260,7 +260,7 @@ Table peers(const Effort& effort) {
 std::vector<Experiment> all_experiments() {
   return {{"schemes", schemes},   {"defaults", defaults}, {"ciphers", ciphers},
           {"random", generators}, {"engines", engines},   {"limits", limits},
-          {"peers", peers}};
+          {"peers", peers},       {"chunking", chunking}};
 }
 
 }  // namespace strewfs::bench

@@ -23,4 +23,6 @@ struct Experiment {
 
 std::vector<Experiment> all_experiments();
 
+Table chunking(const Effort& effort);
+
 }  // namespace strewfs::bench

@@ -2,6 +2,7 @@ scheme_bench = declare_dependency(
   link_with: static_library(
     'scheme_bench',
     files(
+      'chunking.cc',
       'experiments.cc',
       'peer_subject.cc',
       'primitives.cc',
@@ -9,6 +10,6 @@ scheme_bench = declare_dependency(
       'table.cc',
       'timing.cc',
     ),
-    dependencies: [scheme, liberasurecode, dependency('nlohmann_json')],
+    dependencies: [pack, liberasurecode, dependency('nlohmann_json')],
   ),
 )

@@ -12,7 +12,7 @@ test(
   'vfs',
   executable(
     'vfs_test',
-    files('fuse_test.cc', 'model_test.cc', 'rig.cc', 'vfs_test.cc'),
+    files('fuse_test.cc', 'model_test.cc', 'packing_test.cc', 'rig.cc', 'vfs_test.cc'),
     dependencies: [fuse, vfs_model, support, testing],
   ),
   timeout: 120,

@@ -125,7 +125,10 @@ timespec RandomOperations::pick_time() {
 
 std::string RandomOperations::pick_bytes(std::size_t count) {
   std::string bytes(count, '\0');
-  std::ranges::generate(bytes, [&] { return static_cast<char>(random_()); });
+  // Noise, bytes that compress, and bytes that other writes have too.
+  std::mt19937_64 source(one_in(2) ? random_() : 0);
+  const unsigned mask = one_in(2) ? 0xff : 0x03;
+  std::ranges::generate(bytes, [&] { return static_cast<char>(source() & mask); });
   return bytes;
 }
 
