@@ -47,7 +47,7 @@ VolumeId create_volume(const Members& members, const Runtime& runtime,
   on_each(members, runtime.clock, [](std::size_t) { return try_out_backend; });
 
   const VolumeKeys keys(runtime.random.draw_key());
-  const CommitId first{Epoch{draw_successor(0, runtime.random)}, 1};
+  const CommitId first{Epoch{1}, 1};  // below any epoch that a writer draws
   Commit commit{.id = first,
                 .time = runtime.clock.calendar(),
                 .last_change = first,

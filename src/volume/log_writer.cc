@@ -25,6 +25,10 @@ Head LogWriter::claim(CommitId seen, bool break_lease) {
   const Roster roster = replicas_.roster();
   std::vector<Member*> witnesses = lease_.claim(seen.epoch, break_lease);
   Head head = find_head(replicas_, seen);
+  if (head.commit.id.epoch > lease_.epoch()) {  // the head's own claim has been lost
+    witnesses = lease_.claim(head.commit.id.epoch, break_lease);
+    head = find_head(replicas_, seen);
+  }
   // Only a member that was read after it took the claim can vouch that no commit came between.
   std::erase_if(witnesses,
                 [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
