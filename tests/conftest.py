@@ -1,6 +1,7 @@
 """Fixtures for tests on real mounts. They test build/strewfs, or the program in $STREWFS."""
 
 import contextlib
+import os
 import re
 import signal
 import threading
@@ -8,8 +9,8 @@ import threading
 import pytest
 
 from support.commands import STREWFS
-from support.mounts import scratch_directory
-from support.trees import make_varied_tree
+from support.mounts import mount_tmpfs, scratch_directory
+from support.trees import GiB, make_varied_tree
 from support.volume import Volume
 
 DEADLINE_SECONDS = 150
@@ -19,6 +20,10 @@ CRASH_REPORT = re.compile(r"\w+Sanitizer|runtime error:|terminate called|Asserti
 
 def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="run the full sizes, which takes long")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_disk: keep the scratch directory on the real disk")
 
 
 def pytest_report_header():
@@ -32,9 +37,15 @@ def scaled(pytestconfig):
 
 
 @pytest.fixture
-def scratch(monkeypatch):
-    """The test's own directory, which also takes any default state directory."""
+def scratch(request, monkeypatch):
+    """The test's own directory, which also takes any default state directory.
+
+    It is in memory where that is allowed: syncing and deleting on a disk would double the run.
+    """
+    on_disk = request.config.getoption("--soak") or request.node.get_closest_marker("on_disk")
     with scratch_directory() as root:
+        if os.geteuid() == 0 and not on_disk:
+            mount_tmpfs(root, 2 * GiB)
         monkeypatch.setenv("XDG_STATE_HOME", str(root / "xdg-state"))
         yield root
 

@@ -3,6 +3,8 @@
 import os
 import shutil
 
+import pytest
+
 from support.commands import run
 from support.needs import need_program
 from support.trees import GiB, MiB, assert_same_tree, noise, opened, write_synced
@@ -34,6 +36,7 @@ def test_git_clones_collects_and_checks(volume, tree, scratch):
     assert git(clone, "rev-list", "--count", "HEAD") == "4\n"
 
 
+@pytest.mark.on_disk
 def test_a_second_rsync_copies_nothing(volume, tree, scratch):
     source = scratch / "source"
     run("cp", "-a", tree, source)
@@ -101,6 +104,7 @@ def test_a_program_is_built_and_run(volume):
     run(*make, "--question")
 
 
+@pytest.mark.on_disk
 def test_fio_verifies_what_it_wrote(volume, scratch, scaled):
     fio = [need_program("fio"), f"--directory={volume.path}", f"--size={scaled(4, soak=256)}M"]
     fio += ["--verify=crc32c", "--verify_fatal=1", "--thread", "--rw=randwrite"]

@@ -77,6 +77,7 @@ def test_kill_9_loses_nothing_that_was_fsynced(volume, scaled):
         writer.check()
 
 
+@pytest.mark.on_disk
 def test_after_kill_9_during_a_copy_the_next_mount_needs_no_manual_step(volume, tree):
     run("cp", "-a", tree, volume / "synced")
     volume.sync()

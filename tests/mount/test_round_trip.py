@@ -28,6 +28,7 @@ def large_tree(scratch, scaled):
     return scaled(None, soak=Path("/usr/include")) or make_source_tree(scratch / "source", 1000)
 
 
+@pytest.mark.on_disk
 def test_a_tree_and_a_large_file_survive_the_loss_of_each_backend(
     volume, large_tree, scratch, scaled
 ):
@@ -54,6 +55,7 @@ def test_a_tree_takes_few_objects_and_little_more_than_its_parity(volume, large_
     assert all(len(volume.objects(name)) < 200 for name in volume.backends)
 
 
+@pytest.mark.on_disk
 def test_every_kind_of_entry_survives_warm_and_cold_remounts(volume, tree):
     run("cp", "-a", tree, volume / "tree")
     assert_same_tree(volume / "tree", tree)

@@ -43,7 +43,7 @@ def umount(path: Path, lazy: bool = False) -> None:
 def mount_tmpfs(path: Path, size_bytes: int) -> Path:
     """A small disk that a test can fill."""
     path.mkdir(parents=True, exist_ok=True)
-    run("mount", "-t", "tmpfs", "-o", f"size={size_bytes}", "tmpfs", path)
+    run("mount", "-t", "tmpfs", "-o", f"size={size_bytes},mode=755", "tmpfs", path)
     return path
 
 
