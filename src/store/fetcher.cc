@@ -19,7 +19,7 @@ constexpr std::uint64_t kBytesPerMillisecond = 400 * kKiB;
 
 // The budget in sixteenths.
 constexpr std::uint64_t kSegmentParts = 7;
-constexpr std::uint64_t kLaneParts = 4;  // twice: for reads, and for read-ahead
+constexpr std::uint64_t kCellParts = 8;
 constexpr std::uint64_t kCodecParts = 1;
 
 std::uint64_t part_of_budget(const StoreOptions& options, std::uint64_t parts) {
@@ -41,7 +41,7 @@ std::unique_ptr<DiskCache> open_disk_cache(const StoreOptions& options) {
 
 Fetcher::Fetcher(const StoreOptions& options)
     : options_(options),
-      shares_(std::make_unique<ShareReader>(options, part_of_budget(options, kLaneParts),
+      shares_(std::make_unique<ShareReader>(options, part_of_budget(options, kCellParts),
                                             part_of_budget(options, kCodecParts))),
       disk_cache_(open_disk_cache(options)),
       segments_(std::make_unique<SegmentCache>(options.runtime.clock,
@@ -137,7 +137,7 @@ std::uint64_t Fetcher::read_ahead_bytes() const {
   }
   const std::uint64_t wanted =
       kNearReadAheadBytes + (latency / std::chrono::milliseconds(1) * kBytesPerMillisecond);
-  return std::min(wanted, part_of_budget(options_, kSegmentParts) * 2 / 3);
+  return std::min(wanted, part_of_budget(options_, kSegmentParts) * 7 / 8);
 }
 
 void Fetcher::on_damage(std::function<void(const StripeId&, int share)> listener) {

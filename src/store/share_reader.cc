@@ -12,26 +12,28 @@ constexpr std::size_t kMostLoggedDamage = 4096;
 
 }  // namespace
 
-ShareReader::ShareReader(const StoreOptions& options, std::uint64_t lane_bytes,
+ShareReader::ShareReader(const StoreOptions& options, std::uint64_t cell_bytes,
                          std::uint64_t codec_bytes)
     : options_(options),
-      lane_bytes_(lane_bytes),
-      read_gate_(options.runtime.clock, lane_bytes),
-      read_ahead_gate_(options.runtime.clock, lane_bytes),
+      cell_bytes_(cell_bytes),
+      gate_(options.runtime.clock, cell_bytes),
+      read_ahead_gate_(options.runtime.clock, cell_bytes / 8 * 7),
       codecs_(options, codec_bytes) {}
 
 void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane) {
   std::unique_ptr<StripeReader> reader = codecs_.take(stripe);
   const ShareLayout& layout = reader->layout;
-  const auto piece_bytes = static_cast<std::uint64_t>(lane_bytes_ / stripe.coding.overhead() / 2);
+  const auto piece_bytes = static_cast<std::uint64_t>(cell_bytes_ / stripe.coding.overhead() / 4);
   while (!out.empty()) {
     const std::uint64_t size = std::clamp<std::uint64_t>(piece_bytes, 1, out.size());
     const Range rows = layout.whole_rows({offset, size});
     const Range piece = rows.intersect({offset, out.size()});
     const Range cells = layout.cells(layout.row_at(rows.offset), layout.row_at(rows.end() - 1));
     // Failures and hedging may come to ask every share.
-    const MemoryGate::Pass pass(lane == Lane::kRead ? read_gate_ : read_ahead_gate_,
-                                cells.size * stripe.shares.size());
+    const std::uint64_t most_bytes = cells.size * stripe.shares.size();
+    std::optional<MemoryGate::Pass> read_ahead_pass;
+    if (lane == Lane::kReadAhead) read_ahead_pass.emplace(read_ahead_gate_, most_bytes);
+    const MemoryGate::Pass pass(gate_, most_bytes);
 
     const std::vector<Source> sources = rank_sources(options_, stripe, lane);
     for (const Source& source : sources) {

@@ -18,8 +18,7 @@ class ShareReader final : private RangeRead::Listener {
  public:
   using DamageListener = std::function<void(const StripeId&, int share)>;
 
-  // Waited-for reads and read-ahead have `lane_bytes` each for their cells.
-  ShareReader(const StoreOptions& options, std::uint64_t lane_bytes, std::uint64_t codec_bytes);
+  ShareReader(const StoreOptions& options, std::uint64_t cell_bytes, std::uint64_t codec_bytes);
 
   void on_damage(DamageListener listener) { on_damage_ = std::move(listener); }
   void read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
@@ -33,9 +32,9 @@ class ShareReader final : private RangeRead::Listener {
   void probe_if_due(const Stripe& stripe, const Source& source, Range cell);
 
   const StoreOptions& options_;
-  const std::uint64_t lane_bytes_;
-  MemoryGate read_gate_;
-  MemoryGate read_ahead_gate_;
+  const std::uint64_t cell_bytes_;
+  MemoryGate gate_;
+  MemoryGate read_ahead_gate_;  // a narrower one before it, which leaves room for other reads
   CodecCache codecs_;
   DamageListener on_damage_;
   std::atomic<bool> closing_ = false;
