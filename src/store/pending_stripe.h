@@ -26,8 +26,7 @@ class PendingStripe {
   // scheme they make one row, so append whole chunks.
   std::uint64_t append(ByteView bytes);
 
-  // False once the stripe is stored and its bytes are let go: then fetch it. A discarded stripe
-  // stays readable.
+  // False once the stripe is stored and its bytes are let go: then fetch it.
   [[nodiscard]] bool read(std::uint64_t offset, MutableByteView out) const;
   std::optional<Stripe> stored() const;
 

@@ -23,6 +23,20 @@ void start_put(Round& round, Member& member, ObjectName name, Buffer bytes) {
       lane);
 }
 
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe) {
+  Round round(options.runtime.clock);
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    Member* member = find_member(options.members, stripe.shares[share].member);
+    if (member == nullptr || !member->online()) continue;
+    round.start(
+        *member,
+        [name = share_name(stripe, share)](Backend& backend, Call& call) {
+          backend.remove(name, call);
+        },
+        Lane::kUpload);
+  }
+}
+
 ShareUpload::ShareUpload(const StoreOptions& options, const StripeSpec& spec, const Stripe& stripe,
                          const std::vector<Member*>& members)
     : options_(options),
@@ -85,19 +99,6 @@ bool ShareUpload::give_up_stragglers(Refusals& refusals) {
   for (Member* member : unanswered_) member->set_offline(problem);
   refusals = std::move(widened);
   return true;
-}
-
-void ShareUpload::remove_shares() const {
-  Round round(clock_);
-  for (int share = 0; share < std::ssize(members_); ++share) {
-    if (members_[share] == nullptr || !members_[share]->online()) continue;
-    round.start(
-        *members_[share],
-        [name = share_name(stripe_, share)](Backend& backend, Call& call) {
-          backend.remove(name, call);
-        },
-        Lane::kUpload);
-  }
 }
 
 }  // namespace strewfs

@@ -14,6 +14,8 @@ namespace strewfs {
 constexpr std::uint64_t kSmallShareBytes = 128 * kKiB;
 
 void start_put(Round& round, Member& member, ObjectName name, Buffer bytes);
+// For a stripe that no commit names. Does not wait; what stays is an orphan, for gc to sweep.
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe);
 
 // One try at putting one encoding of a stripe on its members. Used by one thread.
 class ShareUpload {
@@ -24,8 +26,6 @@ class ShareUpload {
 
   // Whether every share is stored. Adds the members that failed to `refusals`.
   bool run(std::vector<Buffer> shares, Refusals& refusals, const std::atomic<bool>& closing);
-  // Starts removing what `run` may have left. What stays is an orphan, for gc to sweep.
-  void remove_shares() const;
 
  private:
   bool is_stuck(const Member& member) const;

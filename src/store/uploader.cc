@@ -138,11 +138,19 @@ void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
 void Uploader::discard(const std::shared_ptr<PendingStripe>& stripe) {
   const std::scoped_lock lock(mutex_);
   const std::shared_ptr<Upload> upload = find(stripe);
-  if (!upload) return;
+  if (!upload) {
+    if (auto stored = stripe->stored()) schedule_removal(std::move(*stored));
+    return;
+  }
   upload->discarded = true;
   upload->failure.reset();
   if (upload->stage != Stage::kRunning) retire(*upload);
   changed_.notify_all();
+}
+
+// Not at once: a read that began while a file still had these bytes may be under way.
+void Uploader::schedule_removal(Stripe stripe) {
+  removals_.emplace_back(clock_.now() + options_.timeout, std::move(stripe));
 }
 
 void Uploader::wait_until_stored(const PendingStripes& stripes) {
@@ -194,6 +202,13 @@ void Uploader::give_up_if_silent(Instant waiting_since) const {
 void Uploader::retry() {
   Lock lock(mutex_);
   retry(uploads_, lock);
+  while (!removals_.empty() && removals_.front().first <= clock_.now()) {
+    const Stripe stripe = std::move(removals_.front().second);
+    removals_.pop_front();
+    lock.unlock();
+    start_removing_shares(options_, stripe);
+    lock.lock();
+  }
 }
 
 void Uploader::retry(Uploads uploads, Lock& lock) {
@@ -229,7 +244,8 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   }
 
   lock.lock();
-  if (stored) upload->stripe->set_stored(std::move(*stored));
+  if (stored) upload->stripe->set_stored(*stored);
+  if (stored && upload->discarded) schedule_removal(std::move(*stored));
   if (stored || upload->discarded) {
     retire(*upload);
   } else if (failure) {
@@ -266,12 +282,9 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
 
   ShareUpload shares(options_, pending.spec(), stripe, members);
   const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
-  const bool stored =
-      shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_);
-  Lock lock(mutex_);
-  if (stored && !upload.discarded) return stripe;
-  lock.unlock();
-  shares.remove_shares();
+  if (shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_))
+    return stripe;
+  start_removing_shares(options_, stripe);
   return std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -33,13 +34,13 @@ class Uploader {
   std::shared_ptr<PendingStripe> open(const StripeSpec& spec, std::uint64_t at_least_bytes = 0);
   // Starts storing it. It must not be empty.
   void seal(const std::shared_ptr<PendingStripe>& stripe);
-  // Gives up a stripe that nothing refers to, open or sealed. If it is stored already, its shares
-  // stay.
+  // Gives up a stripe that nothing refers to and no commit names: open, sealed or stored.
   void discard(const std::shared_ptr<PendingStripe>& stripe);
 
   // Tries again those that failed before. Throws kFull or kUnavailable if one fails now.
   void wait_until_stored(const PendingStripes& stripes);
-  // Starts another try of every stripe that failed.
+  // Starts another try of every stripe that failed, and removes the shares of those that were
+  // discarded a timeout ago.
   void retry();
 
   // Written bytes that are not stored yet.
@@ -60,6 +61,7 @@ class Uploader {
   void work_on(const std::shared_ptr<Upload>& upload);
   std::optional<Stripe> try_to_store(Upload& upload);
   void retire(Upload& upload);
+  void schedule_removal(Stripe stripe);
   void give_up_if_silent(Instant waiting_since) const;
 
   const StoreOptions& options_;
@@ -71,6 +73,7 @@ class Uploader {
   mutable std::mutex mutex_;  // never held across a submit or a backend call
   std::condition_variable changed_;
   Uploads uploads_;  // from `open` until stored or discarded, oldest first
+  std::deque<std::pair<Instant, Stripe>> removals_;
 
   std::unique_ptr<Executor> workers_;  // last, so that they stop first
 };

@@ -308,26 +308,33 @@ TEST(Upload, RefusesEarlyEnoughThatAcceptedDataFits) {
   }
 }
 
-TEST(Upload, DiscardsAStripeAtAnyStage) {
-  Rig rig(3, Time::kReal);
+TEST(Upload, DiscardsAStripeAtAnyStageAndRemovesItsSharesLater) {
+  Rig rig(3);
   const auto open = rig.uploader().open(spec_of(aes()));
   open->append(noise(10));
   rig.uploader().discard(open);
+  rig.uploader().discard(rig.seal(aes(), noise(100)));
 
-  rig.backends[0]->freeze();
-  const auto running = rig.seal(aes(), noise(100));
-  ASSERT_TRUE(eventually([&] { return rig.object_count() == 2; }));
-  rig.uploader().discard(running);
-  rig.uploader().wait_until_stored({running});
-  rig.backends[0]->thaw();
-  EXPECT_TRUE(eventually([&] { return rig.count(Verb::kRemove) == 3 && rig.object_count() == 0; }));
+  const auto running = rig.uploader().open(spec_of(aes()));
+  running->append(noise(10));
+  rig.backends[0]->set_hook(
+      [&](const auto& /*request*/, Call& /*call*/) { rig.uploader().discard(running); });
+  rig.uploader().seal(running);
+  rig.backends[0]->set_hook(nullptr);
 
   for (int index = 0; index < 3; ++index) rig.take_away(index);
   const auto failed = rig.seal(aes(), noise(100));
-  ASSERT_TRUE(eventually([&] { return rig.uploader().failure().has_value(); }));
+  EXPECT_TRUE(rig.uploader().failure());
   rig.uploader().discard(failed);
   EXPECT_FALSE(rig.uploader().failure());
   EXPECT_EQ(rig.uploader().pending_bytes(), 0);
+
+  for (int index = 0; index < 3; ++index) rig.bring_back(index);
+  rig.uploader().retry();
+  EXPECT_EQ(rig.object_count(), 6) << "reads may still be under way";
+  rig.clock.sleep_for(rig.options.timeout);
+  rig.uploader().retry();
+  EXPECT_EQ(rig.object_count(), 0);
 }
 
 TEST(Upload, GoesOnWithoutAFrozenBackendBeforeItTimesOut) {
