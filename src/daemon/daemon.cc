@@ -14,7 +14,12 @@ constexpr Duration kStatusPatience = std::chrono::seconds(1);
 }  // namespace
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
-    : open_(std::move(config), environment), fetcher_(open_.store) {
+    : open_(std::move(config), environment),
+      damage_(open_.state.damage_path()),
+      fetcher_(open_.store),
+      jobs_(open_.runtime.clock) {
+  fetcher_.on_damage(
+      [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
   choose_role(options);
   open_.volume.watch(kGlance, true);  // learns their space
   std::vector<Chore> chores = role_->chores();
@@ -22,6 +27,10 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   for (Chore& chore : chores) {
     timers_.push_back(std::make_unique<Timer>(chore.name, chore.interval, std::move(chore.run)));
   }
+}
+
+Daemon::~Daemon() {
+  jobs_.close();
 }
 
 // The head as it stands, which says who the members are.
@@ -45,8 +54,9 @@ void Daemon::choose_role(const OpenOptions& options) {
   std::string reason;
   if (options.access != Access::kRead) {
     try {
-      role_ = std::make_unique<Writer>(open_, options, fetcher_, host);
-      read_only_ = false;
+      auto writer = std::make_unique<Writer>(open_, options, fetcher_, host);
+      writer_ = writer.get();
+      role_ = std::move(writer);
       return;
     } catch (const Error& error) {
       const bool cannot_store =
@@ -76,6 +86,38 @@ Status Daemon::status() {
   return gather_status(open_, *role_);
 }
 
+Site Daemon::make_site(const Progress& progress) {
+  return {.config = config(),
+          .volume = open_.volume,
+          .store = open_.store,
+          .vfs = vfs(),
+          .damage = damage_,
+          .policies = role_->policies(),
+          .head = [this] { return role_->head(); },
+          .refresh = [this] { return refresh(); },
+          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : writer_->first_epoch(),
+          .progress = progress};
+}
+
+void Daemon::inspect(const Progress& progress, const std::function<void(const Site&)>& job) {
+  jobs_.run_command(progress, [&](const Progress& report) {
+    job(make_site(report));
+    damage_.save();
+  });
+}
+
+void Daemon::maintain(const Progress& progress, const std::function<void(const Worksite&)>& job) {
+  if (read_only()) {
+    fail(Fault::kFailed,
+         "the volume is mounted read-only here; unmount it and name its config, or run this where "
+         "it is mounted for writing");
+  }
+  inspect(progress, [&](const Site& site) {
+    job(writer_->equip(site, fetcher_));
+    commit();
+  });
+}
+
 Space Daemon::space() {
   return usable_space(members(), role_->policies().policy_for("/").coding,
                       vfs().totals().live_bytes);
@@ -83,8 +125,10 @@ Space Daemon::space() {
 
 void Daemon::close() {
   open_.state.announce_closing();
+  jobs_.close();
   role_->drain();  // while the timers still keep the lease
   timers_.clear();
+  damage_.save();
   role_->close();
 }
 

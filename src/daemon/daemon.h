@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/job_gate.h"
 #include "daemon/open_volume.h"
 #include "daemon/role.h"
 #include "daemon/status.h"
@@ -10,15 +11,18 @@
 
 namespace strewfs {
 
+class Writer;
+
 // A running volume, mounted or not. Destroying it without `close` is a crash. Thread-safe.
 class Daemon final : private VfsHost {
  public:
   Daemon(Config config, const OpenOptions& options, const Environment& environment = {});
+  ~Daemon() override;
 
   const Config& config() const { return open_.config; }
   const Members& members() const { return open_.members; }
   Vfs& vfs() { return role_->vfs(); }
-  bool read_only() const { return read_only_; }
+  bool read_only() const { return writer_ == nullptr; }
 
   // Starts the background work: commits, the lease, upkeep, and watching the backends.
   void start_timers();
@@ -28,6 +32,10 @@ class Daemon final : private VfsHost {
   void commit() override { role_->commit(); }
   // Takes a short look at the backends first.
   Status status();
+  // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which
+  // commits what the job has changed.
+  void inspect(const Progress& progress, const std::function<void(const Site&)>& job);
+  void maintain(const Progress& progress, const std::function<void(const Worksite&)>& job);
   // The last call. Commits what is left, or spools it and throws.
   void close();
 
@@ -36,11 +44,14 @@ class Daemon final : private VfsHost {
   bool refresh() override { return role_->refresh(); }
   void choose_role(const OpenOptions& options);
   Head first_look();
+  Site make_site(const Progress& progress);
 
   OpenVolume open_;
+  Damage damage_;
   Fetcher fetcher_;
-  bool read_only_ = true;
   std::unique_ptr<Role> role_;
+  Writer* writer_ = nullptr;  // the role, if that is what it is
+  JobGate jobs_;
   std::vector<std::unique_ptr<Timer>> timers_;
 };
 

@@ -6,6 +6,7 @@ daemon = declare_dependency(
       'claimant.cc',
       'committer.cc',
       'daemon.cc',
+      'job_gate.cc',
       'open_volume.cc',
       'reader.cc',
       'recorded_policies.cc',

@@ -77,6 +77,11 @@ std::vector<Chore> Writer::chores() {
           {"log upkeep", milliseconds(100), [this] { keep_log(); }}};
 }
 
+Worksite Writer::equip(Site site, Fetcher& fetcher) {
+  if (const std::optional<Error> overtaken = log_.overtaken()) throw Error(*overtaken);
+  return {std::move(site), uploader_, fetcher, log_, upkeep_, [this] { commit(); }};
+}
+
 void Writer::commit() {
   commit(patience_of(open_.config));
 }

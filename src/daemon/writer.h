@@ -8,6 +8,7 @@
 #include "daemon/open_volume.h"
 #include "daemon/role.h"
 #include "daemon/spool.h"
+#include "maintenance/site.h"
 
 namespace strewfs {
 
@@ -27,6 +28,10 @@ class Writer final : public Role {
   std::vector<std::string> problems() override;
   void drain() override;
   void close() override;
+
+  Epoch first_epoch() const { return log_.first_epoch(); }
+  // Adds what only the writer has.
+  Worksite equip(Site site, Fetcher& fetcher);
 
  private:
   PolicySet choose_policies(const Commit& head, bool allow_weaker);

@@ -114,6 +114,29 @@ std::vector<UnlistedStripe> Packer::seal_all() {
   return live;
 }
 
+void Packer::seal_open() {
+  for (auto& [policy, tail] : tails_) {
+    if (tail.open != nullptr) seal(tail);
+  }
+  tails_.clear();
+}
+
+std::vector<UnlistedStripe> Packer::take_sealed() {
+  std::vector<UnlistedStripe> sealed;
+  for (auto& [number, stripe] : unlisted_) {
+    const auto tail = tails_.find(stripe.policy);
+    if (tail == tails_.end() || tail->second.open != &stripe) sealed.push_back(stripe);
+  }
+  for (const UnlistedStripe& stripe : sealed) unlisted_.erase(stripe.number);
+  return sealed;
+}
+
+void Packer::discard_all() {
+  tails_.clear();
+  for (const auto& [number, stripe] : std::exchange(unlisted_, {}))
+    uploader_.discard(stripe.pending);
+}
+
 void Packer::list(const UnlistedStripe& stripe, Changes& changes) {
   const std::optional<Stripe> stored = stripe.pending->stored();
   require(stored.has_value());  // a commit names only stored stripes

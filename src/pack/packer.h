@@ -46,6 +46,11 @@ class Packer {
   std::vector<UnlistedStripe> seal_all();
   // Moves a stripe that is stored by now into the catalog, as one of `changes`.
   void list(const UnlistedStripe& stripe, Changes& changes);
+  // For a caller that maps its extents only once they are stored: it takes stripes out of the
+  // packer, and lists or discards them itself.
+  void seal_open();
+  std::vector<UnlistedStripe> take_sealed();
+  void discard_all();
 
   // Null if the stripe is listed. A stage counts as an unlisted stripe.
   const PendingStripe* unlisted(StripeNumber number) const;

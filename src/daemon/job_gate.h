@@ -1,0 +1,37 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "maintenance/site.h"
+
+namespace strewfs {
+
+// Lets one maintenance job run at a time. A job is ended through the Progress that it is given.
+// Thread-safe.
+class JobGate {
+ public:
+  using Job = std::function<void(const Progress&)>;
+
+  explicit JobGate(Clock& clock) : clock_(clock) {}
+
+  // Waits for its turn. `progress` hears a few reports a second at most.
+  void run_command(const Progress& progress, const Job& job);
+  // Runs only while no command wants to. False if it did not start, or had to give way.
+  bool run_in_background(const Job& job);
+  // Ends the running job at its next step, and lets no other start.
+  void close();
+
+ private:
+  class Turn;
+
+  Clock& clock_;
+  std::mutex mutex_;
+  std::condition_variable freed_;
+  bool taken_ = false;
+  int commands_ = 0;  // running or waiting
+  bool closed_ = false;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "config/config.h"
+#include "maintenance/damage.h"
+#include "vfs/vfs.h"
+#include "volume/log_writer.h"
+#include "volume/volume.h"
+
+// What the daemon lends to a maintenance job. One job runs at a time, so stripes are condemned,
+// encoded anew or held by a new snapshot only when the job itself does so. Files go on changing.
+namespace strewfs {
+
+// Is told how far a job has come, between any two steps. It throws to end the job there.
+using Progress = std::function<void(const std::string&)>;
+
+// For a job that only looks. The process may be a reader.
+struct Site {
+  const Config& config;
+  Volume& volume;
+  const StoreOptions& store;
+  Vfs& vfs;
+  Damage& damage;
+  PolicySet policies;
+  std::function<Commit()> head;
+  // A reader takes in the newest commit. True if anything changed.
+  std::function<bool()> refresh;
+  // Epochs below it are closed. For a reader: those that would be, if it became the writer.
+  Epoch first_open_epoch{};
+  Progress progress;
+
+  Clock& clock() const { return store.runtime.clock; }
+  Replicas& replicas() const { return volume.replicas(); }
+};
+
+// For a job that changes the volume.
+struct Worksite : Site {
+  Uploader& uploader;
+  Fetcher& fetcher;
+  LogWriter& log;
+  // Held around the functions of volume/log_upkeep.h.
+  std::mutex& log_upkeep;
+  // Returns once every change made before the call is acknowledged.
+  std::function<void()> commit;
+
+  // Keeps a long job's changes within the memory budget.
+  void commit_if_heavy() const {
+    const bool heavy = vfs.lock().catalog.change_bytes() > config.memory_bytes / 32;
+    if (heavy) commit();
+  }
+};
+
+}  // namespace strewfs
