@@ -41,19 +41,9 @@ void reply_once_committed(fuse_req_t request, Reply reply) {
   });
 }
 
-// The kernel strips a file's privileges before a write, unless the write goes round its cache.
-void drop_privileges(Mount& mount, fuse_req_t request, fuse_ino_t inode) {
-  const bool by_root = fuse_req_ctx(request)->uid == 0;
-  if (mount.vfs.attributes().drop_privileges(InodeId{inode}, by_root)) {
-    // Attributes only: unlike dropping pages, that waits for no request.
-    fuse_lowlevel_notify_inval_inode(mount.session, inode, -1, 0);
-  }
-}
-
 void on_write(fuse_req_t request, fuse_ino_t inode, const char* bytes, std::size_t size_bytes,
               off_t offset, fuse_file_info* file) {
   answer(request, [&](Mount& mount) {
-    if (file->fh == kDirectHandle) drop_privileges(mount, request, inode);
     mount.vfs.contents().write(InodeId{inode}, offset, as_bytes({bytes, size_bytes}));
     if ((file->flags & O_DSYNC) != 0) {  // O_SYNC includes it
       reply_once_committed(request, [=] { fuse_reply_write(request, size_bytes); });

@@ -6,7 +6,7 @@ fuse = declare_dependency(
       'attribute_requests.cc',
       'data_requests.cc',
       'invalidator.cc',
-      'kernel.cc',
+      'kernel_read_ahead.cc',
       'mount.cc',
       'mount_options.cc',
       'name_requests.cc',

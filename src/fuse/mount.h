@@ -14,17 +14,12 @@ constexpr int kMaxThreads = 64;
 constexpr int kMaxReadingThreads = 24;
 constexpr int kMaxCommittingThreads = 16;
 
-// Marks an open file whose writes go round the page cache.
-constexpr std::uint64_t kDirectHandle = 1;
-
 // What the request handlers of one session share.
 struct Mount {
   Vfs& vfs;
   const SessionOptions& options;
-  fuse_session* session = nullptr;
   bool kernel_opens_files = false;
   bool kernel_opens_directories = false;
-  bool direct_writes_are_coherent = false;
   ThreadQuota reads{kMaxReadingThreads};
   ThreadQuota commits{kMaxCommittingThreads};
 

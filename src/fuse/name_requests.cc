@@ -77,12 +77,8 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
                fuse_file_info* file) {
   answer(request, [&](Mount& mount) {
     const Stat made = mount.vfs.names().make({InodeId{parent}, name}, new_file(request, mode));
-    // The page cache costs a writer more than all our work. Going round it rules out shared
-    // mmap, which a write-only descriptor cannot have anyway.
-    if (mount.direct_writes_are_coherent && (file->flags & O_ACCMODE) == O_WRONLY) {
-      file->direct_io = 1;
-      file->fh = kDirectHandle;
-    }
+    // Never direct_io, though it is faster: a program that reads the file as it grows would be
+    // given zeros from the end of a page that the kernel had cached before the write.
     file->keep_cache = 1;
     const fuse_entry_param entry = entry_of(mount, made);
     if (fuse_reply_create(request, &entry, file) != 0) {

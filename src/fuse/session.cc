@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "fuse/invalidator.h"
-#include "fuse/kernel.h"
+#include "fuse/kernel_read_ahead.h"
 #include "fuse/mount.h"
 #include "fuse/mount_options.h"
 
@@ -35,7 +35,6 @@ void on_init(void* context, fuse_conn_info* kernel) {
   Mount& mount = *static_cast<Mount*>(context);
   mount.kernel_opens_files = (kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT) != 0;
   mount.kernel_opens_directories = (kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT) != 0;
-  mount.direct_writes_are_coherent = kernel_keeps_direct_writes_coherent();
 
   // The kernel truncates on open and clears setuid bits, by asking for a change of attributes.
   kernel->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
@@ -121,7 +120,6 @@ void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<vo
   fuse_set_log_func(forward_log);
   Mount mount{.vfs = vfs, .options = options};
   const auto session = new_session(mount);
-  mount.session = session.get();
   const auto signals = stop_on_signals(session.get());
   const auto attached = attach(session.get(), options.mount_point);
 

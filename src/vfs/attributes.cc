@@ -7,18 +7,12 @@
 namespace strewfs {
 namespace {
 
-constexpr std::string_view kCapabilities = "security.capability";
 // Inodes have no limit of their own, but programs take 0 for a full disk.
 constexpr std::uint64_t kFreeInodes = std::uint64_t{1} << 30;
 
 Timestamp to_timestamp(timespec time, Timestamp now) {
   if (time.tv_nsec == UTIME_NOW) return now;
   return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
-}
-
-// Without the group's execute bit, setgid confers nothing.
-std::uint32_t privilege_bits(std::uint32_t mode) {
-  return mode & ((mode & S_IXGRP) != 0 ? S_ISUID | S_ISGID : S_ISUID);
 }
 
 }  // namespace
@@ -56,20 +50,6 @@ std::string Attributes::link_target(InodeId id) {
   Inode inode = tree_.inode(id);
   if (!S_ISLNK(inode.mode)) refuse(EINVAL);
   return std::move(inode.target);
-}
-
-bool Attributes::drop_privileges(InodeId id, bool by_root) {
-  const Tree::Lock lock = tree_.lock_to_change();
-  Inode inode = tree_.inode(id);
-  const std::uint32_t bits = by_root ? 0 : privilege_bits(inode.mode);
-  const bool has_capabilities = tree_.catalog().xattr(id, kCapabilities).has_value();
-  if (bits == 0 && !has_capabilities) return false;
-
-  if (has_capabilities) tree_.catalog().erase_xattr(id, kCapabilities);
-  inode.mode &= ~bits;
-  inode.changed = tree_.now();
-  tree_.catalog().put_inode(id, inode);
-  return true;
 }
 
 struct statvfs Attributes::usage() {

@@ -28,10 +28,6 @@ class Attributes {
   Stat set(InodeId id, const AttributeChange& change);
   std::string link_target(InodeId id);
 
-  // What a write takes from a program: its capabilities and, unless root writes, its setuid and
-  // setgid bits. True if there were any.
-  bool drop_privileges(InodeId id, bool by_root);
-
   // Of the whole volume.
   struct statvfs usage();
 

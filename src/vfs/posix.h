@@ -8,7 +8,8 @@
 #include "catalog/rows.h"
 
 // The words and limits that all file operations share. An operation refuses by throwing an Error
-// with the errno, and has then changed nothing. Permissions are the caller's to check.
+// with the errno, and has then changed nothing. Permissions are the caller's to check, and setuid
+// bits the caller's to clear.
 namespace strewfs {
 
 constexpr std::size_t kMaxNameBytes = 255;

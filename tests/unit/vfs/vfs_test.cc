@@ -155,16 +155,6 @@ TEST_F(VfsTest, OnlyEntriesThatAListingTookCountAsLookups) {
   EXPECT_EQ(vfs().totals().inodes, 1);
 }
 
-TEST_F(VfsTest, AWriteStripsPrivileges) {
-  const InodeId id = make({kRoot, "f"}, S_IFREG | 06755);
-  vfs().xattrs().set(id, "security.capability", "x", XattrMode::kCreate);
-  EXPECT_TRUE(vfs().attributes().drop_privileges(id, /*by_root=*/true));
-  EXPECT_TRUE(vfs().xattrs().list(id).empty());
-  EXPECT_FALSE(vfs().attributes().drop_privileges(id, /*by_root=*/true));
-  EXPECT_TRUE(vfs().attributes().drop_privileges(id, /*by_root=*/false));
-  EXPECT_EQ(vfs().attributes().get(id).st_mode, S_IFREG | 0755);
-}
-
 TEST_F(VfsTest, SmallFilesPackTightly) {
   for (int i = 0; i < 100; ++i) make_file(std::to_string(i), 5000);
   rig_->commit();

@@ -1,21 +1,13 @@
-#include "fuse/kernel.h"
+#include "fuse/kernel_read_ahead.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
-
-#include <cstring>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 
 namespace strewfs {
-
-bool kernel_keeps_direct_writes_coherent() {
-  utsname system{};
-  return uname(&system) == 0 && strverscmp(system.release, "6.19") >= 0;
-}
 
 void widen_kernel_read_ahead(const std::string& mount_point) {
   // Asking for no field sends no request, which nobody would answer yet.
