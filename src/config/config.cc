@@ -13,6 +13,7 @@
 #include "config/places.h"
 #include "config/policy_reader.h"
 #include "config/setting.h"
+#include "config/signature_reader.h"
 #include "crypto/hash.h"
 
 namespace strewfs {
@@ -190,6 +191,7 @@ Config parse_config(std::string_view text, const std::string& path) {
   }
   read_tuning(top, config);
   config.key = read_key(top, file, config);
+  if (const auto signature = top.find("signature")) config.signature = read_signature(*signature);
   check_places(config, top);
   return config;
 }

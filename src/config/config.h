@@ -10,6 +10,7 @@
 #include "backends/options.h"
 #include "base/clock.h"
 #include "config/policy.h"
+#include "crypto/signature.h"
 #include "store/store_options.h"
 
 namespace strewfs {
@@ -41,6 +42,7 @@ struct Config {
   PolicySet policies;
   bool policies_given = false;  // false: an existing volume's recorded policies apply instead
   KeyConfig key;
+  std::optional<SignatureKey> signature;
   std::string state_dir;  // absolute; by default one of this config file's own
   std::uint64_t memory_bytes = 256 * kMiB;
   Duration timeout = std::chrono::seconds(30);

@@ -51,6 +51,12 @@ std::string describe_readers(const Coding& coding, const Config& config) {
                      coding.secrecy == 1 ? "1 learns" : fmt::format("{} learn", coding.secrecy));
 }
 
+std::string describe_signature(const SignatureKey& key) {
+  return fmt::format("The volume is signed by key {} ({}, with {}); this config can {}.",
+                     fingerprint_of(key.public_key()), key.algorithm(), name_of(key.hash()),
+                     key.can_sign() ? "write" : "only read");
+}
+
 }  // namespace
 
 Protection describe_protection(const Policy& policy, const Config& config) {
@@ -111,6 +117,7 @@ std::string describe_config(const Config& config) {
     if (!protection.warning.empty()) lines.push_back("  warning: " + protection.warning);
   }
   lines.push_back("The volume key is " + describe_key(config) + '.');
+  if (config.signature) lines.push_back(describe_signature(*config.signature));
   for (const std::string& warning : find_warnings(config)) lines.push_back("warning: " + warning);
 
   std::string text;

@@ -15,6 +15,7 @@ config = declare_dependency(
       'policy_reader.cc',
       'secrets.cc',
       'setting.cc',
+      'signature_reader.cc',
       'units.cc',
       'url.cc',
       'yaml_tree.cc',

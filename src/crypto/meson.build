@@ -10,6 +10,8 @@ crypto = declare_dependency(
       'key.cc',
       'openssl.cc',
       'random.cc',
+      'sha2.cc',
+      'signature.cc',
       'stream_cipher.cc',
     ),
     dependencies: [base, dependency('libcrypto', version: '>=3.0'), dependency('libargon2')],

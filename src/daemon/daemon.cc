@@ -48,11 +48,17 @@ Head Daemon::first_look() {
 
 void Daemon::choose_role(const OpenOptions& options) {
   using Access = OpenOptions::Access;
-  if (options.access != Access::kRead) open_.state.lock(options.control_address);
+  if (options.access == Access::kWrite) require_private_key(config().signature);
+  const bool may_write = !config().signature || config().signature->can_sign();
+  if (options.access != Access::kRead && !may_write) {
+    log::warning("mounting read-only: the config holds only the public key of `signature`");
+  }
+  const bool wants_to_write = options.access != Access::kRead && may_write;
+  if (wants_to_write) open_.state.lock(options.control_address);
   Head head = first_look();
   VfsHost& host = *this;
   std::string reason;
-  if (options.access != Access::kRead) {
+  if (wants_to_write) {
     try {
       auto writer = std::make_unique<Writer>(open_, options, fetcher_, host);
       writer_ = writer.get();

@@ -34,7 +34,7 @@ Members make_members(const Config& config, const Environment& environment) {
 
 UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state,
                                   const std::optional<Secret>& given) {
-  UnlockRequest request{.pin = config.volume};
+  UnlockRequest request{.pin = config.volume, .signature = config.signature};
   if (const auto memory = state.recall(); memory && !request.pin) request.pin = memory->volume;
   if (given) {
     if (!given->empty()) request.passphrase = [secret = *given] { return secret; };
@@ -84,9 +84,9 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
   if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
     protection.passphrase = obtain_passphrase(config.key.passphrase, true);
   }
-  const VolumeId id =
-      create_volume(make_members(config, environment), environment.runtime, protection,
-                    config.policies.largest_parity(), first_records(config, environment.runtime));
+  const VolumeId id = create_volume(make_members(config, environment), environment.runtime,
+                                    protection, config.policies.largest_parity(),
+                                    first_records(config, environment.runtime), config.signature);
   state.remember({.volume = id});
   return id;
 }
@@ -106,7 +106,8 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment)
             .timeout = patience_of(config),
             .upload_memory_bytes = budget(config, kUploadShare),
             .read_memory_bytes = budget(config, kReadShare),
-            .disk_cache = config.disk_cache} {
+            .disk_cache = config.disk_cache,
+            .table_hash = config.signature ? config.signature->hash() : HashKind::kNone} {
   if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
     remembered = memory->commit;
   }

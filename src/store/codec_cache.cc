@@ -22,7 +22,7 @@ CodecCache::Entry& CodecCache::touch(const Stripe& stripe) {
   }
   while (used_bytes_ > limit_bytes_ && entries_.size() > 1) {
     const Entry& oldest = entries_.back();
-    used_bytes_ -= kEntryBytes + (oldest.idle.size() * oldest.reader_bytes);
+    used_bytes_ -= kEntryBytes + oldest.table_bytes + (oldest.idle.size() * oldest.reader_bytes);
     by_id_.erase(oldest.id);
     entries_.pop_back();
   }
@@ -49,11 +49,24 @@ std::unique_ptr<StripeReader> CodecCache::take(const Stripe& stripe) {
     reader->codec.rows().decode_key(cells);
     reader->has_key = true;
   }
+  if (reader->layout.table().size > 0) reader->tables = tables_of(stripe, reader->layout);
   return reader;
+}
+
+ShareTables CodecCache::tables_of(const Stripe& stripe, const ShareLayout& layout) {
+  const std::scoped_lock lock(mutex_);
+  Entry& entry = touch(stripe);
+  while (entry.tables.size() < stripe.shares.size()) {
+    entry.tables.push_back(std::make_shared<ShareTable>(stripe, layout));
+    entry.table_bytes += sizeof(ShareTable) + layout.table().size;
+    used_bytes_ += sizeof(ShareTable) + layout.table().size;
+  }
+  return entry.tables;
 }
 
 void CodecCache::give_back(const Stripe& stripe, std::unique_ptr<StripeReader> reader) {
   constexpr std::size_t kMostIdle = 2;
+  reader->tables.clear();  // only an entry's own are counted
   const std::scoped_lock lock(mutex_);
   Entry& entry = touch(stripe);
   if (entry.idle.size() == kMostIdle) return;

@@ -5,9 +5,13 @@
 #include <memory>
 #include <mutex>
 
+#include "store/share_table.h"
 #include "store/stripe_codec.h"
 
 namespace strewfs {
+
+// By share; none on an unsigned volume.
+using ShareTables = std::vector<std::shared_ptr<ShareTable>>;
 
 // What reading a stripe needs besides its cells. Not thread-safe.
 struct StripeReader {
@@ -19,10 +23,11 @@ struct StripeReader {
   StripeCodec codec;
   const ShareLayout layout;
   bool has_key = false;  // the codec has been given the key cells
+  ShareTables tables;
 };
 
 // Keeps the readers of recent stripes, so that a small read derives no key and fetches no key
-// cell twice. Thread-safe.
+// cell or table twice. Thread-safe.
 class CodecCache {
  public:
   CodecCache(const StoreOptions& options, std::uint64_t limit_bytes)
@@ -40,9 +45,12 @@ class CodecCache {
     std::uint64_t reader_bytes;
     std::vector<std::unique_ptr<StripeReader>> idle;
     std::vector<Secret> key_cells;
+    ShareTables tables;
+    std::uint64_t table_bytes = 0;  // once all are loaded
   };
 
   Entry& touch(const Stripe& stripe);
+  ShareTables tables_of(const Stripe& stripe, const ShareLayout& layout);
 
   const StoreOptions& options_;
   const std::uint64_t limit_bytes_;

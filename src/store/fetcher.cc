@@ -28,9 +28,12 @@ std::uint64_t part_of_budget(const StoreOptions& options, std::uint64_t parts) {
 
 std::unique_ptr<DiskCache> open_disk_cache(const StoreOptions& options) {
   if (!options.disk_cache) return nullptr;
+  // Cached blocks have no digests. On a signed volume, where every reader has the data key, only
+  // those that this process has verified itself may open.
+  Random& random = options.runtime.random;
+  const Key key = options.table_hash == HashKind::kNone ? options.data_key : random.draw_key();
   try {
-    return std::make_unique<DiskCache>(*options.disk_cache, options.data_key,
-                                       options.runtime.random);
+    return std::make_unique<DiskCache>(*options.disk_cache, key, random);
   } catch (const Error& error) {
     log::warning("going on without disk_cache: {}", error.what());
     return nullptr;

@@ -14,6 +14,7 @@ store_sources = files(
   'share_layout.cc',
   'share_reader.cc',
   'share_scan.cc',
+  'share_table.cc',
   'share_upload.cc',
   'sources.cc',
   'stripe.cc',

@@ -140,16 +140,47 @@ void RangeRead::ask_for_chosen() {
 }
 
 void RangeRead::start_get(const Source& source, std::size_t first_line, std::size_t end_line) {
-  const Range place = reader_.layout.cells(row_of(first_line), row_of(end_line - 1));
+  Range place = reader_.layout.cells(row_of(first_line), row_of(end_line - 1));
+  const bool needs_table = lacks_table(source.share);
+  const Range table = reader_.layout.table();
+  if (needs_table && place.end() == table.offset) place.size += table.size;
   const auto bytes = std::make_shared<Buffer>(place.size);
   set_states(gets_.emplace_back(Get{&source, first_line, end_line, bytes, clock_.now()}),
              State::kAwaited);
+  if (needs_table) {
+    round_.start(*source.member, get_with_table(source, place, bytes), lane_);
+    return;
+  }
   round_.start(
       *source.member,
       [name = share_name(stripe_, source.share), place, bytes](Backend& backend, Call& call) {
         backend.get(name, place.offset, bytes->view(), call);
       },
       lane_);
+}
+
+bool RangeRead::lacks_table(int share) const {
+  return !reader_.tables.empty() && !reader_.tables[share]->is_loaded();
+}
+
+// A get that succeeds only once the share's table is loaded too. Unless `place` takes the table in,
+// it is asked for side by side, so that it costs no round trip.
+Round::Work RangeRead::get_with_table(const Source& source, Range place,
+                                      std::shared_ptr<Buffer> bytes) {
+  const TableAddress address(stripe_, reader_.layout, source.share);
+  const std::shared_ptr<ShareTable>& table = reader_.tables[source.share];
+  const bool takes_it_in = place.end() == address.place.end();
+  if (!takes_it_in) {
+    Round(clock_).start(
+        *source.member,
+        [table, address](Backend& backend, Call& call) { table->preload(address, backend, call); },
+        lane_);
+  }
+  return [table, address, place, bytes, takes_it_in](Backend& backend, Call& call) {
+    backend.get(address.name, place.offset, bytes->view(), call);
+    if (takes_it_in) table->accept(address, bytes->view().last(address.place.size));
+    table->load(address, backend, call);
+  };
 }
 
 void RangeRead::set_states(const Get& get, State state) {
@@ -203,11 +234,12 @@ void RangeRead::take_outcome(const Round::Outcome& outcome) {
   must_plan_ = true;
   const Fault fault = outcome.error->fault();
   note_problem(*get.source, fault, outcome.error->what());
-  // A share that was cut short may still have the first of these cells.
-  const bool doubtful = fault == Fault::kCorrupt && get.end_line - get.first_line > 1;
+  // A share that was cut short may still have the first of these cells; they need its table.
+  const bool has_other_cells = fault == Fault::kCorrupt && !lacks_table(get.source->share);
+  const bool doubtful = has_other_cells && get.end_line - get.first_line > 1;
   set_states(get, doubtful ? State::kDoubtful : State::kLost);
   get.bytes = nullptr;
-  if (fault == Fault::kCorrupt) return;
+  if (has_other_cells) return;
   for (std::size_t line = 0; line < finished_.size(); ++line) {
     State& state = cell(line, get.source->share).state;
     if (state == State::kUnasked || state == State::kDoubtful) state = State::kLost;
@@ -233,12 +265,15 @@ bool RangeRead::verify(std::size_t line, const ShareSet& shares) {
   for (const Source& source : sources_) {
     Cell& fetched = cell(line, source.share);
     if (!shares.test(source.share) || fetched.state == State::kVerified) continue;
-    if (!reader_.codec.verify(source.share, row_of(line), fetched.tagged)) {
+    const bool is_tagged = reader_.codec.verify(source.share, row_of(line), fetched.tagged);
+    if (!is_tagged || (!reader_.tables.empty() && !reader_.tables[source.share]->lists(
+                                                      row_of(line), without_tag(fetched.tagged)))) {
       fetched.state = State::kLost;
       must_plan_ = true;
-      note_problem(source, Fault::kCorrupt,
-                   fmt::format("{}: {} is damaged", source.member->name(),
-                               share_name(stripe_, source.share)));
+      note_problem(
+          source, Fault::kCorrupt,
+          fmt::format("{}: {} is {}", source.member->name(), share_name(stripe_, source.share),
+                      is_tagged ? "forged" : "damaged"));
       return false;
     }
     fetched.state = State::kVerified;

@@ -66,6 +66,8 @@ class RangeRead {
   void choose_cells(std::size_t line);
   void ask_for_chosen();
   void start_get(const Source& source, std::size_t first_line, std::size_t end_line);
+  bool lacks_table(int share) const;
+  Round::Work get_with_table(const Source& source, Range place, std::shared_ptr<Buffer> bytes);
   void set_states(const Get& get, State state);
   void await_news();
   Instant due_time(std::size_t index) const;

@@ -9,6 +9,7 @@
 namespace strewfs {
 
 constexpr std::size_t kTagBytes = sizeof(Tag);
+constexpr std::size_t kTableSaltBytes = 32;
 
 // Rows are numbered from 0. The key cell, where a scheme has one, leads the share as this row.
 constexpr std::int64_t kKeyRow = -1;
@@ -31,7 +32,9 @@ class ShareLayout {
   // The cells of the rows `first` to `last` in a share, with their tags.
   Range cells(std::int64_t first, std::int64_t last) const;
   Range cell(std::int64_t row) const { return cells(row, row); }
-  std::uint64_t share_bytes() const { return share_bytes_; }
+  // Follows the cells; of size 0 on an unsigned volume.
+  Range table() const;
+  std::uint64_t share_bytes() const { return table().end(); }
 
  private:
   std::uint64_t written_start(std::int64_t row) const;
@@ -39,7 +42,8 @@ class ShareLayout {
 
   std::uint64_t size_bytes_;
   std::uint64_t key_bytes_ = 0;  // this and all sizes of cells include the tag
-  std::uint64_t share_bytes_ = 0;
+  std::uint64_t cells_end_ = 0;
+  std::uint64_t digest_bytes_;
   std::int64_t row_count_ = 0;
   // Where rows are of one length:
   std::uint64_t row_bytes_ = 0;

@@ -35,6 +35,11 @@ std::uint64_t get_what_there_is(Backend& backend, Call& call, const ObjectName& 
   return filled_bytes;
 }
 
+ShareCondition condition_after(Fault fault) {
+  if (fault == Fault::kNotFound) return ShareCondition::kMissing;
+  return fault == Fault::kCorrupt ? ShareCondition::kDamaged : ShareCondition::kUnreachable;
+}
+
 }  // namespace
 
 ShareScan::ShareScan(const StoreOptions& options, const Stripe& stripe, StripeCodec& codec)
@@ -51,6 +56,8 @@ ShareScan::ShareScan(const StoreOptions& options, const Stripe& stripe, StripeCo
     const MemberId id = stripe.shares[share].member;
     Member* member = find_member(options.members, id);
     reels_[share].member = member;
+    if (layout_.table().size > 0)
+      reels_[share].table = std::make_shared<ShareTable>(stripe, layout_);
     if (id == MemberId::kNone) {
       note(share, ShareCondition::kMissing, "it was never stored");
     } else if (member == nullptr) {
@@ -72,12 +79,15 @@ bool ShareScan::next_row() {
     if (!reel.batch) continue;
     const ByteView tagged = reel.batch->bytes.view().subspan(offset, place.size);
     const bool is_there = offset + place.size <= reel.batch->filled_bytes;
-    if (is_there && codec_.verify(share, row_, tagged)) {
+    const bool is_tagged = is_there && codec_.verify(share, row_, tagged);
+    if (is_tagged && (!reel.table || reel.table->lists(row_, without_tag(tagged)))) {
       good_cells_[share] = without_tag(tagged);
     } else if (health_[share].condition == ShareCondition::kGood) {
       note(share, ShareCondition::kDamaged,
            fmt::format("{}: {} is {}", reel.member->name(), share_name(stripe_, share),
-                       is_there ? "damaged" : "cut short"));
+                       is_tagged  ? "forged"
+                       : is_there ? "damaged"
+                                  : "cut short"));
     }
   }
   return true;
@@ -102,18 +112,21 @@ void ShareScan::fetch_batch() {
     asked.push_back(share);
     round.start(
         *reel.member,
-        [batch = reel.batch, name = share_name(stripe_, share), offset = batch_offset_, ends](
-            Backend& backend, Call& call) {
+        [batch = reel.batch, table = reel.table, address = TableAddress(stripe_, layout_, share),
+         offset = batch_offset_, ends](Backend& backend, Call& call) {
+          if (table) table->load(address, backend, call);
           batch->filled_bytes =
-              get_what_there_is(backend, call, name, offset, ends, batch->bytes.view());
+              get_what_there_is(backend, call, address.name, offset, ends, batch->bytes.view());
         },
         Lane::kReadAhead);
   }
   while (const auto outcome = round.next()) {
     if (!outcome->error) continue;
-    const bool missing = outcome->error->fault() == Fault::kNotFound;
-    note(asked[outcome->index], missing ? ShareCondition::kMissing : ShareCondition::kUnreachable,
-         outcome->error->what());
+    const int share = asked[outcome->index];
+    const ShareCondition condition = condition_after(outcome->error->fault());
+    note(share, condition, outcome->error->what());
+    reels_[share].given_up = condition;  // without its table, none of its cells can be trusted
+    reels_[share].batch = nullptr;
   }
 }
 

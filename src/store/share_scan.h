@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "store/round.h"
+#include "store/share_table.h"
 #include "store/stripe_codec.h"
 
 namespace strewfs {
@@ -54,6 +55,7 @@ class ShareScan {
     Member* member = nullptr;
     std::optional<ShareCondition> given_up;  // why no more is fetched from it
     std::shared_ptr<Batch> batch;
+    std::shared_ptr<ShareTable> table;  // null on an unsigned volume
   };
 
   void fetch_batch();

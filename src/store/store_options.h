@@ -29,6 +29,7 @@ struct StoreOptions {
   std::uint64_t upload_memory_bytes = 0;  // for pending stripes and their shares
   std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
   std::optional<DiskCacheConfig> disk_cache;
+  HashKind table_hash = HashKind::kNone;  // a signed volume's
 };
 
 }  // namespace strewfs

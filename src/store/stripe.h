@@ -9,6 +9,7 @@
 
 #include "backends/backend.h"
 #include "crypto/key.h"
+#include "crypto/sha2.h"
 #include "scheme/coding.h"
 
 namespace strewfs {
@@ -35,6 +36,7 @@ struct Share {
   MemberId member = MemberId::kNone;  // kNone: never stored, for want of a backend
   Epoch epoch = Epoch::kNone;         // of the writer that stored it
   std::uint32_t revision = 0;         // 0 at first; a repair draws another, and so a new name
+  std::string table_digest;           // on a signed volume; the stripe stores it
 
   bool operator==(const Share&) const = default;
   static void fields(auto& self, auto& wire) { wire(self.member, self.epoch, self.revision); }
@@ -59,7 +61,8 @@ struct GroupKey {
 struct Stripe {
   StripeId id;
   std::uint32_t key_number = 0;
-  Coding coding;  // narrower than its policy's if backends were away
+  Coding coding;                          // narrower than its policy's if backends were away
+  HashKind table_hash = HashKind::kNone;  // kNone: its shares have no tables
   std::uint64_t size_bytes = 0;
   std::vector<std::uint32_t> row_sizes;  // only where rows vary in length
   std::vector<Share> shares;
@@ -68,7 +71,9 @@ struct Stripe {
   bool operator==(const Stripe&) const = default;
   static void fields(auto& self, auto& wire) {
     wire(self.id, self.key_number, self.coding, self.size_bytes, self.row_sizes, self.shares,
-         self.group);
+         self.group, self.table_hash);
+    if (self.table_hash == HashKind::kNone) return;
+    for (auto& share : self.shares) wire(share.table_digest);
   }
 };
 

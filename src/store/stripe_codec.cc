@@ -1,6 +1,7 @@
 #include "store/stripe_codec.h"
 
 #include "base/error.h"
+#include "store/share_table.h"
 
 namespace strewfs {
 namespace {
@@ -38,8 +39,7 @@ bool StripeCodec::verify(int share, std::int64_t row, ByteView tagged) {
   return equal_in_constant_time(tag_of(share, row, without_tag(tagged)), tagged.last(kTagBytes));
 }
 
-std::vector<Buffer> encode_stripe(const StoreOptions& options, const Stripe& stripe,
-                                  ByteView written) {
+std::vector<Buffer> encode_stripe(const StoreOptions& options, Stripe& stripe, ByteView written) {
   require(written.size() == stripe.size_bytes);
   const int share_count = stripe.coding.share_count();
   const ShareLayout layout(stripe);
@@ -63,6 +63,9 @@ std::vector<Buffer> encode_stripe(const StoreOptions& options, const Stripe& str
       codec.rows().encode(row, written.subspan(range.offset, range.size), random, cells);
     }
     for (int share = 0; share < share_count; ++share) codec.write_tag(share, row, tagged(share));
+  }
+  for (int share = 0; share < share_count; ++share) {
+    write_table(stripe, share, shares[share].view(), random);
   }
   return shares;
 }

@@ -96,6 +96,7 @@ Stripe rebuild_shares(const StoreOptions& options, const Stripe& stripe,
 
   Round round(options.runtime.clock);
   for (std::size_t i = 0; i < targets.size(); ++i) {
+    write_table(rebuilt, targets[i].share, objects[i].view(), options.runtime.random);
     start_put(round, *targets[i].member, share_name(rebuilt, targets[i].share),
               std::move(objects[i]));
   }

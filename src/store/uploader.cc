@@ -271,6 +271,7 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
   // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
   Stripe stripe{.id = options_.runtime.random.draw<StripeId>(),
                 .coding = prospect.coding,
+                .table_hash = options_.table_hash,
                 .size_bytes = pending.size_bytes(),
                 .row_sizes = pending.row_sizes_,
                 .group = pending.spec().group};

@@ -30,7 +30,7 @@ struct Run {
   std::uint64_t last_sequence = 0;  // of the newest commit in it
   std::uint32_t part_count = 1;
   std::uint64_t record_bytes = 0;
-  Digest digest{};  // of part 0, which holds the digests of the others
+  std::string digest;  // of part 0, which holds the digests of the others
 
   ObjectName part_name(std::uint32_t part) const;
 

@@ -41,12 +41,13 @@ void require_own_marker_alone(Backend& backend, Call& call) {
 }  // namespace
 
 VolumeId create_volume(const Members& members, const Runtime& runtime,
-                       const KeyProtection& protection, int largest_parity,
-                       const Changes& records) {
+                       const KeyProtection& protection, int largest_parity, const Changes& records,
+                       const std::optional<SignatureKey>& signature) {
+  require_private_key(signature);
   on_each(members, runtime.clock, [](std::size_t) { return require_vacant; });
   on_each(members, runtime.clock, [](std::size_t) { return try_out_backend; });
 
-  const VolumeKeys keys(runtime.random.draw_key());
+  const VolumeKeys keys(runtime.random.draw_key(), signature);
   const CommitId first{Epoch{1}, 1};  // below any epoch that a writer draws
   Commit commit{.id = first,
                 .time = runtime.clock.calendar(),
@@ -60,7 +61,7 @@ VolumeId create_volume(const Members& members, const Runtime& runtime,
   }
   std::string encoded;
   for (const auto& [key, value] : records) append_record(encoded, key, value);
-  Replicas replicas(members, runtime, keys.metadata);
+  Replicas replicas(members, runtime, keys.metadata, Notary(keys));
   const SealedObject object = seal_commit(replicas, commit, std::move(encoded)).object;
   const std::vector<Marker> markers = split_volume_key(keys, ids, protection, 0, runtime.random);
 

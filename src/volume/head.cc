@@ -14,14 +14,15 @@ namespace {
 constexpr int kMaxListings = 4;
 constexpr int kMaxSuccessors = 256;
 
-void add_own_run(Commit& commit, std::size_t record_bytes, const std::string& object) {
+void add_own_run(const Replicas& replicas, Commit& commit, std::size_t record_bytes,
+                 const std::string& object) {
   if (record_bytes == 0) return;
   commit.runs.push_back({.is_commit = true,
                          .epoch = commit.id.epoch,
                          .number = commit.id.sequence,
                          .last_sequence = commit.id.sequence,
                          .record_bytes = record_bytes,
-                         .digest = sha256(as_bytes(object))});
+                         .digest = replicas.notary().digest_of(commit.id.name(), object)});
 }
 
 std::set<CommitId, std::greater<>> commits_in(const Listing& log) {
@@ -51,6 +52,11 @@ Commit find_newest(Replicas& replicas, const Listing& log, CommitId hint) {
     }
     return std::move(*commit);
   }
+  if (replicas.notary().is_signed()) {
+    fail(Fault::kUnavailable,
+         "the backends that answer hold no commit that the config's key has signed; bring the "
+         "others online, and if there are none, the volume is damaged or forged");
+  }
   fail(Fault::kUnavailable,
        "the backends that answer hold no readable commit; bring the others online");
 }
@@ -61,7 +67,7 @@ SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string re
   const std::size_t record_bytes = records.size();
   SealedObject object =
       replicas.seal(commit.id.name(), pack_segment({to_wire(commit), {}, std::move(records)}));
-  add_own_run(commit, record_bytes, *object);
+  add_own_run(replicas, commit, record_bytes, *object);
   return {std::move(commit), std::move(object)};
 }
 
@@ -76,7 +82,7 @@ std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
   }
   const Segment segment = unpack_segment(fetched.plain);
   auto commit = from_wire<Commit>(segment.commit);
-  add_own_run(commit, segment.records.size(), *fetched.sealed);
+  add_own_run(replicas, commit, segment.records.size(), *fetched.sealed);
   return commit;
 }
 

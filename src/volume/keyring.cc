@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "volume/names.h"
+#include "volume/notary.h"
 #include "volume/survey.h"
 
 namespace strewfs {
@@ -93,7 +94,7 @@ std::string find_mismatch(const Generation& generation, const UnlockRequest& req
     return "a marker offers a key that one backend alone could read, which strewfs never writes; "
            "check the backends";
   }
-  return "";
+  return find_key_mismatch(request.signature, generation.public_key);
 }
 
 }  // namespace
@@ -163,7 +164,7 @@ UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
     if (request.passphrase && !passphrase) passphrase = request.passphrase();
     group.resize(generation.secrecy + 1);
     if (const auto keys = join_volume_key(group, passphrase)) {
-      return {*keys, generation, join_wrapped_key(group)};
+      return {VolumeKeys(keys->root, request.signature), generation, join_wrapped_key(group)};
     }
     refusal.emplace(Fault::kFailed, passphrase ? "wrong passphrase for this volume"
                                                : "the markers do not give this volume's key");

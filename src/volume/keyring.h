@@ -24,6 +24,7 @@ struct UnlockRequest {
   std::optional<VolumeId> pin;
   // Empty if the config names no passphrase. Called at most once.
   std::function<Secret()> passphrase;
+  std::optional<SignatureKey> signature;
 };
 
 struct UnlockedKey {

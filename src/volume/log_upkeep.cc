@@ -34,6 +34,7 @@ void drop_torn_copies(Replicas& replicas, CommitId id, std::vector<Member*>& hol
 void replicate(Replicas& replicas, const Commit& commit) {
   Listing listing = list_log_and_runs(replicas);
   drop_torn_copies(replicas, commit.id, listing.holders[commit.id.name()]);
+  RunDigests digests(replicas, commit);
   for (const ObjectName& name : commit.objects()) {
     std::vector<Member*>& holders = listing.holders[name];
     std::vector<Member*> lacking = listing.answered;
@@ -42,7 +43,8 @@ void replicate(Replicas& replicas, const Commit& commit) {
     });
     try {
       if (!lacking.empty()) {
-        const auto takers = replicas.copy(name, replicas.get({name}).sealed, lacking);
+        const SealedObject object = replicas.get({name, digests.of(name)}).sealed;
+        const auto takers = replicas.copy(name, object, lacking);
         holders.insert(holders.end(), takers.begin(), takers.end());
       }
     } catch (const Error& error) {

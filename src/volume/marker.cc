@@ -113,7 +113,8 @@ std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& 
                         .secrecy = static_cast<std::uint32_t>(secrecy),
                         .has_passphrase = wrapped.has_passphrase,
                         .salt = wrapped.salt,
-                        .cost = wrapped.cost};
+                        .cost = wrapped.cost,
+                        .public_key = keys.signature ? keys.signature->public_key() : ""};
   std::vector<Bytes> shares = split_secret(as_bytes(wrapped.bytes.reveal()),
                                            static_cast<int>(members.size()), secrecy, random);
   for (const Bytes& share : shares) generation.share_digests.push_back(sha256(share));

@@ -24,10 +24,11 @@ struct Generation {
   std::array<std::uint8_t, 16> salt{};
   Argon2Cost cost;
   std::vector<Digest> share_digests;
+  std::string public_key;  // empty unless the volume is signed
 
   static void fields(auto& self, auto& wire) {
     wire(self.volume, self.number, self.secrecy, self.has_passphrase, self.salt, self.cost,
-         self.share_digests);
+         self.share_digests, self.public_key);
   }
 };
 

@@ -13,6 +13,7 @@ volume = declare_dependency(
       'log_writer.cc',
       'marker.cc',
       'names.cc',
+      'notary.cc',
       'replicas.cc',
       'reshare.cc',
       'runs.cc',

@@ -25,11 +25,13 @@ struct Search {
 };
 
 Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
-                       const Replicas::Wanted& wanted, const Key& key) {
-  return [out, name = wanted.name, digest = wanted.digest, key](Backend& backend, Call& call) {
+                       const Replicas::Wanted& wanted, const Key& key, const Notary& notary) {
+  return [out, name = wanted.name, digest = wanted.digest, key, notary](Backend& backend,
+                                                                        Call& call) {
     std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
-    std::optional<std::string> plain = open_envelope(key, name, sealed);
-    if (!plain || (digest && *digest != sha256(as_bytes(sealed)))) {
+    if (!notary.accepts(name, sealed)) fail(Fault::kCorrupt, "its copy lacks a valid signature");
+    std::optional<std::string> plain = open_envelope(key, name, notary.envelope_of(name, sealed));
+    if (!plain || (digest && *digest != notary.digest_of(name, sealed))) {
       fail(Fault::kCorrupt, "its copy is damaged");
     }
     *out = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
@@ -38,8 +40,9 @@ Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
 
 }  // namespace
 
-Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key)
-    : members_(members), runtime_(runtime), key_(metadata_key) {}
+Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
+                   Notary notary)
+    : members_(members), runtime_(runtime), key_(metadata_key), notary_(std::move(notary)) {}
 
 void Replicas::set_roster(Roster roster) {
   const std::scoped_lock lock(mutex_);
@@ -94,7 +97,8 @@ void Replicas::require_quorum(const std::vector<Member*>& members,
 }
 
 SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
-  return std::make_shared<const std::string>(seal_envelope(key_, name, plain, runtime_.random));
+  return std::make_shared<const std::string>(
+      notary_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
 }
 
 std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
@@ -184,7 +188,7 @@ std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) 
     Search& search = searches[i];
     if (search.found || search.untried.empty()) return;
     tries.emplace_back(i, std::make_shared<Fetched>());
-    round.start(*search.untried.back(), fetch_into(tries.back().second, wanted[i], key_));
+    round.start(*search.untried.back(), fetch_into(tries.back().second, wanted[i], key_, notary_));
     search.untried.pop_back();
   };
   const std::vector<Member*> anyone = sources_by_speed();

@@ -11,6 +11,7 @@
 
 #include "store/round.h"
 #include "volume/commit.h"
+#include "volume/notary.h"
 
 namespace strewfs {
 
@@ -26,10 +27,12 @@ struct Listing {
 // Thread-safe.
 class Replicas {
  public:
-  Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key);
+  Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
+           Notary notary = {});
 
   const Runtime& runtime() const { return runtime_; }
   const Key& key() const { return key_; }
+  const Notary& notary() const { return notary_; }
 
   // Until there is a roster, every member counts and most of them make a quorum.
   void set_roster(Roster roster);
@@ -57,14 +60,15 @@ class Replicas {
 
   struct Wanted {
     ObjectName name;
-    std::optional<Digest> digest;
+    std::optional<std::string> digest;
     std::vector<Member*> sources;  // empty: any member
   };
   struct Fetched {
     SealedObject sealed;
     std::string plain;
   };
-  // An authentic copy of each. Throws kCorrupt if every source answered and none had one.
+  // An authentic copy of each; of a signed volume's commit, a signed one. Throws kCorrupt if every
+  // source answered and none had one.
   std::vector<Fetched> get(const std::vector<Wanted>& wanted);
   Fetched get(const Wanted& wanted) { return std::move(get(std::vector{wanted}).front()); }
 
@@ -78,6 +82,7 @@ class Replicas {
   const Members& members_;
   const Runtime runtime_;
   const Key key_;
+  const Notary notary_;
   mutable std::mutex mutex_;
   Roster roster_;
   // Each running put holds its member's token, so the use count is that member's backlog.

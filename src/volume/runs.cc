@@ -37,7 +37,7 @@ class RunCursor {
 
  private:
   void fetch_parts() {
-    const std::vector<Digest>& digests = part_zero_.part_digests;
+    const std::vector<std::string>& digests = part_zero_.part_digests;
     std::vector<Replicas::Wanted> wanted;
     for (; parts_fetched_ < digests.size() && wanted.size() < kPartsAtOnce; ++parts_fetched_) {
       wanted.push_back({run_.part_name(parts_fetched_ + 1), digests[parts_fetched_]});
@@ -75,13 +75,35 @@ Run RunWriter::finish() {
   return run_;
 }
 
-Digest RunWriter::put_part(std::uint32_t part, std::vector<Digest> part_digests) {
+std::string RunWriter::put_part(std::uint32_t part, std::vector<std::string> part_digests) {
   run_.record_bytes += records_.size();
   const ObjectName name = run_.part_name(part);
   const SealedObject object = replicas_.seal(
       name, pack_segment({"", std::move(part_digests), std::exchange(records_, {})}));
   replicas_.put(name, object);
-  return sha256(as_bytes(*object));
+  return replicas_.notary().digest_of(name, *object);
+}
+
+RunDigests::RunDigests(Replicas& replicas, const Commit& commit) : replicas_(replicas) {
+  for (const std::vector<Run>* runs : {&commit.kept, &commit.fallback, &commit.runs}) {
+    for (const Run& run : *runs) {
+      for (std::uint32_t part = 0; part < run.part_count; ++part) {
+        parts_[run.part_name(part)] = {run, part};
+      }
+    }
+  }
+}
+
+std::optional<std::string> RunDigests::of(const ObjectName& name) {
+  const auto found = parts_.find(name);
+  if (found == parts_.end()) return std::nullopt;
+  const auto& [run, part] = found->second;
+  if (part == 0) return run.digest;
+  std::vector<std::string>& listed = listed_[run.part_name(0)];
+  if (listed.empty()) {
+    listed = unpack_segment(replicas_.get({run.part_name(0), run.digest}).plain).part_digests;
+  }
+  return listed.at(part - 1);
 }
 
 void read_runs(Replicas& replicas, const std::vector<Run>& runs, const RecordSink& sink) {

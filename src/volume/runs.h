@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,12 +20,26 @@ class RunWriter {
   Run finish();
 
  private:
-  Digest put_part(std::uint32_t part, std::vector<Digest> part_digests);
+  std::string put_part(std::uint32_t part, std::vector<std::string> part_digests);
 
   Replicas& replicas_;
   Run run_;
   std::string records_;
-  std::vector<Digest> part_digests_;
+  std::vector<std::string> part_digests_;
+};
+
+// Tells what a commit's objects must be, so that a forged one is never taken for a good copy.
+class RunDigests {
+ public:
+  RunDigests(Replicas& replicas, const Commit& commit);
+
+  // Nothing if it is no part of a run. It may fetch the run's part 0, and throws as that does.
+  std::optional<std::string> of(const ObjectName& name);
+
+ private:
+  Replicas& replicas_;
+  std::map<ObjectName, std::pair<Run, std::uint32_t>> parts_;
+  std::map<ObjectName, std::vector<std::string>> listed_;  // by the name of part 0
 };
 
 // Hands `sink` the last word of `runs` on each key, deletions too, in key order. It holds only a

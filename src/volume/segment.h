@@ -15,8 +15,8 @@ constexpr std::size_t kMaxSegmentBytes = 32 * kMiB;
 
 // What a commit or a part of a run holds, inside its envelope.
 struct Segment {
-  std::string commit;                // a Commit; empty in a part
-  std::vector<Digest> part_digests;  // in part 0: of parts 1, 2..., whose records come first
+  std::string commit;                     // a Commit; empty in a part
+  std::vector<std::string> part_digests;  // in part 0: of parts 1, 2..., whose records come first
   std::string records;
 
   static void fields(auto& self, auto& wire) { wire(self.commit, self.part_digests, self.records); }

@@ -49,7 +49,7 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
     : members_(members),
       clock_(runtime.clock),
       key_(unlock(shelves, request)),
-      replicas_(members, runtime, key_.keys.metadata) {
+      replicas_(members, runtime, key_.keys.metadata, Notary(key_.keys)) {
   // Authentic markers first, so that a damaged one cannot take another backend's place.
   for (const bool readable : {true, false}) {
     for (const auto& [member, shelf] : shelves.read) {

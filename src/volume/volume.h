@@ -14,7 +14,8 @@ namespace strewfs {
 // Makes a volume on `members`, whose first commit holds `records`. Refuses if any member holds a
 // marker or cannot say that it does not.
 VolumeId create_volume(const Members& members, const Runtime& runtime,
-                       const KeyProtection& protection, int largest_parity, const Changes& records);
+                       const KeyProtection& protection, int largest_parity, const Changes& records,
+                       const std::optional<SignatureKey>& signature = {});
 
 // An unlocked volume: its keys, and which backend is which member. Thread-safe.
 class Volume {

@@ -227,6 +227,7 @@ TEST(ShippedFiles, TheSchemaHasExactlyTheReadersKeys) {
   EXPECT_EQ(keys_at("properties"), names_in({kTopKeys}));
   EXPECT_EQ(keys_at("$defs/policy/properties"), names_in({kPolicyKeys}));
   EXPECT_EQ(keys_at("$defs/key/properties"), names_in({kKeyKeys}));
+  EXPECT_EQ(keys_at("properties/signature/properties"), names_in({kSignatureKeys}));
   EXPECT_EQ(keys_at("$defs/disk_cache/properties"), names_in({kDiskCacheKeys}));
   EXPECT_EQ(keys_at("$defs/backend/properties"),
             names_in({kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
@@ -242,8 +243,8 @@ TEST(ShippedFiles, TheManualHasAnEntryForExactlyTheReadersKeys) {
       if (word.front() >= 'a' && word.front() <= 'z') entries.emplace(word);
     }
   }
-  EXPECT_EQ(entries, names_in({kTopKeys, kPolicyKeys, kKeyKeys, kDiskCacheKeys, kDirectoryKeys,
-                               kS3Keys, kWebDavKeys, kAzureKeys}));
+  EXPECT_EQ(entries, names_in({kTopKeys, kPolicyKeys, kKeyKeys, kSignatureKeys, kDiskCacheKeys,
+                               kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
 }
 
 }  // namespace

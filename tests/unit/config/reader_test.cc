@@ -190,7 +190,7 @@ TEST(ConfigReader, RefusesRunawayInput) {
 
 TEST(ConfigReader, RefusesWhatThisVersionLacks) {
   std::vector<Refused> cases = {
-      {kThree + "signature: {key_file: k.pem}", 2, "not supported by this version"},
+      {kThree + "signature: {key_file: k.pem}", 2, "cannot be read"},
       {kTwoAnd + "{url: c, prices: {}}", 4, "not supported by this version"},
   };
   expect_refused(cases);
