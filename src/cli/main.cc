@@ -74,7 +74,16 @@ void forbid_core_dumps() {
   prctl(PR_SET_DUMPABLE, 0);
 }
 
+// Every request in flight holds descriptors, and a volume may have 64 backends.
+void allow_many_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 ExitCode run(int argc, char** argv) {
+  allow_many_descriptors();
   forbid_core_dumps();
   CLI::App program("Spreads a folder over several clouds: none can read it, and any can be lost.",
                    "strewfs");

@@ -8,6 +8,7 @@ cli = declare_dependency(
       'background.cc',
       'bench.cc',
       'check_config.cc',
+      'cost.cc',
       'explain.cc',
       'init.cc',
       'mount.cc',

@@ -30,20 +30,40 @@ std::string resolve_path(const std::string& path) {
   return (parent == "/" ? "" : parent) + "/" + trimmed.substr(slash + 1);
 }
 
-std::optional<std::string> find_mount_point(const std::string& path) {
+namespace {
+
+struct MountEntry {
+  std::string point;
+  std::string source;
+};
+
+std::optional<MountEntry> find_mount(const std::string& path) {
   const Handle<FILE, endmntent> table(setmntent("/proc/self/mounts", "r"));
   if (!table) fail_errno("cannot read /proc/self/mounts");
-  std::string nearest;
+  MountEntry nearest;
   bool is_ours = false;
   mntent entry{};
   std::array<char, 4 * std::size_t{PATH_MAX}> strings{};
   while (getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr) {
     const std::string point = entry.mnt_dir;
-    if (point.size() < nearest.size() || !(path + "/").starts_with(point + "/")) continue;
-    nearest = point;
+    if (point.size() < nearest.point.size() || !(path + "/").starts_with(point + "/")) continue;
+    nearest = {point, entry.mnt_fsname};
     is_ours = std::string_view(entry.mnt_type) == "fuse.strewfs";
   }
   return is_ours ? std::optional(nearest) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> find_mount_point(const std::string& path) {
+  const std::optional<MountEntry> mount = find_mount(path);
+  return mount ? std::optional(mount->point) : std::nullopt;
+}
+
+std::string config_of(const std::string& volume) {
+  const std::string path = resolve_path(volume);
+  const std::optional<MountEntry> mount = find_mount(path);
+  return mount && mount->point == path ? mount->source : volume;
 }
 
 bool is_dead_mount(const std::string& mount_point) {

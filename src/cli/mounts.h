@@ -14,6 +14,9 @@ std::string resolve_path(const std::string& path);
 // The mount point that the resolved `path` lies in or at.
 std::optional<std::string> find_mount_point(const std::string& path);
 
+// The config file of VOLUME, which is that file or a mount point.
+std::string config_of(const std::string& volume);
+
 // Its daemon has died, and left it behind.
 bool is_dead_mount(const std::string& mount_point);
 

@@ -13,5 +13,6 @@ Verb check_config_verb();
 Verb status_verb();
 Verb explain_verb();
 Verb bench_verb();
+Verb cost_verb();
 
 }  // namespace strewfs

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "config/secrets.h"
+#include "config/units.h"
 #include "config/url.h"
 
 namespace strewfs {
@@ -155,6 +156,21 @@ BackendOptions read_backend(const Setting& entry) {
     backend.upload_bytes_per_second = limit->bytes_per_second();
   }
   return backend;
+}
+
+Prices read_prices(const Setting& entry) {
+  const std::optional<Setting> prices = entry.find("prices");
+  if (!prices) return {};
+  prices->check_keys(kPriceKeys);
+  const auto price = [&](std::string_view key) {
+    const std::optional<Setting> setting = prices->find(key);
+    if (!setting) return 0.0;
+    const std::optional<double> number = parse_number(setting->text());
+    if (!number)
+      setting->refuse("is {}; write a bare number, such as 6.5", in_quotes(setting->text()));
+    return *number;
+  };
+  return {price("storage"), price("egress"), price("puts"), price("gets"), price("server")};
 }
 
 std::string place_of(const BackendOptions& options) {

@@ -46,7 +46,8 @@ std::vector<BackendConfig> read_backends(const Setting& top) {
                     kMaxShares);
   }
   std::vector<BackendConfig> backends;
-  for (const Setting& entry : entries) backends.push_back({entry.key(), read_backend(entry)});
+  for (const Setting& entry : entries)
+    backends.push_back({entry.key(), read_backend(entry), read_prices(entry)});
   return backends;
 }
 

@@ -10,6 +10,7 @@
 #include "backends/options.h"
 #include "base/clock.h"
 #include "config/policy.h"
+#include "config/prices.h"
 #include "crypto/signature.h"
 #include "store/store_options.h"
 
@@ -18,6 +19,7 @@ namespace strewfs {
 struct BackendConfig {
   std::string name;
   BackendOptions options;
+  Prices prices;
 };
 
 // Where a passphrase comes from. Nothing is read, run or asked until it is needed.

@@ -5,10 +5,9 @@
 // The keys of each part of a config. A test keeps the JSON Schema and the manual in step with them.
 namespace strewfs {
 
-// Each list is separated by spaces.
+// The names are separated by spaces.
 struct Keys {
   std::string_view known;
-  std::string_view unsupported;  // of features that this version lacks
 };
 
 constexpr Keys kTopKeys = {
@@ -19,17 +18,15 @@ constexpr Keys kPolicyKeys = {
     "dedup_secret dedup_secret_file compression"};
 constexpr Keys kKeyKeys = {"secrecy passphrase passphrase_file passphrase_command"};
 constexpr Keys kSignatureKeys = {"key_file public_key_file"};
+constexpr Keys kPriceKeys = {"storage egress puts gets server"};
 constexpr Keys kDiskCacheKeys = {"size directory"};
 
-constexpr Keys kDirectoryKeys = {"url upload_limit", "prices"};
+constexpr Keys kDirectoryKeys = {"url upload_limit prices"};
 constexpr Keys kS3Keys = {
     "url endpoint region addressing access_key access_key_file secret_key secret_key_file "
-    "session_token session_token_file profile ca_file upload_limit",
-    "prices"};
+    "session_token session_token_file profile ca_file upload_limit prices"};
 constexpr Keys kWebDavKeys = {
-    "url user password password_file bearer_token bearer_token_file ca_file upload_limit",
-    "prices"};
-constexpr Keys kAzureKeys = {"url endpoint key key_file sas sas_file ca_file upload_limit",
-                             "prices"};
+    "url user password password_file bearer_token bearer_token_file ca_file upload_limit prices"};
+constexpr Keys kAzureKeys = {"url endpoint key key_file sas sas_file ca_file upload_limit prices"};
 
 }  // namespace strewfs

@@ -13,6 +13,7 @@ config = declare_dependency(
       'places.cc',
       'policy.cc',
       'policy_reader.cc',
+      'prices.cc',
       'secrets.cc',
       'setting.cc',
       'signature_reader.cc',

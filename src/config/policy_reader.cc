@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "config/prices.h"
 #include "config/secrets.h"
 
 namespace strewfs {
@@ -11,7 +12,6 @@ namespace {
 
 constexpr std::string_view kDefault = "default";
 constexpr std::size_t kMaxPolicies = 256;
-constexpr std::uint32_t kDefaultChunkSize = 256 * kKiB;
 
 // The one of `names` that `reference` gives, in any letter case.
 std::string resolve(const Setting& reference, const std::vector<std::string>& names,

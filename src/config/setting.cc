@@ -242,9 +242,6 @@ void Setting::check_keys(const Keys& keys) const {
   for (const YamlNode& child : map_children()) {
     const Setting here(*file_, child, label_);
     const std::string key = fold(child.key);
-    if (std::ranges::count(split(keys.unsupported, ' '), key) > 0) {
-      here.refuse("has \"{}\", which is not supported by this version; remove it", key);
-    }
     if (std::ranges::count(known, key) == 0) here.refuse("{}", explain_unknown(child, known));
     const auto [first, is_new] = lines.emplace(key, child.line);
     if (!is_new) here.refuse("has \"{}\" repeated from line {}; remove one", key, first->second);

@@ -65,6 +65,11 @@ std::optional<std::int64_t> scale(const Quantity& quantity, std::span<const Unit
 
 }  // namespace
 
+std::optional<double> parse_number(std::string_view text) {
+  const std::optional<Quantity> quantity = parse_quantity(text);
+  return quantity && quantity->unit.empty() ? std::optional(quantity->number) : std::nullopt;
+}
+
 std::optional<std::uint64_t> parse_size(std::string_view text) {
   std::optional<Quantity> quantity = parse_quantity(text);
   if (!quantity) return std::nullopt;

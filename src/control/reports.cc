@@ -65,6 +65,7 @@ Json status_command(const Command& command) {
                  {"live_bytes", totals.live_bytes},
                  {"dead_bytes", stored_bytes - std::min(stored_bytes, totals.live_bytes)},
                  {"pending_bytes", status.pending_bytes},
+                 {"packed_bytes", totals.stripe_bytes},
                  {"problems", Json::array()},
                  {"backends", Json::array()}};
   for (const std::string& problem : status.problems)

@@ -170,7 +170,8 @@ class Volume:
         return list(self.config["backends"])
 
     def directory(self, backend: str) -> Path:
-        return Path(self.config["backends"][backend])
+        place = self.config["backends"][backend]
+        return Path(place["url"] if isinstance(place, dict) else place)
 
     def objects(self, backend: str, folder: str = "") -> list[Path]:
         return sorted(p for p in (self.directory(backend) / folder).rglob("*") if p.is_file())

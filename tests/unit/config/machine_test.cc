@@ -243,8 +243,8 @@ TEST(ShippedFiles, TheManualHasAnEntryForExactlyTheReadersKeys) {
       if (word.front() >= 'a' && word.front() <= 'z') entries.emplace(word);
     }
   }
-  EXPECT_EQ(entries, names_in({kTopKeys, kPolicyKeys, kKeyKeys, kSignatureKeys, kDiskCacheKeys,
-                               kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
+  EXPECT_EQ(entries, names_in({kTopKeys, kPriceKeys, kPolicyKeys, kKeyKeys, kSignatureKeys,
+                               kDiskCacheKeys, kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
 }
 
 }  // namespace

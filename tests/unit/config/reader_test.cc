@@ -188,10 +188,10 @@ TEST(ConfigReader, RefusesRunawayInput) {
   EXPECT_EQ(parse(many.substr(0, many.find("  b64"))).backends.size(), 64);
 }
 
-TEST(ConfigReader, RefusesWhatThisVersionLacks) {
+TEST(ConfigReader, RefusesAMissingKeyFileAndAPriceThatIsNoNumber) {
   std::vector<Refused> cases = {
       {kThree + "signature: {key_file: k.pem}", 2, "cannot be read"},
-      {kTwoAnd + "{url: c, prices: {}}", 4, "not supported by this version"},
+      {kTwoAnd + "{url: c, prices: {storage: $6}}", 4, "write a bare number"},
   };
   expect_refused(cases);
 }

@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/mounts.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+#include "config/units.h"
+
+namespace strewfs {
+namespace {
+
+constexpr double kWeeksInMonth = 365.25 / 7 / 12;
+
+double size_option(const Arguments& arguments, std::string_view name) {
+  if (!arguments.has(name)) return 0;
+  const std::optional<std::uint64_t> size = parse_size(arguments.value(name));
+  if (!size) fail(Fault::kUsage, "{} needs a size with its unit, such as 500GB", name);
+  return static_cast<double>(*size);
+}
+
+double factor_option(const Arguments& arguments, std::string_view name) {
+  if (!arguments.has(name)) return 1;
+  const std::optional<double> number = parse_number(arguments.value(name));
+  if (!number || *number < 1) fail(Fault::kUsage, "{} needs a number of at least 1", name);
+  return *number;
+}
+
+Workload read_workload(const Arguments& arguments, const Config& config) {
+  if (arguments.has("--weeks") != arguments.has("--weekly")) {
+    fail(Fault::kUsage, "--weekly and --weeks go together");
+  }
+  const double weekly = size_option(arguments, "--weekly");
+  Workload workload{.stored_bytes = size_option(arguments, "--size") +
+                                    weekly * factor_option(arguments, "--weeks"),
+                    .written_bytes = size_option(arguments, "--written") + weekly * kWeeksInMonth,
+                    .read_bytes = size_option(arguments, "--read"),
+                    .dedup_ratio = factor_option(arguments, "--dedup")};
+  if (arguments.has("--size") || arguments.has("--weekly")) return workload;
+
+  const Json status = run_on_volume(config.path, {{"command", "status"}}, {});
+  workload.stored_bytes = status["live_bytes"];
+  const double stripe_bytes = status["packed_bytes"];
+  if (!arguments.has("--dedup") && stripe_bytes > 0) {
+    workload.dedup_ratio = std::max(1.0, workload.stored_bytes / stripe_bytes);
+  }
+  return workload;
+}
+
+std::vector<Prices> prices_for(const Policy& policy, const Config& config) {
+  std::vector<Prices> prices;
+  for (const BackendConfig& backend : config.backends) {
+    if (policy.backends.empty() || std::ranges::count(policy.backends, backend.name) > 0) {
+      prices.push_back(backend.prices);
+    }
+  }
+  if (std::ranges::count(prices, Prices()) == std::ssize(prices)) {
+    fail(Fault::kUsage,
+         "{} gives no prices; add `prices: {{storage: 6}}` or the like to each backend",
+         config.path);
+  }
+  return prices;
+}
+
+Json make_report(const Config& config, const Workload& workload) {
+  const Policy& present = config.policies.policy_for("/");
+  const std::vector<Prices> prices = prices_for(present, config);
+  Json schemes = Json::array();
+  for (const Policy& policy : under_each_scheme(present, static_cast<int>(prices.size()))) {
+    const Bill bill = estimate_bill(policy, prices, workload);
+    schemes.push_back({{"scheme", traits_of(policy.coding.scheme).name},
+                       {"configured", policy == present},
+                       {"data", policy.coding.data},
+                       {"parity", policy.coding.parity},
+                       {"dedup", policy.dedup()},
+                       {"stored_bytes", bill.stored_bytes},
+                       {"storage", bill.storage},
+                       {"requests", bill.requests},
+                       {"egress", bill.egress},
+                       {"servers", bill.servers},
+                       {"total", bill.total()}});
+  }
+  return {{"size_bytes", workload.stored_bytes},
+          {"written_bytes", workload.written_bytes},
+          {"read_bytes", workload.read_bytes},
+          {"dedup_ratio", workload.dedup_ratio},
+          {"schemes", std::move(schemes)}};
+}
+
+std::string decimal_size(double size_bytes) {
+  return size_bytes < 1e12 ? fmt::format("{:.3g} GB", size_bytes / 1e9)
+                           : fmt::format("{:.4g} TB", size_bytes / 1e12);
+}
+
+void print_report(const Json& report) {
+  fmt::print("A month of {} kept, {} written and {} read; dedup keeps 1 byte in {:.3g}.\n\n",
+             decimal_size(report["size_bytes"]), decimal_size(report["written_bytes"]),
+             decimal_size(report["read_bytes"]), report["dedup_ratio"].get<double>());
+  constexpr std::array kAmounts = {"storage", "requests", "egress", "servers", "total"};
+  fmt::print("  {:12}{:>5}{:>11}", "scheme", "data", "stored");
+  for (const char* amount : kAmounts) fmt::print("{:>11}", amount);
+  for (const Json& row : report["schemes"]) {
+    fmt::print("\n{} {:12}{:>5}{:>11}", row["configured"] ? '*' : ' ',
+               row["scheme"].get<std::string>(), row["data"].get<int>(),
+               decimal_size(row["stored_bytes"]));
+    for (const char* amount : kAmounts) fmt::print("{:>11.2f}", row[amount].get<double>());
+  }
+  fmt::print("\n\n* as configured for /\n");
+}
+
+ExitCode run(const Arguments& arguments) {
+  const Config config = load_config(config_of(arguments.value("VOLUME")));
+  const Json report = make_report(config, read_workload(arguments, config));
+  if (arguments.has("--json")) {
+    print_json(report);
+  } else {
+    print_report(report);
+  }
+  return ExitCode::kFine;
+}
+
+}  // namespace
+
+Verb cost_verb() {
+  return {"cost",
+          "Estimate the monthly bill under each scheme, from the backends' prices",
+          {{"VOLUME", "A config file or a mount point"},
+           {"--size SIZE", "Plan for this much data, instead of what the volume holds"},
+           {"--weekly SIZE", "Plan for a backup of this size each week"},
+           {"--weeks COUNT", "How many of those are kept"},
+           {"--dedup RATIO", "How many bytes written make one byte stored, under dedup"},
+           {"--written SIZE", "How much else is written in a month"},
+           {"--read SIZE", "How much is read in a month"},
+           {"--json", "Print JSON"}},
+          run};
+}
+
+}  // namespace strewfs
