@@ -1,6 +1,7 @@
 """strewfs and its peers behind one interface, each with its default settings unless noted."""
 
 import abc
+import itertools
 import json
 import os
 import re
@@ -88,17 +89,29 @@ class Strewfs(Filesystem):
         super().__init__(root, minio)
         backends = {f"b{i}": minio.config(f"b{i}") for i in range(3)} if minio else 3
         self.volume = Volume(root, backends, **settings)
+        self.status_cost = self.status_requests = 0
 
     def create(self) -> None:
         self.volume.init()
 
     def mount(self) -> None:
         self.daemon = self.volume.mount().daemon
+        self.status_cost, self.status_requests = self._find_status_cost(), 0
 
     def drain(self) -> None:
         self.volume.sync()
 
     def requests(self) -> Requests:
+        counted = self._counted()
+        self.status_requests += self.status_cost
+        return Requests(counted.total - self.status_requests, counted.puts)
+
+    def _find_status_cost(self) -> int:
+        """`status` probes the backends itself, and those requests are not the work's."""
+        totals = [self._counted().total for _ in range(6)]
+        return min(later - earlier for earlier, later in itertools.pairwise(totals))
+
+    def _counted(self) -> Requests:
         backends = self.volume.status()["backends"]
         total = sum(b[kind] for b in backends for kind in ("gets", "puts", "lists", "removes"))
         return Requests(total, sum(backend["puts"] for backend in backends))

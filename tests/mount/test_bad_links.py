@@ -79,7 +79,7 @@ def test_a_lasting_fault_on_every_backend_gives_right_bytes_or_eio(links):
         for proxy in proxies:
             proxy.inject(fault, times=200)
         try:
-            with opened(volume / "file", os.O_RDONLY) as descriptor:
+            with opened(volume / "file", os.O_RDONLY | os.O_DIRECT) as descriptor:
                 assert os.pread(descriptor, 4096, MiB) == noise(2 * MiB)[MiB : MiB + 4096], name
         except OSError as error:
             assert error.errno == errno.EIO, name
@@ -114,6 +114,9 @@ def test_with_one_backend_frozen_reads_and_fsync_go_on(links):
 
 def test_with_two_frozen_metadata_answers_and_all_resumes_without_a_remount(links):
     volume, proxies = links(timeout="2s")
+    others = [volume / f"other{number}" for number in range(20)]
+    for path in others:
+        path.write_bytes(noise(100_000))
     volume.remount()
     proxies[0].freeze()
     proxies[1].freeze()
@@ -125,7 +128,7 @@ def test_with_two_frozen_metadata_answers_and_all_resumes_without_a_remount(link
 
     with concurrent.futures.ThreadPoolExecutor(30) as pool:
         syncing = pool.submit(write_synced, volume / "pending", noise(MiB))
-        readers = [pool.submit((volume / "file").read_bytes) for _ in range(20)]
+        readers = [pool.submit(path.read_bytes) for path in others]
         assert "file" in run("ls", "-l", volume.path, timeout=10).stdout
         run("df", volume.path, timeout=10)
         with fails_with(errno.EIO):

@@ -151,12 +151,15 @@ def test_a_policy_on_a_subset_puts_no_share_elsewhere(new_volume):
 
 @pytest.mark.parametrize("backends", [3, 5])
 def test_shares_rotate_so_that_space_and_load_are_even(new_volume, backends):
-    policy = {"data": 2, "parity": 1, "stripe_size": "256KiB"}
+    policy = {"data": 2, "parity": 1, "stripe_size": "64KiB"}
     volume = new_volume(backends, policies={"default": policy}).init().mount()
-    write_synced(volume / "file", noise(60 * 256 * KiB))
+    write_synced(volume / "file", noise(600 * 64 * KiB))
 
     stripes = holders(volume, "file")
     assert all(len(set(shares)) == 3 for shares in stripes)
-    for role in slice(0, 3), slice(0, 2):  # all shares take space; the data shares take the reads
-        counts = collections.Counter(name for shares in stripes for name in shares[role])
-        assert len(counts) == backends and max(counts.values()) <= 1.25 * min(counts.values())
+    space = collections.Counter(name for shares in stripes for name in shares)
+    assert len(space) == backends and max(space.values()) - min(space.values()) <= 2
+    # Data shares take the reads. With spare backends chance picks them: this is six deviations.
+    load = collections.Counter(name for shares in stripes for name in shares[:2])
+    assert load.keys() == space.keys()
+    assert all(abs(count - 2 * len(stripes) / backends) < 55 for count in load.values())

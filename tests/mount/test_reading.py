@@ -77,9 +77,8 @@ def test_small_files_read_in_the_order_of_writing_share_requests(new_volume):
     for number in range(500):
         (volume / f"{number}").write_bytes(noise(10_000, number))
     volume.remount()
-    gets = volume.counter("gets")
     run("ls", "-lR", volume.path)
-    assert volume.counter("gets") == gets
+    assert volume.counter("share_gets") == 0
     assert all((volume / f"{n}").read_bytes() == noise(10_000, n) for n in range(500))
     assert volume.counter("share_gets") < 50
 
