@@ -1,5 +1,6 @@
 #include "maintenance/damage.h"
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/wire.h"
