@@ -1,16 +1,18 @@
+catalog_sources = files(
+  'catalog.cc',
+  'data_tables.cc',
+  'database.cc',
+  'page_file.cc',
+  'page_vfs.cc',
+  'record.cc',
+  'tree_tables.cc',
+)
+
 catalog = declare_dependency(
   dependencies: [config, store],
   link_with: static_library(
     'catalog',
-    files(
-      'catalog.cc',
-      'data_tables.cc',
-      'database.cc',
-      'page_file.cc',
-      'page_vfs.cc',
-      'record.cc',
-      'tree_tables.cc',
-    ),
+    catalog_sources,
     dependencies: [config, store, dependency('sqlite3')],
   ),
 )
