@@ -57,8 +57,14 @@ Json await_answer(Connection& connection, const ProgressSink& progress) {
   while (const std::optional<std::string> line = connection.receive_line(kMaxAnswerBytes)) {
     Json message = parse(*line);
     if (message.contains("result")) return std::move(message["result"]);
-    if (message.contains("error")) throw Error(message.at("fault"), message.at("error"));
-    if (progress) progress(message.at("progress"));
+    if (!message.is_object()) message = Json::object();
+    if (message["error"].is_string() && message["fault"].is_number_unsigned()) {
+      throw Error(message.at("fault"), message.at("error"));
+    }
+    if (!message["progress"].is_string()) {
+      fail(Fault::kFailed, "the daemon's answer makes no sense; mount again with this version");
+    }
+    if (progress) progress(message["progress"]);
   }
   fail(Fault::kFailed, "the daemon went away before it answered; see its log");
 }
