@@ -42,6 +42,16 @@ SessionOptions session_options(const Arguments& arguments, const Config& config)
   return session;
 }
 
+// A member starts offline, so one that never came online has logged nothing by itself.
+void warn_of_offline(const Members& members) {
+  for (const auto& member : members) {
+    const MemberReport report = member->report();
+    if (report.online) continue;
+    log::warning("backend {} is offline: {}", member->name(),
+                 report.problem.empty() ? "no answer yet" : report.problem);
+  }
+}
+
 // Lets go of the lease and the state directory, whether or not all could be stored.
 std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
   // A second signal must not cut the draining short.
@@ -66,6 +76,7 @@ ExitCode run(const Arguments& arguments) {
   options.control_address = session.control_address;
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = daemon->read_only();
+  warn_of_offline(daemon->members());
   daemon->start_timers();
   ControlServer control(*daemon, session.control_address);
 
