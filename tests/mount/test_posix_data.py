@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import random
+import subprocess
 import sys
 
 import pytest
@@ -125,6 +126,21 @@ def test_handles_opened_in_different_modes_see_each_others_writes(volume):
             for step, size in enumerate([10, 5000, MiB, 10, MiB, 3 * MiB]):
                 os.pwrite((writer, both)[step % 2], noise(size, step), 100)
                 assert os.pread(reader, size, 100) == os.pread(both, size, 100) == noise(size, step)
+
+
+def test_a_file_read_as_it_grows_shows_only_what_was_written(volume):
+    size, count = 37, 50_000
+    program = f"import os\nfor _ in range({count}): os.write(1, b'x' * {size})"
+    with (
+        opened(volume / "log", os.O_WRONLY | os.O_CREAT) as writer,
+        opened(volume / "log", os.O_RDONLY) as reader,
+        subprocess.Popen([sys.executable, "-c", program], stdout=writer) as writing,
+    ):
+        seen = bytearray()
+        while writing.poll() is None:
+            seen += os.read(reader, 64 * KiB)
+        seen += os.read(reader, size * count)
+    assert (len(seen), seen.count(b"x")) == (size * count, size * count)
 
 
 def test_a_write_with_o_sync_is_committed_when_it_returns(volume):
