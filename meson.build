@@ -45,4 +45,5 @@ executable(
 gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()
   subdir('tests/unit')
+  subdir('tests/simulation')
 endif

@@ -1,0 +1,85 @@
+// What people do with a volume.
+#include <cerrno>
+
+#include "tests/simulation/simulation.h"
+
+namespace strewfs::simulation {
+namespace {
+
+using On = Action::On;
+
+bool has_writer(Simulation& run) {
+  return std::ranges::any_of(run.machines, [&](const Machine& machine) {
+    return machine.writes() && !run.oracle->is_overtaken(machine.number);
+  });
+}
+
+void edit_files(Simulation& run, Machine& machine) {
+  for (int count = run.chance.between(1, 5); count > 0; --count) {
+    const Failure failure = run.chance.one_in(3) ? run.write(machine) : run.edit(machine);
+    const bool is_bad_read =
+        failure && failure->fault() == Fault::kPosix && failure->to_errno() == EIO;
+    if (is_bad_read && run.harsh && !machine.line->cut &&
+        !run.oracle->is_overtaken(machine.number)) {
+      run.journal.violate("a read fails though no more than `parity` backends do");
+    }
+  }
+}
+
+void write_and_fsync(Simulation& run, Machine& machine) {
+  run.write(machine);
+  run.fsync(machine);
+}
+
+// Enough commits for the log to be merged.
+void fsync_often(Simulation& run, Machine& machine) {
+  for (int count = run.chance.between(10, 34); count > 0; --count) {
+    run.chance.one_in(4) ? run.write(machine) : run.edit(machine);
+    if (run.fsync(machine)) break;
+  }
+  run.run_chores(machine);
+}
+
+void let_time_pass(Simulation& run, Machine& machine) {
+  run.clock.sleep_for(std::chrono::seconds(run.chance.between(0, run.chance.one_in(4) ? 30 : 6)));
+  run.run_chores(machine);
+}
+
+void mount(Simulation& run, Machine& machine) {
+  if (has_writer(run) && !run.chance.one_in(8)) return;
+  run.mount_writer(machine, run.chance.one_in(2));
+}
+
+void remount(Simulation& run, Machine& machine) {
+  run.close(machine);
+  run.mount_writer(machine);
+}
+
+void settle(Simulation& run, Machine& /*machine*/) {
+  const bool is_interruption = std::ranges::any_of(
+      run.machines, [](const Machine& other) { return other.doing != Machine::Doing::kNothing; });
+  if (is_interruption) return;
+  if (Machine* writer = run.settle()) run.check_writer(*writer);
+}
+
+constexpr std::array kActions = {
+    Action{30, On::kWriter, edit_files},
+    Action{12, On::kWriter, write_and_fsync},
+    Action{8, On::kWriter, [](Simulation& run, Machine& machine) { run.fsync(machine); }},
+    Action{2, On::kWriter, fsync_often},
+    Action{14, On::kRunning, let_time_pass},
+    Action{12, On::kIdle, mount},
+    Action{2, On::kWriter, remount},
+    Action{2, On::kRunning, [](Simulation& run, Machine& machine) { run.close(machine); }},
+    Action{1, On::kIdle, [](Simulation& run, Machine& machine) { run.mount_reader(machine); }},
+    Action{2, On::kReader, [](Simulation& run, Machine& machine) { run.check_reader(machine); }},
+    Action{2, On::kAny, settle},
+};
+
+}  // namespace
+
+std::span<const Action> everyday_actions() {
+  return kActions;
+}
+
+}  // namespace strewfs::simulation

@@ -1,0 +1,187 @@
+// What goes wrong with machines and providers.
+#include <unistd.h>
+
+#include "base/file.h"
+#include "tests/simulation/simulation.h"
+
+namespace strewfs::simulation {
+namespace {
+
+using On = Action::On;
+
+void crash_now(Simulation& run, Machine& machine) {
+  run.journal.note("crash between calls");
+  run.crash(machine);
+  if (run.chance.one_in(3)) run.lose_state(machine);
+  run.mount_writer(machine, run.chance.one_in(2));
+}
+
+void crash_in_a_call(Simulation& run, Machine& /*machine*/) {
+  run.interrupt([&run](Machine& caller, const Request& request) {
+    run.journal.note("crash in a call", request.name);
+    caller.doomed = request.line.cut = true;
+    return true;
+  });
+}
+
+void cut_line_in_a_call(Simulation& run, Machine& /*machine*/) {
+  run.interrupt([&run](Machine& /*caller*/, const Request& request) {
+    run.journal.note("line cut in a call", request.name);
+    request.line.cut = true;
+    return true;
+  });
+}
+
+void close_with_backends_away(Simulation& run, Machine& machine) {
+  run.write(machine);
+  run.journal.note("line cut before closing");
+  machine.line->cut = true;
+  run.close(machine);
+  if (run.chance.one_in(2)) run.mount_writer(machine);
+}
+
+// The caller is suspended, perhaps for longer than its lease, while other machines go on.
+void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
+  run.interrupt([&run](Machine& /*caller*/, const Request& request) {
+    const auto is_free = [](const Machine& other) {
+      return other.doing == Machine::Doing::kNothing;
+    };
+    if (std::ranges::count_if(run.machines, is_free) < 2 || run.clock.held) return false;
+    run.journal.note("suspended in a call", request.name);
+    if (run.chance.one_in(2)) run.clock.sleep_for(std::chrono::seconds(run.chance.below(120)));
+    for (Machine& rival : run.machines) {
+      if (!rival.daemon && is_free(rival) && run.chance.one_in(3)) run.mount_writer(rival, true);
+    }
+    for (int steps = run.chance.between(0, 4); steps > 0; --steps) run.step();
+    run.journal.note("resumed");
+    return true;
+  });
+}
+
+// What another thread of the same process might do.
+void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
+  run.interrupt([&run](Machine& caller, const Request& request) {
+    // With no threads, shares are stored and withdrawn under the filesystem's lock.
+    const bool may_hold_lock = request.name.starts_with(kShareFolder) &&
+                               (request.verb == Verb::kPut || request.verb == Verb::kRemove);
+    if (caller.doing != Machine::Doing::kWork || !caller.writes() || may_hold_lock) return false;
+    run.journal.note("files edited in a call", request.name);
+    run.write(caller);
+    run.edit(caller);
+    return true;
+  });
+}
+
+void start_rival(Simulation& run, Machine& machine) {
+  const bool waits_for_lease = run.chance.one_in(2);
+  if (waits_for_lease) run.clock.sleep_for(std::chrono::seconds(61));
+  run.mount_writer(machine, !waits_for_lease);
+}
+
+void damage_state(Simulation& run, Machine& machine) {
+  constexpr std::array kFiles = {"/catalog", "/volume", "/spool"};
+  const std::string path = machine.state_dir + run.chance.pick(kFiles);
+  const std::uint64_t place = run.chance.draw();
+  if (access(path.c_str(), F_OK) != 0) return;
+  std::string bytes = read_file(path, kGiB);
+  if (!bytes.empty()) bytes[place % bytes.size()] ^= 1;
+  replace_file(path, as_bytes(bytes));
+  run.journal.note("state directory damaged");
+  if (path.ends_with("/spool")) run.oracle->doubt_spool(machine.number);
+}
+
+void change_weather(Simulation& run, Machine& /*machine*/) {
+  constexpr std::array<std::pair<Weather, std::string_view>, 6> kChoices = {{
+      {Weather::kAway, "provider away"},
+      {Weather::kAway, "provider away"},
+      {Weather::kDenying, "provider denying"},
+      {Weather::kFlaky, "provider flaky"},
+      {Weather::kFlaky, "provider flaky"},
+      {Weather::kStalling, "provider stalling"},
+  }};
+  Provider& provider = *run.chance.pick(run.frail);
+  const auto& [weather, event] = run.chance.pick(kChoices);
+  provider.weather = weather;
+  run.journal.note(event, provider.name);
+}
+
+void fill_provider(Simulation& run, Machine& /*machine*/) {
+  Provider& provider = *run.chance.pick(run.frail);
+  // Some are so full that giving up the ballast makes little room.
+  provider.capacity_bytes = run.chance.one_in(2) ? provider.used_bytes() + run.chance.below(20'000)
+                                                 : run.chance.below(provider.used_bytes() + 1);
+  run.journal.note("provider filled", provider.name);
+}
+
+void mend_provider(Simulation& run, Machine& /*machine*/) {
+  Provider& provider = *run.chance.pick(run.frail);
+  provider.weather = Weather::kFine;
+  provider.capacity_bytes.reset();
+  run.journal.note("provider back", provider.name);
+}
+
+void corrupt_objects(Simulation& run, Machine& /*machine*/) {
+  if (!run.harsh) return;
+  Provider& provider = *run.chance.pick(run.frail);
+  Objects& objects = provider.objects;
+  run.damaged = true;
+  for (int count = run.chance.between(1, 8); count > 0 && !objects.empty(); --count) {
+    const auto [name, object] = run.chance.pick(objects);
+    if (name.starts_with(kMarkerFolder)) run.unmarked.insert(&provider);
+    run.journal.note("object corrupted", provider.name + " " + name);
+    std::string bytes = *object;
+    const std::uint64_t how = run.chance.below(4);
+    if (how == 0 || bytes.empty()) {
+      objects.erase(name);
+      continue;
+    }
+    if (how == 1) bytes[run.chance.below(bytes.size())] ^= 1;
+    if (how == 2) bytes.resize(run.chance.below(bytes.size()));
+    if (how == 3) bytes = *run.chance.pick(objects).second;
+    objects[name] = std::make_shared<const std::string>(std::move(bytes));
+  }
+}
+
+void roll_back(Simulation& run, Machine& /*machine*/) {
+  if (!run.harsh) return;
+  Provider& provider = *run.chance.pick(run.frail);
+  if (run.chance.one_in(3)) {
+    provider.past = provider.objects;
+    return;
+  }
+  run.journal.note("provider rolled back", provider.name);
+  run.damaged = true;
+  const auto markers_of = [](const Objects& objects) {
+    return Objects(objects.lower_bound("marker/"), objects.lower_bound("marker0"));
+  };
+  if (markers_of(provider.objects) != markers_of(provider.past)) run.unmarked.insert(&provider);
+  provider.objects = provider.past;
+}
+
+constexpr std::array kActions = {
+    Action{3, On::kWriter, crash_now},
+    Action{7, On::kAny, crash_in_a_call},
+    Action{3, On::kAny, cut_line_in_a_call},
+    Action{2, On::kWriter, close_with_backends_away},
+    Action{4, On::kAny, sleep_in_a_call},
+    Action{3, On::kAny, edit_in_a_call},
+    Action{1, On::kIdle, start_rival},
+    Action{1, On::kIdle, [](Simulation& run, Machine& machine) { run.lose_state(machine); }},
+    Action{1, On::kIdle, damage_state},
+    Action{6, On::kAny, change_weather},
+    Action{1, On::kAny, fill_provider},
+    Action{4, On::kAny, corrupt_objects},
+    Action{3, On::kAny, roll_back},
+    // The ends of faults.
+    Action{6, On::kRunning, [](Simulation& run, Machine& machine) { run.mend_line(machine); }},
+    Action{8, On::kAny, mend_provider},
+    Action{5, On::kAny, [](Simulation& run, Machine&) { run.network.land_late_call(); }},
+};
+
+}  // namespace
+
+std::span<const Action> fault_actions() {
+  return kActions;
+}
+
+}  // namespace strewfs::simulation

@@ -1,0 +1,79 @@
+#include "tests/simulation/layout.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace strewfs::simulation {
+namespace {
+
+// Below what a config may ask for, so that a few kilobytes fill several stripes.
+constexpr std::uint64_t kStripeBytes = 16 * kKiB;
+
+}  // namespace
+
+std::string Layout::describe() const {
+  return fmt::format("s={} r={} [{}] [{}]{}", size(), parity, policies[0], policies[1],
+                     passphrase.empty() ? "" : " with a passphrase");
+}
+
+Layout plain_layout(int backend_count, int parity) {
+  Layout layout{.parity = parity};
+  for (int i = 0; i < backend_count; ++i) {
+    layout.backends.push_back({fmt::format("b{}", i), fmt::format("p{}", i)});
+  }
+  if (backend_count - parity < 2) layout.passphrase = "first";
+  return layout;
+}
+
+std::string draw_policy(Chance& chance, const Layout& layout) {
+  const int room = layout.size() - layout.parity;
+  std::vector<std::string> choices = {"scheme: aes", "scheme: chacha", "scheme: rs",
+                                      "scheme: aes, data: 1"};
+  if (room >= 2) {
+    choices.insert(choices.end(), {"scheme: ssms", "scheme: aont-rs", "scheme: caont-rs",
+                                   "scheme: shamir", "scheme: secure-raid"});
+  }
+  std::string policy = chance.pick(choices);
+  if (chance.one_in(4) || policy.ends_with("caont-rs")) policy += ", dedup: true, chunk_size: 1KiB";
+  if (chance.one_in(4)) policy += ", compression: zstd";
+  return policy;
+}
+
+Layout draw_layout(Chance& chance) {
+  const int backend_count = chance.between(2, 5);
+  Layout layout = plain_layout(backend_count, backend_count > 2 ? chance.between(1, 2) : 1);
+  for (std::string& policy : layout.policies) policy = draw_policy(chance, layout);
+  if (chance.one_in(4)) layout.passphrase = "first";
+  constexpr std::array kReadModes = {"hedged", "greedy", "minimal"};
+  layout.read_mode = chance.pick(kReadModes);
+  return layout;
+}
+
+Config make_config(const Layout& layout, const std::string& directory) {
+  std::string text = "backends:\n";
+  for (const auto& [name, provider] : layout.backends) {
+    text += fmt::format("  {}: {}\n", name, provider);
+  }
+  text += fmt::format(
+      "policies:\n"
+      "  default: {{{0}, parity: {2}, cell_size: 1KiB}}\n"
+      "  other: {{{1}, parity: {2}, cell_size: 2KiB}}\n"
+      "directories: {{/a/b: other, /b: other, /b/c: default}}\n"
+      "read: {3}\n",
+      layout.policies[0], layout.policies[1], layout.parity, layout.read_mode);
+  if (!layout.passphrase.empty()) {
+    const std::string path = fmt::format("{}/passphrase-{}", directory, layout.passphrase);
+    replace_file(path, as_bytes(layout.passphrase));
+    text += fmt::format("key: {{passphrase_file: {}}}\n", path);
+  }
+  Config config = parse_config(text + "state_dir: state\n", directory + "/volume.yaml");
+  for (Policy& policy : config.policies.policies) policy.stripe_size = kStripeBytes;
+  return config;
+}
+
+const std::string& provider_of(const Layout& layout, const std::string& backend) {
+  return std::ranges::find(layout.backends, backend, &Layout::Backend::name)->provider;
+}
+
+}  // namespace strewfs::simulation

@@ -1,0 +1,25 @@
+simulation = declare_dependency(
+  dependencies: [daemon, vfs_model, support],
+  link_with: static_library(
+    'simulation',
+    files(
+      'everyday_actions.cc',
+      'fault_actions.cc',
+      'layout.cc',
+      'network.cc',
+      'oracle.cc',
+      'scratch_directory.cc',
+      'simulation.cc',
+      'world.cc',
+    ),
+    dependencies: [daemon, vfs_model, support],
+  ),
+)
+
+test(
+  'simulation',
+  executable('simulate', 'main.cc', dependencies: simulation),
+  args: ['0', '300'],
+  timeout: 120,
+)
+test('scenarios', executable('scenario_test', 'scenario_test.cc', dependencies: [simulation, testing]))

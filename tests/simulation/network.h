@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "tests/simulation/chance.h"
+#include "tests/simulation/journal.h"
+
+namespace strewfs::simulation {
+
+// Shared and never changed, so that a provider's past costs little to keep.
+using Object = std::shared_ptr<const std::string>;
+using Objects = std::map<ObjectName, Object>;
+
+enum class Weather : std::uint8_t {
+  kFine,
+  kAway,
+  kDenying,
+  kFlaky,     // some calls fail: before, during or after taking effect, or they take effect later
+  kStalling,  // some calls are slow, and some stay silent until they are given up
+};
+
+// One place that stores objects.
+struct Provider {
+  std::string name;
+  Objects objects;
+  Objects past;  // what a rollback goes back to
+  Weather weather = Weather::kFine;
+  std::optional<std::uint64_t> capacity_bytes;
+  bool tells_space = false;
+  std::map<std::string, std::string> share_by_stripe;  // of all that it was ever sent
+
+  std::uint64_t used_bytes() const;
+};
+
+// One process's connection to all providers.
+struct Line {
+  bool cut = false;
+};
+
+enum class Verb : std::uint8_t { kPut, kGet, kList, kRemove, kOther };
+
+struct Request {
+  Line& line;
+  Provider& provider;
+  Verb verb;
+  std::string_view name;  // of the object or folder
+};
+
+// A way in which all providers break the contract of Backend, to show that the checks notice.
+enum class Plant : std::uint8_t {
+  kNone,
+  kSharesStoredLate,   // so a commit is made before its shares are stored
+  kCommitsStoredLate,  // so an fsync returns before its commit is stored
+  kClaimsHidden,       // so a writer misses that it was overtaken
+};
+
+// The providers, and all that goes wrong on the way to them. It checks invariants 1 and 7 on
+// whatever is sent, whether or not that arrives.
+class Network {
+ public:
+  Network(Chance& chance, Clock& clock, Journal& journal, Plant plant);
+
+  // Made when it is first named.
+  Provider& provider(const std::string& name);
+  std::shared_ptr<Backend> connect(const std::string& name, std::shared_ptr<Line> line);
+
+  // Is told of each call before it is made. It may cut the line, or make calls of its own.
+  std::function<void(const Request&)> before_call;
+  // While set, every call gets through unobserved. What is damaged stays so.
+  bool calm = false;
+
+  // Lets one call take effect whose caller has long given up.
+  void land_late_call();
+  void drop_late_calls() { late_.clear(); }
+
+ private:
+  class Connection;
+  struct LateCall {
+    Provider* provider;
+    ObjectName name;
+    Object bytes;  // null for a removal
+  };
+
+  Object audit(Provider& provider, const ObjectName& name, ByteView bytes);
+  void leave_remains(const LateCall& call);
+
+  Chance& chance_;
+  Clock& clock_;
+  Journal& journal_;
+  const Plant plant_;
+  std::map<std::string, Provider> providers_;
+  Objects sent_;
+  std::vector<LateCall> late_;
+};
+
+}  // namespace strewfs::simulation

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tests/simulation/journal.h"
+#include "tests/unit/vfs/model.h"
+
+namespace strewfs::simulation {
+
+// The files, at a moment when a commit could have been cut.
+struct State {
+  Model model;
+  Image image = model.image();
+};
+using SharedState = std::shared_ptr<const State>;
+
+// Knows which states the volume may be in, from what its writers did and were told. Writers are
+// known by their machine's number.
+class Oracle {
+ public:
+  Oracle(Journal& journal, SharedState first);
+
+  // The writer may commit `state` from now on.
+  void offer(int machine, const SharedState& state);
+  // The writer was told that `state`, which it has offered, is committed.
+  void acknowledge(int machine, const SharedState& state);
+  // The writer has closed, and left the last state that it offered in its spool.
+  void spool(int machine);
+  // The spool may or may not be of use any more.
+  void doubt_spool(int machine);
+  void lose_spool(int machine) { writers_[machine].spool.reset(); }
+
+  // A machine begins or ends an attempt to become the writer, which may push the others out.
+  void begin_mount(int machine);
+  void contest(int machine);
+  // It has become the writer, and shows `found`. Returns the state that this is; null if none.
+  SharedState recover(int machine, const Image& found);
+  // A reader that is up to date shows `found`.
+  void check_reader(const Image& found);
+
+  // Whether another machine has tried to write since this one began, and whether one managed to.
+  bool is_contested(int machine) { return writers_[machine].contested; }
+  bool is_overtaken(int machine) { return writers_[machine].overtaken_at != nullptr; }
+
+ private:
+  using States = std::vector<SharedState>;
+  struct Spooled {
+    SharedState state;
+    States bases;            // what it may be laid over
+    bool contested = false;  // it may not fit any more
+  };
+  struct Writer {
+    States offered;  // from its last acknowledged state on
+    bool contested = false;
+    SharedState overtaken_at;  // what its successor found
+    std::optional<Spooled> spool;
+  };
+
+  States expected_on(const Writer& writer) const;
+  SharedState match(const States& states, const Image& found, std::string_view who);
+
+  Journal& journal_;
+  States possible_;  // oldest first, from the last acknowledged one on
+  std::map<int, Writer> writers_;
+};
+
+}  // namespace strewfs::simulation

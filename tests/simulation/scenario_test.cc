@@ -1,0 +1,173 @@
+// Stories that are told on purpose, in the simulation's world; and tests of the simulation itself.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "tests/simulation/simulation.h"
+#include "volume/names.h"
+
+namespace strewfs::simulation {
+namespace {
+
+using std::chrono::seconds;
+using testing::HasSubstr;
+
+// The first broken promise in a few seeds.
+std::string first_violation(Plant plant) {
+  log::set_level(log::Level::kOff);
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    Simulation simulation({.seed = seed, .plant = plant});
+    simulation.run();
+    if (const auto& violation = simulation.journal.violation()) return *violation;
+  }
+  return "none";
+}
+
+TEST(Simulation, CatchesACommitMadeBeforeItsSharesAreStored) {
+  EXPECT_THAT(first_violation(Plant::kSharesStoredLate),
+              testing::AnyOf(HasSubstr("Input/output error"), HasSubstr("a read fails")));
+}
+
+TEST(Simulation, CatchesAnFsyncThatReturnsBeforeItsCommitIsStored) {
+  EXPECT_NE(first_violation(Plant::kCommitsStoredLate), "none");
+}
+
+TEST(Simulation, CatchesAnOvertakenWriterThatAcknowledges) {
+  EXPECT_THAT(first_violation(Plant::kClaimsHidden), HasSubstr("overtaken"));
+}
+
+TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
+  log::set_level(log::Level::kOff);
+  const auto story_of = [](std::uint64_t seed) {
+    Simulation simulation({.seed = seed});
+    simulation.run();
+    std::string story = simulation.journal.story();
+    const std::string& directory = simulation.directory.path();
+    for (std::size_t at = 0; (at = story.find(directory, at)) != std::string::npos;) {
+      story.erase(at, directory.size());
+    }
+    return story;
+  };
+  for (std::uint64_t seed = 0; seed < 10; ++seed) EXPECT_EQ(story_of(seed), story_of(seed));
+  EXPECT_NE(story_of(0), story_of(1));
+}
+
+// Three backends with parity 1. The world checks each mount and each fsync.
+class Scenario : public testing::Test, public World {
+ protected:
+  Scenario() : World({.layout = plain_layout(3, 1)}) { log::set_level(log::Level::kOff); }
+
+  void TearDown() override { EXPECT_EQ(journal.violation(), std::nullopt) << journal.story(); }
+
+  static std::string outcome(const Failure& failure) { return failure ? failure->what() : "ok"; }
+
+  void write_and_fsync(Machine& machine, int times = 1) {
+    for (int i = 0; i < times; ++i) {
+      ASSERT_EQ(outcome(write(machine)), "ok");
+      ASSERT_EQ(outcome(fsync(machine)), "ok");
+    }
+  }
+
+  std::vector<ObjectName> names_in(int backend, std::string_view folder) {
+    std::vector<ObjectName> names;
+    for (const auto& [name, bytes] : provider(backend).objects) {
+      if (name.starts_with(folder)) names.push_back(name);
+    }
+    return names;
+  }
+
+  Provider& provider(int backend) { return *providers().at(backend); }
+
+  Machine& laptop = machines[0];
+  Machine& desktop = machines[1];
+};
+
+#define ASSERT_OK(move) ASSERT_EQ(outcome(move), "ok")
+
+TEST(Network, NoticesOtherBytesUnderOneNameAndTwoSharesAtOneProvider) {
+  const auto violation_after = [](const ObjectName& first, const ObjectName& second) {
+    World world({.layout = plain_layout(3, 1)});
+    Call call(world.clock);
+    const auto backend = world.network.connect("p0", std::make_shared<Line>());
+    backend->put(first, as_bytes("one"), call);
+    backend->put(second, as_bytes("two"), call);
+    return world.journal.violation().value_or("none");
+  };
+  const auto share = [](std::uint8_t id, int index, std::uint32_t revision = 0) {
+    return share_name({.id = {{id}}, .shares = {2, Share{.revision = revision}}}, index);
+  };
+  EXPECT_THAT(violation_after("log/a", "log/a"), HasSubstr("invariant 1"));
+  EXPECT_THAT(violation_after(share(1, 0), share(1, 0, 7)), HasSubstr("invariant 1"));
+  EXPECT_THAT(violation_after(share(1, 0), share(1, 1)), HasSubstr("invariant 7"));
+  EXPECT_EQ(violation_after(share(1, 0), share(2, 1)), "none");
+}
+
+TEST_F(Scenario, ASecondWriterIsRefusedUntilTheLeaseLapses) {
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_THAT(outcome(mount_writer(desktop)), HasSubstr("is being written by"));
+  clock.sleep_for(seconds(61));
+  ASSERT_OK(mount_writer(desktop));
+  write(laptop);
+  EXPECT_THAT(outcome(fsync(laptop)), HasSubstr("another writer"));
+}
+
+TEST_F(Scenario, AWriterWhoseLeaseWasBrokenNeverAcknowledges) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  write(laptop);
+  EXPECT_THAT(outcome(fsync(laptop)), HasSubstr("another writer"));
+  write_and_fsync(desktop);
+}
+
+TEST_F(Scenario, ALapsedLeaseIsRetakenIfNobodyWroteMeanwhile) {
+  ASSERT_OK(mount_writer(laptop));
+  clock.sleep_for(std::chrono::hours(8));
+  write_and_fsync(laptop);
+}
+
+TEST_F(Scenario, WhatCannotBeStoredAtClosingGoesOutAtTheNextMount) {
+  ASSERT_OK(mount_writer(laptop));
+  write(laptop);
+  const Image written = laptop.model->image();
+  laptop.line->cut = true;
+  network.drop_late_calls();
+  EXPECT_THAT(outcome(close(laptop)), HasSubstr("goes out at the next mount"));
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(close(laptop));
+  ASSERT_OK(mount_writer(desktop));
+  EXPECT_EQ(find_difference(written, desktop.model->image()), std::nullopt);
+}
+
+TEST_F(Scenario, AVolumeThatWasRolledBackIsRefusedUnlessThatIsAccepted) {
+  ASSERT_OK(mount_writer(laptop));
+  write_and_fsync(laptop);
+  ASSERT_OK(close(laptop));
+  for (Provider* each : providers()) each->objects = each->past;
+  EXPECT_THAT(outcome(mount_writer(laptop)), HasSubstr("--accept-rollback"));
+  Daemon daemon(config_of(laptop), {.access = OpenOptions::Access::kWrite, .accept_rollback = true},
+                environment_of(laptop));
+  EXPECT_EQ(daemon.vfs().totals().live_bytes, 0U);
+}
+
+TEST_F(Scenario, TheLogStaysShortHoweverManyFsyncsThereAre) {
+  ASSERT_OK(mount_writer(laptop));
+  for (int i = 0; i < 30; ++i) {
+    write_and_fsync(laptop, 10);
+    run_chores(laptop);
+  }
+  EXPECT_LT(names_in(0, kLogFolder).size() + names_in(0, kRunFolder).size(), 100U);
+  crash(laptop);
+  ASSERT_OK(mount_reader(desktop));
+}
+
+TEST_F(Scenario, AFullBackendGivesUpItsBallastForACommit) {
+  ASSERT_OK(mount_writer(laptop));
+  for (Provider* each : providers()) each->capacity_bytes = each->used_bytes();
+  laptop.daemon->vfs().names().unlink({InodeId::kRoot, "one"});
+  EXPECT_NO_THROW(laptop.daemon->commit());
+  EXPECT_THAT(names_in(0, kBallastFolder), testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace strewfs::simulation

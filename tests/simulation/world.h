@@ -1,0 +1,120 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "daemon/daemon.h"
+#include "tests/simulation/layout.h"
+#include "tests/simulation/network.h"
+#include "tests/simulation/oracle.h"
+#include "tests/simulation/scratch_directory.h"
+#include "tests/unit/support/fake_clock.h"
+#include "tests/unit/vfs/random_operations.h"
+
+namespace strewfs::simulation {
+
+// A state directory, and at most one process that has the volume open.
+struct Machine {
+  int number = 0;
+  std::string state_dir;
+  std::shared_ptr<Line> line;
+  std::unique_ptr<Daemon> daemon;
+  std::optional<Model> model;  // what a writer's files must be
+  SharedState state;           // the same, unless they were edited since
+
+  // What a call that is under way came from.
+  enum class Doing : std::uint8_t { kNothing, kWork, kEditing, kOpeningOrClosing };
+  Doing doing = Doing::kNothing;
+  bool doomed = false;  // it has crashed in the middle of a call, which is yet to return
+
+  bool writes() const { return model.has_value(); }
+};
+
+Commit head_of(Daemon& daemon);
+
+// Why something failed, if it did. With faults about, that alone breaks no promise.
+using Failure = std::optional<Error>;
+
+// A volume, its providers and three machines, on one thread and a clock of its own. Each move keeps
+// the oracle informed, and notes in the journal any promise that it finds broken.
+class World {
+ public:
+  struct Options {
+    std::uint64_t seed = 0;
+    std::optional<Layout> layout;  // drawn from the seed if there is none
+    Plant plant = Plant::kNone;
+    bool verbose = false;
+  };
+
+  // The volume is made, with a few files, and nothing has it open.
+  explicit World(const Options& options);
+  ~World();
+
+  // A mount is checked against the oracle, all files being read.
+  Failure mount_writer(Machine& machine, bool break_lease = false);
+  Failure mount_reader(Machine& machine);
+  void check_reader(Machine& machine);
+  // Compares all of a writer's files with its model.
+  void check_writer(Machine& machine);
+  Failure close(Machine& machine);
+  void crash(Machine& machine);
+  void lose_state(Machine& machine);
+
+  // One random file operation; or a write to one of the files, which is rarely refused.
+  Failure edit(Machine& machine);
+  Failure write(Machine& machine);
+  Failure fsync(Machine& machine);
+  void run_chores(Machine& machine);
+  // For whatever else a running daemon does. It may commit, but must not change the files.
+  Failure work(Machine& machine, std::string_view name, const std::function<void(Daemon&)>& job);
+
+  // Runs `job` with no fault but lasting damage, once the daemon has seen its backends return.
+  void calmly(Machine& machine, const std::function<void()>& job);
+  // Makes `config` say what `layout` now says.
+  void apply_layout();
+  Environment environment_of(Machine& machine);
+  Config config_of(const Machine& machine) const;
+  std::vector<Provider*> providers();
+
+  Journal journal;
+  Chance chance;
+  // Its calendar stands still during a file operation, so that the model reads the same time.
+  class HeldClock final : public Clock {
+   public:
+    Instant now() override { return time_.now(); }
+    Timestamp calendar() override { return held ? *held : time_.calendar(); }
+    void sleep_for(Duration duration) override { time_.sleep_for(duration); }
+    void wait_until(std::condition_variable& signal, std::unique_lock<std::mutex>& lock,
+                    Instant deadline) override {
+      time_.wait_until(signal, lock, deadline);
+    }
+    std::optional<Timestamp> held;
+
+   private:
+    FakeClock time_;
+  } clock;
+  Network network;
+  ScratchDirectory directory;
+  Layout layout;
+  Config config;
+  std::optional<Oracle> oracle;
+  std::array<Machine, 3> machines;
+
+ private:
+  Failure attempt(Machine& machine, Machine::Doing doing, std::string_view name,
+                  const std::function<void()>& job);
+  Failure change_files(Machine& machine, const std::function<std::string()>& operation);
+  Failure open(Machine& machine, std::string_view name, const OpenOptions& options);
+  SharedState offer(Machine& machine);
+  void make_first_files();
+
+  std::unique_ptr<Random> random_;
+  RandomOperations operations_;
+  Epoch last_epoch_ = Epoch::kNone;  // of the last writer to mount
+};
+
+}  // namespace strewfs::simulation
