@@ -6,6 +6,7 @@ volume = declare_dependency(
       'ballast.cc',
       'commit.cc',
       'create.cc',
+      'forgeries.cc',
       'head.cc',
       'keyring.cc',
       'lease.cc',

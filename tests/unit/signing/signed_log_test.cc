@@ -1,0 +1,224 @@
+#include <openssl/ec.h>
+#include <openssl/pem.h>
+
+#include "base/handle.h"
+#include "base/wire.h"
+#include "tests/unit/store/rig.h"
+#include "volume/forgeries.h"
+#include "volume/log_upkeep.h"
+#include "volume/names.h"
+#include "volume/runs.h"
+#include "volume/segment.h"
+#include "volume/volume.h"
+
+namespace strewfs {
+namespace {
+
+struct KeyPair {
+  SignatureKey writer;
+  SignatureKey reader;
+};
+
+KeyPair make_keys(const char* curve = "P-384") {
+  const Handle<EVP_PKEY, EVP_PKEY_free> key(EVP_EC_gen(curve));
+  const auto pem = [](const std::function<void(BIO*)>& write) {
+    const Handle<BIO, BIO_free> out(BIO_new(BIO_s_mem()));
+    write(out.get());
+    std::string text(BIO_pending(out.get()), '\0');
+    BIO_read(out.get(), text.data(), static_cast<int>(text.size()));
+    return text;
+  };
+  return {
+      SignatureKey::from_private_pem(pem([&](BIO* out) {
+        PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+      })),
+      SignatureKey::from_public_pem(pem([&](BIO* out) { PEM_write_bio_PUBKEY(out, key.get()); }))};
+}
+
+std::string records_of(const std::string& value) {
+  std::string records;
+  append_record(records, "key", value);
+  return records;
+}
+
+// A signed volume with one record, a writer at work, and what a reader can do to it.
+class SignedLog : public testing::Test {
+ protected:
+  SignedLog() {
+    create_volume(rig.members, runtime, {.secrecy = 1}, 1, {{"key", "first"}}, keys.writer);
+    volume.emplace(rig.members, runtime, UnlockRequest{.signature = keys.writer});
+    const Commit first = find_head(replicas()).commit;
+    volume->set_roster(first.roster);
+    writer.emplace(replicas(), Claimant{});
+    writer->begin(first.id, false);
+    writer->publish(Changes{{"key", "true"}});
+  }
+
+  Replicas& replicas() { return volume->replicas(); }
+
+  // With the volume key, and with no signing key or one of the forger's own.
+  Replicas forger(std::optional<SignatureKey> key = {}) {
+    const VolumeKeys stolen(volume->keys().root, std::move(key));
+    return {rig.members, runtime, stolen.metadata, Notary(stolen)};
+  }
+
+  void plant(const ObjectName& name, const std::string& object,
+             std::initializer_list<int> backends = {0, 1, 2}) {
+    for (const int index : backends) {
+      rig.backends[index]->tamper([&](auto& objects) { objects[name] = object; });
+    }
+  }
+
+  void forge_part(const ObjectName& name, std::initializer_list<int> backends) {
+    plant(name, *forger().seal(name, pack_segment({.records = records_of("forged")})), backends);
+  }
+
+  // The value that a cold reader sees.
+  std::string read() {
+    Volume reader(rig.members, runtime, {.signature = keys.reader});
+    std::string value;
+    read_catalog(reader.replicas(), find_head(reader.replicas()).commit, [&](const Record& record) {
+      if (record.key == "key") value = record.content();
+    });
+    return value;
+  }
+
+  Rig rig{3};
+  const Runtime runtime = rig.options.runtime;
+  const KeyPair keys = make_keys();
+  std::optional<Volume> volume;
+  std::optional<LogWriter> writer;
+};
+
+TEST_F(SignedLog, AForgedCommitIsNeitherHeadNorSuccessorNorRival) {
+  const Commit head = writer->head();
+  const auto epoch = static_cast<std::uint64_t>(head.id.epoch);
+  for (const auto& key : {std::optional<SignatureKey>(), std::optional(make_keys().writer)}) {
+    for (const std::uint64_t forged_epoch : {epoch - 1, epoch, epoch + 1}) {
+      Commit forged = head;
+      forged.id = forged.last_change = {Epoch{forged_epoch}, head.id.sequence + 1};
+      plant(forged.id.name(), *seal_commit(forger(key), forged, records_of("forged")).object);
+    }
+    EXPECT_EQ(read(), "true");
+    const Head found = find_head(replicas(), head.id);
+    EXPECT_EQ(found.commit.id, head.id);
+    EXPECT_TRUE(find_rivals(replicas(), head, found.log).empty());
+    EXPECT_EQ(find_forged_commits(replicas()).size(), 3 * 3);
+  }
+  writer->publish(Changes{{"key", "later"}});
+  EXPECT_EQ(read(), "later");
+}
+
+TEST_F(SignedLog, ATornCommitIsNoForgery) {
+  const ObjectName name = writer->head().id.name();
+  plant(name, rig.backends[0]->objects().at(name).substr(0, 2000), {0});
+  EXPECT_TRUE(find_forged_commits(replicas()).empty());
+}
+
+TEST_F(SignedLog, AForgedCopyOfTheHeadGivesWayToATrueOneAndIsReplaced) {
+  const Commit head = writer->head();
+  const auto before = rig.backends[0]->objects();
+  plant(head.id.name(), *seal_commit(forger(), head, records_of("forged")).object, {0, 1});
+  EXPECT_EQ(read(), "true");
+  replicate(replicas(), head);
+  EXPECT_EQ(rig.backends[0]->objects(), before);
+}
+
+TEST_F(SignedLog, ASignatureHoldsForOneNameOneVolumeAndEveryByte) {
+  const Notary& notary = replicas().notary();
+  const CommitId id = writer->head().id;
+  const std::string object = notary.sign(id.name(), "an envelope");
+  EXPECT_TRUE(notary.accepts(id.name(), object));
+  EXPECT_FALSE(notary.accepts(CommitId{id.epoch, id.sequence + 1}.name(), object));
+  EXPECT_FALSE(Notary(VolumeKeys(Key(), keys.reader)).accepts(id.name(), object));
+  for (std::size_t at = 0; at < object.size(); ++at) {
+    std::string changed = object;
+    changed[at] ^= 1;
+    EXPECT_FALSE(notary.accepts(id.name(), changed)) << at;
+    EXPECT_FALSE(notary.accepts(id.name(), object.substr(0, at))) << at;
+  }
+}
+
+TEST_F(SignedLog, ACommitsDigestIsAsStrongAsTheKeyAndLeavesTheSignatureOut) {
+  const Notary& notary = replicas().notary();
+  const ObjectName name = writer->head().id.name();
+  EXPECT_EQ(writer->head().runs.back().digest.size(), 48);
+  EXPECT_EQ(notary.digest_of(name, notary.sign(name, "an envelope")),
+            sha2(HashKind::kSha384, as_bytes("an envelope")));
+}
+
+TEST_F(SignedLog, AForgedCheckpointFallsBackAndAForgedFallbackIsRefused) {
+  merge(*writer, replicas(), writer->head().runs);
+  const Commit head = writer->head();
+  forge_part(head.runs.front().part_name(0), {0, 1, 2});
+  EXPECT_EQ(read(), "true");
+  forge_part(head.fallback.back().part_name(0), {0, 1, 2});
+  EXPECT_EQ(fault_of([&] { read(); }), Fault::kCorrupt);
+}
+
+TEST_F(SignedLog, ReplicationNeverSpreadsAForgedPart) {
+  writer->publish(Changes{{"a", std::string(kPartBytes + 1, 'a')}, {"key", "in part 0"}});
+  const auto run = writer->head().runs.back();
+  ASSERT_EQ(run.part_count, 2);
+  const auto good = rig.backends[2]->objects();
+  for (const int forged_on : {0, 1}) {
+    for (const ObjectName& name : {run.part_name(0), run.part_name(1)}) {
+      plant(name, good.at(name));
+      forge_part(name, {forged_on});
+      rig.backends[2]->tamper([&](auto& objects) { objects.erase(name); });
+    }
+    replicate(replicas(), writer->head());
+    EXPECT_TRUE(rig.backends[2]->objects() == good);
+    EXPECT_EQ(read(), "in part 0");
+  }
+}
+
+TEST_F(SignedLog, ForgedMarkersGainNothing) {
+  std::vector<MemberId> ids;
+  for (const auto& seat : writer->head().roster.seats) ids.push_back(seat.id);
+  const auto replace_markers = [&](const std::optional<SignatureKey>& key) {
+    const auto markers = split_volume_key(VolumeKeys(volume->keys().root, key), ids, {.secrecy = 1},
+                                          volume->generation().number, runtime.random);
+    for (int index = 0; index < 3; ++index) {
+      rig.backends[index]->tamper([&](auto& objects) {
+        std::erase_if(objects, [](auto& entry) { return entry.first.starts_with(kMarkerFolder); });
+        objects[markers[index].name()] = encode_marker(markers[index]);
+      });
+    }
+  };
+  replace_markers(std::nullopt);
+  EXPECT_EQ(fault_of([&] { read(); }), Fault::kFailed);
+  replace_markers(make_keys().reader);
+  EXPECT_EQ(fault_of([&] { read(); }), Fault::kFailed);
+
+  // The right public key in the markers, over a log that is stripped of its signatures.
+  replace_markers(keys.reader);
+  EXPECT_EQ(read(), "true");
+  for (const auto& [name, object] : rig.backends[0]->objects()) {
+    if (!CommitId::from_name(name)) continue;
+    plant(name, std::string(replicas().notary().envelope_of(name, object)));
+  }
+  EXPECT_EQ(fault_of([&] { read(); }), Fault::kUnavailable);
+}
+
+TEST_F(SignedLog, ThePublicKeyCannotEvenTakeTheLease) {
+  const CommitId head = writer->head().id;
+  writer.reset();
+  const auto before = rig.backends[0]->objects();
+  Volume reader(rig.members, runtime, {.signature = keys.reader});
+  EXPECT_EQ(fault_of([&] { LogWriter(reader.replicas(), {}).begin(head, true); }), Fault::kFailed);
+  EXPECT_EQ(rig.backends[0]->objects(), before);
+}
+
+TEST_F(SignedLog, AReaderLacksTheKeyOfTheWritersStateDirectory) {
+  const Key& root = volume->keys().root;
+  const auto local = [&](const std::optional<SignatureKey>& key) {
+    return to_hex(VolumeKeys(root, key).local.view());
+  };
+  EXPECT_EQ(local(keys.writer), to_hex(volume->keys().local.view()));
+  EXPECT_NE(local(keys.writer), local(keys.reader));
+  EXPECT_NE(local(keys.writer), local(make_keys().writer));
+}
+
+}  // namespace
+}  // namespace strewfs
