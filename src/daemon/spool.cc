@@ -100,7 +100,9 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
   std::string records;
   for (const auto& [key, value] : backlog.changes) {
     append_record(records, key, value);
-    if (records.size() >= kPartBytes) write_frame(Kind::kRecords, std::exchange(records, {}));
+    if (records.size() < kPartBytes) continue;
+    write_frame(Kind::kRecords, records);
+    records.clear();
   }
   write_frame(Kind::kRecords, records);
   write_frame(Kind::kEnd, "");
