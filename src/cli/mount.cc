@@ -37,6 +37,7 @@ SessionOptions session_options(const Arguments& arguments, const Config& config)
       if (option == "ro" || option == "rw") session.read_only = option == "ro";
     }
   }
+  if (!snapshot_in(arguments).empty()) session.read_only = true;
   check_mount_options(session.options);
   session.mount_point = prepare_mount_point(arguments.value("DIR"), config);
   return session;
@@ -74,6 +75,7 @@ ExitCode run(const Arguments& arguments) {
   OpenOptions options =
       open_options(arguments, session.read_only ? Access::kRead : Access::kWriteIfPossible);
   options.control_address = session.control_address;
+  options.snapshot = snapshot_in(arguments);
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = daemon->read_only();
   warn_of_offline(daemon->members());
@@ -96,6 +98,7 @@ Verb mount_verb() {
           with_overrides({{"CONFIG", "The config file"},
                           {"DIR", "The mount point"},
                           {"-f,--foreground", "Stay in front, and log to standard error"},
+                          {"--snapshot NAME", "Show this snapshot, read-only"},
                           {"-o,--options OPTS", "Mount options, such as ro or allow_other"}}),
           run};
 }

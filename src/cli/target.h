@@ -8,19 +8,42 @@
 
 namespace strewfs {
 
+// One line that is written over, on a terminal alone.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  ProgressSink sink();
+
+ private:
+  bool shown_ = false;
+};
+
 // The deliberate overrides, for the verbs that open a volume.
 std::vector<Parameter> with_overrides(std::vector<Parameter> parameters);
 OpenOptions open_options(const Arguments& arguments, OpenOptions::Access access);
+// For a verb that changes the volume, but takes no policies from the config. Reads with --dry-run.
+OpenOptions administration_options(const Arguments& arguments);
+// The value of --snapshot; empty if there is none.
+std::string snapshot_in(const Arguments& arguments);
 
 // Runs a command on VOLUME, a config file or a mount point: in its daemon if it is mounted, and
 // else in this process, opened with `options`.
-Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options);
+Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options,
+                   const Environment& environment = {});
+// VOLUME's config file.
+std::string config_path_of(const std::string& volume);
 
 Json run_on_mount(const std::string& mount_point, const Json& request);
 
 // The mount point that `path` lies in or at; throws kUsage if there is none.
 std::string require_mount_point(const std::string& path);
 
+// In local time.
+std::string format_time(std::int64_t seconds);
 void print_json(const Json& report);
 
 }  // namespace strewfs

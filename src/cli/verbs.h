@@ -2,7 +2,7 @@
 
 #include "cli/verb.h"
 
-// Each is defined in the file of its name.
+// Each is defined in the file of its name, or of its group's.
 namespace strewfs {
 
 Verb init_verb();
@@ -12,6 +12,16 @@ Verb sync_verb();
 Verb check_config_verb();
 Verb status_verb();
 Verb explain_verb();
+Verb backend_add_verb();
+Verb backend_remove_verb();
+Verb backend_replace_verb();
+Verb recover_verb();
+Verb key_passwd_verb();
+Verb key_reshare_verb();
+Verb snapshot_create_verb();
+Verb snapshot_list_verb();
+Verb snapshot_delete_verb();
+Verb export_verb();
 Verb bench_verb();
 Verb cost_verb();
 

@@ -18,6 +18,13 @@ constexpr std::array kHandlers = {
     Handler{"sync", sync_command},
     Handler{"status", status_command},
     Handler{"explain", explain_command},
+    Handler{"config", config_command},
+    Handler{"backend", backend_command},
+    Handler{"reshare", reshare_command},
+    Handler{"passwd", passwd_command},
+    Handler{"snapshot-create", snapshot_create_command},
+    Handler{"snapshot-list", snapshot_list_command},
+    Handler{"snapshot-delete", snapshot_delete_command},
 };
 
 }  // namespace

@@ -19,4 +19,12 @@ Json run_command(const Command& command);
 Json status_command(const Command& command);
 Json explain_command(const Command& command);
 
+Json config_command(const Command& command);
+Json backend_command(const Command& command);
+Json reshare_command(const Command& command);
+Json passwd_command(const Command& command);
+Json snapshot_create_command(const Command& command);
+Json snapshot_list_command(const Command& command);
+Json snapshot_delete_command(const Command& command);
+
 }  // namespace strewfs

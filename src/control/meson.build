@@ -4,7 +4,14 @@ control = declare_dependency(
   dependencies: [daemon, json],
   link_with: static_library(
     'control',
-    files('commands.cc', 'protocol.cc', 'reports.cc', 'server.cc', 'socket.cc'),
+    files(
+      'administration.cc',
+      'commands.cc',
+      'protocol.cc',
+      'reports.cc',
+      'server.cc',
+      'socket.cc',
+    ),
     dependencies: [daemon, json],
   ),
 )

@@ -14,7 +14,8 @@ constexpr Duration kStatusPatience = std::chrono::seconds(1);
 }  // namespace
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
-    : open_(std::move(config), environment),
+    : environment_{environment.runtime, environment.open_backend},
+      open_(std::move(config), environment),
       damage_(open_.state.damage_path()),
       fetcher_(open_.store),
       jobs_(open_.runtime.clock) {
@@ -24,6 +25,8 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   open_.volume.watch(kGlance, true);  // learns their space
   std::vector<Chore> chores = role_->chores();
   chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
+  if (!read_only())
+    chores.push_back({"other states", kWatchInterval, [this] { keep_other_states(); }});
   for (Chore& chore : chores) {
     timers_.push_back(std::make_unique<Timer>(chore.name, chore.interval, std::move(chore.run)));
   }
@@ -67,7 +70,12 @@ void Daemon::choose_role(const OpenOptions& options) {
     } catch (const Error& error) {
       const bool cannot_store =
           error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
-      if (options.access == Access::kWrite || !cannot_store) throw;
+      if (!cannot_store) throw;
+      if (options.access == Access::kWrite) {
+        Replicas& replicas = open_.volume.replicas();
+        if (replicas.is_quorum(replicas.online())) throw;
+        fail(error.fault(), "{}; run `strewfs recover` if those are gone for good", error.what());
+      }
       reason = error.what();
       log::warning(
           "mounting read-only: {}; mount again once that is mended, or run `strewfs "

@@ -8,6 +8,7 @@
 #include "daemon/role.h"
 #include "daemon/status.h"
 #include "daemon/timer.h"
+#include "maintenance/membership.h"
 
 namespace strewfs {
 
@@ -36,6 +37,9 @@ class Daemon final : private VfsHost {
   // commits what the job has changed.
   void inspect(const Progress& progress, const std::function<void(const Site&)>& job);
   void maintain(const Progress& progress, const std::function<void(const Worksite&)>& job);
+  // `edited` is the config as it is after the change. A reader can make a dry run.
+  BackendChangeReport change_backend(const BackendChange& change, const Config& edited,
+                                     const Progress& progress);
   // The last call. Commits what is left, or spools it and throws.
   void close();
 
@@ -44,8 +48,10 @@ class Daemon final : private VfsHost {
   bool refresh() override { return role_->refresh(); }
   void choose_role(const OpenOptions& options);
   Head first_look();
+  void keep_other_states();
   Site make_site(const Progress& progress);
 
+  const Environment environment_;  // with no passphrase
   OpenVolume open_;
   Damage damage_;
   Fetcher fetcher_;

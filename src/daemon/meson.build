@@ -3,6 +3,7 @@ daemon = declare_dependency(
   link_with: static_library(
     'daemon',
     files(
+      'administration.cc',
       'claimant.cc',
       'committer.cc',
       'daemon.cc',
@@ -10,6 +11,7 @@ daemon = declare_dependency(
       'open_volume.cc',
       'reader.cc',
       'recorded_policies.cc',
+      'recovery.cc',
       'spool.cc',
       'state_directory.cc',
       'status.cc',

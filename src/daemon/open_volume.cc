@@ -130,8 +130,12 @@ void OpenVolume::check_rollback(const Head& head, bool accepted) {
                head.commit.id.sequence, remembered.sequence);
 }
 
-void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
+void OpenVolume::open_catalog(const std::string& path) {
   catalog = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+}
+
+void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
+  open_catalog(path);
   const RecordSink load = [&](const Record& record) { catalog->load(record); };
   if (!catalog->position().empty()) {
     if (const auto runs = runs_since(head, from_wire<CommitId>(catalog->position()))) {

@@ -32,6 +32,10 @@ struct OpenOptions {
   bool accept_rollback = false;
   bool break_lease = false;
   std::string control_address;
+  // A writer goes by the recorded policies, whatever the config says.
+  bool keep_policies = false;
+  // A reader shows this snapshot, if it is not empty.
+  std::string snapshot;
 };
 
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
@@ -50,7 +54,9 @@ struct OpenVolume {
 
   // Throws if `head` lacks the commit that this machine remembers, unless `accepted`.
   void check_rollback(const Head& head, bool accepted);
-  // Opens the catalog at `path` (empty: a temporary one) and brings it to `head`.
+  // With an empty `path`, a temporary one.
+  void open_catalog(const std::string& path);
+  // Opens it, and brings it to `head`.
   void load_catalog(const std::string& path, const Commit& head);
   void remember(CommitId commit);
   // The share of the memory budget that uncommitted changes may take.

@@ -1,6 +1,7 @@
 #include "daemon/reader.h"
 
 #include "daemon/recorded_policies.h"
+#include "maintenance/snapshots.h"
 #include "volume/runs.h"
 
 namespace strewfs {
@@ -9,6 +10,12 @@ namespace {
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr int kMaxLoads = 4;
 
+RecordSink without_tree(const RecordSink& sink) {
+  return [&sink](const Record& record) {
+    if (!is_tree_key(record.key)) sink(record);
+  };
+}
+
 }  // namespace
 
 Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::string reason,
@@ -16,8 +23,10 @@ Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::str
     : open_(open),
       replicas_(open.volume.replicas()),
       reason_(std::move(reason)),
+      snapshot_name_(options.snapshot),
       uploader_(open.store) {
   open.check_rollback(head, options.accept_rollback);
+  has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
   load(std::move(head));
   policies_ = rename_backends(recorded_policies(*open.catalog), head_.roster, open.members);
   vfs_ = std::make_unique<Vfs>(
@@ -28,7 +37,7 @@ Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::str
 void Reader::load(Head head) {
   for (int loads = 1;; ++loads) {
     try {
-      open_.load_catalog("", head.commit);
+      snapshot_name_.empty() ? open_.load_catalog("", head.commit) : load_snapshot(head.commit);
       arrive_at(head);
       return;
     } catch (const Error&) {
@@ -38,6 +47,24 @@ void Reader::load(Head head) {
       if (head.commit.id == tried || loads == kMaxLoads) throw;
     }
   }
+}
+
+void Reader::load_snapshot(const Commit& head) {
+  open_.open_catalog("");
+  Catalog& catalog = *open_.catalog;
+  const RecordSink load = [&](const Record& record) { catalog.load(record); };
+  read_catalog(replicas_, head, without_tree(load));
+  snapshot_ = require_snapshot(catalog, snapshot_name_).tree;
+  read_runs(replicas_, {*snapshot_}, load);
+}
+
+// Under a snapshot's tree the stripes are still the head's, since they may be encoded anew.
+void Reader::take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs) {
+  vfs_->follow(!runs, [&](const RecordSink& sink) {
+    const RecordSink shown = snapshot_ ? without_tree(sink) : sink;
+    runs ? read_runs(replicas_, *runs, shown) : read_catalog(replicas_, commit, shown);
+    if (snapshot_ && !runs) read_runs(replicas_, {*snapshot_}, sink);
+  });
 }
 
 void Reader::arrive_at(const Head& head) {
@@ -63,19 +90,21 @@ bool Reader::refresh() {
   const Head newest = find_head(replicas_, known);
   if (newest.commit.id > known) {
     const std::optional<std::vector<Run>> runs = runs_since(newest.commit, known);
-    if (!runs) {
-      vfs_->follow(true, [&](const auto& sink) { read_catalog(replicas_, newest.commit, sink); });
-    } else if (!runs->empty()) {
-      vfs_->follow(false, [&](const auto& sink) { read_runs(replicas_, *runs, sink); });
-    }
+    if (!runs || !runs->empty()) take_in(newest.commit, runs);
   }
   if (newest.commit.id >= known) arrive_at(newest);
   return head().last_change != before;
 }
 
 std::vector<std::string> Reader::problems() {
-  if (reason_.empty()) return {};
-  return {"read-only: " + reason_};
+  std::vector<std::string> problems;
+  if (!reason_.empty()) problems.push_back("read-only: " + reason_);
+  if (has_rivals_) {
+    problems.emplace_back(
+        "two machines wrote at once, so the volume has two histories; the next mount for writing "
+        "makes the other one a snapshot");
+  }
+  return problems;
 }
 
 }  // namespace strewfs

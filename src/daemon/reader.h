@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "daemon/open_volume.h"
 #include "daemon/role.h"
@@ -27,11 +28,16 @@ class Reader final : public Role {
 
  private:
   void load(Head head);
+  void load_snapshot(const Commit& head);
+  void take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs);
   void arrive_at(const Head& head);
 
   OpenVolume& open_;
   Replicas& replicas_;
   const std::string reason_;
+  const std::string snapshot_name_;
+  std::optional<Run> snapshot_;  // the tree that is shown in place of the head's
+  bool has_rivals_ = false;      // when it was opened
   Uploader uploader_;
   PolicySet policies_;
   std::unique_ptr<Vfs> vfs_;

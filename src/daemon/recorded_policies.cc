@@ -33,6 +33,17 @@ PolicySet rename_backends(PolicySet policies, const Roster& roster, const Member
   return policies;
 }
 
+void check_backends_are_known(const PolicySet& policies, const Members& members) {
+  for (const Policy& policy : policies.policies) {
+    for (const std::string& name : policy.backends) {
+      if (std::ranges::count(members, name, &Member::name) > 0) continue;
+      fail(Fault::kUsage,
+           "policy \"{}\" names the backend {}, which this mount does not know; mount again",
+           policy.name, name);
+    }
+  }
+}
+
 void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
                          const Generation& generation, bool allow_weaker) {
   if (const auto weakening = find_weakening(recorded, wanted); weakening && !allow_weaker) {

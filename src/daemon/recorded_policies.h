@@ -13,6 +13,9 @@ void record_policies(Catalog& catalog, const PolicySet& policies);
 // `policies` with each backend called as the config now calls it.
 PolicySet rename_backends(PolicySet policies, const Roster& roster, const Members& members);
 
+// Throws kUsage if a policy names a backend that is not among `members`.
+void check_backends_are_known(const PolicySet& policies, const Members& members);
+
 // Throws kUsage if `wanted` protects less than `recorded` (unless `allow_weaker`), or promises to
 // survive more losses than the key would.
 void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,

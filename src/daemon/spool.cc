@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <utility>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/wire.h"
 #include "crypto/gcm.h"
+#include "maintenance/snapshots.h"
 #include "volume/segment.h"
 
 namespace strewfs {
@@ -19,6 +21,9 @@ namespace {
 // Committed with the spool's changes, so that a spool is never laid over its own result.
 constexpr std::string_view kSpoolSetting = "spool";
 constexpr std::size_t kLengthDigits = 12;
+constexpr std::size_t kScanBatch = 1024;
+constexpr const char* kUnsent = ".unsent-";
+constexpr const char* kCatalog = ".catalog";
 
 // A spool is a header, any number of stripes and records, and an end.
 enum class Kind : std::uint8_t { kHeader, kStripe, kRecords, kEnd };
@@ -65,6 +70,45 @@ void read_frames(const std::string& path, const Key& key,
   }
 }
 
+UnlistedStripe start_upload(std::string_view frame, Uploader& uploader) {
+  const auto spooled = from_wire<SpooledStripe>(frame);
+  const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
+  pending->append(as_bytes(spooled.bytes));
+  uploader.seal(pending);
+  return {spooled.number, spooled.policy, pending};
+}
+
+// A spool is a difference, and means nothing once another writer has changed what it was laid over.
+void keep_catalog(Catalog& catalog, const std::string& from, const std::string& to,
+                  std::string_view spool_id) {
+  try {
+    if (catalog.has_changes()) return;
+    if (rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot rename " + from);
+    catalog.close(std::string(spool_id));
+  } catch (const Error& error) {
+    log::warning("the spool has no catalog beside it: {}", error.what());
+  }
+}
+
+// A catalog file is spoiled by being opened, until it is closed.
+std::unique_ptr<Catalog> open_copy(const std::string& path, const Key& key,
+                                   std::uint64_t memory_bytes) {
+  const std::string copy = path + ".copy";
+  std::filesystem::copy_file(path, copy, std::filesystem::copy_options::overwrite_existing);
+  auto catalog = std::make_unique<Catalog>(copy, key, memory_bytes);
+  unlink(copy.c_str());
+  return catalog;
+}
+
+void feed_records(Catalog& catalog, const RecordSink& sink) {
+  for (std::string from;;) {
+    const std::vector<Record> batch = catalog.scan("", from, kScanBatch);
+    if (batch.empty()) return;
+    for (const Record& record : batch) sink(record);
+    from = batch.back().key + '\0';
+  }
+}
+
 }  // namespace
 
 Spool::Spool(std::string path, const Key& key, Random& random)
@@ -74,7 +118,8 @@ bool Spool::exists() const {
   return access(path_.c_str(), F_OK) == 0;
 }
 
-void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
+void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
+                 const std::string& catalog_path) {
   const std::string draft = path_ + ".new";
   make_directories(path_.substr(0, path_.rfind('/')));
   const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
@@ -86,7 +131,8 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
     write_fully(file.get(), as_bytes(envelope));
   };
 
-  write_frame(Kind::kHeader, to_wire(Header{random_.draw<decltype(Header::id)>(), bases}));
+  const Header header{random_.draw<decltype(Header::id)>(), bases};
+  write_frame(Kind::kHeader, to_wire(header));
   for (const UnlistedStripe& stripe : std::exchange(backlog.stripes, {})) {
     Bytes bytes(stripe.pending->size_bytes());
     if (stripe.pending->read(0, bytes)) {
@@ -111,6 +157,7 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
     fail_errno("cannot store " + path_);
   }
   sync_file(file.get(), path_);
+  keep_catalog(vfs.lock().catalog, catalog_path, path_ + kCatalog, as_text(header.id));
 }
 
 std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
@@ -138,12 +185,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
   std::vector<UnlistedStripe> stripes;
   read_frames(path_, key_, [&](Kind kind, std::string_view content) {
     while (kind == Kind::kRecords && !content.empty()) catalog.apply(take_record(content));
-    if (kind != Kind::kStripe) return;
-    const auto spooled = from_wire<SpooledStripe>(content);
-    const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
-    pending->append(as_bytes(spooled.bytes));
-    uploader.seal(pending);
-    stripes.push_back({spooled.number, spooled.policy, pending});
+    if (kind == Kind::kStripe) stripes.push_back(start_upload(content, uploader));
   });
   catalog.put_setting(kSpoolSetting, as_text(header.id));
   log::info("storing what the last unmount left pending");
@@ -152,11 +194,56 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
 
 void Spool::remove() {
   unlink(path_.c_str());
+  unlink((path_ + kCatalog).c_str());
+}
+
+std::vector<std::string> Spool::unsent() const {
+  std::vector<std::string> paths;
+  std::error_code unreadable;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(path_.substr(0, path_.rfind('/')), unreadable)) {
+    const std::string path = entry.path();
+    if (path.starts_with(path_ + kUnsent) && access((path + kCatalog).c_str(), F_OK) == 0) {
+      paths.push_back(path);
+    }
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) const {
+  const std::unique_ptr<Catalog> catalog =
+      open_copy(path + kCatalog, key_, site.config.memory_bytes / 16);
+  read_frames(path, key_, [&](Kind kind, std::string_view content) {
+    if (kind == Kind::kHeader && catalog->position() != as_text(from_wire<Header>(content).id)) {
+      fail(Fault::kCorrupt, "the catalog beside it is damaged");
+    }
+    if (kind != Kind::kStripe) return;
+    site.progress("storing what an unmount left unsent");
+    const UnlistedStripe stripe = start_upload(content, site.uploader);
+    try {
+      site.uploader.wait_until_stored({stripe.pending});
+    } catch (const Error&) {
+      site.uploader.discard(stripe.pending);
+      throw;
+    }
+    if (const std::optional<Stripe> stored = stripe.pending->stored()) {
+      catalog->put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding});
+    }
+  });
+  const std::string name = path.substr(path_.size() + 1);
+  keep_other_state(
+      site, {.name = name, .time = site.clock().calendar(), .origin = Snapshot::Origin::kUnsent},
+      [&](const RecordSink& sink) { feed_records(*catalog, sink); });
+  unlink(path.c_str());
+  unlink((path + kCatalog).c_str());
+  log::warning("what an unmount left unsent is kept as the snapshot {}", name);
 }
 
 void Spool::set_aside(std::string_view reason) {
-  const std::string kept = fmt::format("{}.unsent-{:08x}", path_, random_.draw<std::uint32_t>());
+  const std::string kept = fmt::format("{}{}{:08x}", path_, kUnsent, random_.draw<std::uint32_t>());
   if (rename(path_.c_str(), kept.c_str()) != 0) fail_errno("cannot set aside " + path_);
+  rename((path_ + kCatalog).c_str(), (kept + kCatalog).c_str());
   log::warning("what the last unmount left pending cannot be added, since {}; it is kept as {}",
                reason, kept);
 }

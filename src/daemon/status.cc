@@ -1,6 +1,10 @@
 #include "daemon/status.h"
 
 #include <algorithm>
+#include <iterator>
+
+#include "maintenance/membership.h"
+#include "maintenance/snapshots.h"
 
 namespace strewfs {
 namespace {
@@ -14,6 +18,7 @@ bool is_online(const Members& members, MemberId id) {
 }
 
 int spare_backends(const PolicySet& policies, const Roster& roster, const Members& members) {
+  const auto vacant = std::ranges::count(roster.former, false, &Roster::Former::is_cleared);
   int fewest = kMaxShares;
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
@@ -22,7 +27,7 @@ int spare_backends(const PolicySet& policies, const Roster& roster, const Member
           policy.backends.empty() || std::ranges::count(policy.backends, seat.name) > 0;
       return used && !is_online(members, seat.id);
     });
-    fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost));
+    fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost + vacant));
   }
   return fewest;
 }
@@ -51,6 +56,9 @@ Status gather_status(OpenVolume& open, Role& role) {
       status.problems.push_back(fmt::format("backend {} is not in the config", seat.name));
     }
   }
+  std::ranges::move(report_vacancies(head.roster), std::back_inserter(status.problems));
+  std::ranges::move(report_other_states(role.vfs().lock().catalog),
+                    std::back_inserter(status.problems));
   if (!status.problems.empty()) status.health = Health::kDegraded;
   if (status.spare_backends < 0) status.health = Health::kUnavailable;
   return status;

@@ -1,11 +1,16 @@
 #include "daemon/writer.h"
 
+#include <algorithm>
+
+#include "backends/open.h"
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
+#include "maintenance/snapshots.h"
 #include "volume/ballast.h"
 #include "volume/log_upkeep.h"
+#include "volume/newcomer.h"
 
 namespace strewfs {
 namespace {
@@ -36,7 +41,7 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   const Head head = log_.begin(open.remembered, options.break_lease);
   open.check_rollback(head, options.accept_rollback);
   open.load_catalog(open.state.catalog_path(), head.commit);
-  policies_ = choose_policies(head.commit, options.allow_weaker);
+  policies_ = choose_policies(head.commit, options);
   // The epoch's first commit drops any unacknowledged tail for good.
   log_.publish(current_roster(head.commit.roster));
   open.remember(log_.head().id);
@@ -44,6 +49,7 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   uploader_.set_epoch(log_.epoch());
   std::vector<UnlistedStripe> unlisted = spool_.restore(head.commit, *open.catalog, uploader_);
   spool_is_pending_ = spool_.exists();
+  has_unsent_ = !spool_.unsent().empty();
   record_policies(*open.catalog, policies_);
   vfs_ = std::make_unique<Vfs>(*open.catalog, uploader_, fetcher, host,
                                VfsOptions{.runtime = open.runtime,
@@ -55,20 +61,58 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   if (!spool_is_pending_) committer_->commit({});
 }
 
-PolicySet Writer::choose_policies(const Commit& head, bool allow_weaker) {
+PolicySet Writer::choose_policies(const Commit& head, const OpenOptions& options) {
   const PolicySet recorded =
       rename_backends(recorded_policies(*open_.catalog), head.roster, open_.members);
-  if (!open_.config.policies_given) return recorded;
-  check_policy_change(recorded, open_.config.policies, open_.volume.generation(), allow_weaker);
+  if (!open_.config.policies_given || options.keep_policies) return recorded;
+  check_policy_change(recorded, open_.config.policies, open_.volume.generation(),
+                      options.allow_weaker);
   return open_.config.policies;
 }
 
 Roster Writer::current_roster(Roster roster) const {
   for (Roster::Seat& seat : roster.seats) {
-    if (const Member* member = find_member(open_.members, seat.id)) seat.name = member->name();
+    const Member* member = find_member(open_.members, seat.id);
+    if (member == nullptr) continue;
+    seat.name = member->name();
+    const auto backend = std::ranges::find(open_.config.backends, seat.name, &BackendConfig::name);
+    seat.place = hash_place(describe(backend->options));
   }
   roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
   return roster;
+}
+
+PolicySet Writer::policies() {
+  const std::scoped_lock lock(policies_mutex_);
+  return policies_;
+}
+
+void Writer::adopt_policies(const PolicySet& policies) {
+  Roster roster = log_.head().roster;
+  const std::uint32_t quorum = quorum_for(roster.seats.size(), policies.largest_parity());
+  if (std::exchange(roster.quorum, quorum) != quorum) log_.publish(roster);
+  record_policies(vfs_->lock().catalog, policies);
+  vfs_->set_policies(policies);
+  const std::scoped_lock lock(policies_mutex_);
+  policies_ = policies;
+}
+
+void Writer::keep_other_states(const Worksite& site) {
+  if (rival_count_ > 0) {
+    absorb_rivals(site);
+    const std::scoped_lock lock(upkeep_);
+    rival_count_ = trim(log_, replicas_).size();
+  }
+  if (!has_unsent_) return;
+  for (const std::string& path : spool_.unsent()) {
+    try {
+      spool_.keep_as_snapshot(path, site);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      log::warning("{} cannot become a snapshot: {}", path, error.what());
+    }
+  }
+  has_unsent_ = false;
 }
 
 std::vector<Chore> Writer::chores() {
@@ -151,7 +195,8 @@ void Writer::close() {
   try {
     commit({});
   } catch (const Error& error) {
-    spool_.save(committer_->take_backlog(), *vfs_, log_.possible_last_changes());
+    spool_.save(committer_->take_backlog(), *vfs_, log_.possible_last_changes(),
+                open_.state.catalog_path());
     open_.remember(log_.head().id);
     fail(error.fault(),
          "not everything could be stored ({}); the rest is kept in {}, and goes out at the next "

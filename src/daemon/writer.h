@@ -20,7 +20,7 @@ class Writer final : public Role {
 
   Vfs& vfs() override { return *vfs_; }
   Commit head() override { return log_.head(); }
-  PolicySet policies() override { return policies_; }
+  PolicySet policies() override;
   std::vector<Chore> chores() override;
   void commit() override;
   bool refresh() override { return false; }
@@ -33,8 +33,16 @@ class Writer final : public Role {
   // Adds what only the writer has.
   Worksite equip(Site site, Fetcher& fetcher);
 
+  // These are for a maintenance job.
+
+  // Records them, and writes under them from now on. The caller has checked them.
+  void adopt_policies(const PolicySet& policies);
+  // Rival histories, and spools that no longer fit, become snapshots.
+  bool has_other_states() const { return rival_count_ > 0 || has_unsent_; }
+  void keep_other_states(const Worksite& site);
+
  private:
-  PolicySet choose_policies(const Commit& head, bool allow_weaker);
+  PolicySet choose_policies(const Commit& head, const OpenOptions& options);
   Roster current_roster(Roster roster) const;
   void commit(Duration patience);
   void commit_if_due();
@@ -47,10 +55,12 @@ class Writer final : public Role {
   LogWriter log_;
   Uploader uploader_;
   Spool spool_;
+  std::mutex policies_mutex_;
   PolicySet policies_;
   std::unique_ptr<Vfs> vfs_;
   std::unique_ptr<Committer> committer_;
   std::atomic<bool> spool_is_pending_ = false;
+  std::atomic<bool> has_unsent_ = false;
 
   std::mutex upkeep_;  // guards the log's upkeep, and what follows
   bool trim_is_due_ = true;

@@ -36,15 +36,22 @@ class StripeSet {
 };
 
 struct Snapshot {
+  enum class Origin : std::uint8_t {
+    kOwner = 0,
+    kRival = 1,   // the losing one of two histories
+    kUnsent = 2,  // a spool that another writer overtook
+  };
+
   std::string name;  // the row's key
   Timestamp time;
+  Origin origin = Origin::kOwner;
   Run tree;  // the file tree's records; Commit::kept lists it
   std::uint64_t inodes = 0;
   std::uint64_t mapped_bytes = 0;
   std::vector<StripeRange> stripes;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.time, self.tree, self.inodes, self.mapped_bytes, self.stripes);
+    wire(self.time, self.origin, self.tree, self.inodes, self.mapped_bytes, self.stripes);
   }
 };
 

@@ -92,6 +92,14 @@ void Packer::seal(Tail& tail) {
   uploader_.seal(std::exchange(tail.open, nullptr)->pending);
 }
 
+void Packer::start_afresh() {
+  for (auto& [policy, stage] : stages_) stage.flush();
+  stages_.clear();
+  for (auto& [policy, tail] : tails_) {
+    if (tail.open != nullptr) seal(tail);
+  }
+}
+
 std::vector<UnlistedStripe> Packer::seal_all() {
   for (auto& [policy, stage] : stages_) stage.flush();
   std::vector<UnlistedStripe> live;

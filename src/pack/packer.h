@@ -41,6 +41,8 @@ class Packer {
 
   // Staged bytes have no lasting place: call this before sharing or keeping their extents.
   void flush_stage(const Policy& policy);
+  // Empties the stages and seals the open stripes, so that a policy may change under its name.
+  void start_afresh();
   // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
   // the others.
   std::vector<UnlistedStripe> seal_all();

@@ -52,7 +52,7 @@ Standing standing_of(const Member* member, const Refusals& refusals) {
 bool has_majority(const Members& members, const Refusals& refusals) {
   int lead = 0;
   for (const auto& member : members) {
-    if (member->id() == MemberId::kNone) continue;
+    if (member->id() == MemberId::kNone || member->vitals().is_outsider()) continue;
     lead += standing_of(member.get(), refusals) == Standing::kAway ? -1 : 1;
   }
   return lead > 0;

@@ -42,6 +42,7 @@ void Vitals::set_online(MemberId id) {
   const bool returned = !online_ && id_ != MemberId::kNone;
   id_ = id;
   online_ = true;
+  is_outsider_ = false;
   tally_.problem.clear();
   lock.unlock();
   if (returned) log::info("backend {} is online again", name_);
@@ -53,6 +54,11 @@ void Vitals::set_offline(const std::string& problem) {
   tally_.problem = problem;
   lock.unlock();
   if (left) log::warning("backend {} is offline: {}", name_, problem);
+}
+
+void Vitals::set_outsider(const std::string& problem) {
+  is_outsider_ = true;
+  set_offline(problem);
 }
 
 void Vitals::set_space(Space space) {

@@ -24,6 +24,8 @@ class Vitals {
   const std::string& name() const { return name_; }
   MemberId id() const { return id_; }
   bool online() const { return online_; }
+  // Whether it is known to be no member of the volume, or not yet.
+  bool is_outsider() const { return is_outsider_; }
   bool full() const;
   std::optional<Space> space() const;
   Latency latency() const;
@@ -31,6 +33,7 @@ class Vitals {
 
   void set_online(MemberId id);
   void set_offline(const std::string& problem);
+  void set_outsider(const std::string& problem);
   void set_space(Space space);
   void set_full(const std::string& problem);
   void clear_full();
@@ -53,6 +56,7 @@ class Vitals {
   Clock& clock_;
   std::atomic<MemberId> id_ = MemberId::kNone;
   std::atomic<bool> online_ = false;
+  std::atomic<bool> is_outsider_ = false;
   std::atomic<Instant> full_until_ = Instant::min();
 
   mutable std::mutex mutex_;

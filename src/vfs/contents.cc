@@ -50,7 +50,7 @@ void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes) {
 
   lock = tree_.lock_to_change();
   Inode inode = tree_.regular_file(id);
-  for (const Extent& extent : tree_.packer().append(policy, id, offset, bytes)) {
+  for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
     map(tree_, inode, extent);
   }
   put_modified(tree_, id, inode, range.end());

@@ -23,8 +23,8 @@ class PolicyRules {
  private:
   std::string path_of(Place place);
 
-  Catalog& catalog_;
-  const PolicySet& policies_;
+  Catalog* catalog_;
+  const PolicySet* policies_;
   bool is_uniform_;  // every path has the same policy
 };
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace strewfs {
@@ -38,7 +39,8 @@ Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions optio
       host_(host),
       options_(std::move(options)),
       packer_(catalog, uploader, options_.runtime.random, options_.dedup_key, std::move(unlisted)),
-      rules_(catalog, options_.policies) {
+      policies_{options_.policies},
+      rules_(catalog, policies_.back()) {
   if (options_.read_only) return;
   expect_change();
   if (!catalog_.inode(InodeId::kRoot)) catalog_.add_inode(new_root());
@@ -126,6 +128,21 @@ void Tree::drop_link(InodeId id, Inode inode) {
     held->second.is_deleted = true;
   }
   catalog_.put_inode(id, inode);
+}
+
+void Tree::set_policies(PolicySet policies) {
+  if (policies == policies_.back()) return;
+  expect_change();
+  packer_.start_afresh();
+  const std::vector<Policy>& all = policies_.emplace_back(std::move(policies)).policies;
+  rules_ = PolicyRules(catalog_, policies_.back());
+  for (auto& [id, held] : held_) {
+    if (!held.is_deleted) held.policy = nullptr;
+    if (held.policy == nullptr) continue;
+    // A deleted file has no path to go by.
+    const auto namesake = std::ranges::find(all, held.policy->name, &Policy::name);
+    if (namesake != all.end()) held.policy = &*namesake;
+  }
 }
 
 // Remembering is safe, since no rename or link may change a file's policy.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -45,6 +46,8 @@ class Tree {
   // Call it while the entry of the link is still there.
   void drop_link(InodeId id, Inode inode);
 
+  const PolicySet& policies() const { return policies_.back(); }
+  void set_policies(PolicySet policies);
   PolicyRules& rules() { return rules_; }
   // The policy that new bytes of the file are written under.
   const Policy& policy_of(InodeId file);
@@ -69,6 +72,7 @@ class Tree {
   VfsHost& host_;
   const VfsOptions options_;
   Packer packer_;
+  std::deque<PolicySet> policies_;  // earlier ones stay, for the writes that are under way
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
   std::optional<Error> refusal_;

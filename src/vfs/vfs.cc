@@ -33,6 +33,11 @@ void Vfs::list_stripes(Cut& cut) {
   cut.stripes.clear();
 }
 
+void Vfs::set_policies(PolicySet policies) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->set_policies(std::move(policies));
+}
+
 void Vfs::refuse_changes(std::optional<Error> error) {
   const Tree::Lock lock = tree_->lock();
   tree_->refuse_changes(std::move(error));
@@ -66,7 +71,7 @@ Vfs::Whereabouts Vfs::explain(std::string_view path) {
     throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
   }
   const Inode inode = tree_->inode(*id);
-  Whereabouts found{.policy = tree_->options().policies.policy_for(path),
+  Whereabouts found{.policy = tree_->policies().policy_for(path),
                     .is_directory = S_ISDIR(inode.mode),
                     .size_bytes = inode.size_bytes};
   std::set<StripeNumber> seen;

@@ -69,6 +69,8 @@ class Vfs {
   void extend(Cut& cut);
   // Once `cut.stripes` are stored: moves them into the catalog and into `cut.changes`.
   void list_stripes(Cut& cut);
+  // For all that is written from now on.
+  void set_policies(PolicySet policies);
   // From now on every change is refused with `error`; with nothing, changes are taken again.
   void refuse_changes(std::optional<Error> error);
 

@@ -158,7 +158,8 @@ UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
       continue;
     }
     if (const std::string mismatch = find_mismatch(generation, request); !mismatch.empty()) {
-      if (!refusal) refusal.emplace(Fault::kFailed, mismatch);
+      const bool is_passphrase = generation.has_passphrase != (request.passphrase != nullptr);
+      if (!refusal) refusal.emplace(is_passphrase ? Fault::kDenied : Fault::kFailed, mismatch);
       continue;
     }
     if (request.passphrase && !passphrase) passphrase = request.passphrase();
@@ -166,7 +167,7 @@ UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
     if (const auto keys = join_volume_key(group, passphrase)) {
       return {VolumeKeys(keys->root, request.signature), generation, join_wrapped_key(group)};
     }
-    refusal.emplace(Fault::kFailed, passphrase ? "wrong passphrase for this volume"
+    refusal.emplace(Fault::kDenied, passphrase ? "wrong passphrase for this volume"
                                                : "the markers do not give this volume's key");
   }
   throw refusal.value_or(shortfall.value_or(Error(Fault::kFailed, "no marker fits the volume")));

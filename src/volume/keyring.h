@@ -41,7 +41,8 @@ struct Shelves {
 // Asks every member; the slow are left out once most have answered and the key is to be had.
 Shelves gather_markers(const Members& members, Clock& clock);
 
-// Joins the key from the newest generation that gives it, or says why none does.
+// Joins the key from the newest generation that gives it, or says why none does: with kDenied if
+// the passphrase, or the lack of one, is the cause.
 UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request);
 
 }  // namespace strewfs

@@ -86,6 +86,22 @@ StretchedPassphrase stretch_new_passphrase(const Secret& passphrase, const Argon
   return {salt, cost, stretch_passphrase(passphrase, salt, cost)};
 }
 
+Secret encode_stretched(const StretchedPassphrase& passphrase) {
+  return Secret(to_wire(passphrase.salt, passphrase.cost, as_text(passphrase.key.view())));
+}
+
+StretchedPassphrase decode_stretched(const Secret& bytes) {
+  StretchedPassphrase passphrase;
+  std::string_view key;
+  WireReader wire(bytes.reveal());
+  wire(passphrase.salt, passphrase.cost, key);
+  if (key.size() != Key::kSize || !is_bearable(passphrase.cost)) {
+    fail(Fault::kCorrupt, "the stretched passphrase is malformed");
+  }
+  passphrase.key = Key(as_bytes(key));
+  return passphrase;
+}
+
 WrappedKey wrap_volume_key(const VolumeKeys& keys,
                            const std::optional<StretchedPassphrase>& passphrase, Random& random) {
   const std::string_view key = as_text(keys.root.view());

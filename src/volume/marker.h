@@ -63,6 +63,10 @@ struct StretchedPassphrase {
 StretchedPassphrase stretch_new_passphrase(const Secret& passphrase, const Argon2Cost& cost,
                                            Random& random);
 
+// For the way to the daemon. Decoding throws kCorrupt.
+Secret encode_stretched(const StretchedPassphrase& passphrase);
+StretchedPassphrase decode_stretched(const Secret& bytes);
+
 // What a generation splits: the volume key, in an envelope if there is a passphrase.
 struct WrappedKey {
   bool has_passphrase = false;

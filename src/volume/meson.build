@@ -14,6 +14,7 @@ volume = declare_dependency(
       'log_writer.cc',
       'marker.cc',
       'names.cc',
+      'newcomer.cc',
       'notary.cc',
       'replicas.cc',
       'reshare.cc',

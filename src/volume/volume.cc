@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "store/vitals.h"
 #include "volume/names.h"
 
 namespace strewfs {
@@ -102,7 +103,8 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
   }
   const Roster roster = replicas_.roster();
   if (!roster.seats.empty() && !roster.contains(marker->member)) {
-    return turn_away(kNotAMember);
+    member.vitals().set_outsider(kNotAMember);
+    return false;
   }
   member.set_online(marker->member);
   return true;
@@ -112,7 +114,7 @@ void Volume::set_roster(const Roster& roster) {
   const std::scoped_lock lock(admission_);
   replicas_.set_roster(roster);
   for (Member* member : replicas_.online()) {
-    if (!roster.contains(member->id())) member->set_offline(kNotAMember);
+    if (!roster.contains(member->id())) member->vitals().set_outsider(kNotAMember);
   }
 }
 

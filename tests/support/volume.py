@@ -43,6 +43,9 @@ class Volume:
 
     @property
     def config_file(self) -> Path:
+        return self.save_config()
+
+    def save_config(self) -> Path:
         file = self.root / "volume.yaml"
         text = json.dumps(self.config, indent=2)  # JSON is YAML
         if not file.exists() or file.read_text() != text:

@@ -1,0 +1,63 @@
+#include "maintenance/export.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+#include "daemon/daemon.h"
+
+namespace strewfs {
+namespace {
+
+void print_report(const ExportReport& report, bool as_json) {
+  Json losses = Json::array();
+  for (const ExportReport::Loss& loss : report.losses) {
+    losses.push_back({{"path", printable(loss.path)}, {"reason", printable(loss.reason)}});
+    if (!as_json) fmt::print("not saved: {}: {}\n", printable(loss.path), printable(loss.reason));
+  }
+  if (as_json) {
+    print_json(
+        {{"entries", report.entries}, {"bytes", report.bytes}, {"losses", std::move(losses)}});
+  } else {
+    fmt::print("Exported {}, and copied {}.\n", count_of(report.entries, "item"),
+               format_size(report.bytes));
+  }
+}
+
+ExitCode run(const Arguments& arguments) {
+  OpenOptions options = open_options(arguments, OpenOptions::Access::kRead);
+  options.snapshot = snapshot_in(arguments);
+  Daemon daemon(load_config(arguments.value("CONFIG")), options);
+  ExportReport report;
+  {
+    ProgressLine progress;
+    daemon.inspect(progress.sink(), [&](const Site& site) {
+      report =
+          export_tree(site.vfs, arguments.value("PATH"), arguments.value("DEST"), site.progress);
+    });
+  }
+  daemon.close();
+  print_report(report, arguments.has("--json"));
+  if (report.losses.empty()) return ExitCode::kFine;
+  return std::ranges::any_of(report.losses, &ExportReport::Loss::is_unreadable)
+             ? ExitCode::kUnreadable
+             : ExitCode::kFailed;
+}
+
+}  // namespace
+
+Verb export_verb() {
+  return {"export",
+          "Copy files out without mounting, saving what can be saved",
+          {{"CONFIG", "The config file"},
+           {"PATH", "A file or directory in the volume; / for all"},
+           {"DEST", "Where the copy goes"},
+           {"--snapshot NAME", "Copy from this snapshot"},
+           {"--accept-rollback", "Read a state older than this machine has seen"},
+           {"--json", "Print the result as JSON"}},
+          run};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,42 @@
+// What changes a running volume's members, and keeps the states that lost to its history.
+
+#include "daemon/daemon.h"
+#include "daemon/recorded_policies.h"
+#include "daemon/writer.h"
+
+namespace strewfs {
+
+BackendChangeReport Daemon::change_backend(const BackendChange& change, const Config& edited,
+                                           const Progress& progress) {
+  const Household household{
+      .members = open_.members,
+      .config = edited,
+      .make_member =
+          [&](const BackendConfig& backend) {
+            return make_member(backend, config(), environment_);
+          },
+      .check_policies =
+          [&](const PolicySet& wanted) {
+            check_policy_change(role_->policies(), wanted, open_.volume.generation(),
+                                change.allow_weaker);
+            check_backends_are_known(wanted, members());
+          },
+      .adopt_policies = [&](const PolicySet& policies) { writer_->adopt_policies(policies); }};
+  BackendChangeReport report;
+  if (change.dry_run) {
+    inspect(progress, [&](const Site& site) { report = forecast_change(site, household, change); });
+  } else {
+    maintain(progress,
+             [&](const Worksite& site) { report = make_change(site, household, change); });
+  }
+  return report;
+}
+
+void Daemon::keep_other_states() {
+  if (!writer_->has_other_states()) return;
+  jobs_.run_in_background([&](const Progress& progress) {
+    writer_->keep_other_states(writer_->equip(make_site(progress), fetcher_));
+  });
+}
+
+}  // namespace strewfs

@@ -1,0 +1,157 @@
+#include "maintenance/evacuation.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/text.h"
+#include "maintenance/condemned.h"
+#include "maintenance/snapshot_table.h"
+
+namespace strewfs {
+namespace {
+
+constexpr Duration kCommitEvery = std::chrono::seconds(5);
+
+bool is_among(const std::vector<MemberId>& ids, const Share& share) {
+  return std::ranges::count(ids, share.member) > 0;
+}
+
+// Visits the stripes that have a share on a leaving member, and says whether anything needs them.
+void walk_affected(const Evacuation& evacuation,
+                   const std::function<void(const ListedStripe&, bool is_used)>& visit) {
+  Vfs& vfs = evacuation.site.vfs;
+  const StripeSet held = held_stripes(vfs.lock().catalog);
+  const auto is_leaving = [&](const Share& share) { return is_among(evacuation.leaving, share); };
+  walk_stripes(vfs, [&](const ListedStripe& stripe) {
+    if (std::ranges::none_of(stripe.row.stripe.shares, is_leaving)) return;
+    const bool is_used =
+        held.contains(stripe.number) || !vfs.lock().catalog.extents_in(stripe.number, 1).empty();
+    visit(stripe, is_used);
+  });
+}
+
+// The share that the heir may be given. It is the same on every attempt, or the heir would come to
+// see two.
+std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& stripe) {
+  std::optional<int> found;
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    if (!is_among(evacuation.leaving, stripe.shares[share])) continue;
+    if (found || !is_among(evacuation.inherited, stripe.shares[share])) return std::nullopt;
+    found = share;
+  }
+  return found;
+}
+
+Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
+  const std::vector<Policy>& policies = evacuation.policies.policies;
+  const auto today = std::ranges::find(policies, row.policy, &Policy::name);
+  Policy policy = fit_policy(evacuation.allow_weaker && today != policies.end()
+                                 ? *today
+                                 : policy_to_restore(row, evacuation.policies),
+                             evacuation.backend_count);
+  const std::optional<std::string> weakening = find_weakening(row.wanted, policy.coding);
+  if (weakening && !evacuation.allow_weaker) {
+    fail(Fault::kUsage,
+         "for the data of policy \"{}\" on {}, {}; add a backend first, or pass --allow-weaker if "
+         "that is meant",
+         row.policy, count_of(evacuation.backend_count, "backend"), *weakening);
+  }
+  return policy;
+}
+
+void note_loss(const Evacuation& evacuation, const ListedStripe& stripe, std::string_view cause,
+               Evacuation::Tally& tally) {
+  if (tally.lost++ > 0) return;
+  const Vfs::Locked locked = evacuation.site.vfs.lock();
+  const std::vector<Extent> extents = locked.catalog.extents_in(stripe.number, 1);
+  const std::string owner = extents.empty()
+                                ? "a snapshot"
+                                : locked.catalog.path_of(extents[0].inode).value_or("an open file");
+  tally.first_loss = fmt::format("{}: {}", printable(owner), cause);
+}
+
+}  // namespace
+
+Policy fit_policy(Policy policy, std::size_t backend_count) {
+  const std::size_t room = policy.backends.empty() ? backend_count : policy.backends.size();
+  while (std::cmp_greater(policy.coding.share_count(), room) && policy.coding.data > 1) {
+    Coding narrower = policy.coding;
+    --narrower.data;
+    if (traits_of(narrower.scheme).secrecy_rule != SecrecyRule::kExtraShares) {
+      narrower.secrecy = std::min(narrower.secrecy, narrower.data - 1);
+    }
+    if (find_flaw(narrower)) break;
+    policy.coding = narrower;
+  }
+  return policy;
+}
+
+Evacuation::Tally Evacuation::forecast(const Members& members) const {
+  Tally tally;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("looking at what must move");
+    if (!is_used) return;
+    const Stripe& stripe = listed.row.stripe;
+    const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
+      const Member* member = find_member(members, share.member);
+      return member != nullptr && member->online() && !is_among(leaving, share);
+    });
+    if (reachable < stripe.coding.shares_to_read()) {
+      note_loss(*this, listed,
+                fmt::format("it needs {}, and the other backends that are online hold {}",
+                            count_of(stripe.coding.shares_to_read(), "share"), reachable),
+                tally);
+      return;
+    }
+    tally.bytes += stripe.size_bytes;
+    if (inherited_share(*this, stripe)) {
+      ++tally.rebuilt;
+    } else {
+      choose_policy(*this, listed.row);
+      ++tally.reencoded;
+    }
+  });
+  return tally;
+}
+
+Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
+  work.commit();  // lists the stripes that were on their way to a leaving member
+  Tally tally;
+  Instant last_commit = site.clock().now();
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress(fmt::format("{} moved ({})", count_of(tally.rebuilt + tally.reencoded, "stripe"),
+                              format_size(tally.bytes)));
+    if (!is_used) {
+      const Vfs::Locked locked = site.vfs.lock();
+      if (locked.catalog.extents_in(listed.number, 1).empty()) {
+        condemn_stripe(locked.catalog, site.store.runtime, listed.number);
+        return;
+      }
+    }
+    const Stripe& stripe = listed.row.stripe;
+    const std::optional<int> share = inherited_share(*this, stripe);
+    try {
+      if (share && heir != nullptr &&
+          std::ranges::count(stripe.shares, heir->id(), &Share::member) == 0) {
+        rebuild(work, listed, {{*share, heir}});
+        ++tally.rebuilt;
+      } else {
+        reencode(work, listed, choose_policy(*this, listed.row));
+        ++tally.reencoded;
+      }
+      tally.bytes += stripe.size_bytes;
+    } catch (const Error& error) {
+      const bool may_be_the_source =
+          error.fault() == Fault::kCorrupt || error.fault() == Fault::kUnavailable;
+      if (!may_be_the_source || check_stripe(site.store, stripe).readable()) throw;
+      note_loss(*this, listed, error.what(), tally);
+    }
+    if (site.clock().now() - last_commit < kCommitEvery) return;
+    work.commit();
+    last_commit = site.clock().now();
+  });
+  work.commit();
+  return tally;
+}
+
+}  // namespace strewfs

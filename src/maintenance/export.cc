@@ -1,0 +1,305 @@
+#include "maintenance/export.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <map>
+#include <optional>
+
+#include "base/buffer.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "vfs/policy_rules.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kBatch = 256;
+constexpr int kMaxDepth = 512;  // each level holds a descriptor
+constexpr std::uint64_t kPieceBytes = kMiB;
+constexpr std::uint64_t kSalvageBytes = 64 * kKiB;
+
+// One entry of the volume, and where it goes.
+struct Item {
+  InodeId id{};
+  Inode inode;
+  std::string path;  // in the volume
+  int directory = -1;
+  std::string name;
+  int depth = 0;
+};
+
+void check(int result, std::string_view action) {
+  if (result != 0) fail_errno(action);
+}
+
+Descriptor open_beneath(int directory, const std::string& name, int flags) {
+  Descriptor file(openat(directory, name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) fail_errno("cannot open it in the destination");
+  return file;
+}
+
+// Whether an earlier export has made it. Throws if something else has its name.
+bool is_there(const Item& item) {
+  Stat found{};
+  if (fstatat(item.directory, item.name.c_str(), &found, AT_SYMLINK_NOFOLLOW) != 0) return false;
+  const Inode& inode = item.inode;
+  bool is_same = (found.st_mode & S_IFMT) == (inode.mode & S_IFMT);
+  if (is_same && S_ISREG(inode.mode)) {
+    is_same = std::cmp_equal(found.st_size, inode.size_bytes) &&
+              found.st_mtim.tv_sec == inode.modified.seconds;
+  } else if (is_same && S_ISLNK(inode.mode)) {
+    std::string target(inode.target.size() + 1, '\0');
+    const ssize_t size =
+        readlinkat(item.directory, item.name.c_str(), target.data(), target.size());
+    is_same = target.substr(0, std::max<ssize_t>(size, 0)) == inode.target;
+  }
+  if (!is_same) fail(Fault::kFailed, "something else has its name in the destination; it is left");
+  return true;
+}
+
+void set_owner_mode_and_times(const Inode& inode, int directory, const std::string& name) {
+  // Only root may give files away, and without its owner a file must not run as anyone.
+  const bool has_owner =
+      fchownat(directory, name.c_str(), inode.uid, inode.gid, AT_SYMLINK_NOFOLLOW) == 0;
+  if (!S_ISLNK(inode.mode)) {
+    const mode_t kept = has_owner || S_ISDIR(inode.mode) ? ALLPERMS : ACCESSPERMS | S_ISVTX;
+    check(fchmodat(directory, name.c_str(), inode.mode & kept, AT_SYMLINK_NOFOLLOW),
+          "cannot set its mode");
+  }
+  const std::array<timespec, 2> times = {{{inode.accessed.seconds, inode.accessed.nanoseconds},
+                                          {inode.modified.seconds, inode.modified.nanoseconds}}};
+  check(utimensat(directory, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW),
+        "cannot set its times");
+}
+
+class Exporter {
+ public:
+  Exporter(Vfs& vfs, const Progress& progress) : vfs_(vfs), progress_(progress) {}
+
+  ExportReport run(std::string_view path, const std::string& destination) {
+    Item top{.path = fmt::format("/{}", fmt::join(split(path, '/'), "/"))};
+    const std::optional<InodeId> id = resolve(vfs_.lock().catalog, InodeId::kRoot, top.path);
+    if (!id) fail(Fault::kFailed, "the volume has no {}", printable(top.path));
+    top.id = *id;
+    top.inode = inode_of(top.id);
+    top_path_ = top.path == "/" ? "" : top.path;
+
+    if (S_ISDIR(top.inode.mode)) {
+      const bool is_new = mkdir(destination.c_str(), S_IRWXU) == 0;
+      if (!is_new && errno != EEXIST) fail_errno("cannot make " + destination);
+      top_ = open_file(destination, O_RDONLY | O_DIRECTORY);
+      top.directory = top_.get();
+      top.name = ".";
+      copy_entries(top, top_);
+      if (is_new) attempt(top, [&] { finish(top, top_, top.name); });
+    } else {
+      open_place_of_file(top, destination);
+      copy(top);
+    }
+    check(syncfs(top_.get()), "cannot write " + destination);
+    return std::move(report_);
+  }
+
+ private:
+  Inode inode_of(InodeId id) {
+    std::optional<Inode> inode = vfs_.lock().catalog.inode(id);
+    if (!inode) fail(Fault::kFailed, "it was deleted meanwhile");
+    return std::move(*inode);
+  }
+
+  void open_place_of_file(Item& item, const std::string& destination) {
+    Stat found{};
+    const bool goes_inside = stat(destination.c_str(), &found) == 0 && S_ISDIR(found.st_mode);
+    const std::string full =
+        goes_inside ? destination + item.path.substr(item.path.rfind('/')) : destination;
+    const std::size_t name_start = full.rfind('/') + 1;
+    top_ = open_file(full.substr(0, name_start) + ".", O_RDONLY | O_DIRECTORY);
+    item.directory = top_.get();
+    item.name = full.substr(name_start);
+  }
+
+  // One entry's failure does not stop the others, unless they would all meet it.
+  void attempt(const Item& item, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kFull) throw;
+      report_.losses.push_back({item.path, error.what(), error.fault() == Fault::kCorrupt});
+    }
+  }
+
+  void report_progress() {
+    progress_(
+        fmt::format("{} entries and {} exported", report_.entries, format_size(report_.bytes)));
+  }
+
+  void copy(const Item& item) {
+    report_progress();
+    attempt(item, [&] {
+      const bool exists = is_there(item);
+      if (S_ISDIR(item.inode.mode)) {
+        copy_directory(item, exists);
+      } else if (!S_ISREG(item.inode.mode) && exists) {
+        set_owner_mode_and_times(item.inode, item.directory, item.name);
+      } else if (!exists && !link_to_first(item)) {
+        S_ISREG(item.inode.mode) ? copy_file(item) : copy_node(item);
+      }
+      if (!S_ISDIR(item.inode.mode) && item.inode.links > 1)
+        first_paths_.emplace(item.id, item.path);
+      ++report_.entries;
+    });
+  }
+
+  void copy_directory(const Item& item, bool exists) {
+    if (item.depth > kMaxDepth) {
+      fail(Fault::kFailed, "it lies more than {} levels deep; export it by itself", kMaxDepth);
+    }
+    check(exists ? fchmodat(item.directory, item.name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW)
+                 : mkdirat(item.directory, item.name.c_str(), S_IRWXU),
+          "cannot make it in the destination");
+    const Descriptor directory = open_beneath(item.directory, item.name, O_RDONLY | O_DIRECTORY);
+    copy_entries(item, directory);
+    finish(item, directory, item.name);
+  }
+
+  void copy_entries(const Item& parent, const Descriptor& directory) {
+    for (std::uint64_t position = 0;;) {
+      const std::vector<Entry> entries = vfs_.lock().catalog.entries(parent.id, position, kBatch);
+      if (entries.empty()) return;
+      position = entries.back().position;
+      for (const Entry& entry : entries) {
+        Item item{.id = entry.inode,
+                  .path = (parent.path == "/" ? "" : parent.path) + "/" + entry.name,
+                  .directory = directory.get(),
+                  .name = entry.name,
+                  .depth = parent.depth + 1};
+        attempt(item, [&] {
+          if (item.name == "." || item.name == ".." || item.name.find('/') != std::string::npos) {
+            fail(Fault::kFailed, "no file can have this name");
+          }
+          item.inode = inode_of(item.id);
+          copy(item);
+        });
+      }
+    }
+  }
+
+  // False if it must be copied after all.
+  bool link_to_first(const Item& item) {
+    const auto first = first_paths_.find(item.id);
+    if (first == first_paths_.end()) return false;
+    const auto names = split(std::string_view(first->second).substr(top_path_.size()), '/');
+    Descriptor directory(dup(top_.get()));
+    for (std::size_t i = 0; directory && i + 1 < names.size(); ++i) {
+      directory = Descriptor(openat(directory.get(), std::string(names[i]).c_str(),
+                                    O_PATH | O_DIRECTORY | O_NOFOLLOW));
+    }
+    return directory && linkat(directory.get(), std::string(names.back()).c_str(), item.directory,
+                               item.name.c_str(), 0) == 0;
+  }
+
+  static void copy_node(const Item& item) {
+    const Inode& inode = item.inode;
+    check(S_ISLNK(inode.mode)
+              ? symlinkat(inode.target.c_str(), item.directory, item.name.c_str())
+              : mknodat(item.directory, item.name.c_str(), inode.mode & S_IFMT, inode.device),
+          "cannot make it in the destination");
+    set_owner_mode_and_times(inode, item.directory, item.name);
+  }
+
+  // It gets its name only once it is whole.
+  void copy_file(const Item& item) {
+    const std::string draft = fmt::format("{}.{}.strewfs-partial", item.name.substr(0, 200),
+                                          static_cast<std::uint64_t>(item.id));
+    unlinkat(item.directory, draft.c_str(), 0);
+    const Descriptor file = open_beneath(item.directory, draft, O_WRONLY | O_CREAT | O_EXCL);
+    const std::uint64_t bytes_before = report_.bytes;
+    const std::uint64_t lost_bytes = copy_extents(item, file);
+    check(ftruncate(file.get(), static_cast<off_t>(item.inode.size_bytes)), "cannot set its size");
+    if (lost_bytes > 0 && report_.bytes == bytes_before) {
+      unlinkat(item.directory, draft.c_str(), 0);
+      fail(Fault::kCorrupt, "none of it can be read");
+    }
+    if (lost_bytes > 0) {
+      fail(Fault::kCorrupt, "{} of it cannot be read; the rest is in {}, with zeros in the gaps",
+           format_size(lost_bytes), draft);
+    }
+    attempt(item, [&] { finish(item, file, draft); });
+    check(renameat(item.directory, draft.c_str(), item.directory, item.name.c_str()),
+          "cannot name it in the destination");
+  }
+
+  // Returns how many bytes could not be read. Holes stay holes.
+  std::uint64_t copy_extents(const Item& item, const Descriptor& file) {
+    std::uint64_t lost_bytes = 0;
+    for (Range rest{0, item.inode.size_bytes}; rest.size > 0;) {
+      const std::vector<Extent> extents = vfs_.lock().catalog.extents(item.id, rest, kBatch);
+      if (extents.empty()) break;
+      Range piece = extents.front().range().intersect(rest);
+      for (const Extent& next : extents) {
+        if (next.offset == piece.end()) piece.size += next.size;
+      }
+      piece = piece.intersect(rest).intersect({piece.offset, kPieceBytes});
+      if (!copy_range(item, piece, file)) lost_bytes += salvage(item, piece, file);
+      rest = {piece.end(), rest.end() - piece.end()};
+      report_progress();
+    }
+    return lost_bytes;
+  }
+
+  std::uint64_t salvage(const Item& item, Range piece, const Descriptor& file) {
+    if (piece.size <= kSalvageBytes) return piece.size;
+    std::uint64_t lost_bytes = 0;
+    for (std::uint64_t offset = piece.offset; offset < piece.end(); offset += kSalvageBytes) {
+      const Range part = piece.intersect({offset, kSalvageBytes});
+      if (!copy_range(item, part, file)) lost_bytes += part.size;
+    }
+    return lost_bytes;
+  }
+
+  bool copy_range(const Item& item, Range range, const Descriptor& file) {
+    const MutableByteView bytes = buffer_.view().first(range.size);
+    try {
+      if (vfs_.reader().read(item.id, range.offset, bytes) < bytes.size()) return false;
+    } catch (const Error&) {
+      return false;  // the reader has logged why
+    }
+    write_fully_at(file.get(), range.offset, bytes);
+    report_.bytes += bytes.size();
+    return true;
+  }
+
+  void finish(const Item& item, const Descriptor& file, const std::string& name) {
+    for (const std::string& key : vfs_.xattrs().list(item.id)) {
+      const std::string value = vfs_.xattrs().get(item.id, key).value_or("");
+      attempt(item, [&] {
+        check(fsetxattr(file.get(), key.c_str(), value.data(), value.size(), 0),
+              "cannot set its attribute " + key);
+      });
+    }
+    set_owner_mode_and_times(item.inode, item.directory, name);
+  }
+
+  Vfs& vfs_;
+  const Progress& progress_;
+  Descriptor top_;
+  std::string top_path_;
+  std::map<InodeId, std::string> first_paths_;  // of files with several links
+  Buffer buffer_{kPieceBytes};
+  ExportReport report_;
+};
+
+}  // namespace
+
+ExportReport export_tree(Vfs& vfs, std::string_view path, const std::string& destination,
+                         const Progress& progress) {
+  return Exporter(vfs, progress).run(path, destination);
+}
+
+}  // namespace strewfs

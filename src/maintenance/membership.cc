@@ -1,0 +1,340 @@
+#include "maintenance/membership.h"
+
+#include <algorithm>
+
+#include "backends/open.h"
+#include "base/text.h"
+#include "store/vitals.h"
+#include "volume/ballast.h"
+#include "volume/newcomer.h"
+#include "volume/reshare.h"
+
+namespace strewfs {
+namespace {
+
+using Kind = BackendChange::Kind;
+
+class Change {
+ public:
+  Change(const Site& site, const Worksite* work, const Household& household,
+         const BackendChange& change)
+      : site_(site), work_(work), house_(household), change_(change), name_(change.name) {}
+
+  BackendChangeReport run() {
+    const auto& backends = house_.config.backends;
+    const auto listed = std::ranges::find(backends, name_, &BackendConfig::name);
+    if ((listed == backends.end()) != (change_.kind == Kind::kRemove)) {
+      fail(Fault::kUsage, "{} {} the backend \"{}\"; edit the config first", house_.config.path,
+           listed == backends.end() ? "does not list" : "still lists", printable(name_));
+    }
+    listed == backends.end() ? remove() : take_in(*listed);
+    return std::move(report_);
+  }
+
+ private:
+  Roster roster() const { return site_.head().roster; }
+
+  // Where a renaming has left two of one name, the one that the config no longer reaches.
+  std::optional<Roster::Seat> find_seat() const {
+    std::optional<Roster::Seat> found;
+    for (const Roster::Seat& seat : roster().seats) {
+      if (seat.name != name_) continue;
+      if (!found || find_member(house_.members, seat.id) == nullptr) found = seat;
+    }
+    return found;
+  }
+
+  // The former members that this change clears, oldest first.
+  std::vector<MemberId> vacancies(const Roster& roster, MemberId heir = MemberId::kNone) const {
+    std::vector<MemberId> ids;
+    for (const Roster::Former& former : roster.former) {
+      const bool is_inherited = heir != MemberId::kNone && roster.heir_of(former.seat.id) == heir;
+      if (!former.is_cleared && (former.seat.name == name_ || is_inherited)) {
+        ids.push_back(former.seat.id);
+      }
+    }
+    return ids;
+  }
+
+  Members::List others() const {
+    Members::List list = house_.members.list();
+    std::erase_if(list, [&](const auto& member) { return member->name() == name_; });
+    return list;
+  }
+
+  void require_no_loss(const Evacuation::Tally& tally) const {
+    if (tally.lost == 0 || change_.accept_loss) return;
+    fail(Fault::kFailed,
+         "{} cannot be read without {} (first, {}); bring the backends online or restore its old "
+         "place in the config, or pass --accept-loss if that data is gone for good",
+         count_of(tally.lost, "stripe"), name_, tally.first_loss);
+  }
+
+  void mark_cleared(Roster roster, const std::vector<MemberId>& ids) const {
+    for (Roster::Former& former : roster.former) {
+      if (std::ranges::count(ids, former.seat.id) > 0) former.is_cleared = true;
+    }
+    work_->log.publish(roster);
+  }
+
+  int secrecy_for(std::size_t seat_count, const PolicySet& policies) const {
+    const int most = std::max(static_cast<int>(seat_count) - policies.largest_parity() - 1, 0);
+    return house_.config.key.secrecy_given ? std::min(house_.config.key.secrecy, most) : most;
+  }
+
+  void reshare(const Reshare& reshare) {
+    const std::vector<std::string> left_out = reshare_key(site_.volume, reshare);
+    if (left_out.empty()) return;
+    report_.notes.push_back(
+        fmt::format("the old shares of the key stay valid, since {} is away; run `strewfs key "
+                    "reshare` once it is back",
+                    join(left_out, " or ")));
+  }
+
+  // Removing.
+
+  PolicySet policies_without_it(const Members& remaining, std::size_t seat_count) const {
+    PolicySet policies = house_.config.policies_given ? house_.config.policies : site_.policies;
+    for (Policy& policy : policies.policies) {
+      if (std::erase(policy.backends, name_) > 0 && policy.backends.empty()) {
+        fail(Fault::kUsage, "policy \"{}\" uses only {}; give it other backends in the config",
+             policy.name, name_);
+      }
+      if (!house_.config.policies_given) policy = fit_policy(policy, seat_count);
+      if (const auto obstacle = find_obstacle(remaining, policy)) {
+        fail(obstacle->fault(), "the volume cannot do without {}: {}", name_, obstacle->what());
+      }
+    }
+    house_.check_policies(policies);
+    return policies;
+  }
+
+  void remove() {
+    const std::optional<Roster::Seat> seat = find_seat();
+    std::vector<MemberId> leaving = vacancies(roster());
+    if (seat) leaving.push_back(seat->id);
+    if (leaving.empty()) {
+      const auto has_name = [&](const Roster::Former& former) { return former.seat.name == name_; };
+      report_.was_done_already = std::ranges::any_of(roster().former, has_name);
+      if (report_.was_done_already) return;
+      fail(Fault::kUsage, "the volume has no backend \"{}\"; see `strewfs status`",
+           printable(name_));
+    }
+    const Members remaining(others());
+    const std::size_t seat_count = roster().seats.size() - (seat ? 1 : 0);
+    const PolicySet policies = policies_without_it(remaining, seat_count);
+    const int secrecy = secrecy_for(seat_count, policies);
+    check_key_protection(secrecy, site_.volume.generation().has_passphrase);
+    std::vector<Member*> voters = site_.replicas().online();
+    std::erase_if(voters, [&](const Member* member) { return member->name() == name_; });
+    if (!site_.replicas().is_quorum(voters)) {
+      fail(Fault::kUnavailable,
+           "the volume has no quorum without {}; add a backend first, or unmount and run `strewfs "
+           "recover`",
+           name_);
+    }
+    const Evacuation evacuation{site_, policies, leaving, {}, seat_count, change_.allow_weaker};
+    report_.moved = evacuation.forecast(remaining);
+    require_no_loss(report_.moved);
+    if (work_ == nullptr) return;
+
+    house_.members.assign(remaining.list());
+    house_.adopt_policies(policies);
+    report_.moved = evacuation.run(*work_, nullptr);
+    require_no_loss(report_.moved);
+    const Roster after =
+        seat ? without_seat(roster(), seat->id, policies.largest_parity()) : roster();
+    reshare({.secrecy = secrecy, .seats = after.seats});
+    mark_cleared(after, leaving);
+  }
+
+  // Adding and replacing.
+
+  // Whether `id`, which the new place shows, has joined already.
+  bool has_joined(MemberId id) const {
+    const Roster now = roster();
+    const auto is_it = [&](const Roster::Former& former) { return former.seat.id == id; };
+    if (std::ranges::any_of(now.former, is_it)) {
+      fail(Fault::kFailed, "the place of {} holds a former member's data; give it an empty place",
+           name_);
+    }
+    const auto seat = std::ranges::find(now.seats, id, &Roster::Seat::id);
+    if (seat != now.seats.end() && seat->name != name_) {
+      fail(Fault::kFailed, "{} is the same place as the backend {}; give it an empty place", name_,
+           seat->name);
+    }
+    return seat != now.seats.end();
+  }
+
+  // A provider may keep what it was sent, so a place that served another seat inherits nothing.
+  bool is_fresh(const Roster& roster, const Roster::Seat& predecessor, std::uint64_t place) const {
+    if (change_.reencode) return false;
+    const auto was_there = [&](const Roster::Former& gone) { return gone.seat.place == place; };
+    return place == predecessor.place ||
+           (std::ranges::count(roster.seats, place, &Roster::Seat::place) == 0 &&
+            std::ranges::none_of(roster.former, was_there));
+  }
+
+  // `roster` must have no seat of that name.
+  Roster with_seat(Roster roster, const Roster::Seat& seat) const {
+    if (const std::vector<MemberId> ids = vacancies(roster); !ids.empty()) {
+      for (Roster::Former& former : roster.former) {
+        if (former.seat.id != ids.back()) continue;
+        former.heir = is_fresh(roster, former.seat, seat.place) ? seat.id : MemberId::kNone;
+      }
+    }
+    roster.seats.push_back(seat);
+    roster.quorum = quorum_for(roster.seats.size(), site_.policies.largest_parity());
+    return roster;
+  }
+
+  Evacuation evacuation_to(MemberId heir, const Roster& roster) const {
+    Evacuation evacuation{site_, site_.policies,      vacancies(roster, heir),
+                          {},    roster.seats.size(), change_.allow_weaker};
+    for (const MemberId id : evacuation.leaving) {
+      if (roster.heir_of(id) == heir) evacuation.inherited.push_back(id);
+    }
+    return evacuation;
+  }
+
+  // In the config's order, on which convergent schemes rely.
+  void install(const std::shared_ptr<Member>& newcomer) const {
+    Members::List list = others();
+    list.push_back(newcomer);
+    std::ranges::stable_sort(list, {}, [&](const auto& member) {
+      return std::ranges::find(house_.config.backends, member->name(), &BackendConfig::name);
+    });
+    house_.members.assign(std::move(list));
+  }
+
+  void check_kind(bool has_seat) const {
+    if (change_.kind == Kind::kAdd && has_seat) {
+      fail(Fault::kUsage, "the volume has a backend {} already; to move it use `backend replace`",
+           name_);
+    }
+    if (change_.kind == Kind::kReplace && !has_seat && vacancies(roster()).empty()) {
+      fail(Fault::kUsage, "the volume has no backend {} to replace; use `backend add`", name_);
+    }
+    if (!has_seat && roster().seats.size() == kMaxShares) {
+      fail(Fault::kUsage, "the volume has {} backends, which is the limit", kMaxShares);
+    }
+  }
+
+  void take_in(const BackendConfig& backend) {
+    const std::shared_ptr<Member> newcomer = house_.make_member(backend);
+    MemberId id = examine_place(site_.volume, *newcomer, work_ != nullptr);
+    const bool joined = has_joined(id);
+    if (id == MemberId::kNone) id = MemberId{site_.store.runtime.random.draw<std::uint64_t>() | 1};
+    const std::optional<Roster::Seat> old = joined ? std::nullopt : find_seat();
+    if (!joined) check_kind(old.has_value());
+    const Roster between =
+        old ? without_seat(roster(), old->id, site_.policies.largest_parity()) : roster();
+    const Roster after =
+        joined ? between : with_seat(between, {id, name_, hash_place(describe(backend.options))});
+    const Evacuation evacuation = evacuation_to(id, after);
+    report_.was_done_already = joined && evacuation.leaving.empty();
+    report_.moved = evacuation.forecast(house_.members);
+    require_no_loss(report_.moved);
+    if (work_ == nullptr) return;
+
+    if (between.seats.empty()) fail(Fault::kFailed, "{} is the only backend; add another", name_);
+    if (old) work_->log.publish(between);
+    newcomer->set_online(id);
+    if (!joined) newcomer->vitals().set_outsider("it is joining the volume");
+    install(newcomer);
+    if (!joined) {
+      const std::scoped_lock upkeep(work_->log_upkeep);
+      seat_newcomer(site_.volume, work_->log, *newcomer, after);
+    }
+    restore_ballast(site_.replicas());
+    if (!evacuation.leaving.empty()) {
+      report_.moved = evacuation.run(*work_, newcomer.get());
+      require_no_loss(report_.moved);
+      widen_narrow_stripes();
+      mark_cleared(roster(), evacuation.leaving);
+    }
+    if (after.seats.size() == house_.config.backends.size()) follow_config();
+  }
+
+  // Those that were written while the backend was gone.
+  void widen_narrow_stripes() {
+    const Roster now = roster();
+    walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
+      site_.progress("restoring the parity of what was written meanwhile");
+      const Policy policy = policy_to_restore(stripe.row, site_.policies);
+      if (is_regular(stripe.row, now) || find_obstacle(house_.members, policy)) return;
+      try {
+        reencode(*work_, stripe, policy);
+        ++report_.moved.reencoded;
+        report_.moved.bytes += stripe.row.stripe.size_bytes;
+      } catch (const Error&) {
+        if (check_stripe(site_.store, stripe.row.stripe).readable()) throw;
+      }
+    });
+    work_->commit();
+  }
+
+  // Once the volume has all the backends that the config lists.
+  void follow_config() {
+    const Config& config = house_.config;
+    const PolicySet& policies = config.policies_given ? config.policies : site_.policies;
+    const int parity = std::max(policies.largest_parity(), site_.policies.largest_parity());
+    const int most = static_cast<int>(config.backends.size()) - parity - 1;
+    const int secrecy = std::min(secrecy_for(config.backends.size(), policies), most);
+    const Generation generation = site_.volume.generation();
+    if (change_.kind == Kind::kAdd && std::cmp_not_equal(secrecy, generation.secrecy) &&
+        secrecy >= (generation.has_passphrase ? 0 : 1)) {
+      reshare({.secrecy = secrecy});
+    }
+    try {
+      house_.check_policies(policies);
+    } catch (const Error& error) {
+      report_.notes.push_back(fmt::format("the policies stay as they were: {}", error.what()));
+      return;
+    }
+    house_.adopt_policies(policies);
+  }
+
+  const Site& site_;
+  const Worksite* work_;  // null for a forecast
+  const Household& house_;
+  const BackendChange& change_;
+  const std::string& name_;
+  BackendChangeReport report_;
+};
+
+}  // namespace
+
+BackendChangeReport forecast_change(const Site& site, const Household& household,
+                                    const BackendChange& change) {
+  return Change(site, nullptr, household, change).run();
+}
+
+BackendChangeReport make_change(const Worksite& site, const Household& household,
+                                const BackendChange& change) {
+  site.commit();
+  return Change(site, &site, household, change).run();
+}
+
+Roster without_seat(Roster roster, MemberId id, int largest_parity) {
+  const auto seat = std::ranges::find(roster.seats, id, &Roster::Seat::id);
+  require(seat != roster.seats.end());
+  roster.former.push_back({*seat});
+  roster.seats.erase(seat);
+  roster.quorum = quorum_for(roster.seats.size(), largest_parity);
+  return roster;
+}
+
+std::vector<std::string> report_vacancies(const Roster& roster) {
+  std::vector<std::string> lines;
+  for (const Roster::Former& former : roster.former) {
+    if (former.is_cleared) continue;
+    lines.push_back(fmt::format(
+        "the shares that backend {} held are not all made again; run `strewfs backend replace` or "
+        "`remove` for it",
+        former.seat.name));
+  }
+  return lines;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,105 @@
+#include "volume/newcomer.h"
+
+#include <algorithm>
+
+#include "backends/open.h"
+#include "base/log.h"
+#include "volume/names.h"
+#include "volume/reshare.h"
+#include "volume/runs.h"
+#include "volume/survey.h"
+
+namespace strewfs {
+namespace {
+
+template <typename T>
+T ask(Clock& clock, Member& member, const std::function<T(Backend&, Call&)>& question) {
+  Survey<T> asked = survey<T>(clock, {&member}, question);
+  for (const Round::Outcome& failure : asked.failures) {
+    if (failure.error) throw Error(*failure.error);
+  }
+  return std::move(asked.answers.at(0).value);
+}
+
+bool holds_objects(Backend& backend, Call& call) {
+  std::vector<std::string> folders = share_folders();
+  folders.emplace_back(kLogFolder);
+  return std::ranges::any_of(folders, [&](const std::string& folder) {
+    call.note_progress();
+    return std::ranges::any_of(backend.list(folder, call), [](const ObjectInfo& object) {
+      return epoch_of_share(object.name) || CommitId::from_name(object.name);
+    });
+  });
+}
+
+// With the lease, or a volume whose members had all changed would show none for a while.
+void copy_log(Replicas& replicas, const Commit& head, Member& newcomer) {
+  std::vector<ObjectName> names = head.objects();
+  for (const auto& [name, holders] : replicas.list(kLeaseFolder).holders) names.push_back(name);
+  RunDigests digests(replicas, head);
+  for (const ObjectName& name : names) {
+    SealedObject object;
+    try {
+      object = replicas.get({name, digests.of(name)}).sealed;
+    } catch (const Error& error) {
+      // A lost checkpoint has its fallback, a lost fallback is not needed, and leases come and go.
+      if (error.fault() != Fault::kCorrupt) throw;
+      log::debug("{}", error.what());
+      continue;
+    }
+    ask<Done>(replicas.runtime().clock, newcomer, [name, object](Backend& backend, Call& call) {
+      backend.put(name, as_bytes(*object), call);
+      return Done();
+    });
+  }
+}
+
+}  // namespace
+
+std::uint64_t hash_place(std::string_view path_or_url) {
+  const Digest digest = sha256(as_bytes(path_or_url));
+  std::uint64_t hash = 0;
+  for (const std::uint8_t byte : ByteView(digest).first(sizeof hash)) hash = hash << 8 | byte;
+  return hash;
+}
+
+MemberId examine_place(Volume& volume, Member& place, bool prepare) {
+  Clock& clock = volume.replicas().runtime().clock;
+  const auto shelf = ask<MarkerShelf>(clock, place, [prepare](Backend& backend, Call& call) {
+    if (prepare) backend.create(call);
+    return read_markers(backend, call);
+  });
+  for (const Marker& marker : shelf.markers) {
+    if (marker.is_authentic(volume.keys())) return marker.member;
+  }
+  if (!shelf.markers.empty()) {
+    fail(Fault::kFailed, "{} holds another volume; give it an empty place", place.name());
+  }
+  if (!prepare) return MemberId::kNone;
+  const auto is_used = ask<std::uint8_t>(clock, place, holds_objects);
+  if (is_used != 0) {
+    fail(Fault::kFailed,
+         "{} has no marker, but holds shares or commits; give it an empty place, or run `strewfs "
+         "repair` if it is a member that lost its marker",
+         place.name());
+  }
+  ask<Done>(clock, place, [](Backend& backend, Call& call) {
+    try_out_backend(backend, call);
+    return Done();
+  });
+  return MemberId::kNone;
+}
+
+void seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer, const Roster& roster) {
+  // The secrecy stays for now, so that the key survives as much if the newcomer never joins.
+  const std::vector<std::string> left_out =
+      reshare_key(volume, {.seats = roster.seats, .vouched = {{&newcomer, newcomer.id()}}});
+  if (std::ranges::count(left_out, newcomer.name()) > 0) {
+    fail(Fault::kUnavailable, "{} did not take its marker; check it, and run this again",
+         newcomer.name());
+  }
+  copy_log(volume.replicas(), log.head(), newcomer);
+  log.publish(roster, &newcomer);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "volume/log_writer.h"
+#include "volume/volume.h"
+
+// How a backend becomes a member.
+namespace strewfs {
+
+// For Roster::Seat::place.
+std::uint64_t hash_place(std::string_view path_or_url);
+
+// The member that an authentic marker there names; kNone if the place is empty. Throws if it is
+// neither. With `prepare`, it makes the place if that is missing, and tries it out.
+MemberId examine_place(Volume& volume, Member& place, bool prepare);
+
+// Gives `newcomer`, which has its id but is offline, a share of the key and a copy of the log, and
+// then commits `roster`, which has one more seat, for it. The log's upkeep must be held off.
+void seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer, const Roster& roster);
+
+}  // namespace strewfs
