@@ -20,13 +20,16 @@ class Copy {
       : uploader_(uploader), pending_(uploader.open(spec, size_bytes)) {}
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
-  ~Copy() { uploader_.discard(pending_); }
+  ~Copy() {
+    if (pending_) uploader_.discard(pending_);
+  }
 
   void append(ByteView row) { pending_->append(row); }
+  // The shares are the caller's from then on: discarding a stored stripe would remove them.
   Stripe store() {
     uploader_.seal(pending_);
     uploader_.wait_until_stored({pending_});
-    return *pending_->stored();
+    return *std::exchange(pending_, nullptr)->stored();
   }
 
  private:
