@@ -16,6 +16,21 @@ RecordSink without_tree(const RecordSink& sink) {
   };
 }
 
+// A torn copy is listed like a whole one, and a commit that lacks a quorum may yet be dropped.
+bool has_whole_quorum(Replicas& replicas, const Head& head) {
+  if (!head.has_quorum) return false;
+  std::vector<Member*> witnesses;
+  for (Member* holder : head.log.holders.at(head.commit.id.name())) {
+    try {
+      if (fetch_commit(replicas, head.commit.id, {holder})) witnesses.push_back(holder);
+    } catch (const Error&) {
+      // The others may suffice.
+    }
+    if (replicas.is_quorum(witnesses)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::string reason,
@@ -69,7 +84,9 @@ void Reader::take_in(const Commit& commit, const std::optional<std::vector<Run>>
 
 void Reader::arrive_at(const Head& head) {
   open_.volume.set_roster(head.commit.roster);
-  if (head.has_quorum) open_.remember(head.commit.id);
+  if (head.commit.id > open_.remembered && has_whole_quorum(replicas_, head)) {
+    open_.remember(head.commit.id);
+  }
   const std::scoped_lock lock(mutex_);
   head_ = head.commit;
 }

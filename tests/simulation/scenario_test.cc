@@ -150,6 +150,26 @@ TEST_F(Scenario, AVolumeThatWasRolledBackIsRefusedUnlessThatIsAccepted) {
   EXPECT_EQ(daemon.vfs().totals().live_bytes, 0U);
 }
 
+TEST_F(Scenario, AReaderDoesNotCountATornCopyTowardsAQuorum) {
+  ASSERT_OK(mount_writer(laptop));
+  write(laptop);
+  network.before_call = [&](const Request& request) {
+    if (request.verb != Verb::kPut || !request.name.starts_with(kLogFolder)) return;
+    provider(1).objects[std::string(request.name)] = std::make_shared<const std::string>("torn");
+    provider(1).weather = provider(2).weather = Weather::kAway;
+  };
+  ASSERT_NE(outcome(fsync(laptop)), "ok");
+  network.before_call = nullptr;
+  crash(laptop);
+  provider(1).weather = provider(2).weather = Weather::kFine;
+  ASSERT_OK(mount_reader(machines[2]));
+  crash(machines[2]);
+
+  provider(0).weather = Weather::kAway;  // so the next writer drops that commit, as it may
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  EXPECT_EQ(outcome(mount_reader(machines[2])), "ok");
+}
+
 TEST_F(Scenario, TheLogStaysShortHoweverManyFsyncsThereAre) {
   ASSERT_OK(mount_writer(laptop));
   for (int i = 0; i < 30; ++i) {
