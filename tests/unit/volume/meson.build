@@ -1,0 +1,8 @@
+test(
+  'volume',
+  executable(
+    'volume_test',
+    files('catalog_test.cc', 'log_test.cc'),
+    dependencies: [volume, support, testing],
+  ),
+)
