@@ -47,3 +47,6 @@ if gtest.found()
   subdir('tests/unit')
   subdir('tests/simulation')
 endif
+if gtest.found() or get_option('fuzz')
+  subdir('tests/fuzz')
+endif

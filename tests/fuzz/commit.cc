@@ -1,0 +1,53 @@
+// A commit inside its envelope. The first byte says whether the rest is still compressed.
+#include "volume/commit.h"
+
+#include <algorithm>
+
+#include "base/wire.h"
+#include "tests/fuzz/target.h"
+#include "volume/segment.h"
+
+namespace strewfs::fuzz {
+namespace {
+
+constexpr std::uint32_t kMaxPartsToName = 64;
+
+bool has_few_parts(const std::vector<Run>& runs) {
+  return std::ranges::all_of(runs, [](const Run& run) { return run.part_count < kMaxPartsToName; });
+}
+
+}  // namespace
+
+void parse(std::string_view input) {
+  const std::string_view rest = input.substr(std::min<std::size_t>(1, input.size()));
+  const Segment segment = input.starts_with('z') ? unpack_segment(rest) : from_wire<Segment>(rest);
+  const auto commit = from_wire<Commit>(segment.commit);
+  require(to_wire(from_wire<Commit>(to_wire(commit))) == to_wire(commit));
+  require(CommitId::from_name(commit.id.name()) == commit.id);
+  commit.descends_from(commit.last_change);
+  for (const Roster::Former& former : commit.roster.former) commit.roster.heir_of(former.seat.id);
+  if (has_few_parts(commit.runs) && has_few_parts(commit.fallback) && has_few_parts(commit.kept)) {
+    for (const ObjectName& name : commit.objects()) CommitId::from_name(name);
+  }
+  for (std::string_view records = segment.records; !records.empty();) take_record(records);
+}
+
+std::vector<std::string> seeds() {
+  const CommitId id{Epoch{7}, 40};
+  const Run checkpoint{.epoch = Epoch{5}, .last_sequence = 30, .part_count = 3};
+  const Commit commit{.id = id,
+                      .last_change = id,
+                      .roster = {.seats = {{MemberId{1}, "drive"}, {MemberId{2}, "home"}},
+                                 .quorum = 2,
+                                 .former = {{{MemberId{3}, "old"}, MemberId{2}}}},
+                      .lineage = {{Epoch{5}, 1}, {Epoch{7}, 33}},
+                      .runs = {checkpoint, {.is_commit = true, .epoch = Epoch{7}, .number = 39}},
+                      .fallback = {checkpoint}};
+  Segment segment{.commit = to_wire(commit)};
+  append_record(segment.records, "kept", "value");
+  append_record(segment.records, "deleted", std::nullopt);
+  const std::string packed = pack_segment(segment);
+  return {"p" + to_wire(segment), "z" + packed.substr(0, 2 * to_wire(segment).size())};
+}
+
+}  // namespace strewfs::fuzz
