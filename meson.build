@@ -32,6 +32,7 @@ subdir('src/maintenance')
 subdir('src/daemon')
 subdir('src/control')
 subdir('src/fuse')
+subdir('src/serve')
 subdir('src/cli')
 
 executable(

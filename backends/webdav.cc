@@ -64,6 +64,8 @@ class WebDav final : public http::Protocol {
     request.path = path_of(name);
     Response response = send(std::move(request), call);
     if (response.ok() || response.status == 416) return response;
+    // A share server says so of bytes that fail its own check.
+    if (response.status == 410) fail(Fault::kCorrupt, "{} is damaged on the server", name);
     if (response.status != 404) report(response);
     confirm_absent(path_of(name), call);
     fail(Fault::kNotFound, "{} is missing", name);

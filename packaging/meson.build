@@ -1,7 +1,7 @@
 # What `meson install` adds to the program.
 datadir = get_option('datadir')
 
-install_man('../man/strewfs.1', '../man/strewfs.yaml.5')
+install_man('../man/strewfs.1', '../man/strewfs.yaml.5', '../man/strewfs-server.yaml.5')
 install_data('../config/strewfs.schema.json', install_dir: datadir / 'strewfs')
 install_subdir(
   '../config',

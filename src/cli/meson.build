@@ -17,6 +17,7 @@ cli = declare_dependency(
       'mount.cc',
       'mounts.cc',
       'recover.cc',
+      'serve.cc',
       'snapshot.cc',
       'status.cc',
       'sync.cc',
@@ -24,6 +25,6 @@ cli = declare_dependency(
       'unmount.cc',
       'verbs.cc',
     ),
-    dependencies: [control, fuse, scheme_bench],
+    dependencies: [control, fuse, scheme_bench, serve],
   ),
 )

@@ -24,5 +24,6 @@ Verb snapshot_delete_verb();
 Verb export_verb();
 Verb bench_verb();
 Verb cost_verb();
+Verb serve_verb();
 
 }  // namespace strewfs

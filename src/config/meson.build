@@ -11,6 +11,7 @@ config_sources = files(
   'policy_reader.cc',
   'prices.cc',
   'secrets.cc',
+  'server_config.cc',
   'setting.cc',
   'signature_reader.cc',
   'units.cc',

@@ -15,6 +15,7 @@ store_sources = files(
   'share_reader.cc',
   'share_scan.cc',
   'share_table.cc',
+  'share_trailer.cc',
   'share_upload.cc',
   'sources.cc',
   'stripe.cc',

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "store/share_layout.h"
+#include "store/share_trailer.h"
 
 namespace strewfs {
 namespace {
@@ -30,7 +31,7 @@ ObjectName share_name(const Stripe& stripe, int share) {
 }
 
 std::uint64_t share_size(const Stripe& stripe) {
-  return ShareLayout(stripe).share_bytes();
+  return ShareLayout(stripe).share_bytes() + make_trailer(stripe).size();
 }
 
 std::vector<std::string> share_folders() {

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "store/share_table.h"
+#include "store/share_trailer.h"
 
 namespace strewfs {
 namespace {
@@ -49,7 +50,8 @@ std::vector<Buffer> encode_stripe(const StoreOptions& options, Stripe& stripe, B
   Random& random = stream ? *stream : source;
 
   std::vector<Buffer> shares;
-  for (int share = 0; share < share_count; ++share) shares.emplace_back(layout.share_bytes());
+  const std::uint64_t object_bytes = share_size(stripe);
+  for (int share = 0; share < share_count; ++share) shares.emplace_back(object_bytes);
   std::vector<MutableByteView> cells(share_count);
   for (std::int64_t row = layout.first_row(); row < layout.end_row(); ++row) {
     const auto tagged = [&, place = layout.cell(row)](int share) {
@@ -66,6 +68,7 @@ std::vector<Buffer> encode_stripe(const StoreOptions& options, Stripe& stripe, B
   }
   for (int share = 0; share < share_count; ++share) {
     write_table(stripe, share, shares[share].view(), random);
+    write_trailer(stripe, shares[share].view());
   }
   return shares;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "store/share_trailer.h"
 #include "store/share_upload.h"
 
 namespace strewfs {
@@ -43,7 +44,9 @@ std::vector<Buffer> make_shares(const StoreOptions& options, const Stripe& strip
   StripeCodec codec(options, stripe);
   ShareScan scan(options, stripe, codec);
   std::vector<Buffer> objects;
-  while (objects.size() < targets.size()) objects.emplace_back(scan.layout().share_bytes());
+  while (objects.size() < targets.size()) {
+    write_trailer(stripe, objects.emplace_back(share_size(stripe)).view());
+  }
 
   while (scan.next_row()) {
     const Range place = scan.layout().cell(scan.row());
@@ -68,6 +71,37 @@ std::vector<Buffer> make_shares(const StoreOptions& options, const Stripe& strip
   return objects;
 }
 
+// The record alone fixes a trailer's bytes, so it needs no tag.
+void check_trailers(const StoreOptions& options, const Stripe& stripe,
+                    std::vector<ShareHealth>& health) {
+  const std::string trailer = make_trailer(stripe);
+  if (trailer.empty()) return;
+  const std::uint64_t offset = share_size(stripe) - trailer.size();
+  Round round(options.runtime.clock);
+  std::vector<int> asked;
+  for (int share = 0; share < std::ssize(health); ++share) {
+    Member* member = find_member(options.members, stripe.shares[share].member);
+    if (member == nullptr || health[share].condition != ShareCondition::kGood) continue;
+    asked.push_back(share);
+    round.start(
+        *member,
+        [name = share_name(stripe, share), offset, trailer](Backend& backend, Call& call) {
+          Bytes found(trailer.size());
+          backend.get(name, offset, found, call);
+          if (as_text(found) != trailer) fail(Fault::kCorrupt, "{} has a damaged trailer", name);
+        },
+        Lane::kReadAhead);
+  }
+  while (const auto outcome = round.next()) {
+    if (!outcome->error) continue;
+    const Fault fault = outcome->error->fault();
+    const bool is_certain = fault == Fault::kCorrupt || fault == Fault::kNotFound;
+    health[asked[outcome->index]] = {
+        is_certain ? ShareCondition::kDamaged : ShareCondition::kUnreachable,
+        outcome->error->what()};
+  }
+}
+
 }  // namespace
 
 bool StripeHealth::whole() const {
@@ -86,6 +120,7 @@ StripeHealth check_stripe(const StoreOptions& options, const Stripe& stripe) {
     health.lost = health.lost || !scan.row_may_be_readable();
   }
   health.shares = scan.health();
+  check_trailers(options, stripe, health.shares);
   return health;
 }
 

@@ -4,6 +4,7 @@ import pytest
 
 from support.proxy import ShortPages, answer, cut_body, ignore_range, lose_reply, web_page
 from support.servers import Azurite, Garage, Minio, Nginx, RcloneMount, RcloneWebDav, running
+from support.share_server import ShareServer
 
 
 @pytest.mark.parametrize("kind", [Minio, Garage, Nginx, RcloneWebDav, RcloneMount, Azurite])
@@ -49,3 +50,10 @@ def test_unmounted_cloud_mount_is_offline_and_stays_empty(tmp_path, subject_on):
         assert not list(mount.mount_point.iterdir())
         mount.start()
         assert subject.ok("get", "log/1") == b"one"
+
+
+@pytest.mark.parametrize("tls", [True, False])
+def test_share_server_conforms(tls, tmp_path, subject_on):
+    with ShareServer(tmp_path / "server", tls, gc_interval="10ms") as server:
+        subject = subject_on(server).changed(url=f"{server.origin}/some/place")
+        subject.check_conformance("NewPlace.*:Member.*" if tls else "Crowd.*")

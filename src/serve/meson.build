@@ -1,0 +1,18 @@
+serve = declare_dependency(
+  dependencies: catalog,
+  link_with: static_library(
+    'serve',
+    files(
+      'assembly.cc',
+      'containers.cc',
+      'dav.cc',
+      'depot.cc',
+      'formats.cc',
+      'http_server.cc',
+      'index.cc',
+      'rebuild.cc',
+      'shelf.cc',
+    ),
+    dependencies: [catalog, dependency('libmicrohttpd')],
+  ),
+)
