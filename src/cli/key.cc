@@ -17,9 +17,8 @@ void print_result(const Arguments& arguments, const Json& result) {
     print_json(result);
     return;
   }
-  fmt::print("The key {} {} passphrase, needs {}, and survives the loss of {}.\n",
-             result["dry_run"] ? "would be one that has" : "now has",
-             result["passphrase"] ? "a" : "no",
+  fmt::print("The key {} {} passphrase. Such a key needs {}, and survives the loss of {}.\n",
+             result["dry_run"] ? "would have" : "has", result["passphrase"] ? "a" : "no",
              count_of(result["secrecy"].get<int>() + 1, "backend"), result["survives"].get<int>());
 }
 

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <set>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
-#include "maintenance/condemned.h"
 #include "maintenance/walk.h"
 #include "volume/names.h"
 #include "volume/runs.h"
@@ -82,20 +80,6 @@ void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& fee
   site.log.publish_kept(std::move(kept));
 }
 
-// This history may have given up stripes that the other still uses. What is left of them stays.
-void reprieve(const Worksite& site, const std::vector<ListedStripe>& stripes) {
-  std::set<ObjectName> needed;
-  for (const ListedStripe& stripe : stripes) {
-    for (const CondemnedObject& object : objects_of(stripe.row.stripe)) needed.insert(object.name);
-  }
-  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
-    auto condemned = from_wire<Condemned>(record.content());
-    const auto is_needed = [&](const auto& object) { return needed.contains(object.name); };
-    if (std::erase_if(condemned.objects, is_needed) == 0) return;
-    site.vfs.lock().catalog.apply({record.key, to_wire(condemned)});
-  });
-}
-
 std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
   std::vector<CommitId> ends;
   std::uint64_t last = rival.id.sequence;
@@ -165,7 +149,7 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
   StripeSet held;
   for (const StripeRange& range : snapshot.stripes) held.add(range);
   std::erase_if(unknown, [&](const ListedStripe& stripe) { return !held.contains(stripe.number); });
-  reprieve(site, unknown);
+  // This history may have condemned some of them, but gc spares the shares of a listed stripe.
   {
     const Vfs::Locked locked = site.vfs.lock();  // in one commit, or gc would find them unused
     for (const ListedStripe& stripe : unknown) locked.catalog.put_stripe(stripe.number, stripe.row);
