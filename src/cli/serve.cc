@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 
 #include "backends/open.h"
@@ -21,6 +23,8 @@ sigset_t block_stop_signals() {
 ExitCode run(const Arguments& arguments) {
   const ServerConfig config = load_server_config(arguments.value("CONFIG"));
   std::signal(SIGPIPE, SIG_IGN);
+  // Else each thread's arena keeps the bodies that it has freed, and `memory` bounds nothing.
+  mallopt(M_MMAP_THRESHOLD, 256 * kKiB);
   // First, so that a server that is started twice by mistake does not take over the backend.
   Descriptor socket = serve::bind_socket(config);
   const std::uint64_t index_bytes = config.memory_bytes / 4;

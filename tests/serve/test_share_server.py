@@ -5,6 +5,7 @@ import http.client
 import signal
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -57,12 +58,21 @@ def stored_bytes(servers):
     return sum(server.stored_bytes() for server in servers)
 
 
-def test_a_second_volume_with_the_same_tree_adds_under_a_tenth(servers, volume_of):
-    tree = Path("/usr/include")
+@pytest.fixture
+def small_files(scratch, scaled):
+    if real := scaled(None, soak=Path("/usr/include")):
+        return real
+    (scratch / "files").mkdir()
+    for number in range(1000):
+        (scratch / f"files/{number}").write_bytes(noise(1 + number * 60, number))
+    return scratch / "files"
+
+
+def test_a_second_volume_with_the_same_tree_adds_under_a_tenth(servers, volume_of, small_files):
     totals = []
     for user in SECRETS:
         volume = volume_of(user)
-        run("cp", "-a", tree, volume / "tree")
+        run("cp", "-a", small_files, volume / "tree")
         volume.unmount()
         for server in servers:
             server.kill()
@@ -71,7 +81,7 @@ def test_a_second_volume_with_the_same_tree_adds_under_a_tenth(servers, volume_o
     print(f"the first stored {totals[0]} bytes, and the second added {totals[1] - totals[0]}")
     assert totals[1] - totals[0] < totals[0] * 0.1
     volume.cold_remount()
-    assert_same_tree(volume / "tree/linux", tree / "linux")
+    assert_same_tree(volume / "tree", small_files)
 
 
 def test_space_is_freed_when_the_last_user_deletes(servers, volume_of):
@@ -179,6 +189,18 @@ def test_connections_are_bounded_and_silent_ones_are_closed(new_server):
             return server.ask("GET", "/a")[0] == 404
 
     wait_until(is_served, "it serves again")
+
+
+def test_requests_wait_for_memory_and_all_are_served(new_server):
+    server = new_server(tls=False, memory="16MiB")
+
+    def round_trip(number):
+        content = noise(3 * MiB, number)
+        assert server.ask("PUT", f"/{number}", content)[0] == 201
+        assert server.ask("GET", f"/{number}") == (200, content)
+
+    with ThreadPoolExecutor(16) as threads:
+        list(threads.map(round_trip, range(16)))
 
 
 def test_kill_9_loses_nothing_acknowledged(new_server):
