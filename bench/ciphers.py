@@ -1,14 +1,15 @@
 """Times each AES mode under RSA and ECC signatures, at three strengths, on slow links.
 
 This is the experiment of Contiu, Leblond and Réveillère (DAIS 2017), through a real mount. A read
-takes a whole file that is in no cache; a write makes a file and calls fsync, so it signs a commit.
-For a look in two minutes: bench/run ciphers --shrink 256 --operations 20 --jobs 9
+fetches a whole file from the backends; a write makes a file and calls fsync, so it signs a commit.
+For a look in two minutes: bench/run ciphers --shrink 512 --operations 20 --jobs 9
 """
 
 import argparse
 import contextlib
 import itertools
 import math
+import os
 import random
 import statistics
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ from support.mounts import scratch_directory
 from support.proxy import Proxy
 from support.servers import Nginx
 from support.signing_keys import make_key
-from support.trees import KiB, MiB
+from support.trees import KiB, MiB, opened
 from support.volume import Volume
 from workloads import random_pool, read_file, write_file
 
@@ -33,6 +34,7 @@ MODES = ["ctr", "gcm", "cbc"]
 STRENGTHS = [128, 192, 256]
 KEYS = {"ECC": ["P-256", "P-384", "P-521"], "RSA": ["3072", "7680", "15360"]}
 READ_PERCENTS = [5, 50, 95, 100]
+FILES_TO_READ = 8  # of each kind of sizes
 SMALLEST, LARGEST = KiB, 64 * MiB
 SIZES: dict[str, Callable[[random.Random], float]] = {
     "mostly small": lambda chance: chance.lognormvariate(math.log(256 * KiB) - 0.5, 1),
@@ -54,9 +56,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Operation:
-    is_read: bool
     name: str
-    size: int
+    bytes_to_write: int = 0  # 0: it reads
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,19 @@ def key_file(setup: Setup, folder: Path) -> Path:
     return path
 
 
+def draw_size(sizes: str, chance: random.Random, options: argparse.Namespace) -> int:
+    shrink: int = options.shrink
+    return math.ceil(min(max(SIZES[sizes](chance), SMALLEST), LARGEST) / shrink)
+
+
 def plan(sizes: str, read_percent: int, options: argparse.Namespace) -> list[Operation]:
-    """The same for every setup, and no file is used twice."""
+    """The same for every setup."""
     chance = random.Random(f"{sizes} {read_percent}")
     reads = round(options.operations * read_percent / 100)
-    operations = []
-    for number in range(options.operations):
-        size = min(max(SIZES[sizes](chance), SMALLEST), LARGEST) / options.shrink
-        operations.append(Operation(number < reads, f"{read_percent}-{number}", math.ceil(size)))
+    operations = [Operation(f"{sizes} {number % FILES_TO_READ}") for number in range(reads)]
+    for number in range(reads, options.operations):
+        size = draw_size(sizes, chance, options)
+        operations.append(Operation(f"{sizes} {read_percent}-{number}", size))
     return chance.sample(operations, len(operations))
 
 
@@ -111,39 +117,37 @@ def remote_volume(
         yield volume.init(), proxies
 
 
-def store_files_to_read(folder: Path, operations: list[Operation]) -> None:
-    """In an order of their own, or the volume would fetch the next file with each."""
-    folder.mkdir()
-    pool = random_pool()
-    for operation in sorted(operations, key=lambda operation: operation.name):
-        if operation.is_read:
-            with open(folder / operation.name, "wb") as file:
-                for start in range(0, operation.size, len(pool)):
-                    file.write(pool[: operation.size - start])
+def store_files_to_read(folder: Path, options: argparse.Namespace) -> None:
+    """Each in a commit of its own, or reading one would fetch its neighbours too."""
+    for sizes in SIZES:
+        chance = random.Random(sizes)
+        for number in range(FILES_TO_READ):
+            write_file(folder / f"{sizes} {number}", draw_size(sizes, chance, options))
 
 
 def perform(folder: Path, operations: list[Operation]) -> None:
     for operation in operations:
-        if operation.is_read:
-            read_file(folder / operation.name)
-        else:
-            write_file(folder / operation.name, operation.size)
+        path = folder / operation.name
+        if operation.bytes_to_write:
+            write_file(path, operation.bytes_to_write)
+            continue
+        read_file(path)
+        with opened(path, os.O_RDONLY) as descriptor:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def measure(nginx: Nginx, options: argparse.Namespace, setup: Setup) -> list[Sample]:
     plans = {key: plan(*key, options) for key in itertools.product(SIZES, READ_PERCENTS)}
     samples = []
     with remote_volume(setup, nginx, options) as (volume, proxies):
-        volume.mount()
-        for key, operations in plans.items():
-            store_files_to_read(volume / str(key), operations)
+        store_files_to_read(volume.mount().path, options)
         volume.remount()
         assert volume.daemon
         for proxy in proxies:
             proxy.delay = options.delay / 1000
         for key, operations in plans.items():
             cpu_before = cpu_seconds(volume.daemon.pid)
-            seconds = seconds_for(partial(perform, volume / str(key), operations))
+            seconds = seconds_for(partial(perform, volume.path, operations))
             cpu = cpu_seconds(volume.daemon.pid) - cpu_before
             each = 1000 / len(operations)
             samples.append(Sample(setup, *key, seconds * each, cpu * each))

@@ -10,6 +10,8 @@ import pytest
 
 from support.commands import REPOSITORY, STREWFS, run, strewfs, wait_until
 from support.mounts import scratch_directory
+from support.needs import need
+from support.servers import Nginx
 from support.signing_keys import make_key, public_half
 from support.trees import KiB, fails_with, noise, write_synced
 
@@ -267,3 +269,13 @@ def test_the_benchmark_compares_ed25519_with_an_unsigned_volume(scratch):
     speeds = json.loads(figures.read_text())["results"]
     assert [speed["key"] for speed in speeds] == ["unsigned", "Ed25519"]
     assert all(speed["write"] > 0 and speed["read"] > 0 for speed in speeds)
+
+
+def test_the_experiment_covers_every_mode_mix_and_kind_of_sizes(scratch):
+    need(Nginx.program.exists(), "nginx, which scripts/test installs")
+    figures = scratch / "figures.json"
+    quick = ["--strengths", 128, "--shrink", 4096, "--operations", 1, "--delay", 1, "--jobs", 3]
+    run(REPOSITORY / "bench/run", "ciphers", *quick, "--key-dir", scratch, "--json", figures)
+    samples = json.loads(figures.read_text())["results"]
+    assert len(samples) == 2 * 3 * 4 * 3
+    assert all(sample["milliseconds"] > 0 for sample in samples)
