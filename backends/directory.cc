@@ -43,7 +43,12 @@ class DirectoryBackend final : public Backend {
   }
 
   void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override {
-    directory_io::read_range(open_object(name, call).get(), name, offset, out, call);
+    // What is there is served even without a marker: that is how repair knows a member that has
+    // lost only its marker from an empty place.
+    check_our_path(name);
+    Descriptor file(openat(open_root().get(), name.c_str(), kReadFlags));
+    if (!file) file = open_object(name, call);
+    directory_io::read_range(file.get(), name, offset, out, call);
   }
 
   std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/prometheus.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
 
@@ -33,6 +34,13 @@ void print_volume(const Json& status) {
              pending == 0 ? "nothing pending" : format_size(pending) + " pending");
   fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
              format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
+  if (status["snapshot_bytes"] > 0) {
+    fmt::print("snapshots keep {} more\n", format_size(status["snapshot_bytes"]));
+  }
+  if (status["condemned_bytes"] > 0) {
+    fmt::print("removal   {} on the backends goes after gc_grace\n",
+               format_size(status["condemned_bytes"]));
+  }
 }
 
 void print_backends(const Json& backends) {
@@ -55,9 +63,14 @@ void print_backends(const Json& backends) {
 }
 
 ExitCode run(const Arguments& arguments) {
+  if (arguments.has("--json") && arguments.has("--prometheus")) {
+    fail(Fault::kUsage, "--json and --prometheus exclude each other");
+  }
   const Json status = fetch_status(arguments.value("VOLUME"));
   if (arguments.has("--json")) {
     print_json(status);
+  } else if (arguments.has("--prometheus")) {
+    print_prometheus(status);
   } else {
     fmt::print("state     {}\n", status["state"].get<std::string>());
     if (status.contains("volume")) print_volume(status);
@@ -74,7 +87,9 @@ ExitCode run(const Arguments& arguments) {
 Verb status_verb() {
   return {"status",
           "Say whether the data is safe, and whether it is uploaded",
-          {{"VOLUME", "A config file or a mount point"}, {"--json", "Print JSON"}},
+          {{"VOLUME", "A config file or a mount point"},
+           {"--json", "Print JSON"},
+           {"--prometheus", "Print metrics in Prometheus's text format"}},
           run};
 }
 

@@ -4,11 +4,18 @@ namespace strewfs {
 
 std::vector<Verb> all_verbs() {
   return {
-      init_verb(),           mount_verb(),           unmount_verb(),       sync_verb(),
-      check_config_verb(),   status_verb(),          explain_verb(),       backend_add_verb(),
-      backend_remove_verb(), backend_replace_verb(), recover_verb(),       key_passwd_verb(),
-      key_reshare_verb(),    snapshot_create_verb(), snapshot_list_verb(), snapshot_delete_verb(),
-      export_verb(),         bench_verb(),           cost_verb(),          serve_verb(),
+      init_verb(),           mount_verb(),
+      unmount_verb(),        sync_verb(),
+      check_config_verb(),   status_verb(),
+      explain_verb(),        scrub_verb(),
+      repair_verb(),         gc_verb(),
+      restripe_verb(),       backend_add_verb(),
+      backend_remove_verb(), backend_replace_verb(),
+      recover_verb(),        key_passwd_verb(),
+      key_reshare_verb(),    snapshot_create_verb(),
+      snapshot_list_verb(),  snapshot_delete_verb(),
+      export_verb(),         bench_verb(),
+      cost_verb(),           serve_verb(),
   };
 }
 

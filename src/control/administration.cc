@@ -17,13 +17,6 @@ std::string bytes_in(const Json& request, const char* key) {
   return std::string(as_text(from_hex(request.value(key, "")).value_or(Bytes())));
 }
 
-// A daemon's own copy is from before the user edited it.
-Config edited_config(const Command& command) {
-  if (!command.mounted) return command.daemon.config();
-  const std::string path = bytes_in(command.request, "config");
-  return load_config(path.empty() ? command.daemon.config().path : path);
-}
-
 Json change_key(const Command& command, const std::function<Reshare(const Site&)>& plan) {
   const bool dry_run = command.request.value("dry_run", false);
   Json result;
@@ -50,6 +43,12 @@ Json to_json(const Snapshot& snapshot) {
 }
 
 }  // namespace
+
+Config edited_config(const Command& command) {
+  if (!command.mounted) return command.daemon.config();
+  const std::string path = bytes_in(command.request, "config");
+  return load_config(path.empty() ? command.daemon.config().path : path);
+}
 
 Json config_command(const Command& command) {
   return {{"path", to_hex(as_bytes(command.daemon.config().path))}};

@@ -6,6 +6,7 @@
 namespace strewfs {
 
 class Daemon;
+struct Config;
 
 struct Command {
   Daemon& daemon;
@@ -16,8 +17,16 @@ struct Command {
 
 Json run_command(const Command& command);
 
+// The config as its file is now: a daemon's own copy is from before the user edited it.
+Config edited_config(const Command& command);
+
 Json status_command(const Command& command);
 Json explain_command(const Command& command);
+
+Json scrub_command(const Command& command);
+Json repair_command(const Command& command);
+Json gc_command(const Command& command);
+Json restripe_command(const Command& command);
 
 Json config_command(const Command& command);
 Json backend_command(const Command& command);

@@ -11,6 +11,7 @@ control = declare_dependency(
       'reports.cc',
       'server.cc',
       'socket.cc',
+      'upkeep.cc',
     ),
     dependencies: [daemon, json],
   ),

@@ -53,7 +53,7 @@ Json to_json(const Stripe& stripe, const Members& members) {
 Json status_command(const Command& command) {
   const Status status = command.daemon.status();
   const Vfs::Totals& totals = status.totals;
-  const std::uint64_t stored_bytes = totals.stripe_bytes + status.pending_bytes;
+  const Census& census = status.census;
   Json report = {{"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
                  {"volume", to_hex(status.volume)},
                  {"mounted", command.mounted},
@@ -63,8 +63,15 @@ Json status_command(const Command& command) {
                  {"last_commit", status.last_commit.seconds},
                  {"inodes", totals.inodes},
                  {"live_bytes", totals.live_bytes},
-                 {"dead_bytes", stored_bytes - std::min(stored_bytes, totals.live_bytes)},
+                 {"unique_bytes", census.unique_bytes},
+                 {"snapshot_bytes", census.snapshot_bytes},
+                 {"dead_bytes", census.dead_bytes},
+                 {"condemned_bytes", census.condemned_bytes},
                  {"pending_bytes", status.pending_bytes},
+                 {"stripes", census.stripes},
+                 {"irregular_stripes", census.irregular_stripes},
+                 {"damaged_stripes", census.damaged_stripes},
+                 {"lost_stripes", census.lost_stripes},
                  {"packed_bytes", totals.stripe_bytes},
                  {"problems", Json::array()},
                  {"backends", Json::array()}};

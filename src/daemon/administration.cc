@@ -1,10 +1,28 @@
-// What changes a running volume's members, and keeps the states that lost to its history.
+// What changes a running volume's members and policies, and keeps the states that lost to its
+// history.
 
+#include "base/text.h"
 #include "daemon/daemon.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/writer.h"
 
 namespace strewfs {
+
+PolicySet Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
+  if (!edited.policies_given) return role_->policies();
+  const std::size_t seats = role_->head().roster.seats.size();
+  if (edited.backends.size() > seats) {
+    fail(Fault::kUsage, "{} lists {}, and the volume has {}; run `strewfs backend add` first",
+         edited.path, count_of(edited.backends.size(), "backend"), seats);
+  }
+  check_policy_change(role_->policies(), edited.policies, open_.volume.generation(), allow_weaker);
+  check_backends_are_known(edited.policies, members());
+  return edited.policies;
+}
+
+void Daemon::adopt_policies(const PolicySet& policies) {
+  writer_->adopt_policies(policies);
+}
 
 BackendChangeReport Daemon::change_backend(const BackendChange& change, const Config& edited,
                                            const Progress& progress) {

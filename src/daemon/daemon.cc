@@ -27,6 +27,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
   if (!read_only())
     chores.push_back({"other states", kWatchInterval, [this] { keep_other_states(); }});
+  if (!read_only()) chores.push_back({"upkeep", kWatchInterval, [this] { look_after_data(); }});
   for (Chore& chore : chores) {
     timers_.push_back(std::make_unique<Timer>(chore.name, chore.interval, std::move(chore.run)));
   }
@@ -97,7 +98,7 @@ void Daemon::run_chores() {
 
 Status Daemon::status() {
   open_.volume.watch(kStatusPatience, true);
-  return gather_status(open_, *role_);
+  return gather_status(open_, *role_, census_.get(make_site([](const std::string&) {})));
 }
 
 Site Daemon::make_site(const Progress& progress) {
@@ -109,7 +110,7 @@ Site Daemon::make_site(const Progress& progress) {
           .policies = role_->policies(),
           .head = [this] { return role_->head(); },
           .refresh = [this] { return refresh(); },
-          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : writer_->first_epoch(),
+          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : writer_->first_open_epoch(),
           .progress = progress};
 }
 
@@ -129,6 +130,14 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
   inspect(progress, [&](const Site& site) {
     job(writer_->equip(site, fetcher_));
     commit();
+  });
+}
+
+void Daemon::look_after_data() {
+  // While changes cannot be stored, more of them would only end up in the spool.
+  if (!writer_->can_store()) return;
+  jobs_.run_in_background([&](const Progress& progress) {
+    caretaker_.make_round(writer_->equip(make_site(progress), fetcher_));
   });
 }
 

@@ -3,6 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "daemon/caretaker.h"
+#include "daemon/census_cache.h"
 #include "daemon/job_gate.h"
 #include "daemon/open_volume.h"
 #include "daemon/role.h"
@@ -25,7 +27,8 @@ class Daemon final : private VfsHost {
   Vfs& vfs() { return role_->vfs(); }
   bool read_only() const { return writer_ == nullptr; }
 
-  // Starts the background work: commits, the lease, upkeep, and watching the backends.
+  // Starts the background work: commits, the lease, upkeep of log and data, and watching the
+  // backends.
   void start_timers();
   // Does each part of it once instead, on this thread.
   void run_chores();
@@ -40,6 +43,10 @@ class Daemon final : private VfsHost {
   // `edited` is the config as it is after the change. A reader can make a dry run.
   BackendChangeReport change_backend(const BackendChange& change, const Config& edited,
                                      const Progress& progress);
+  // For a job: the policies that `edited` asks for. Throws kUsage if the volume may not take them.
+  PolicySet wanted_policies(const Config& edited, bool allow_weaker);
+  // For a job of the writer: records those, and writes under them from now on.
+  void adopt_policies(const PolicySet& policies);
   // The last call. Commits what is left, or spools it and throws.
   void close();
 
@@ -49,6 +56,7 @@ class Daemon final : private VfsHost {
   void choose_role(const OpenOptions& options);
   Head first_look();
   void keep_other_states();
+  void look_after_data();
   Site make_site(const Progress& progress);
 
   const Environment environment_;  // with no passphrase
@@ -58,6 +66,8 @@ class Daemon final : private VfsHost {
   std::unique_ptr<Role> role_;
   Writer* writer_ = nullptr;  // the role, if that is what it is
   JobGate jobs_;
+  Caretaker caretaker_{open_.runtime.clock, open_.config.gc_grace};
+  CensusCache census_;
   std::vector<std::unique_ptr<Timer>> timers_;
 };
 

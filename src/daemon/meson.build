@@ -4,6 +4,8 @@ daemon = declare_dependency(
     'daemon',
     files(
       'administration.cc',
+      'caretaker.cc',
+      'census_cache.cc',
       'claimant.cc',
       'committer.cc',
       'daemon.cc',

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/text.h"
 #include "maintenance/membership.h"
 #include "maintenance/snapshots.h"
 
@@ -32,16 +33,29 @@ int spare_backends(const PolicySet& policies, const Roster& roster, const Member
   return fewest;
 }
 
+void report_stripes(const Census& census, std::vector<std::string>& problems) {
+  const auto report = [&](std::uint64_t count, std::string_view what) {
+    if (count > 0) problems.push_back(fmt::format("{} {}", count_of(count, "stripe"), what));
+  };
+  report(census.irregular_stripes,
+         "had to do without a backend; once all are back, a mount or `strewfs repair` mends that");
+  report(census.damaged_stripes - census.lost_stripes, "with a bad share; run `strewfs repair`");
+  report(census.lost_stripes, "damaged beyond repair; `strewfs scrub` names the files");
+}
+
 }  // namespace
 
-Status gather_status(OpenVolume& open, Role& role) {
+Status gather_status(OpenVolume& open, Role& role, const Census& census) {
   const Commit head = role.head();
-  Status status{.spare_backends = spare_backends(role.policies(), head.roster, open.members),
-                .volume = open.volume.keys().id,
-                .last_commit = head.time,
-                .totals = role.vfs().totals(),
-                .pending_bytes = role.pending_bytes(),
-                .problems = role.problems()};
+  Status status{
+      .spare_backends = std::min(spare_backends(role.policies(), head.roster, open.members),
+                                 census.spare_backends(open.members)),
+      .volume = open.volume.keys().id,
+      .last_commit = head.time,
+      .totals = role.vfs().totals(),
+      .census = census,
+      .pending_bytes = role.pending_bytes(),
+      .problems = role.problems()};
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
     status.backends.push_back({member->name(), report});
@@ -59,6 +73,7 @@ Status gather_status(OpenVolume& open, Role& role) {
   std::ranges::move(report_vacancies(head.roster), std::back_inserter(status.problems));
   std::ranges::move(report_other_states(role.vfs().lock().catalog),
                     std::back_inserter(status.problems));
+  report_stripes(census, status.problems);
   if (!status.problems.empty()) status.health = Health::kDegraded;
   if (status.spare_backends < 0) status.health = Health::kUnavailable;
   return status;

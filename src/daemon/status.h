@@ -5,6 +5,7 @@
 
 #include "daemon/open_volume.h"
 #include "daemon/role.h"
+#include "maintenance/census.h"
 
 namespace strewfs {
 
@@ -26,13 +27,14 @@ struct Status {
   VolumeId volume{};
   Timestamp last_commit;
   Vfs::Totals totals;
+  Census census;
   std::uint64_t pending_bytes = 0;
   std::vector<std::string> problems;
   std::vector<BackendStatus> backends;
 };
 
 // From memory.
-Status gather_status(OpenVolume& open, Role& role);
+Status gather_status(OpenVolume& open, Role& role, const Census& census);
 
 // How many more of its backends a stripe may lose now; negative if it cannot be read.
 int spare_shares(const Stripe& stripe, const Members& members);

@@ -121,6 +121,10 @@ std::vector<Chore> Writer::chores() {
           {"log upkeep", milliseconds(100), [this] { keep_log(); }}};
 }
 
+bool Writer::can_store() const {
+  return !log_.overtaken() && !committer_->failure() && replicas_.is_quorum(replicas_.online());
+}
+
 Worksite Writer::equip(Site site, Fetcher& fetcher) {
   if (const std::optional<Error> overtaken = log_.overtaken()) throw Error(*overtaken);
   return {std::move(site), uploader_, fetcher, log_, upkeep_, [this] { commit(); }};

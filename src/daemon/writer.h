@@ -29,7 +29,10 @@ class Writer final : public Role {
   void drain() override;
   void close() override;
 
-  Epoch first_epoch() const { return log_.first_epoch(); }
+  // None is closed while a state that may refer to its shares waits to become a snapshot.
+  Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_.first_epoch(); }
+  // Whether commits can go out, as far as is known.
+  bool can_store() const;
   // Adds what only the writer has.
   Worksite equip(Site site, Fetcher& fetcher);
 

@@ -27,6 +27,12 @@ std::vector<CondemnedObject> objects_of(const Stripe& stripe) {
   return objects;
 }
 
+std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects) {
+  std::uint64_t sum = 0;
+  for (const CondemnedObject& object : objects) sum += object.size_bytes;
+  return sum;
+}
+
 void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects) {
   if (objects.empty()) return;
   const Timestamp now = runtime.clock.calendar();

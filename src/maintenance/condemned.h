@@ -29,6 +29,7 @@ struct Condemned {
 
 // The stored shares of a stripe.
 std::vector<CondemnedObject> objects_of(const Stripe& stripe);
+std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects);
 
 void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects);
 // Unlists a stripe and its chunks for good. No extent may lie in it, and no snapshot may hold it.

@@ -51,6 +51,8 @@ void Damage::note_read(const StripeId& stripe, int share) {
 
 void Damage::note_check(const Finding& finding) {
   const std::scoped_lock lock(mutex_);
+  const auto known = findings_.find(finding.stripe);
+  if (known != findings_.end() && known->second == finding) return;
   version_ += findings_.erase(finding.stripe);
   if (finding.bad_shares == 0 || findings_.size() >= kMaxFindings) return;
   findings_.emplace(finding.stripe, finding);

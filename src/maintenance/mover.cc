@@ -42,6 +42,7 @@ Mover::~Mover() {
 void Mover::move(const std::vector<Extent>& extents) {
   const std::uint64_t batch_bytes = std::min(kMaxBatchBytes, site_.store.read_memory_bytes / 8);
   for (const Extent& extent : extents) {
+    if (policy_of(extent.inode) == nullptr) continue;
     for (const Extent& piece : cut(extent)) {
       waiting_.push_back(piece);
       waiting_bytes_ += piece.stored().size;

@@ -1,18 +1,27 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string_view>
 #include <vector>
 
-#include "catalog/catalog.h"
+#include "maintenance/site.h"
+#include "maintenance/walk.h"
 
 namespace strewfs {
 
-// How files use one stripe.
+// How files and snapshots use one stripe.
 struct Usage {
-  std::uint64_t live_bytes = 0;  // each counted once
-  bool is_shared = false;        // some byte belongs to two extents
+  std::vector<Extent> extents;   // of files; snapshots have their own
+  std::uint64_t live_bytes = 0;  // that those keep alive, each counted once
+  bool is_shared = false;        // some byte belongs to two of them
+  bool is_held = false;          // by a snapshot
+
+  bool is_needed() const { return is_held || !extents.empty(); }
 };
-// `extents` are all that lie in the stripe.
-Usage usage_of(const std::vector<Extent>& extents);
+
+// Visits every listed stripe, as `walk_stripes` does. Reports `activity` as its progress.
+void walk_usage(const Site& site, std::string_view activity,
+                const std::function<void(const ListedStripe&, const Usage&)>& visit);
 
 }  // namespace strewfs

@@ -1,6 +1,7 @@
 #include "store/uploader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -151,6 +152,13 @@ void Uploader::discard(const std::shared_ptr<PendingStripe>& stripe) {
 // Not at once: a read that began while a file still had these bytes may be under way.
 void Uploader::schedule_removal(Stripe stripe) {
   removals_.emplace_back(clock_.now() + options_.timeout, std::move(stripe));
+}
+
+std::vector<Stripe> Uploader::take_discarded() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Stripe> stripes;
+  for (auto& [due, stripe] : std::exchange(removals_, {})) stripes.push_back(std::move(stripe));
+  return stripes;
 }
 
 void Uploader::wait_until_stored(const PendingStripes& stripes) {

@@ -42,6 +42,8 @@ class Uploader {
   // Starts another try of every stripe that failed, and removes the shares of those that were
   // discarded a timeout ago.
   void retry();
+  // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
+  std::vector<Stripe> take_discarded();
 
   // Written bytes that are not stored yet.
   std::uint64_t pending_bytes() const;

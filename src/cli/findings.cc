@@ -1,0 +1,77 @@
+#include "cli/findings.h"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxLinesShown = 20;
+
+double parse_percent(std::string_view text) {
+  std::string_view digits = trim(text);
+  if (digits.ends_with('%')) digits.remove_suffix(1);
+  double percent = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), percent);
+  if (error != std::errc() || end != digits.end() || !(percent > 0 && percent <= 100)) {
+    fail(Fault::kUsage, "--sample takes a percentage above 0 and up to 100, not \"{}\"",
+         printable(text));
+  }
+  return percent;
+}
+
+void print_lines(const Json& report, const std::string& key, std::string_view label,
+                 std::size_t limit) {
+  const Json& lines = report[key];
+  const std::size_t shown = std::min(lines.size(), limit);
+  for (std::size_t i = 0; i < shown; ++i)
+    fmt::print("{:12}{}\n", label, lines[i].get<std::string>());
+  const std::uint64_t more = lines.size() - shown + report["more_" + key].get<std::uint64_t>();
+  if (more > 0) fmt::print("{:12}and {} more\n", label, more);
+}
+
+void print_count(std::uint64_t stripes, std::string_view what) {
+  if (stripes > 0) fmt::print("{:12}{} {}\n", "problem", count_of(stripes, "stripe"), what);
+}
+
+}  // namespace
+
+std::vector<Parameter> check_parameters() {
+  return {{"VOLUME", "A config file or a mount point"},
+          {"--sample PERCENT", "Check only this share of the stripes, drawn at random"},
+          {"--quick",
+           "Trust what is listed with the right size; finds what is missing, not what is altered"},
+          {"--json", "Print JSON"}};
+}
+
+Json check_request(const std::string& command, const Arguments& arguments) {
+  Json request = {{"command", command},
+                  {"quick", arguments.has("--quick")},
+                  {"dry_run", arguments.has("--dry-run")}};
+  if (arguments.has("--sample"))
+    request["sample_percent"] = parse_percent(arguments.value("--sample"));
+  return request;
+}
+
+void print_findings(const Json& report) {
+  fmt::print("{:12}{} with {}, and the markers and the log\n", "checked",
+             count_of(report["stripes"], "stripe"), format_size(report["bytes"]));
+  for (const auto& [backend, count] : report["bad_shares"].items()) {
+    fmt::print("{:12}{} has {}\n", "problem", backend, count_of(count, "damaged or missing share"));
+  }
+  print_count(report["unreachable_stripes"], "could not be checked in full");
+  print_count(report["irregular_stripes"], "had to do without a backend");
+  print_lines(report, "problems", "problem", kMaxLinesShown);
+  print_lines(report, "damaged_files", "at risk", kMaxLinesShown);
+  print_lines(report, "unreadable_files", "unreadable", SIZE_MAX);
+}
+
+ExitCode exit_code_of(const Json& report) {
+  if (report["state"] == "healthy") return ExitCode::kFine;
+  return report["state"] == "degraded" ? ExitCode::kReduced : ExitCode::kUnreadable;
+}
+
+}  // namespace strewfs

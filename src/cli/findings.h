@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/verb.h"
+#include "control/protocol.h"
+
+// What `scrub` and `repair` share.
+namespace strewfs {
+
+// VOLUME, and what narrows a check.
+std::vector<Parameter> check_parameters();
+Json check_request(const std::string& command, const Arguments& arguments);
+
+void print_findings(const Json& report);
+// By the report's state.
+ExitCode exit_code_of(const Json& report);
+
+}  // namespace strewfs

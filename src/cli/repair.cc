@@ -1,0 +1,56 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/findings.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+void print_repairs(const Json& repaired) {
+  const auto print = [&](const char* key, std::string_view label, std::string_view noun) {
+    if (repaired[key] > 0) fmt::print("{:12}{}\n", label, count_of(repaired[key], noun));
+  };
+  print("markers", "replaced", "marker");
+  print("metadata_copies", "replaced", "log object");
+  print("shares", "rebuilt", "share");
+  print("irregular_stripes", "rewrote", "stripe");
+  if (repaired["salvaged_bytes"] > 0) {
+    fmt::print("{:12}{} from stripes that are partly lost\n", "saved",
+               format_size(repaired["salvaged_bytes"]));
+  }
+}
+
+std::string_view verdict_on(ExitCode code, bool dry_run) {
+  if (code == ExitCode::kFine) return dry_run ? "nothing to repair" : "no damage is left";
+  if (dry_run) return "without --dry-run, all of this that the backends allow is mended";
+  if (code == ExitCode::kReduced)
+    return "redundancy is still reduced; bring any absent backend back, or replace or remove it";
+  return "some data cannot be read; bring any absent backend back, or restore those files from "
+         "elsewhere";
+}
+
+ExitCode run(const Arguments& arguments) {
+  const Json report = run_on_volume(arguments.value("VOLUME"), check_request("repair", arguments),
+                                    administration_options(arguments));
+  if (arguments.has("--json")) {
+    print_json(report);
+  } else {
+    print_repairs(report["repaired"]);
+    print_findings(report);
+    fmt::print("{:12}{}\n", "result", verdict_on(exit_code_of(report), report["dry_run"]));
+  }
+  return exit_code_of(report);
+}
+
+}  // namespace
+
+Verb repair_verb() {
+  std::vector<Parameter> parameters = check_parameters();
+  parameters.push_back({"--dry-run", "Only say what needs repair"});
+  return {"repair", "Rebuild damaged or missing shares, markers and commits",
+          with_overrides(std::move(parameters)), run};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,54 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+void print_report(const Json& report) {
+  if (report["stripes"] == 0) return fmt::print("All data is stored as its policy asks.\n");
+  const std::string work = fmt::format("{} from {}", format_size(report["bytes"]),
+                                       count_of(report["stripes"], "stripe"));
+  if (report["dry_run"]) {
+    fmt::print("Would rewrite {}.\n", work);
+  } else {
+    fmt::print("Rewrote {}. The old shares go after gc_grace, or with `strewfs gc --grace 0s`.\n",
+               work);
+  }
+  if (report["held_stripes"] > 0) {
+    fmt::print("Snapshots keep {} under the old policy, until they are deleted.\n",
+               count_of(report["held_stripes"], "stripe"));
+  }
+  if (report["stuck_stripes"] > 0) {
+    fmt::print(
+        "Could not empty {}: close any deleted files that are still open, run `strewfs scrub`, and "
+        "then run this again.\n",
+        count_of(report["stuck_stripes"], "stripe"));
+  }
+}
+
+ExitCode run(const Arguments& arguments) {
+  const std::string volume = arguments.value("VOLUME");
+  const Json report = run_on_volume(volume,
+                                    {{"command", "restripe"},
+                                     {"config", to_hex(as_bytes(config_path_of(volume)))},
+                                     {"dry_run", arguments.has("--dry-run")},
+                                     {"allow_weaker", arguments.has("--allow-weaker")}},
+                                    administration_options(arguments));
+  arguments.has("--json") ? print_json(report) : print_report(report);
+  return report["stuck_stripes"] == 0 ? ExitCode::kFine : ExitCode::kFailed;
+}
+
+}  // namespace
+
+Verb restripe_verb() {
+  return {"restripe", "Bring stored data under the policies of today's config",
+          with_overrides({{"VOLUME", "A config file or a mount point"},
+                          {"--dry-run", "Only say what would be rewritten"},
+                          {"--json", "Print JSON"}}),
+          run};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,49 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/findings.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+Json fetch_report(const Arguments& arguments) {
+  try {
+    return run_on_volume(arguments.value("VOLUME"), check_request("scrub", arguments),
+                         open_options(arguments, OpenOptions::Access::kRead));
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUnavailable && error.fault() != Fault::kCorrupt) throw;
+    return {{"state", "unavailable"}, {"problems", {printable(error.what())}}};
+  }
+}
+
+std::string_view verdict_on(ExitCode code) {
+  if (code == ExitCode::kFine) return "no damage";
+  if (code == ExitCode::kReduced)
+    return "redundancy is reduced; bring any absent backend back, and run `strewfs repair`";
+  return "some data cannot be read; bring any absent backend back, and run `strewfs repair`";
+}
+
+ExitCode run(const Arguments& arguments) {
+  const Json report = fetch_report(arguments);
+  if (arguments.has("--json")) {
+    print_json(report);
+  } else if (report.contains("stripes")) {
+    print_findings(report);
+    fmt::print("{:12}{}\n", "result", verdict_on(exit_code_of(report)));
+  } else {
+    fmt::print("{:12}the volume cannot be opened: {}\n", "result",
+               report["problems"][0].get<std::string>());
+  }
+  return exit_code_of(report);
+}
+
+}  // namespace
+
+Verb scrub_verb() {
+  return {"scrub", "Verify all that the backends hold, and name damaged files", check_parameters(),
+          run};
+}
+
+}  // namespace strewfs

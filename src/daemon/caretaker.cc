@@ -1,0 +1,81 @@
+#include "daemon/caretaker.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/wire.h"
+#include "maintenance/gc.h"
+#include "maintenance/removal.h"
+#include "maintenance/repair.h"
+
+namespace strewfs {
+namespace {
+
+using std::chrono::minutes;
+using std::chrono::seconds;
+
+// A duty that took long rests this many times as long, up to a limit.
+constexpr int kRestFactor = 20;
+constexpr Duration kLongestRest = minutes(5);
+constexpr Duration kPauseAfterFailure = seconds(15);
+
+std::string describe_backends(const Members& members) {
+  std::string description;
+  for (const auto& member : members) {
+    const MemberReport report = member->report();
+    description += to_wire(member->id(), report.online, report.full);
+  }
+  return description;
+}
+
+}  // namespace
+
+// There is no hurry to condemn what must then wait for long. Orphans arise only between mounts, and
+// finding them lists every folder, which a short mount is spared.
+Caretaker::Caretaker(Clock& clock, Duration grace)
+    : clock_(clock),
+      pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
+      mending_{seconds(1), clock.now()},
+      tidying_{pause_, clock.now() + pause_},
+      sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
+      removing_{pause_, clock.now()} {}
+
+void Caretaker::make_round(const Worksite& site) {
+  const std::string backends = describe_backends(site.store.members);
+  const auto situation = [&] { return backends + to_wire(site.head().last_change); };
+
+  attend(mending_, situation() + to_wire(site.damage.version()), [&] {
+    mend_known_flaws(site);
+    return true;
+  });
+  attend(tidying_, situation(), [&] { return !tidy(site, pause_); });
+  if (!has_swept_) {
+    attend(sweeping_, backends, [&] {
+      GcReport report;
+      has_swept_ = condemn_orphans(site, report);
+      return true;
+    });
+  }
+  if (next_removal_ && *next_removal_ <= clock_.calendar()) removing_.done_for.reset();
+  attend(removing_, situation(), [&] {
+    next_removal_ = remove_condemned(site, site.config.gc_grace).next_due;
+    return true;
+  });
+}
+
+void Caretaker::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
+  const Instant start = clock_.now();
+  if (start < duty.not_before || duty.done_for == situation) return;
+  Duration pause = duty.pause;
+  duty.done_for.reset();
+  try {
+    if (work()) duty.done_for = std::move(situation);
+  } catch (const Error& error) {
+    log::warning("upkeep is put off: {}", error.what());
+    pause = std::max(pause, kPauseAfterFailure);
+  }
+  const Instant end = clock_.now();
+  duty.not_before = end + std::clamp(kRestFactor * (end - start), pause, kLongestRest);
+}
+
+}  // namespace strewfs
