@@ -43,6 +43,8 @@ executable(
   install: true,
 )
 
+subdir('packaging')
+
 gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()
   subdir('tests/unit')
