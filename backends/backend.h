@@ -56,6 +56,12 @@ class Backend {
   // Fills `out` exactly. Throws kCorrupt if the object ends too soon.
   virtual void get(const ObjectName& name, std::uint64_t offset, MutableByteView out,
                    Call& call) = 0;
+  // A small `get` on the caller's own thread, for a backend that can do one without any risk of
+  // blocking. False says nothing, except to use `get`.
+  virtual bool get_at_once(const ObjectName& /*name*/, std::uint64_t /*offset*/,
+                           MutableByteView /*out*/) {
+    return false;
+  }
   // The whole object. Throws kCorrupt if it is larger than `max_bytes`.
   virtual std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) = 0;
   // Every object directly in `folder` ("log", "data/3f"), in any order: all of them or an error.

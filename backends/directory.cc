@@ -13,6 +13,7 @@
 
 #include "backends/directory_io.h"
 #include "backends/object_name.h"
+#include "backends/polled_reader.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -49,6 +50,13 @@ class DirectoryBackend final : public Backend {
     Descriptor file(openat(open_root().get(), name.c_str(), kReadFlags));
     if (!file) file = open_object(name, call);
     directory_io::read_range(file.get(), name, offset, out, call);
+    polled_.learn(file.get());
+  }
+
+  // Finding the object shows that the directory is there, so this needs no look at the marker.
+  bool get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out) override {
+    check_our_path(name);
+    return polled_.get(name, offset, out);
   }
 
   std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {
@@ -226,6 +234,7 @@ class DirectoryBackend final : public Backend {
 
   const std::string path_;
   Pacer pacer_;
+  PolledReader polled_{path_};
 
   std::mutex mutex_;                 // never held across a system call on the backend
   ObjectName marker_;                // the one seen last, which spares a listing

@@ -35,13 +35,6 @@ void stop_if_cancelled(const Call& call, std::string_view name) {
   if (call.cancelled()) fail(Fault::kUnavailable, "gave up on {}", name);
 }
 
-bool is_on_local_disk(int file) {
-  struct statfs filesystem{};
-  if (fstatfs(file, &filesystem) != 0) return false;
-  const auto type = static_cast<std::uint32_t>(filesystem.f_type);
-  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
-}
-
 // Turns direct I/O on, if it is possible with this memory and pays.
 bool begin_direct(int file, ByteView memory) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(memory.data()) % kPageBytes == 0;
@@ -133,6 +126,13 @@ void fail_to(std::string_view verb, std::string_view name) {
   if (code == EACCES || code == EPERM || code == EROFS) fault = Fault::kDenied;
   if (code == ENOSPC || code == EDQUOT) fault = Fault::kFull;
   fail(fault, "cannot {} {}: {}", verb, printable(name), errno_text(code));
+}
+
+bool is_on_local_disk(int file) {
+  struct statfs filesystem{};
+  if (fstatfs(file, &filesystem) != 0) return false;
+  const auto type = static_cast<std::uint32_t>(filesystem.f_type);
+  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
 void write_and_close(Descriptor file, const ObjectName& name, ByteView bytes, Pacer& pacer,

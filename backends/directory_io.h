@@ -16,6 +16,8 @@ namespace strewfs::directory_io {
 // Reports errno as kDenied, kFull or kUnavailable.
 [[noreturn]] void fail_to(std::string_view verb, std::string_view name);
 
+bool is_on_local_disk(int file);
+
 // Writes an empty file in order, syncs it and closes it.
 void write_and_close(Descriptor file, const ObjectName& name, ByteView bytes, Pacer& pacer,
                      Call& call);

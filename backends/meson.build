@@ -18,6 +18,7 @@ backends = declare_dependency(
       'object_name.cc',
       'open.cc',
       'pacer.cc',
+      'polled_reader.cc',
       'retry.cc',
       's3.cc',
       'webdav.cc',

@@ -59,6 +59,13 @@ void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
   if (hire) threads.submit([self = shared_from_this(), lane] { self->work_off(lane); });
 }
 
+bool CallQueue::get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out) {
+  const Instant start = clock_.now();
+  if (!backend_->get_at_once(name, offset, out)) return false;
+  vitals_->count_get(name, out.size(), clock_.now() - start);
+  return true;
+}
+
 void CallQueue::work_off(Lane lane) {
   std::unique_lock lock(mutex_);
   LaneState& state = state_of(lane);

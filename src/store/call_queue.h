@@ -39,6 +39,8 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   static int thread_count();
 
   void submit(const std::shared_ptr<Job>& job, Executor& threads);
+  // Backend::get_at_once, which needs no thread.
+  bool get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out);
   void cancel(const std::shared_ptr<Job>& job);
   // Ends the jobs that have been silent for the timeout, and then takes the member offline.
   void expire_silent();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "store/call_queue.h"
 #include "store/vitals.h"
 
 namespace strewfs {
@@ -39,14 +40,15 @@ void RangeRead::run(std::uint64_t offset, MutableByteView out) {
   finished_.resize(key_lines_ + reader_.layout.row_at(range_.end() - 1) - first_row_ + 1);
   cells_.resize(finished_.size() * sources_.size());
 
-  do {
+  for (;;) {
     if (listener_.is_closing()) fail(Fault::kUnavailable, "the volume is closing");
     if (std::exchange(must_plan_, false)) {
       for (std::size_t line = 0; line < finished_.size(); ++line) choose_cells(line);
       ask_for_chosen();
     }
-    await_news();
-  } while (!finish_lines());
+    if (finish_lines()) break;
+    if (!must_plan_) await_news();
+  }
 
   for (const Get& get : gets_) {
     if (get.running && get.late) {
@@ -104,7 +106,7 @@ std::optional<ShareSet> RangeRead::plan(std::size_t line, Rank worst) {
 void RangeRead::choose_cells(std::size_t line) {
   if (finished_[line]) return;
   // What is in hand or on its way may do, though a fresh start would have chosen otherwise.
-  std::optional<ShareSet> shares = gets_.empty() ? std::nullopt : plan(line, Rank::kAwaited);
+  std::optional<ShareSet> shares = plan(line, Rank::kAwaited);
   const ReadMode mode = options_.read_mode;
   for (const Rank worst :
        {Rank::kPrompt, Rank::kSlow, Rank::kOffline, Rank::kDoubtful, Rank::kLate}) {
@@ -144,16 +146,23 @@ void RangeRead::start_get(const Source& source, std::size_t first_line, std::siz
   const bool needs_table = lacks_table(source.share);
   const Range table = reader_.layout.table();
   if (needs_table && place.end() == table.offset) place.size += table.size;
-  const auto bytes = std::make_shared<Buffer>(place.size);
-  set_states(gets_.emplace_back(Get{&source, first_line, end_line, bytes, clock_.now()}),
-             State::kAwaited);
+  const Get get{&source, first_line, end_line, std::make_shared<Buffer>(place.size), clock_.now()};
+  ObjectName name = share_name(stripe_, source.share);
+  // Waking two threads takes longer than an SSD does.
+  if (!needs_table && lane_ == Lane::kRead && place.size <= kSmallGetBytes &&
+      source.member->calls().get_at_once(name, place.offset, get.bytes->view())) {
+    set_states(get, State::kFetched);
+    got_at_once_.push_back(get.bytes);
+    return;
+  }
+  set_states(gets_.emplace_back(get), State::kAwaited);
   if (needs_table) {
-    round_.start(*source.member, get_with_table(source, place, bytes), lane_);
+    round_.start(*source.member, get_with_table(source, place, get.bytes), lane_);
     return;
   }
   round_.start(
       *source.member,
-      [name = share_name(stripe_, source.share), place, bytes](Backend& backend, Call& call) {
+      [name = std::move(name), place, bytes = get.bytes](Backend& backend, Call& call) {
         backend.get(name, place.offset, bytes->view(), call);
       },
       lane_);

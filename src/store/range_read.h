@@ -95,6 +95,7 @@ class RangeRead {
   std::vector<Cell> cells_;
   std::vector<ByteView> views_;  // by share, for the line being decoded
   std::vector<Get> gets_;        // by their index in the round
+  std::vector<std::shared_ptr<Buffer>> got_at_once_;
   Round round_;
   Duration slowest_get_{};
   bool must_plan_ = true;

@@ -53,6 +53,18 @@ TEST_F(Directory, is_offline_while_moved_away_and_never_makes_its_root) {
   EXPECT_EQ(get("log/1"), "one");
 }
 
+TEST_F(Directory, gets_at_once_only_what_is_there_and_never_fails_over_it) {
+  Bytes out(2);
+  EXPECT_FALSE(backend->get_at_once("log/1", 1, out)) << "it has not seen the disk yet";
+  backend->get("log/1", 0, out, call);
+  const bool is_local_disk = backend->get_at_once("log/1", 1, out);
+  EXPECT_EQ(as_text(out), is_local_disk ? "ne" : "on");
+  EXPECT_FALSE(backend->get_at_once("log/1", 2, out));
+  EXPECT_FALSE(backend->get_at_once("log/absent", 0, out));
+  fs::rename(root, scratch / "away");
+  EXPECT_FALSE(backend->get_at_once("log/1", 0, out));
+}
+
 TEST_F(Directory, never_writes_to_an_empty_directory_in_its_place) {
   fs::rename(root, scratch / "away");
   fs::create_directory(root);
