@@ -132,10 +132,12 @@ std::vector<Member*> Placer::place(const StripeSpec& spec, const Prospect& prosp
   std::vector<Member*> chosen = prospect.candidates;
   std::ranges::rotate(chosen, chosen.begin() + turn_++ % chosen.size());
   if (chosen.size() > prospect.width) {
-    std::ranges::stable_sort(chosen, {},
-                             [&](const Member* member) { return placed_bytes_[member]; });
-    std::ranges::stable_partition(
-        chosen, [&](const Member* member) { return has_space(*member, share_bytes); });
+    std::map<const Member*, std::tuple<bool, std::uint64_t, std::size_t>> burden;
+    for (std::size_t place = 0; place < chosen.size(); ++place) {
+      const Member* member = chosen[place];
+      burden[member] = {!has_space(*member, share_bytes), placed_bytes_[member], place};
+    }
+    std::ranges::sort(chosen, {}, [&](const Member* member) { return burden.at(member); });
     chosen.resize(prospect.width);
     // Taking turns here would fall in step with the choice, and leave some members only parity.
     std::ranges::rotate(chosen, chosen.begin() + random_.draw<std::uint32_t>() % chosen.size());
