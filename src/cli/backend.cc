@@ -7,7 +7,7 @@
 namespace strewfs {
 namespace {
 
-void print_report(const Json& report, std::string_view participle) {
+void print_backend(const Json& report, std::string_view participle) {
   const std::string name = report["backend"];
   if (report["done_already"]) {
     fmt::print("{} has been {} already; nothing is left to do.\n", name, participle);
@@ -24,7 +24,8 @@ void print_report(const Json& report, std::string_view participle) {
   for (const std::string note : report["notes"]) fmt::print("Note: {}.\n", note);
 }
 
-ExitCode run(const Arguments& arguments, std::string_view action, std::string_view participle) {
+ExitCode run_backend(const Arguments& arguments, std::string_view action,
+                     std::string_view participle) {
   const std::string volume = arguments.value("VOLUME");
   const Json report = run_on_volume(volume,
                                     {{"command", "backend"},
@@ -36,7 +37,7 @@ ExitCode run(const Arguments& arguments, std::string_view action, std::string_vi
                                      {"accept_loss", arguments.has("--accept-loss")},
                                      {"reencode", arguments.has("--reencode")}},
                                     administration_options(arguments));
-  arguments.has("--json") ? print_json(report) : print_report(report, participle);
+  arguments.has("--json") ? print_json(report) : print_backend(report, participle);
   return report["lost_stripes"] > 0 ? ExitCode::kUnreadable : ExitCode::kFine;
 }
 
@@ -57,20 +58,20 @@ Parameter accept_loss() {
 
 Verb backend_add_verb() {
   return {"backend add", "Take in a backend that is new in the config", parameters({}),
-          [](const Arguments& arguments) { return run(arguments, "add", "added"); }};
+          [](const Arguments& arguments) { return run_backend(arguments, "add", "added"); }};
 }
 
 Verb backend_remove_verb() {
   return {"backend remove", "Do without a backend that the config no longer lists",
           parameters({accept_loss()}),
-          [](const Arguments& arguments) { return run(arguments, "remove", "removed"); }};
+          [](const Arguments& arguments) { return run_backend(arguments, "remove", "removed"); }};
 }
 
 Verb backend_replace_verb() {
   return {"backend replace", "Rebuild a backend in its new, empty place",
           parameters({accept_loss(),
                       {"--reencode", "The place once held another backend of this volume"}}),
-          [](const Arguments& arguments) { return run(arguments, "replace", "replaced"); }};
+          [](const Arguments& arguments) { return run_backend(arguments, "replace", "replaced"); }};
 }
 
 }  // namespace strewfs

@@ -30,7 +30,7 @@ std::vector<bench::Experiment> choose(const std::vector<std::string>& names) {
   return experiments;
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_bench(const Arguments& arguments) {
   const bench::Effort effort =
       arguments.has("--quick")
           ? bench::Effort{.object_bytes = 256 * kKiB, .data_counts = {2, 8}, .rounds = 1}
@@ -56,7 +56,7 @@ Verb bench_verb() {
           {{"[TABLE...]", "Only these, of: " + table_names()},
            {"--quick", "Small objects and few rounds: a check that all runs, with rough figures"},
            {"--json", "Print JSON"}},
-          run};
+          run_bench};
 }
 
 }  // namespace strewfs

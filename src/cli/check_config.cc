@@ -38,7 +38,7 @@ Json directory_report(const DirectoryRule& rule, const Config& config) {
   };
 }
 
-void print_json(const Config& config) {
+void print_config_json(const Config& config) {
   Json backends = Json::array();
   for (const BackendConfig& backend : config.backends) {
     backends.push_back({{"name", backend.name}, {"url", describe(backend.options)}});
@@ -76,7 +76,7 @@ void print_text(const Config& config) {
 ExitCode check_config(const Arguments& arguments) {
   const Config config = load_config(arguments.value("CONFIG"));
   if (arguments.has("--json")) {
-    print_json(config);
+    print_config_json(config);
   } else {
     print_text(config);
   }

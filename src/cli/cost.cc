@@ -91,7 +91,7 @@ std::string decimal_size(double size_bytes) {
                            : fmt::format("{:.4g} TB", size_bytes / 1e12);
 }
 
-void print_report(const Json& report) {
+void print_cost(const Json& report) {
   fmt::print("A month of {} kept, {} written and {} read; dedup keeps 1 byte in {:.3g}.\n\n",
              decimal_size(report["size_bytes"]), decimal_size(report["written_bytes"]),
              decimal_size(report["read_bytes"]), report["dedup_ratio"].get<double>());
@@ -107,13 +107,13 @@ void print_report(const Json& report) {
   fmt::print("\n\n* as configured for /\n");
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_cost(const Arguments& arguments) {
   const Config config = load_config(config_of(arguments.value("VOLUME")));
   const Json report = make_report(config, read_workload(arguments, config));
   if (arguments.has("--json")) {
     print_json(report);
   } else {
-    print_report(report);
+    print_cost(report);
   }
   return ExitCode::kFine;
 }
@@ -131,7 +131,7 @@ Verb cost_verb() {
            {"--written SIZE", "How much else is written in a month"},
            {"--read SIZE", "How much is read in a month"},
            {"--json", "Print JSON"}},
-          run};
+          run_cost};
 }
 
 }  // namespace strewfs

@@ -15,7 +15,7 @@ std::string describe_coding(const Json& coded) {
                      coded["secrecy"].get<int>());
 }
 
-void print_report(const Json& report) {
+void print_explain(const Json& report) {
   const int survives = report["survives"];
   fmt::print("path      {}\n", report["path"].get<std::string>());
   fmt::print("policy    {}: {}, cipher {}\n", printable(report["policy"].get<std::string>()),
@@ -40,7 +40,7 @@ void print_report(const Json& report) {
     fmt::print("          {} on {}\n", count_of(count, "share"), name);
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_explain(const Arguments& arguments) {
   const std::string path = resolve_path(arguments.value("PATH"));
   const std::string mount_point = require_mount_point(path);
   const std::string inner = path == mount_point ? "/" : path.substr(mount_point.size());
@@ -49,7 +49,7 @@ ExitCode run(const Arguments& arguments) {
   if (arguments.has("--json")) {
     print_json(report);
   } else {
-    print_report(report);
+    print_explain(report);
   }
   return ExitCode::kFine;
 }
@@ -60,7 +60,7 @@ Verb explain_verb() {
   return {"explain",
           "Show a file's policy, where its shares are and what it survives",
           {{"PATH", "A file or directory in a mounted volume"}, {"--json", "Print JSON"}},
-          run};
+          run_explain};
 }
 
 }  // namespace strewfs

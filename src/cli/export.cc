@@ -11,7 +11,7 @@
 namespace strewfs {
 namespace {
 
-void print_report(const ExportReport& report, bool as_json) {
+void print_export(const ExportReport& report, bool as_json) {
   Json losses = Json::array();
   for (const ExportReport::Loss& loss : report.losses) {
     losses.push_back({{"path", printable(loss.path)}, {"reason", printable(loss.reason)}});
@@ -26,7 +26,7 @@ void print_report(const ExportReport& report, bool as_json) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_export(const Arguments& arguments) {
   OpenOptions options = open_options(arguments, OpenOptions::Access::kRead);
   options.snapshot = snapshot_in(arguments);
   Daemon daemon(load_config(arguments.value("CONFIG")), options);
@@ -39,7 +39,7 @@ ExitCode run(const Arguments& arguments) {
     });
   }
   daemon.close();
-  print_report(report, arguments.has("--json"));
+  print_export(report, arguments.has("--json"));
   if (report.losses.empty()) return ExitCode::kFine;
   return std::ranges::any_of(report.losses, &ExportReport::Loss::is_unreadable)
              ? ExitCode::kUnreadable
@@ -57,7 +57,7 @@ Verb export_verb() {
            {"--snapshot NAME", "Copy from this snapshot"},
            {"--accept-rollback", "Read a state older than this machine has seen"},
            {"--json", "Print the result as JSON"}},
-          run};
+          run_export};
 }
 
 }  // namespace strewfs

@@ -20,7 +20,7 @@ Json make_request(const Arguments& arguments) {
   return request;
 }
 
-void print_report(const Json& report) {
+void print_gc(const Json& report) {
   if (report["dry_run"])
     fmt::print("A dry run: nothing is changed. This is what gc would report.\n");
   fmt::print("condemned   {}, {}\n", count_of(report["dead_stripes"], "dead stripe"),
@@ -37,10 +37,10 @@ void print_report(const Json& report) {
   for (const Json& note : report["notes"]) fmt::print("note        {}\n", note.get<std::string>());
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_gc(const Arguments& arguments) {
   const Json report = run_on_volume(arguments.value("VOLUME"), make_request(arguments),
                                     administration_options(arguments));
-  arguments.has("--json") ? print_json(report) : print_report(report);
+  arguments.has("--json") ? print_json(report) : print_gc(report);
   return ExitCode::kFine;
 }
 
@@ -53,7 +53,7 @@ Verb gc_verb() {
                {"--grace TIME", "Remove what has been condemned this long; by default gc_grace"},
                {"--dry-run", "Only say what would be freed"},
                {"--json", "Print JSON"}}),
-          run};
+          run_gc};
 }
 
 }  // namespace strewfs

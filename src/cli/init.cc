@@ -25,7 +25,7 @@ VolumeId initialise_with_new_config(const Config& config, const std::string& tex
   return id;
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_init(const Arguments& arguments) {
   const std::string path = arguments.value("CONFIG");
   const bool writes_config = arguments.has("BACKEND");
   if (writes_config && access(path.c_str(), F_OK) == 0) {
@@ -53,7 +53,7 @@ Verb init_verb() {
           "Make a new volume",
           {{"CONFIG", "The config file; it is written if backends are given"},
            {"[BACKEND...]", "Directories or URLs to spread the volume over"}},
-          run};
+          run_init};
 }
 
 }  // namespace strewfs

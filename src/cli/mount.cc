@@ -65,7 +65,7 @@ std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_mount(const Arguments& arguments) {
   Config config = load_config(arguments.value("CONFIG"));
   SessionOptions session = session_options(arguments, config);
   Readiness readiness =
@@ -100,7 +100,7 @@ Verb mount_verb() {
                           {"-f,--foreground", "Stay in front, and log to standard error"},
                           {"--snapshot NAME", "Show this snapshot, read-only"},
                           {"-o,--options OPTS", "Mount options, such as ro or allow_other"}}),
-          run};
+          run_mount};
 }
 
 }  // namespace strewfs

@@ -25,7 +25,7 @@ void print_recovery(const Recovery& recovery, bool dry_run) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_recover(const Arguments& arguments) {
   const bool dry_run = arguments.has("--dry-run");
   const Recovery recovery = recover_volume(load_config(arguments.value("CONFIG")),
                                            administration_options(arguments), dry_run);
@@ -49,7 +49,7 @@ Verb recover_verb() {
           with_overrides({{"CONFIG", "The config file"},
                           {"--dry-run", "Only say what would be done"},
                           {"--json", "Print the result as JSON"}}),
-          run};
+          run_recover};
 }
 
 }  // namespace strewfs

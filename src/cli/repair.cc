@@ -31,7 +31,7 @@ std::string_view verdict_on(ExitCode code, bool dry_run) {
          "elsewhere";
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_repair(const Arguments& arguments) {
   const Json report = run_on_volume(arguments.value("VOLUME"), check_request("repair", arguments),
                                     administration_options(arguments));
   if (arguments.has("--json")) {
@@ -50,7 +50,7 @@ Verb repair_verb() {
   std::vector<Parameter> parameters = check_parameters();
   parameters.push_back({"--dry-run", "Only say what needs repair"});
   return {"repair", "Rebuild damaged or missing shares, markers and commits",
-          with_overrides(std::move(parameters)), run};
+          with_overrides(std::move(parameters)), run_repair};
 }
 
 }  // namespace strewfs

@@ -7,7 +7,7 @@
 namespace strewfs {
 namespace {
 
-void print_report(const Json& report) {
+void print_restripe(const Json& report) {
   if (report["stripes"] == 0) return fmt::print("All data is stored as its policy asks.\n");
   const std::string work = fmt::format("{} from {}", format_size(report["bytes"]),
                                        count_of(report["stripes"], "stripe"));
@@ -29,7 +29,7 @@ void print_report(const Json& report) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_restripe(const Arguments& arguments) {
   const std::string volume = arguments.value("VOLUME");
   const Json report = run_on_volume(volume,
                                     {{"command", "restripe"},
@@ -37,7 +37,7 @@ ExitCode run(const Arguments& arguments) {
                                      {"dry_run", arguments.has("--dry-run")},
                                      {"allow_weaker", arguments.has("--allow-weaker")}},
                                     administration_options(arguments));
-  arguments.has("--json") ? print_json(report) : print_report(report);
+  arguments.has("--json") ? print_json(report) : print_restripe(report);
   return report["stuck_stripes"] == 0 ? ExitCode::kFine : ExitCode::kFailed;
 }
 
@@ -48,7 +48,7 @@ Verb restripe_verb() {
           with_overrides({{"VOLUME", "A config file or a mount point"},
                           {"--dry-run", "Only say what would be rewritten"},
                           {"--json", "Print JSON"}}),
-          run};
+          run_restripe};
 }
 
 }  // namespace strewfs

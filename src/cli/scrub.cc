@@ -25,7 +25,7 @@ std::string_view verdict_on(ExitCode code) {
   return "some data cannot be read; bring any absent backend back, and run `strewfs repair`";
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_scrub(const Arguments& arguments) {
   const Json report = fetch_report(arguments);
   if (arguments.has("--json")) {
     print_json(report);
@@ -43,7 +43,7 @@ ExitCode run(const Arguments& arguments) {
 
 Verb scrub_verb() {
   return {"scrub", "Verify all that the backends hold, and name damaged files", check_parameters(),
-          run};
+          run_scrub};
 }
 
 }  // namespace strewfs

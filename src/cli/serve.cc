@@ -20,7 +20,7 @@ sigset_t block_stop_signals() {
   return signals;
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_serve(const Arguments& arguments) {
   const ServerConfig config = load_server_config(arguments.value("CONFIG"));
   std::signal(SIGPIPE, SIG_IGN);
   // Else each thread's arena keeps the bodies that it has freed, and `memory` bounds nothing.
@@ -49,7 +49,7 @@ Verb serve_verb() {
           "Run a share server, which keeps the equal caont-rs cells of several users once",
           {{"CONFIG", "The server's config file"},
            {"--init", "Make a new store if the backend holds none"}},
-          run};
+          run_serve};
 }
 
 }  // namespace strewfs

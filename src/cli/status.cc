@@ -62,7 +62,7 @@ void print_backends(const Json& backends) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_status(const Arguments& arguments) {
   if (arguments.has("--json") && arguments.has("--prometheus")) {
     fail(Fault::kUsage, "--json and --prometheus exclude each other");
   }
@@ -90,7 +90,7 @@ Verb status_verb() {
           {{"VOLUME", "A config file or a mount point"},
            {"--json", "Print JSON"},
            {"--prometheus", "Print metrics in Prometheus's text format"}},
-          run};
+          run_status};
 }
 
 }  // namespace strewfs

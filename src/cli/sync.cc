@@ -6,7 +6,7 @@
 namespace strewfs {
 namespace {
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_sync(const Arguments& arguments) {
   run_on_mount(require_mount_point(arguments.value("DIR")), {{"command", "sync"}});
   return ExitCode::kFine;
 }
@@ -14,7 +14,8 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Verb sync_verb() {
-  return {"sync", "Return once everything is on the backends", {{"DIR", "The mount point"}}, run};
+  return {
+      "sync", "Return once everything is on the backends", {{"DIR", "The mount point"}}, run_sync};
 }
 
 }  // namespace strewfs

@@ -19,7 +19,7 @@ void store_everything(const std::string& mount_point) {
   }
 }
 
-ExitCode run(const Arguments& arguments) {
+ExitCode run_unmount(const Arguments& arguments) {
   const std::string mount_point = require_mount_point(arguments.value("DIR"));
   if (mount_point != resolve_path(arguments.value("DIR"))) {
     fail(Fault::kUsage, "{} is not the mount point; {} is", arguments.value("DIR"), mount_point);
@@ -41,7 +41,7 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Verb unmount_verb() {
-  return {"unmount", "Store everything, then unmount", {{"DIR", "The mount point"}}, run};
+  return {"unmount", "Store everything, then unmount", {{"DIR", "The mount point"}}, run_unmount};
 }
 
 }  // namespace strewfs

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kSameDirection = -1;
 
-const EVP_CIPHER* cipher_for(ByteView key) {
+const EVP_CIPHER* cbc_for(ByteView key) {
   static const std::array ciphers = {fetch_cipher("AES-128-CBC"), fetch_cipher("AES-192-CBC"),
                                      fetch_cipher("AES-256-CBC")};
   require(key.size() == 16 || key.size() == 24 || key.size() == 32);
@@ -21,7 +21,7 @@ const EVP_CIPHER* cipher_for(ByteView key) {
 
 Cbc::Cbc(Direction direction, ByteView key)
     : context_(make_cipher_context().release(), EVP_CIPHER_CTX_free) {
-  check_openssl(EVP_CipherInit_ex2(context_.get(), cipher_for(key), key.data(), nullptr,
+  check_openssl(EVP_CipherInit_ex2(context_.get(), cbc_for(key), key.data(), nullptr,
                                    direction == Direction::kEncrypt ? 1 : 0, nullptr));
   check_openssl(EVP_CIPHER_CTX_set_padding(context_.get(), 0));
 }

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kSaltSize = kEnvelopeOverhead - sizeof(Tag);
 
-const EVP_CIPHER* cipher_for(ByteView key) {
+const EVP_CIPHER* gcm_for(ByteView key) {
   static const std::array ciphers = {fetch_cipher("AES-128-GCM"), fetch_cipher("AES-192-GCM"),
                                      fetch_cipher("AES-256-GCM")};
   require(key.size() == 16 || key.size() == 24 || key.size() == 32);
@@ -30,7 +30,7 @@ Nonce make_nonce(std::uint32_t high, std::uint64_t low) {
 }
 
 Gcm::Gcm(ByteView key) : context_(make_cipher_context().release(), EVP_CIPHER_CTX_free) {
-  check_openssl(EVP_EncryptInit_ex2(context_.get(), cipher_for(key), key.data(), nullptr, nullptr));
+  check_openssl(EVP_EncryptInit_ex2(context_.get(), gcm_for(key), key.data(), nullptr, nullptr));
 }
 
 void Gcm::run(bool encrypting, const Nonce& nonce, ByteView associated, ByteView in,

@@ -17,7 +17,7 @@ using std::chrono::seconds;
 // A duty that took long rests this many times as long, up to a limit.
 constexpr int kRestFactor = 20;
 constexpr Duration kLongestRest = minutes(5);
-constexpr Duration kPauseAfterFailure = seconds(15);
+constexpr Duration kRestAfterFailure = seconds(15);
 
 std::string describe_backends(const Members& members) {
   std::string description;
@@ -72,7 +72,7 @@ void Caretaker::attend(Duty& duty, std::string situation, const std::function<bo
     if (work()) duty.done_for = std::move(situation);
   } catch (const Error& error) {
     log::warning("upkeep is put off: {}", error.what());
-    pause = std::max(pause, kPauseAfterFailure);
+    pause = std::max(pause, kRestAfterFailure);
   }
   const Instant end = clock_.now();
   duty.not_before = end + std::clamp(kRestFactor * (end - start), pause, kLongestRest);

@@ -10,14 +10,14 @@ namespace {
 
 // Past this, a backend is ruined as a whole, and that calls for `strewfs repair` anyway.
 constexpr std::size_t kMaxFindings = 65536;
-constexpr std::size_t kMaxFileBytes = 32 * kMaxFindings;
+constexpr std::size_t kMaxNotesBytes = 32 * kMaxFindings;
 
 }  // namespace
 
 Damage::Damage(std::string path) : path_(std::move(path)) {
   try {
     for (const Finding& finding :
-         from_wire<std::vector<Finding>>(read_file(path_, kMaxFileBytes))) {
+         from_wire<std::vector<Finding>>(read_file(path_, kMaxNotesBytes))) {
       findings_.emplace(finding.stripe, finding);
     }
   } catch (const Error&) {

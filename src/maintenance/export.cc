@@ -19,9 +19,9 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kBatch = 256;
+constexpr std::size_t kExportBatch = 256;
 constexpr int kMaxDepth = 512;  // each level holds a descriptor
-constexpr std::uint64_t kPieceBytes = kMiB;
+constexpr std::uint64_t kExportPieceBytes = kMiB;
 constexpr std::uint64_t kSalvageBytes = 64 * kKiB;
 
 // One entry of the volume, and where it goes.
@@ -170,7 +170,8 @@ class Exporter {
 
   void copy_entries(const Item& parent, const Descriptor& directory) {
     for (std::uint64_t position = 0;;) {
-      const std::vector<Entry> entries = vfs_.lock().catalog.entries(parent.id, position, kBatch);
+      const std::vector<Entry> entries =
+          vfs_.lock().catalog.entries(parent.id, position, kExportBatch);
       if (entries.empty()) return;
       position = entries.back().position;
       for (const Entry& entry : entries) {
@@ -239,13 +240,13 @@ class Exporter {
   std::uint64_t copy_extents(const Item& item, const Descriptor& file) {
     std::uint64_t lost_bytes = 0;
     for (Range rest{0, item.inode.size_bytes}; rest.size > 0;) {
-      const std::vector<Extent> extents = vfs_.lock().catalog.extents(item.id, rest, kBatch);
+      const std::vector<Extent> extents = vfs_.lock().catalog.extents(item.id, rest, kExportBatch);
       if (extents.empty()) break;
       Range piece = extents.front().range().intersect(rest);
       for (const Extent& next : extents) {
         if (next.offset == piece.end()) piece.size += next.size;
       }
-      piece = piece.intersect(rest).intersect({piece.offset, kPieceBytes});
+      piece = piece.intersect(rest).intersect({piece.offset, kExportPieceBytes});
       if (!copy_range(item, piece, file)) lost_bytes += salvage(item, piece, file);
       rest = {piece.end(), rest.end() - piece.end()};
       report_progress();
@@ -291,7 +292,7 @@ class Exporter {
   Descriptor top_;
   std::string top_path_;
   std::map<InodeId, std::string> first_paths_;  // of files with several links
-  Buffer buffer_{kPieceBytes};
+  Buffer buffer_{kExportPieceBytes};
   ExportReport report_;
 };
 

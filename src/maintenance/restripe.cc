@@ -11,7 +11,7 @@
 namespace strewfs {
 namespace {
 
-constexpr std::uint64_t kRoundBytes = 256 * kMiB;
+constexpr std::uint64_t kRestripeRoundBytes = 256 * kMiB;
 
 struct Step {
   enum class Kind : std::uint8_t {
@@ -118,7 +118,8 @@ RestripeReport restripe(const Worksite& site) {
   for (auto next = to_evacuate.begin(); next != to_evacuate.end();) {
     Mover mover(site);
     std::vector<WastedStripe> unheld;
-    for (std::uint64_t bytes = 0; next != to_evacuate.end() && bytes < kRoundBytes; ++next) {
+    for (std::uint64_t bytes = 0; next != to_evacuate.end() && bytes < kRestripeRoundBytes;
+         ++next) {
       const auto& [stripe, is_held] = *next;
       mover.evacuate(stripe.number);
       bytes += stripe.live_bytes;

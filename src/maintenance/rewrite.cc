@@ -14,13 +14,13 @@ constexpr std::uint64_t kReadBytes = 4 * kMiB;
 constexpr std::uint64_t kRowBytes = 256 * kKiB;
 
 // Nothing refers to the copy before it is stored, so no commit ever waits for it.
-class Copy {
+class NewStripe {
  public:
-  Copy(Uploader& uploader, const StripeSpec& spec, std::uint64_t size_bytes)
+  NewStripe(Uploader& uploader, const StripeSpec& spec, std::uint64_t size_bytes)
       : uploader_(uploader), pending_(uploader.open(spec, size_bytes)) {}
-  Copy(const Copy&) = delete;
-  Copy& operator=(const Copy&) = delete;
-  ~Copy() {
+  NewStripe(const NewStripe&) = delete;
+  NewStripe& operator=(const NewStripe&) = delete;
+  ~NewStripe() {
     if (pending_) uploader_.discard(pending_);
   }
 
@@ -46,7 +46,7 @@ std::vector<std::uint32_t> rows_of(const Stripe& stripe) {
   return rows;
 }
 
-void copy_rows(Fetcher& fetcher, const Stripe& stripe, Copy& copy) {
+void copy_rows(Fetcher& fetcher, const Stripe& stripe, NewStripe& copy) {
   const auto source = std::make_shared<const Stripe>(stripe);
   const std::vector<std::uint32_t> rows = rows_of(stripe);
   std::uint64_t offset = 0;
@@ -110,7 +110,7 @@ void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& po
   if (const auto obstacle = find_obstacle(site.store.members, policy)) throw Error(*obstacle);
   const std::uint64_t size_bytes = stripe.row.stripe.size_bytes;
   site.uploader.admit(policy.stripe_spec(), size_bytes);
-  Copy copy(site.uploader, policy.stripe_spec(), size_bytes);
+  NewStripe copy(site.uploader, policy.stripe_spec(), size_bytes);
   copy_rows(site.fetcher, stripe.row.stripe, copy);
   const StripeRow row{copy.store(), policy.name, policy.coding};
   require_regular(site, row);

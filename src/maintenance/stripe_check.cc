@@ -12,7 +12,7 @@ namespace strewfs {
 namespace {
 
 constexpr std::size_t kMaxBatchStripes = 64;
-constexpr std::uint64_t kMaxBatchBytes = 64 * kMiB;
+constexpr std::uint64_t kMaxCheckedBytes = 64 * kMiB;
 constexpr int kStripesAtOnce = 4;
 
 bool has(const StripeHealth& health, ShareCondition condition) {
@@ -152,7 +152,7 @@ void check_stripes(const Site& site, const CheckOptions& options, std::string_vi
     is_empty = false;
     batch.push_back({stripe});
     batch_bytes += options.quick ? 0 : stripe.row.stripe.size_bytes;
-    if (batch.size() == kMaxBatchStripes || batch_bytes >= kMaxBatchBytes) check_batch();
+    if (batch.size() == kMaxBatchStripes || batch_bytes >= kMaxCheckedBytes) check_batch();
   });
   if (is_empty && passed_over) batch.push_back({*passed_over});
   check_batch();

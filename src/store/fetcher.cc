@@ -11,7 +11,7 @@
 namespace strewfs {
 namespace {
 
-constexpr int kWorkerCount = 24;
+constexpr int kFetchWorkers = 24;
 // Enough to keep local disks and all cores busy.
 constexpr std::uint64_t kNearReadAheadBytes = 8 * kMiB;
 // What distant backends may deliver together: read-ahead grows by this for their latency.
@@ -49,7 +49,7 @@ Fetcher::Fetcher(const StoreOptions& options)
       disk_cache_(open_disk_cache(options)),
       segments_(std::make_unique<SegmentCache>(options.runtime.clock,
                                                part_of_budget(options, kSegmentParts))),
-      workers_(options.runtime.make_executor("read-ahead", kWorkerCount, Shutdown::kJoin)) {}
+      workers_(options.runtime.make_executor("read-ahead", kFetchWorkers, Shutdown::kJoin)) {}
 
 Fetcher::~Fetcher() {
   shares_->close();

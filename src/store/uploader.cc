@@ -12,13 +12,11 @@
 namespace strewfs {
 namespace {
 
-constexpr int kWorkerCount = 16;
+constexpr int kUploadWorkers = 16;
 // One stripe fills while the others keep the links busy.
 constexpr std::uint64_t kPipelineDepth = 4;
 constexpr std::uint64_t kLeastStripeBytes = 64 * kKiB;
 constexpr Duration kRecheckInterval = std::chrono::milliseconds(100);
-
-enum class Stage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
 
 // Errs high, to cover tags and padding.
 std::uint64_t share_bytes_for(const Coding& coding, std::uint64_t written_bytes) {
@@ -38,11 +36,13 @@ std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_byte
 
 }  // namespace
 
+enum class UploadStage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
+
 // Guarded by the uploader's mutex.
 struct Uploader::Upload {
   const std::shared_ptr<PendingStripe> stripe;
   Coding coding;  // the one it is expected to get
-  Stage stage = Stage::kOpen;
+  UploadStage stage = UploadStage::kOpen;
   bool discarded = false;
   Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
   std::optional<Error> failure;  // stays while it is tried again
@@ -60,7 +60,7 @@ Uploader::Uploader(const StoreOptions& options)
     : options_(options),
       clock_(options.runtime.clock),
       placer_(options.members, options.runtime.random),
-      workers_(options.runtime.make_executor("upload", kWorkerCount, Shutdown::kJoin)) {}
+      workers_(options.runtime.make_executor("upload", kUploadWorkers, Shutdown::kJoin)) {}
 
 Uploader::~Uploader() {
   const std::scoped_lock lock(mutex_);
@@ -76,7 +76,7 @@ Uploader::Load Uploader::measure_load(const StripeSpec& spec) const {
   for (const auto& upload : uploads_) {
     load.memory_bytes += memory_for(upload->coding, upload->stripe->size_bytes());
     load.share_bytes += share_bytes_for(upload->coding, upload->stripe->size_bytes());
-    load.moving |= upload->stage == Stage::kQueued || upload->stage == Stage::kRunning;
+    load.moving |= upload->stage == UploadStage::kQueued || upload->stage == UploadStage::kRunning;
     if (upload->failure && upload->stripe->spec() == spec) load.troubled.push_back(upload);
   }
   return load;
@@ -101,7 +101,7 @@ void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
       retry(load.troubled, lock);
       continue;
     } else {
-      const auto failed = std::ranges::find(load.troubled, Stage::kFailed, &Upload::stage);
+      const auto failed = std::ranges::find(load.troubled, UploadStage::kFailed, &Upload::stage);
       if (failed != load.troubled.end()) throw Error(*(*failed)->failure);
     }
     clock_.wait_until(changed_, lock, clock_.now() + kRecheckInterval);
@@ -116,7 +116,7 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
   // Each takes a part of what the other open stripes leave, so that together they fit.
   std::uint64_t spare_bytes = options_.upload_memory_bytes;
   for (const auto& other : uploads_) {
-    if (other->stage != Stage::kOpen) continue;
+    if (other->stage != UploadStage::kOpen) continue;
     spare_bytes -= std::min(spare_bytes, memory_for(other->coding, other->stripe->capacity_bytes_));
   }
   const std::uint64_t size_bytes =
@@ -131,7 +131,7 @@ void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
   Lock lock(mutex_);
   const std::shared_ptr<Upload> upload = find(stripe);
   if (!upload) return;  // discarded
-  upload->stage = Stage::kQueued;
+  upload->stage = UploadStage::kQueued;
   lock.unlock();
   submit(upload);
 }
@@ -145,7 +145,7 @@ void Uploader::discard(const std::shared_ptr<PendingStripe>& stripe) {
   }
   upload->discarded = true;
   upload->failure.reset();
-  if (upload->stage != Stage::kRunning) retire(*upload);
+  if (upload->stage != UploadStage::kRunning) retire(*upload);
   changed_.notify_all();
 }
 
@@ -169,7 +169,7 @@ void Uploader::wait_until_stored(const PendingStripes& stripes) {
   for (const auto& stripe : stripes) {
     const std::shared_ptr<Upload> upload = find(stripe);
     if (!upload) continue;
-    require(upload->stage != Stage::kOpen);
+    require(upload->stage != UploadStage::kOpen);
     awaited.push_back(upload);
     earlier_failures.push_back(upload->failure_count);
   }
@@ -186,7 +186,7 @@ void Uploader::wait_until_stored(const PendingStripes& stripes) {
     bool stored = true;
     for (std::size_t i = 0; i < awaited.size(); ++i) {
       const Upload& upload = *awaited[i];
-      if (upload.stage == Stage::kDone || upload.discarded) continue;
+      if (upload.stage == UploadStage::kDone || upload.discarded) continue;
       if (upload.failure_count > earlier_failures[i]) throw Error(*upload.failure);
       stored = false;
     }
@@ -220,10 +220,10 @@ void Uploader::retry() {
 }
 
 void Uploader::retry(Uploads uploads, Lock& lock) {
-  std::erase_if(uploads, [](const auto& upload) { return upload->stage != Stage::kFailed; });
+  std::erase_if(uploads, [](const auto& upload) { return upload->stage != UploadStage::kFailed; });
   if (uploads.empty()) return;
   for (const auto& upload : uploads) {
-    upload->stage = Stage::kQueued;
+    upload->stage = UploadStage::kQueued;
     upload->refusals.clear();
   }
   lock.unlock();
@@ -237,8 +237,8 @@ void Uploader::submit(const std::shared_ptr<Upload>& upload) {
 
 void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   Lock lock(mutex_);
-  if (upload->stage != Stage::kQueued || closing_) return;
-  upload->stage = Stage::kRunning;
+  if (upload->stage != UploadStage::kQueued || closing_) return;
+  upload->stage = UploadStage::kRunning;
   lock.unlock();
 
   std::optional<Stripe> stored;
@@ -258,13 +258,13 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
     retire(*upload);
   } else if (failure) {
     if (!upload->failure) log::error("written data is waiting: {}", failure->what());
-    upload->stage = Stage::kFailed;
+    upload->stage = UploadStage::kFailed;
     upload->failure = std::move(failure);
     ++upload->failure_count;
   } else {
-    upload->stage = Stage::kQueued;
+    upload->stage = UploadStage::kQueued;
   }
-  const bool again = upload->stage == Stage::kQueued && !closing_;
+  const bool again = upload->stage == UploadStage::kQueued && !closing_;
   lock.unlock();
   changed_.notify_all();
   if (again) submit(upload);
@@ -298,7 +298,7 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
 }
 
 void Uploader::retire(Upload& upload) {
-  upload.stage = Stage::kDone;
+  upload.stage = UploadStage::kDone;
   std::erase_if(uploads_, [&](const auto& other) { return other.get() == &upload; });
 }
 

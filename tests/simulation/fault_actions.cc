@@ -158,7 +158,7 @@ void roll_back(Simulation& run, Machine& /*machine*/) {
   provider.objects = provider.past;
 }
 
-constexpr std::array kActions = {
+constexpr std::array kFaults = {
     Action{3, On::kWriter, crash_now},
     Action{7, On::kAny, crash_in_a_call},
     Action{3, On::kAny, cut_line_in_a_call},
@@ -181,7 +181,7 @@ constexpr std::array kActions = {
 }  // namespace
 
 std::span<const Action> fault_actions() {
-  return kActions;
+  return kFaults;
 }
 
 }  // namespace strewfs::simulation

@@ -15,7 +15,7 @@ namespace strewfs::bench {
 namespace {
 
 constexpr Coding kPapersCoding{SchemeKind::kCaontRs, CipherKind::kAes256Ctr, 3, 1, 2};
-constexpr int kMoreRounds = 8;
+constexpr int kChunkingRounds = 8;
 
 void for_each_chunk(const Chunker& chunker, ByteView bytes, const auto& work) {
   while (!bytes.empty()) {
@@ -53,7 +53,7 @@ std::vector<Table::Value> measure(std::size_t mean_bytes, const Effort& effort) 
       race({[&] { for_each_chunk(chunker, object.view(), [](ByteView) {}); },
             [&] { for_each_chunk(chunker, object.view(), disperse); },
             [&] { std::ranges::for_each(chunks, bare_primitives); }},
-           effort.rounds * kMoreRounds);
+           effort.rounds * kChunkingRounds);
   const double megabytes = static_cast<double>(object.size()) / 1e6;
   return {static_cast<int>(mean_bytes), megabytes / seconds[0], megabytes / seconds[1],
           megabytes / seconds[2], seconds[2] / seconds[1]};

@@ -18,7 +18,8 @@ PolicySet policies_for(int seed) {
   Policy second = shamir_policy(64 * kKiB);
   if (seed % 2 == 1) first.chunk_size = second.chunk_size = 2 * kKiB;
   first.compression = second.compression = seed % 4 >= 2;
-  if (seed % 4 == 3) first.coding = {.scheme = SchemeKind::kCaontRs, .data = 2, .parity = 1, .secrecy = 1};
+  if (seed % 4 == 3)
+    first.coding = {.scheme = SchemeKind::kCaontRs, .data = 2, .parity = 1, .secrecy = 1};
   return interleaved_policies(first, second);
 }
 

@@ -11,14 +11,14 @@ Key key_of(std::uint64_t seed) {
 }
 
 Members online_members(const Storage& storage) {
-  Members members;
+  Members::List members;
   for (const auto& backend : storage.backends) {
     const std::uint64_t number = members.size() + 1;
     members.push_back(
         std::make_unique<Member>(fmt::format("b{}", number), backend, kTimeout, storage.runtime));
     members.back()->set_online(MemberId{number});
   }
-  return members;
+  return Members(std::move(members));
 }
 
 }  // namespace
