@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "store/round.h"
+#include "store/share_trailer.h"
 #include "store/stripe_codec.h"
 #include "tests/unit/store/rig.h"
 
@@ -168,7 +169,7 @@ TEST(Upload, StaysOnThePolicysBackendsAndKeepsConvergentSharesInTheirSlots) {
   EXPECT_EQ(second.shares[1].member, MemberId::kNone);
   const auto cell = [&](const Stripe& stripe) {
     const std::string object = rig.backends[4]->objects().at(share_name(stripe, 2));
-    return object.substr(0, object.size() - kTagBytes);
+    return object.substr(0, object.size() - make_trailer(stripe).size() - kTagBytes);
   };
   EXPECT_EQ(cell(first), cell(second));
   EXPECT_EQ(rig.backends[0]->used_bytes() + rig.backends[2]->used_bytes(), 0);
