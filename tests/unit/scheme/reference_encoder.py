@@ -1,4 +1,4 @@
-"""A second encoder, which follows docs/format-coding.md and shares no code with strewfs.
+"""A second encoder, which follows docs/format.md and shares no code with strewfs.
 
 It prints the digests that the C++ tests must match, and needs the `cryptography` package:
 
