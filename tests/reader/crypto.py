@@ -1,0 +1,34 @@
+"""The page's names for what libraries compute."""
+
+from argon2.low_level import Type, hash_secret_raw
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from reader.errors import Unreadable
+
+
+def hkdf(key, salt, info):
+    return HKDF(hashes.SHA256(), 32, salt, info.encode()).derive(key)
+
+
+def mask(key, size):
+    return Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor().update(bytes(size))
+
+
+def argon2id(secret, salt, memory_kib, passes, lanes):
+    return hash_secret_raw(secret, salt, passes, memory_kib, lanes, 32, Type.ID, version=0x13)
+
+
+def open_gcm(key, nonce, sealed, associated):
+    try:
+        return AESGCM(key).decrypt(nonce, sealed, associated)
+    except InvalidTag:
+        raise Unreadable("a tag does not verify") from None
+
+
+def open_envelope(key, label, envelope):
+    salt, sealed = envelope[:32], envelope[32:]
+    return open_gcm(hkdf(key, salt, "strewfs envelope"), bytes(12), sealed, label.encode())

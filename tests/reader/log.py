@@ -1,0 +1,128 @@
+"""Commits, runs and leases."""
+
+import contextlib
+import io
+
+import zstandard
+
+from reader import objects
+from reader.crypto import hkdf, open_envelope
+from reader.errors import Unreadable, expect
+from reader.markers import volume_id
+from reader.signatures import digest
+from reader.wire import boolean, decode, list_of, signed, string, structure, time_ns, tuple_of, uint
+
+COMMIT_ID = tuple_of(uint, uint)
+SEAT = structure(member=uint, name=string, place=uint)
+RUN = structure(
+    is_commit=boolean,
+    epoch=uint,
+    number=uint,
+    last_sequence=uint,
+    part_count=uint,
+    record_bytes=uint,
+    digest=string,
+)
+COMMIT = structure(
+    id=COMMIT_ID,
+    time=time_ns,
+    last_change=COMMIT_ID,
+    seats=list_of(SEAT),
+    quorum=uint,
+    former=list_of(structure(seat=SEAT, replacement=uint, drained=boolean)),
+    lineage=list_of(COMMIT_ID),
+    runs=list_of(RUN),
+    fallback=list_of(RUN),
+    kept=list_of(RUN),
+    absorbed=list_of(COMMIT_ID),
+)
+SEGMENT = structure(commit=string, part_digests=list_of(string), records=string)
+LEASE = structure(host=string, state=string, process=string, ends=signed)
+
+
+def unpack(padded):
+    frame = zstandard.ZstdDecompressor().decompressobj()
+    content = frame.decompress(padded)
+    expect(zstandard.frame_content_size(padded) == len(content), "a frame states no size")
+    size = 32 + len(padded) - len(frame.unused_data) + 16
+    step = max(4096, 2 ** (size.bit_length() - 1) // 8)
+    expect(frame.unused_data == bytes(-size % step), "the padding is not zeros up to a step")
+    return decode(SEGMENT, content)
+
+
+def apply(catalog, records):
+    stream, keys = io.BytesIO(records), []
+    while stream.tell() < len(records):
+        keys.append(string(stream))
+        if boolean(stream):
+            catalog[keys[-1]] = string(stream)
+        else:
+            catalog.pop(keys[-1], None)
+    expect(keys == sorted(set(keys)), "records are out of order")
+
+
+class Log:
+    def __init__(self, backends, volume_key, signer):
+        self.backends = backends
+        self.key = hkdf(volume_key, None, "strewfs metadata")
+        self.volume_id = volume_id(volume_key)
+        self.signer = signer
+
+    def newest_first(self, folder):
+        found = {name for backend in self.backends for name in objects.names(backend, folder, 2)}
+        return sorted(found, reverse=True)
+
+    def segment(self, name, wanted_digest=None):
+        for envelope in objects.copies(self.backends, name):
+            with contextlib.suppress(Unreadable):
+                if name.startswith("log/"):
+                    envelope = self.signer.envelope_of(self.volume_id, name, envelope)
+                if wanted_digest in (None, digest(self.signer.hash_number, envelope)):
+                    return unpack(open_envelope(self.key, name, envelope))
+        raise Unreadable(f"no backend has an authentic {name}")
+
+    def newest_commit(self):
+        """With its own records as one more field."""
+        for name in self.newest_first("log"):
+            with contextlib.suppress(Unreadable):
+                segment = self.segment(name)
+                commit = decode(COMMIT, segment.commit)
+                expect(name == objects.name_of("log", *commit.id), name)
+                commit.records = segment.records
+                return commit
+        raise Unreadable("no commit is authentic")
+
+    def records_of(self, run):
+        if run.is_commit:
+            return self.segment(objects.name_of("log", run.epoch, run.number), run.digest).records
+
+        def part(index, wanted_digest):
+            return self.segment(objects.name_of("run", run.epoch, run.number, index), wanted_digest)
+
+        first = part(0, run.digest)
+        parts = [*(part(i, wanted) for i, wanted in enumerate(first.part_digests, 1)), first]
+        expect(len(parts) == run.part_count, f"{len(parts)} parts in {run}")
+        return b"".join(each.records for each in parts)
+
+    def lay(self, runs):
+        catalog = {}
+        for run in runs:
+            records = self.records_of(run)
+            expect(len(records) == run.record_bytes, f"{len(records)} bytes in {run}")
+            apply(catalog, records)
+        return catalog
+
+    def catalog_of(self, commit):
+        try:
+            catalog = self.lay(commit.runs)
+        except Unreadable:
+            if not commit.fallback:
+                raise
+            catalog = self.lay(commit.fallback + commit.runs[1:])
+        apply(catalog, commit.records)
+        return catalog
+
+    def lease(self):
+        name = self.newest_first("lease")[0]
+        envelope = next(objects.copies(self.backends, name))
+        return decode(LEASE, open_envelope(self.key, name, envelope))
