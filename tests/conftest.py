@@ -1,6 +1,7 @@
 """Fixtures for tests on real mounts. They test build/strewfs, or the program in $STREWFS."""
 
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -58,17 +59,17 @@ def tree():
 
 
 @pytest.fixture
-def new_volume(scratch, scaled):
-    """Makes volumes, neither initialised nor mounted, from the arguments of `Volume`.
+def watched(scratch, scaled):
+    """`watched(volume)` gives the volume back, to be closed and checked for crashes after the test.
 
     A test that outlasts its deadline has its daemons killed, which fails any call that hangs.
     """
     volumes = []
     overdue = threading.Event()
 
-    def make(backends=3, **settings):
-        volumes.append(Volume(scratch / f"v{len(volumes)}", backends, **settings))
-        return volumes[-1]
+    def watch(volume):
+        volumes.append(volume)
+        return volume
 
     def abort_all():
         overdue.set()
@@ -77,7 +78,7 @@ def new_volume(scratch, scaled):
 
     watchdog = threading.Timer(scaled(DEADLINE_SECONDS, soak=SOAK_DEADLINE_SECONDS), abort_all)
     watchdog.start()
-    yield make
+    yield watch
     exits = [volume.daemon.poll() for volume in volumes if volume.daemon]
     with contextlib.ExitStack() as closing:
         closing.callback(watchdog.cancel)
@@ -88,6 +89,13 @@ def new_volume(scratch, scaled):
     assert not overdue.is_set(), "the test outlasted its deadline"
     assert not [code for code in exits if code and code < 0 and code != -signal.SIGKILL]
     assert not [volume.root.name for volume in volumes if CRASH_REPORT.search(volume.log)]
+
+
+@pytest.fixture
+def new_volume(scratch, watched):
+    """Makes volumes, neither initialised nor mounted, from the arguments of `Volume`."""
+    roots = (scratch / f"v{number}" for number in itertools.count())
+    return lambda backends=3, **settings: watched(Volume(next(roots), backends, **settings))
 
 
 @pytest.fixture
