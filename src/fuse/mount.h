@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "fuse/libfuse.h"
+#include "fuse/lookout.h"
 #include "fuse/session.h"
 #include "fuse/thread_quota.h"
 
@@ -22,6 +23,7 @@ struct Mount {
   bool kernel_opens_directories = false;
   ThreadQuota reads{kMaxReadingThreads};
   ThreadQuota commits{kMaxCommittingThreads};
+  Lookout lookout{};
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
   // A reader tells it of each change, but that can overtake a reply that is under way.
