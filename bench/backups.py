@@ -65,10 +65,10 @@ def main() -> None:
         sizes = [f"{size / MiB:,.1f} MiB" for size in (weeks[0][1], later, stored)]
         rows.append([name, *sizes, f"{1 - stored / (written * 4 / 3):.0%}"])
     method = (
-        f"{options.weeks} tars of a real tree ({weeks[0][0] / MiB:.0f} MiB each) on four directories "
-        f"at k=3. Between them a script edits {options.changed:g}% of the files, scattered at "
-        "random. Sizes are all that the backends hold; the saving is against the same shares "
-        "without dedup."
+        f"{options.weeks} tars of a real tree ({weeks[0][0] / MiB:.0f} MiB each) on four "
+        f"directories at k=3. Between them a script edits {options.changed:g}% of the files, "
+        "scattered at random. Sizes are all that the backends hold; the saving is against the same "
+        "shares without dedup."
     )
     report(options, method, markdown_table(rows), results)
 

@@ -68,6 +68,8 @@ def test_a_pages_links_lead_somewhere(page):
     [("sn", "snapshot"), ("key re", "reshare"), ("mount vault.yaml --br", "--break-lease")],
 )
 def test_bash_completes_commands_and_flags(typed, offered):
-    script = """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _strewfs; echo "${COMPREPLY[*]}" """
+    script = (
+        """. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _strewfs; echo "${COMPREPLY[*]}" """
+    )
     completions = REPOSITORY / "packaging/completions/strewfs.bash"
     assert run("bash", "-c", script, completions, STREWFS, *typed.split()).stdout.strip() == offered

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
+#include <ranges>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -83,9 +84,9 @@ void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& fee
 std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
   std::vector<CommitId> ends;
   std::uint64_t last = rival.id.sequence;
-  for (auto start = rival.lineage.rbegin(); start != rival.lineage.rend(); ++start) {
-    if (!head.accounts_for({start->epoch, last})) ends.push_back({start->epoch, last});
-    last = start->sequence - 1;
+  for (const auto& start : std::views::reverse(rival.lineage)) {
+    if (!head.accounts_for({start.epoch, last})) ends.push_back({start.epoch, last});
+    last = start.sequence - 1;
   }
   return ends;
 }

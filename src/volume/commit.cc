@@ -1,6 +1,7 @@
 #include "volume/commit.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "volume/names.h"
 
@@ -39,9 +40,9 @@ std::uint32_t quorum_for(std::size_t member_count, int largest_parity) {
 std::optional<bool> Commit::descends_from(CommitId other) const {
   if (other > id) return false;
   std::uint64_t end = id.sequence + 1;
-  for (auto start = lineage.rbegin(); start != lineage.rend(); ++start) {
-    if (start->epoch <= other.epoch) return start->epoch == other.epoch && other.sequence < end;
-    end = start->sequence;
+  for (const auto& start : std::views::reverse(lineage)) {
+    if (start.epoch <= other.epoch) return start.epoch == other.epoch && other.sequence < end;
+    end = start.sequence;
   }
   return std::nullopt;
 }

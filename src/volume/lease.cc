@@ -1,6 +1,7 @@
 #include "volume/lease.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/log.h"
 #include "base/wire.h"
@@ -70,8 +71,7 @@ Round::Work Lease::fence() const {
 
 // Returns the highest epoch that was claimed.
 Epoch Lease::check_vacancy(const Listing& listing, bool by_force) {
-  for (auto newest = listing.holders.rbegin(); newest != listing.holders.rend(); ++newest) {
-    const auto& [name, holders] = *newest;
+  for (const auto& [name, holders] : std::views::reverse(listing.holders)) {
     if (epoch_in(name) == Epoch::kNone) continue;
     Announcement last;
     try {

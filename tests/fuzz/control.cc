@@ -15,7 +15,7 @@ constexpr std::size_t kMaxUnreadBytes = 16 * kKiB;  // so that sending never blo
 void serve(Connection& connection) {
   const std::optional<std::string> line = connection.receive_line(kMaxRequestBytes);
   if (!line) fail(Fault::kUsage, "no request");
-  const Json request = parse_request(*line);
+  Json request = parse_request(*line);
   require(request.at("command").is_string());
   answer(connection, [&](const ProgressSink& progress) {
     progress(request.at("command"));

@@ -30,6 +30,7 @@ void parse(std::string_view input) {
 }
 
 std::vector<std::string> seeds() {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): each seed spans lines
   return {
       "s<ListBucketResult><IsTruncated>true</IsTruncated>"
       "<NextContinuationToken>next</NextContinuationToken>"
@@ -50,6 +51,7 @@ std::vector<std::string> seeds() {
       "<quota-available-bytes>900</quota-available-bytes><quota-used-bytes>100</quota-used-bytes>"
       "</prop><status>HTTP/1.1 200 OK</status></propstat></response></multistatus>",
   };
+  // NOLINTEND(bugprone-suspicious-missing-comma)
 }
 
 }  // namespace strewfs::fuzz
