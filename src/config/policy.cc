@@ -16,6 +16,20 @@ const Policy& policy_of(const DirectoryRule& rule, const std::vector<Policy>& po
 
 }  // namespace
 
+bool Policy::may_use(MemberId member) const {
+  return members.empty() || std::ranges::count(members, member) > 0;
+}
+
+StripeSpec Policy::stripe_spec() const {
+  require(backends.empty());
+  return {coding, slots.empty() ? members : slots, stripe_size, group};
+}
+
+bool SlotHistory::covers(const Policy& policy) const {
+  return traits_of(policy.coding.scheme).convergent && policy.group == group &&
+         policy.coding.data == data;
+}
+
 const Policy& PolicySet::policy_for(std::string_view path) const {
   const DirectoryRule* best = nullptr;
   for (const DirectoryRule& rule : rules) {
@@ -32,6 +46,18 @@ int PolicySet::largest_parity() const {
     largest = std::max(largest, policy_of(rule, policies).coding.parity);
   }
   return largest;
+}
+
+std::vector<MemberId> PolicySet::slots_for(const Policy& policy) const {
+  std::vector<MemberId> slots;
+  for (const SlotHistory& history : slot_histories) {
+    if (!history.covers(policy)) continue;
+    for (const std::vector<MemberId>& holders : history.holders) {
+      const bool is_vacant = holders.empty() || std::ranges::count(slots, holders.front()) > 0;
+      slots.push_back(is_vacant ? MemberId::kNone : holders.front());
+    }
+  }
+  return slots;
 }
 
 std::optional<std::string> find_weakening(const Coding& before, const Coding& after) {

@@ -14,20 +14,39 @@ namespace strewfs {
 struct Policy {
   std::string name;
   Coding coding;
-  std::vector<std::string> backends;  // by name, in the config's order; empty for all
+  // As a config names them, in its order; empty for all. Binding turns them into `members`.
+  std::vector<std::string> backends;
+  std::vector<MemberId> members;  // empty for all
+  std::vector<MemberId> slots;    // under a convergent scheme, who gets each share; kNone: nobody
   std::uint64_t stripe_size = 8 * kMiB;
   std::uint32_t chunk_size = 0;  // the mean; 0 without dedup
   bool compression = false;
   GroupKey group;
 
   bool dedup() const { return chunk_size > 0; }
-  StripeSpec stripe_spec() const { return {coding, backends, stripe_size, group}; }
+  // These two need it bound.
+  bool may_use(MemberId member) const;
+  StripeSpec stripe_spec() const;
 
   bool operator==(const Policy&) const = default;
   static void fields(auto& self, auto& wire) {
-    wire(self.name, self.coding, self.backends, self.stripe_size, self.chunk_size, self.compression,
-         self.group);
+    wire(self.name, self.coding, self.members, self.slots, self.stripe_size, self.chunk_size,
+         self.compression, self.group);
   }
+};
+
+// Convergent policies with one group key and one `data` make the same cells of a chunk, whenever it
+// is encoded. So a member must keep to one slot under all of them, for good.
+struct SlotHistory {
+  GroupKey group;
+  int data = 0;
+  // By slot: all who have had it, first the one for data that no policy covers any more.
+  std::vector<std::vector<MemberId>> holders;
+
+  bool covers(const Policy& policy) const;
+
+  bool operator==(const SlotHistory&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.group, self.data, self.holders); }
 };
 
 struct DirectoryRule {
@@ -42,14 +61,19 @@ struct DirectoryRule {
 struct PolicySet {
   std::vector<Policy> policies;
   std::vector<DirectoryRule> rules;  // sorted by path
+  std::vector<SlotHistory> slot_histories;
 
   // By the longest rule that matches whole components of the absolute `path`.
   const Policy& policy_for(std::string_view path) const;
   // Of the policies that a rule uses.
   int largest_parity() const;
+  // The slots for a policy that is not among these. Empty if no such shape was ever given any.
+  std::vector<MemberId> slots_for(const Policy& policy) const;
 
   bool operator==(const PolicySet&) const = default;
-  static void fields(auto& self, auto& wire) { wire(self.policies, self.rules); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.policies, self.rules, self.slot_histories);
+  }
 };
 
 // How `after` protects less than `before`, in plain words; nothing if it does not.

@@ -84,13 +84,16 @@ Json status_command(const Command& command) {
 
 Json explain_command(const Command& command) {
   const Bytes path = from_hex(command.request.value("path", "")).value_or(Bytes());
-  const Status status = command.daemon.status();
+  command.daemon.status();  // takes a look at the backends
   const Vfs::Whereabouts found = command.daemon.vfs().explain(as_text(path));
   const Coding& coding = found.policy.coding;
-  const auto offline = std::ranges::count_if(status.backends, [&](const BackendStatus& backend) {
-    const std::vector<std::string>& used = found.policy.backends;
-    return !backend.report.online && (used.empty() || std::ranges::count(used, backend.name) > 0);
+  const Members::List members = command.daemon.members().list();
+  const auto online = std::ranges::count_if(members, [&](const auto& member) {
+    return member->online() && found.policy.may_use(member->id());
   });
+  const auto offline =
+      (found.policy.members.empty() ? std::ssize(members) : std::ssize(found.policy.members)) -
+      online;
 
   int survives = found.stripes.empty() ? coding.parity - static_cast<int>(offline) : kMaxShares;
   Json stripes = Json::array();

@@ -5,6 +5,7 @@
 #include "daemon/daemon.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/writer.h"
+#include "maintenance/binding.h"
 
 namespace strewfs {
 
@@ -17,7 +18,8 @@ PolicySet Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   }
   check_policy_change(role_->policies(), edited.policies, open_.volume.generation(), allow_weaker);
   check_backends_are_known(edited.policies, members());
-  return edited.policies;
+  return bind_policies(edited.policies, role_->policies(), edited, role_->head().roster,
+                       allow_weaker);
 }
 
 void Daemon::adopt_policies(const PolicySet& policies) {

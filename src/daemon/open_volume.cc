@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
+#include "maintenance/binding.h"
 #include "volume/runs.h"
 
 namespace strewfs {
@@ -44,7 +45,7 @@ UnlockRequest make_unlock_request(const Config& config, const StateDirectory& st
   return request;
 }
 
-Changes first_records(const Config& config, const Runtime& runtime) {
+Changes first_records(const Config& config, const Roster& roster, const Runtime& runtime) {
   Catalog catalog("", runtime.random.draw_key(), kMiB);
   const Timestamp now = runtime.clock.calendar();
   catalog.add_inode({.mode = S_IFDIR | 0755,
@@ -54,7 +55,7 @@ Changes first_records(const Config& config, const Runtime& runtime) {
                      .accessed = now,
                      .modified = now,
                      .changed = now});
-  record_policies(catalog, config.policies);
+  record_policies(catalog, bind_policies(config.policies, {}, config, roster, false));
   return catalog.take_changes();
 }
 
@@ -84,9 +85,12 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
   if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
     protection.passphrase = obtain_passphrase(config.key.passphrase, true);
   }
-  const VolumeId id = create_volume(make_members(config, environment), environment.runtime,
-                                    protection, config.policies.largest_parity(),
-                                    first_records(config, environment.runtime), config.signature);
+  const auto records = [&](const Roster& roster) {
+    return first_records(config, roster, environment.runtime);
+  };
+  const VolumeId id =
+      create_volume(make_members(config, environment), environment.runtime, protection,
+                    config.policies.largest_parity(), records, config.signature);
   state.remember({.volume = id});
   return id;
 }

@@ -1,6 +1,7 @@
 #include "daemon/reader.h"
 
 #include "daemon/recorded_policies.h"
+#include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
 #include "volume/runs.h"
 
@@ -43,7 +44,7 @@ Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::str
   open.check_rollback(head, options.accept_rollback);
   has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
   load(std::move(head));
-  policies_ = rename_backends(recorded_policies(*open.catalog), head_.roster, open.members);
+  policies_ = recorded_policies(*open.catalog, head_.roster);
   vfs_ = std::make_unique<Vfs>(
       *open.catalog, uploader_, fetcher, host,
       VfsOptions{.runtime = open.runtime, .policies = policies_, .read_only = true});
@@ -89,6 +90,7 @@ void Reader::arrive_at(const Head& head) {
   }
   const std::scoped_lock lock(mutex_);
   head_ = head.commit;
+  head_.roster = name_seats(head_.roster, open_.config, open_.members);
 }
 
 Commit Reader::head() {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/wire.h"
+#include "maintenance/binding.h"
 
 namespace strewfs {
 namespace {
@@ -13,24 +14,14 @@ constexpr std::string_view kPoliciesSetting = "policies";
 
 }  // namespace
 
-PolicySet recorded_policies(Catalog& catalog) {
-  return from_wire<PolicySet>(catalog.setting(kPoliciesSetting).value_or(""));
+PolicySet recorded_policies(Catalog& catalog, const Roster& roster) {
+  return follow_successors(from_wire<PolicySet>(catalog.setting(kPoliciesSetting).value_or("")),
+                           roster);
 }
 
 void record_policies(Catalog& catalog, const PolicySet& policies) {
   const std::string value = to_wire(policies);
   if (catalog.setting(kPoliciesSetting) != value) catalog.put_setting(kPoliciesSetting, value);
-}
-
-PolicySet rename_backends(PolicySet policies, const Roster& roster, const Members& members) {
-  for (Policy& policy : policies.policies) {
-    for (std::string& name : policy.backends) {
-      const auto seat = std::ranges::find(roster.seats, name, &Roster::Seat::name);
-      const Member* member = seat == roster.seats.end() ? nullptr : find_member(members, seat->id);
-      if (member != nullptr) name = member->name();
-    }
-  }
-  return policies;
 }
 
 void check_backends_are_known(const PolicySet& policies, const Members& members) {

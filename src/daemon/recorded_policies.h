@@ -7,11 +7,10 @@
 // The volume records its policies, so that no config weakens them by accident.
 namespace strewfs {
 
-PolicySet recorded_policies(Catalog& catalog);
+// With the members that `roster` has in place of those that were recorded.
+PolicySet recorded_policies(Catalog& catalog, const Roster& roster);
+// They must be bound.
 void record_policies(Catalog& catalog, const PolicySet& policies);
-
-// `policies` with each backend called as the config now calls it.
-PolicySet rename_backends(PolicySet policies, const Roster& roster, const Members& members);
 
 // Throws kUsage if a policy names a backend that is not among `members`.
 void check_backends_are_known(const PolicySet& policies, const Members& members);

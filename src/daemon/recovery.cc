@@ -31,7 +31,7 @@ Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
 
   open.check_rollback(head, options.accept_rollback);
   open.load_catalog("", head.commit);  // or there would be nothing to go on from
-  const int parity = recorded_policies(*open.catalog).largest_parity();
+  const int parity = recorded_policies(*open.catalog, head.commit.roster).largest_parity();
   Roster roster = head.commit.roster;
   for (const MemberId id : lost) roster = without_seat(std::move(roster), id, parity);
   if (dry_run) return recovery;

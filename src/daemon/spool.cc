@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "crypto/gcm.h"
+#include "maintenance/binding.h"
 #include "maintenance/snapshots.h"
 #include "volume/segment.h"
 
@@ -70,8 +71,9 @@ void read_frames(const std::string& path, const Key& key,
   }
 }
 
-UnlistedStripe start_upload(std::string_view frame, Uploader& uploader) {
-  const auto spooled = from_wire<SpooledStripe>(frame);
+UnlistedStripe start_upload(std::string_view frame, const Roster& roster, Uploader& uploader) {
+  auto spooled = from_wire<SpooledStripe>(frame);
+  spooled.spec.members = follow_successors(spooled.spec.members, roster);
   const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
   pending->append(as_bytes(spooled.bytes));
   uploader.seal(pending);
@@ -185,7 +187,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
   std::vector<UnlistedStripe> stripes;
   read_frames(path_, key_, [&](Kind kind, std::string_view content) {
     while (kind == Kind::kRecords && !content.empty()) catalog.apply(take_record(content));
-    if (kind == Kind::kStripe) stripes.push_back(start_upload(content, uploader));
+    if (kind == Kind::kStripe) stripes.push_back(start_upload(content, head.roster, uploader));
   });
   catalog.put_setting(kSpoolSetting, as_text(header.id));
   log::info("storing what the last unmount left pending");
@@ -220,7 +222,7 @@ void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) cons
     }
     if (kind != Kind::kStripe) return;
     site.progress("storing what an unmount left unsent");
-    const UnlistedStripe stripe = start_upload(content, site.uploader);
+    const UnlistedStripe stripe = start_upload(content, site.head().roster, site.uploader);
     try {
       site.uploader.wait_until_stored({stripe.pending});
     } catch (const Error&) {

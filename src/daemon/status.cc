@@ -24,9 +24,7 @@ int spare_backends(const PolicySet& policies, const Roster& roster, const Member
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
     const auto lost = std::ranges::count_if(roster.seats, [&](const Roster::Seat& seat) {
-      const bool used =
-          policy.backends.empty() || std::ranges::count(policy.backends, seat.name) > 0;
-      return used && !is_online(members, seat.id);
+      return policy.may_use(seat.id) && !is_online(members, seat.id);
     });
     fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost + vacant));
   }

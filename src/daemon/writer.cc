@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "backends/open.h"
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
+#include "maintenance/binding.h"
+#include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
 #include "volume/ballast.h"
 #include "volume/log_upkeep.h"
-#include "volume/newcomer.h"
 
 namespace strewfs {
 namespace {
@@ -41,9 +41,11 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   const Head head = log_.begin(open.remembered, options.break_lease);
   open.check_rollback(head, options.accept_rollback);
   open.load_catalog(open.state.catalog_path(), head.commit);
-  policies_ = choose_policies(head.commit, options);
+  Roster roster = name_seats(head.commit.roster, open.config, open.members);
+  policies_ = choose_policies(roster, options);
+  roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
-  log_.publish(current_roster(head.commit.roster));
+  log_.publish(roster);
   open.remember(log_.head().id);
 
   uploader_.set_epoch(log_.epoch());
@@ -61,25 +63,12 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   if (!spool_is_pending_) committer_->commit({});
 }
 
-PolicySet Writer::choose_policies(const Commit& head, const OpenOptions& options) {
-  const PolicySet recorded =
-      rename_backends(recorded_policies(*open_.catalog), head.roster, open_.members);
-  if (!open_.config.policies_given || options.keep_policies) return recorded;
-  check_policy_change(recorded, open_.config.policies, open_.volume.generation(),
-                      options.allow_weaker);
-  return open_.config.policies;
-}
-
-Roster Writer::current_roster(Roster roster) const {
-  for (Roster::Seat& seat : roster.seats) {
-    const Member* member = find_member(open_.members, seat.id);
-    if (member == nullptr) continue;
-    seat.name = member->name();
-    const auto backend = std::ranges::find(open_.config.backends, seat.name, &BackendConfig::name);
-    seat.place = hash_place(describe(backend->options));
-  }
-  roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
-  return roster;
+PolicySet Writer::choose_policies(const Roster& roster, const OpenOptions& options) {
+  const Config& config = open_.config;
+  PolicySet recorded = recorded_policies(*open_.catalog, roster);
+  if (!config.policies_given || options.keep_policies) return recorded;
+  check_policy_change(recorded, config.policies, open_.volume.generation(), options.allow_weaker);
+  return bind_policies(config.policies, recorded, config, roster, options.allow_weaker);
 }
 
 PolicySet Writer::policies() {

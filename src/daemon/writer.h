@@ -38,15 +38,14 @@ class Writer final : public Role {
 
   // These are for a maintenance job.
 
-  // Records them, and writes under them from now on. The caller has checked them.
+  // Records them, and writes under them from now on. The caller has checked and bound them.
   void adopt_policies(const PolicySet& policies);
   // Rival histories, and spools that no longer fit, become snapshots.
   bool has_other_states() const { return rival_count_ > 0 || has_unsent_; }
   void keep_other_states(const Worksite& site);
 
  private:
-  PolicySet choose_policies(const Commit& head, const OpenOptions& options);
-  Roster current_roster(Roster roster) const;
+  PolicySet choose_policies(const Roster& roster, const OpenOptions& options);
   void commit(Duration patience);
   void commit_if_due();
   void keep_lease();

@@ -45,10 +45,11 @@ std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& s
 Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
   const std::vector<Policy>& policies = evacuation.policies.policies;
   const auto today = std::ranges::find(policies, row.policy, &Policy::name);
-  Policy policy = fit_policy(evacuation.allow_weaker && today != policies.end()
-                                 ? *today
-                                 : policy_to_restore(row, evacuation.policies),
-                             evacuation.backend_count);
+  const Policy wanted = evacuation.allow_weaker && today != policies.end()
+                            ? *today
+                            : policy_to_restore(row, evacuation.policies);
+  Policy policy = fit_policy(wanted, evacuation.backend_count);
+  if (policy.coding != wanted.coding) policy.slots = evacuation.policies.slots_for(policy);
   const std::optional<std::string> weakening = find_weakening(row.wanted, policy.coding);
   if (weakening && !evacuation.allow_weaker) {
     fail(Fault::kUsage,
@@ -73,7 +74,7 @@ void note_loss(const Evacuation& evacuation, const ListedStripe& stripe, std::st
 }  // namespace
 
 Policy fit_policy(Policy policy, std::size_t backend_count) {
-  const std::size_t room = policy.backends.empty() ? backend_count : policy.backends.size();
+  const std::size_t room = policy.members.empty() ? backend_count : policy.members.size();
   while (std::cmp_greater(policy.coding.share_count(), room) && policy.coding.data > 1) {
     Coding narrower = policy.coding;
     --narrower.data;

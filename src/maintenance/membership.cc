@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/open.h"
 #include "base/text.h"
+#include "maintenance/binding.h"
+#include "maintenance/seat_names.h"
 #include "store/vitals.h"
 #include "volume/ballast.h"
 #include "volume/newcomer.h"
@@ -18,7 +19,12 @@ class Change {
  public:
   Change(const Site& site, const Worksite* work, const Household& household,
          const BackendChange& change)
-      : site_(site), work_(work), house_(household), change_(change), name_(change.name) {}
+      : site_(site),
+        work_(work),
+        house_(household),
+        change_(change),
+        name_(change.name),
+        policies_(site.policies) {}
 
   BackendChangeReport run() {
     const auto& backends = house_.config.backends;
@@ -34,22 +40,19 @@ class Change {
  private:
   Roster roster() const { return site_.head().roster; }
 
-  // Where a renaming has left two of one name, the one that the config no longer reaches.
   std::optional<Roster::Seat> find_seat() const {
-    std::optional<Roster::Seat> found;
-    for (const Roster::Seat& seat : roster().seats) {
-      if (seat.name != name_) continue;
-      if (!found || find_member(house_.members, seat.id) == nullptr) found = seat;
-    }
-    return found;
+    const Roster now = roster();
+    const auto seat = std::ranges::find(now.seats, name_, &Roster::Seat::name);
+    return seat != now.seats.end() ? std::optional(*seat) : std::nullopt;
   }
 
   // The former members that this change clears, oldest first.
-  std::vector<MemberId> vacancies(const Roster& roster, MemberId heir = MemberId::kNone) const {
+  std::vector<MemberId> vacancies(const Roster& roster,
+                                  MemberId successor = MemberId::kNone) const {
     std::vector<MemberId> ids;
     for (const Roster::Former& former : roster.former) {
-      const bool is_inherited = heir != MemberId::kNone && roster.heir_of(former.seat.id) == heir;
-      if (!former.is_cleared && (former.seat.name == name_ || is_inherited)) {
+      const bool is_replaced = roster.successor_of(former.seat.id) == successor;
+      if (!former.is_cleared && (former.seat.name == name_ || is_replaced)) {
         ids.push_back(former.seat.id);
       }
     }
@@ -70,11 +73,15 @@ class Change {
          count_of(tally.lost, "stripe"), name_, tally.first_loss);
   }
 
-  void mark_cleared(Roster roster, const std::vector<MemberId>& ids) const {
+  static Roster cleared_of(Roster roster, const std::vector<MemberId>& ids) {
     for (Roster::Former& former : roster.former) {
       if (std::ranges::count(ids, former.seat.id) > 0) former.is_cleared = true;
     }
-    work_->log.publish(roster);
+    return roster;
+  }
+
+  PolicySet bind(const PolicySet& wanted, const Roster& roster) const {
+    return bind_policies(wanted, policies_, house_.config, roster, change_.allow_weaker);
   }
 
   int secrecy_for(std::size_t seat_count, const PolicySet& policies) const {
@@ -93,25 +100,38 @@ class Change {
 
   // Removing.
 
-  PolicySet policies_without_it(const Members& remaining, std::size_t seat_count) const {
-    PolicySet policies = house_.config.policies_given ? house_.config.policies : site_.policies;
+  // For a config that names no policies.
+  PolicySet narrow_policies(const std::vector<MemberId>& leaving, std::size_t seat_count) const {
+    PolicySet policies = policies_;
+    const auto is_leaving = [&](MemberId id) { return std::ranges::count(leaving, id) > 0; };
     for (Policy& policy : policies.policies) {
-      if (std::erase(policy.backends, name_) > 0 && policy.backends.empty()) {
+      if (std::erase_if(policy.members, is_leaving) > 0 && policy.members.empty()) {
         fail(Fault::kUsage, "policy \"{}\" uses only {}; give it other backends in the config",
              policy.name, name_);
       }
-      if (!house_.config.policies_given) policy = fit_policy(policy, seat_count);
+      policy = fit_policy(policy, seat_count);
+    }
+    return policies;
+  }
+
+  PolicySet policies_without(const std::vector<MemberId>& leaving, const Roster& after,
+                             const Members& remaining) const {
+    const PolicySet wanted = house_.config.policies_given
+                                 ? house_.config.policies
+                                 : narrow_policies(leaving, after.seats.size());
+    PolicySet policies = bind(wanted, after);
+    for (const Policy& policy : policies.policies) {
       if (const auto obstacle = find_obstacle(remaining, policy)) {
         fail(obstacle->fault(), "the volume cannot do without {}: {}", name_, obstacle->what());
       }
     }
-    house_.check_policies(policies);
+    house_.check_policies(wanted);
     return policies;
   }
 
   void remove() {
     const std::optional<Roster::Seat> seat = find_seat();
-    std::vector<MemberId> leaving = vacancies(roster());
+    std::vector<MemberId> leaving = vacancies(roster(), seat ? seat->id : MemberId::kNone);
     if (seat) leaving.push_back(seat->id);
     if (leaving.empty()) {
       const auto has_name = [&](const Roster::Former& former) { return former.seat.name == name_; };
@@ -121,8 +141,10 @@ class Change {
            printable(name_));
     }
     const Members remaining(others());
-    const std::size_t seat_count = roster().seats.size() - (seat ? 1 : 0);
-    const PolicySet policies = policies_without_it(remaining, seat_count);
+    Roster after = cleared_of(seat ? without_seat(roster(), seat->id, 0) : roster(), leaving);
+    const std::size_t seat_count = after.seats.size();
+    const PolicySet policies = policies_without(leaving, after, remaining);
+    after.quorum = quorum_for(seat_count, policies.largest_parity());
     const int secrecy = secrecy_for(seat_count, policies);
     check_key_protection(secrecy, site_.volume.generation().has_passphrase);
     std::vector<Member*> voters = site_.replicas().online();
@@ -142,10 +164,8 @@ class Change {
     house_.adopt_policies(policies);
     report_.moved = evacuation.run(*work_, nullptr);
     require_no_loss(report_.moved);
-    const Roster after =
-        seat ? without_seat(roster(), seat->id, policies.largest_parity()) : roster();
     reshare({.secrecy = secrecy, .seats = after.seats});
-    mark_cleared(after, leaving);
+    work_->log.publish(after);
   }
 
   // Adding and replacing.
@@ -166,30 +186,53 @@ class Change {
     return seat != now.seats.end();
   }
 
-  // A provider may keep what it was sent, so a place that served another seat inherits nothing.
-  bool is_fresh(const Roster& roster, const Roster::Seat& predecessor, std::uint64_t place) const {
-    if (change_.reencode) return false;
-    const auto was_there = [&](const Roster::Former& gone) { return gone.seat.place == place; };
-    return place == predecessor.place ||
-           (std::ranges::count(roster.seats, place, &Roster::Seat::place) == 0 &&
-            std::ranges::none_of(roster.former, was_there));
+  // Whether the place has served no member but `seat` and those whose shares that may be given.
+  static bool is_fresh(const Roster& roster, const Roster::Seat& seat) {
+    const std::uint64_t place = seat.places.back();
+    bool has_served_another = false;
+    const auto look_at = [&](const Roster::Seat& other) {
+      has_served_another |=
+          std::ranges::count(other.places, place) > 0 && roster.heir_of(other.id) != seat.id;
+    };
+    for (const Roster::Seat& other : roster.seats) look_at(other);
+    for (const Roster::Former& former : roster.former) {
+      if (former.successor == seat.id && former.seat.is_at(place)) return true;  // it stays put
+      look_at(former.seat);
+    }
+    return !has_served_another;
   }
 
   // `roster` must have no seat of that name.
   Roster with_seat(Roster roster, const Roster::Seat& seat) const {
-    if (const std::vector<MemberId> ids = vacancies(roster); !ids.empty()) {
-      for (Roster::Former& former : roster.former) {
-        if (former.seat.id != ids.back()) continue;
-        former.heir = is_fresh(roster, former.seat, seat.place) ? seat.id : MemberId::kNone;
-      }
+    for (Roster::Former& former : roster.former) {
+      if (!former.is_open() || former.seat.name != name_) continue;
+      former.successor = seat.id;
+      former.has_heir = true;
+      break;
     }
     roster.seats.push_back(seat);
-    roster.quorum = quorum_for(roster.seats.size(), site_.policies.largest_parity());
+    roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
+    return is_fresh(roster, seat) ? roster : disinherit(roster, seat.id);
+  }
+
+  // A provider may keep what it was sent, so a place that served another seat inherits nothing.
+  // That does not help under a convergent scheme, where encoding anew gives the same cells.
+  Roster disinherit(Roster roster, MemberId newcomer) const {
+    if (!policies_.slot_histories.empty() && !change_.allow_weaker) {
+      fail(Fault::kUsage,
+           "the place of {} has served another of the volume's backends, and under caont-rs it "
+           "would come to see two shares of the same chunks; give it another place, or pass "
+           "--allow-weaker if that is meant",
+           name_);
+    }
+    for (Roster::Former& former : roster.former) {
+      if (former.successor == newcomer) former.has_heir = false;
+    }
     return roster;
   }
 
   Evacuation evacuation_to(MemberId heir, const Roster& roster) const {
-    Evacuation evacuation{site_, site_.policies,      vacancies(roster, heir),
+    Evacuation evacuation{site_, policies_,           vacancies(roster, heir),
                           {},    roster.seats.size(), change_.allow_weaker};
     for (const MemberId id : evacuation.leaving) {
       if (roster.heir_of(id) == heir) evacuation.inherited.push_back(id);
@@ -197,7 +240,7 @@ class Change {
     return evacuation;
   }
 
-  // In the config's order, on which convergent schemes rely.
+  // In the config's order.
   void install(const std::shared_ptr<Member>& newcomer) const {
     Members::List list = others();
     list.push_back(newcomer);
@@ -228,9 +271,10 @@ class Change {
     const std::optional<Roster::Seat> old = joined ? std::nullopt : find_seat();
     if (!joined) check_kind(old.has_value());
     const Roster between =
-        old ? without_seat(roster(), old->id, site_.policies.largest_parity()) : roster();
-    const Roster after =
-        joined ? between : with_seat(between, {id, name_, hash_place(describe(backend.options))});
+        old ? without_seat(roster(), old->id, policies_.largest_parity()) : roster();
+    Roster after = joined ? between : with_seat(between, {id, name_, {hash_place(backend)}});
+    if (change_.reencode && !vacancies(after, id).empty()) after = disinherit(after, id);
+    policies_ = follow_successors(policies_, after);
     const Evacuation evacuation = evacuation_to(id, after);
     report_.was_done_already = joined && evacuation.leaving.empty();
     report_.moved = evacuation.forecast(house_.members);
@@ -245,13 +289,16 @@ class Change {
     if (!joined) {
       const std::scoped_lock upkeep(work_->log_upkeep);
       seat_newcomer(site_.volume, work_->log, *newcomer, after);
+    } else if (after != between) {
+      work_->log.publish(after);
     }
+    house_.adopt_policies(policies_);
     restore_ballast(site_.replicas());
     if (!evacuation.leaving.empty()) {
       report_.moved = evacuation.run(*work_, newcomer.get());
       require_no_loss(report_.moved);
       widen_narrow_stripes();
-      mark_cleared(roster(), evacuation.leaving);
+      work_->log.publish(cleared_of(roster(), evacuation.leaving));
     }
     if (after.seats.size() == house_.config.backends.size()) follow_config();
   }
@@ -261,7 +308,7 @@ class Change {
     const Roster now = roster();
     walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
       site_.progress("restoring the parity of what was written meanwhile");
-      const Policy policy = policy_to_restore(stripe.row, site_.policies);
+      const Policy policy = policy_to_restore(stripe.row, policies_);
       if (is_regular(stripe.row, now) || find_obstacle(house_.members, policy)) return;
       try {
         reencode(*work_, stripe, policy);
@@ -277,8 +324,8 @@ class Change {
   // Once the volume has all the backends that the config lists.
   void follow_config() {
     const Config& config = house_.config;
-    const PolicySet& policies = config.policies_given ? config.policies : site_.policies;
-    const int parity = std::max(policies.largest_parity(), site_.policies.largest_parity());
+    const PolicySet& policies = config.policies_given ? config.policies : policies_;
+    const int parity = std::max(policies.largest_parity(), policies_.largest_parity());
     const int most = static_cast<int>(config.backends.size()) - parity - 1;
     const int secrecy = std::min(secrecy_for(config.backends.size(), policies), most);
     const Generation generation = site_.volume.generation();
@@ -288,11 +335,12 @@ class Change {
     }
     try {
       house_.check_policies(policies);
+      policies_ = bind(policies, roster());
     } catch (const Error& error) {
       report_.notes.push_back(fmt::format("the policies stay as they were: {}", error.what()));
       return;
     }
-    house_.adopt_policies(policies);
+    house_.adopt_policies(policies_);
   }
 
   const Site& site_;
@@ -300,6 +348,7 @@ class Change {
   const Household& house_;
   const BackendChange& change_;
   const std::string& name_;
+  PolicySet policies_;  // the volume's, as they stand once a newcomer has its seat
   BackendChangeReport report_;
 };
 

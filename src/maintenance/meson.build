@@ -3,6 +3,7 @@ maintenance = declare_dependency(
   link_with: static_library(
     'maintenance',
     files(
+      'binding.cc',
       'census.cc',
       'compaction.cc',
       'condemned.cc',
@@ -22,6 +23,7 @@ maintenance = declare_dependency(
       'restripe.cc',
       'rewrite.cc',
       'scrub.cc',
+      'seat_names.cc',
       'share_listing.cc',
       'side_by_side.cc',
       'snapshot_table.cc',

@@ -62,13 +62,8 @@ class Planner {
 
   bool is_stored_as(const StripeRow& row, const Policy& policy) const {
     if (row.wanted != policy.coding || !is_regular(row, roster_)) return false;
-    return policy.backends.empty() ||
-           std::ranges::all_of(row.stripe.shares, [&](const Share& share) {
-             const Member* member = find_member(site_.store.members, share.member);
-             const auto seat = std::ranges::find(roster_.seats, share.member, &Roster::Seat::id);
-             return std::ranges::count(policy.backends,
-                                       member != nullptr ? member->name() : seat->name) > 0;
-           });
+    return std::ranges::all_of(row.stripe.shares,
+                               [&](const Share& share) { return policy.may_use(share.member); });
   }
 
   const Site& site_;

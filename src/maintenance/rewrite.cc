@@ -79,10 +79,12 @@ bool is_regular(const StripeRow& row, const Roster& roster) {
 
 Policy policy_to_restore(const StripeRow& row, const PolicySet& policies) {
   const auto today = std::ranges::find(policies.policies, row.policy, &Policy::name);
-  if (today == policies.policies.end())
-    return {.name = row.policy, .coding = row.wanted, .group = row.stripe.group};
-  Policy policy = *today;
-  if (find_weakening(row.wanted, policy.coding)) policy.coding = row.wanted;
+  const bool is_gone = today == policies.policies.end();
+  if (!is_gone && !find_weakening(row.wanted, today->coding)) return *today;
+  Policy policy = is_gone ? Policy{.name = row.policy} : *today;
+  policy.coding = row.wanted;
+  policy.group = row.stripe.group;
+  policy.slots = policies.slots_for(policy);
   return policy;
 }
 

@@ -10,15 +10,13 @@ namespace {
 
 constexpr std::uint64_t kCommitReserveBytes = 4 * kMiB;
 
-// The policy's members in its order, with null for a name that the config lacks. Under a
-// convergent scheme share i belongs to member i, so there are no spares.
+// The policy's members in its order, with null for one that no backend has shown itself to be.
+// Under a convergent scheme share i belongs to member i, so there are no spares.
 std::vector<Member*> members_of(const Members& members, const StripeSpec& spec) {
   std::vector<Member*> found;
-  for (const std::string& name : spec.backends) {
-    const auto member = std::ranges::find(members, name, &Member::name);
-    found.push_back(member == members.end() ? nullptr : member->get());
-  }
-  if (spec.backends.empty()) {
+  found.reserve(members.size());
+  for (const MemberId id : spec.members) found.push_back(find_member(members, id));
+  if (spec.members.empty()) {
     for (const auto& member : members) found.push_back(member.get());
   }
   if (traits_of(spec.coding.scheme).convergent) found.resize(spec.coding.share_count());

@@ -51,6 +51,7 @@ bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
   started_ = clock_.now();
   for (int share = 0; share < std::ssize(members_); ++share) {
     if (members_[share] == nullptr) continue;
+    require(std::ranges::count(stripe_.shares, members_[share]->id(), &Share::member) == 1);
     unanswered_.push_back(members_[share]);
     start_put(round, *members_[share], share_name(stripe_, share), std::move(shares[share]));
   }

@@ -80,13 +80,14 @@ struct Stripe {
 // How a policy wants its stripes stored.
 struct StripeSpec {
   Coding coding;
-  std::vector<std::string> backends;  // by name; empty for all
+  // Empty for all. Under a convergent scheme, share i goes to the i-th or nowhere.
+  std::vector<MemberId> members;
   std::uint64_t stripe_size = 0;
   GroupKey group;
 
   bool operator==(const StripeSpec&) const = default;
   static void fields(auto& self, auto& wire) {
-    wire(self.coding, self.backends, self.stripe_size, self.group);
+    wire(self.coding, self.members, self.stripe_size, self.group);
   }
 };
 

@@ -6,6 +6,11 @@
 #include "volume/names.h"
 
 namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxPlaces = 16;
+
+}  // namespace
 
 ObjectName CommitId::name() const {
   return numbered_name(kLogFolder, {static_cast<std::uint64_t>(epoch), sequence});
@@ -22,15 +27,28 @@ ObjectName Run::part_name(std::uint32_t part) const {
   return numbered_name(kRunFolder, {static_cast<std::uint64_t>(epoch), number, part});
 }
 
+void Roster::Seat::move_to(std::uint64_t place) {
+  std::erase(places, place);
+  places.push_back(place);
+  if (places.size() > kMaxPlaces) places.erase(places.begin());
+}
+
 bool Roster::contains(MemberId id) const {
   return std::ranges::count(seats, id, &Seat::id) > 0;
 }
 
 MemberId Roster::heir_of(MemberId id) const {
   for (const Former& gone : former) {  // an heir leaves later than the one it follows
-    if (gone.seat.id == id) id = gone.heir;
+    if (gone.seat.id == id) id = gone.has_heir ? gone.successor : MemberId::kNone;
   }
   return contains(id) ? id : MemberId::kNone;
+}
+
+MemberId Roster::successor_of(MemberId id) const {
+  for (const Former& gone : former) {
+    if (gone.seat.id == id && gone.successor != MemberId::kNone) id = gone.successor;
+  }
+  return id;
 }
 
 std::uint32_t quorum_for(std::size_t member_count, int largest_parity) {

@@ -45,20 +45,30 @@ struct Run {
 struct Roster {
   struct Seat {
     MemberId id{};
-    std::string name;         // in the config of the last writer
-    std::uint64_t place = 0;  // a hash of its path or URL there; 0 until a writer has seen it
+    std::string name;  // in the config of the last writer
+    // Hashes of the paths or URLs at which writers have found it, the latest last.
+    std::vector<std::uint64_t> places;
+
+    bool is_at(std::uint64_t place) const { return !places.empty() && places.back() == place; }
+    void move_to(std::uint64_t place);
 
     bool operator==(const Seat&) const = default;
-    static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.place); }
+    static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.places); }
   };
   // A member that has left.
   struct Former {
     Seat seat;
-    MemberId heir = MemberId::kNone;  // the one member that may be given its shares
-    bool is_cleared = false;          // no stripe counts on it any more
+    MemberId successor = MemberId::kNone;  // the member that replaced it
+    bool has_heir = false;                 // the successor may be given its shares
+    bool is_cleared = false;               // no stripe counts on it any more
+
+    // Whether it is still to be either replaced or removed.
+    bool is_open() const { return !is_cleared && successor == MemberId::kNone; }
 
     bool operator==(const Former&) const = default;
-    static void fields(auto& self, auto& wire) { wire(self.seat, self.heir, self.is_cleared); }
+    static void fields(auto& self, auto& wire) {
+      wire(self.seat, self.successor, self.has_heir, self.is_cleared);
+    }
   };
 
   std::vector<Seat> seats;
@@ -68,6 +78,8 @@ struct Roster {
   bool contains(MemberId id) const;
   // Who may be given the shares of `id`: itself while it has a seat, else its heir, else kNone.
   MemberId heir_of(MemberId id) const;
+  // The last of those who replaced `id` in turn, seated or not; itself if nobody has.
+  MemberId successor_of(MemberId id) const;
 
   bool operator==(const Roster&) const = default;
   static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum, self.former); }

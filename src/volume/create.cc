@@ -41,7 +41,8 @@ void require_own_marker_alone(Backend& backend, Call& call) {
 }  // namespace
 
 VolumeId create_volume(const Members& members, const Runtime& runtime,
-                       const KeyProtection& protection, int largest_parity, const Changes& records,
+                       const KeyProtection& protection, int largest_parity,
+                       const std::function<Changes(const Roster&)>& make_records,
                        const std::optional<SignatureKey>& signature) {
   require_private_key(signature);
   on_each(members, runtime.clock, [](std::size_t) { return require_vacant; });
@@ -60,7 +61,7 @@ VolumeId create_volume(const Members& members, const Runtime& runtime,
     commit.roster.seats.push_back({ids.back(), member->name()});
   }
   std::string encoded;
-  for (const auto& [key, value] : records) append_record(encoded, key, value);
+  for (const auto& [key, value] : make_records(commit.roster)) append_record(encoded, key, value);
   Replicas replicas(members, runtime, keys.metadata, Notary(keys));
   const SealedObject object = seal_commit(replicas, commit, std::move(encoded)).object;
   const std::vector<Marker> markers = split_volume_key(keys, ids, protection, 0, runtime.random);

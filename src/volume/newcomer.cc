@@ -56,13 +56,6 @@ void copy_log(Replicas& replicas, const Commit& head, Member& newcomer) {
 
 }  // namespace
 
-std::uint64_t hash_place(std::string_view path_or_url) {
-  const Digest digest = sha256(as_bytes(path_or_url));
-  std::uint64_t hash = 0;
-  for (const std::uint8_t byte : ByteView(digest).first(sizeof hash)) hash = hash << 8 | byte;
-  return hash;
-}
-
 MemberId examine_place(Volume& volume, Member& place, bool prepare) {
   Clock& clock = volume.replicas().runtime().clock;
   const auto shelf = ask<MarkerShelf>(clock, place, [prepare](Backend& backend, Call& call) {

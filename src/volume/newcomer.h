@@ -1,16 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <string_view>
-
 #include "volume/log_writer.h"
 #include "volume/volume.h"
 
 // How a backend becomes a member.
 namespace strewfs {
-
-// For Roster::Seat::place.
-std::uint64_t hash_place(std::string_view path_or_url);
 
 // The member that an authentic marker there names; kNone if the place is empty. Throws if it is
 // neither. With `prepare`, it makes the place if that is missing, and tries it out.

@@ -45,7 +45,8 @@ std::string records_of(const std::string& value) {
 class SignedLog : public testing::Test {
  protected:
   SignedLog() {
-    create_volume(rig.members, runtime, {.secrecy = 1}, 1, {{"key", "first"}}, keys.writer);
+    const auto records = [](const Roster&) { return Changes{{"key", "first"}}; };
+    create_volume(rig.members, runtime, {.secrecy = 1}, 1, records, keys.writer);
     volume.emplace(rig.members, runtime, UnlockRequest{.signature = keys.writer});
     const Commit first = find_head(replicas()).commit;
     volume->set_roster(first.roster);

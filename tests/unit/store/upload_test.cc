@@ -155,7 +155,8 @@ TEST(Upload, SpreadsSpaceAndDataSharesEvenly) {
 
 TEST(Upload, StaysOnThePolicysBackendsAndKeepsConvergentSharesInTheirSlots) {
   Rig rig(5);
-  const StripeSpec spec{coding_of(SchemeKind::kCaontRs, 2, 1), {"b1", "b3", "b4"}, kMiB};
+  const StripeSpec spec{
+      coding_of(SchemeKind::kCaontRs, 2, 1), {MemberId{2}, MemberId{4}, MemberId{5}}, kMiB};
   const auto store = [&] {
     const auto pending = rig.uploader().open(spec);
     pending->append(noise(5000));

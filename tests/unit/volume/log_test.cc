@@ -22,7 +22,8 @@ class Log : public testing::Test {
     log::set_level(log::Level::kOff);
     for (int i = 0; i < 3; ++i) backends.push_back(std::make_shared<FakeBackend>(clock));
     connect();
-    create_volume(members, runtime, {.secrecy = 1}, 1, {{"first", "record"}});
+    const auto records = [](const Roster&) { return Changes{{"first", "record"}}; };
+    create_volume(members, runtime, {.secrecy = 1}, 1, records);
     expected["first"] = "record";
     volume.emplace(members, runtime, UnlockRequest());
     volume->set_roster(find_head(replicas()).commit.roster);
