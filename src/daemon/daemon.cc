@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "daemon/reader.h"
 #include "daemon/writer.h"
+#include "maintenance/repair.h"
 
 namespace strewfs {
 namespace {
@@ -22,6 +23,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   fetcher_.on_damage(
       [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
   choose_role(options);
+  if (!read_only()) forget_lost_chunks(vfs(), damage_);
   open_.volume.watch(kGlance, true);  // learns their space
   std::vector<Chore> chores = role_->chores();
   chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
@@ -116,7 +118,10 @@ Site Daemon::make_site(const Progress& progress) {
 
 void Daemon::inspect(const Progress& progress, const std::function<void(const Site&)>& job) {
   jobs_.run_command(progress, [&](const Progress& report) {
+    const std::uint64_t known = damage_.version();
     job(make_site(report));
+    // Before the owner hears of a loss, and copies the files back.
+    if (!read_only() && damage_.version() != known) forget_lost_chunks(vfs(), damage_);
     damage_.save();
   });
 }

@@ -111,7 +111,8 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment)
             .upload_memory_bytes = budget(config, kUploadShare),
             .read_memory_bytes = budget(config, kReadShare),
             .disk_cache = config.disk_cache,
-            .table_hash = config.signature ? config.signature->hash() : HashKind::kNone} {
+            .table_hash = config.signature ? config.signature->hash() : HashKind::kNone,
+            .has_left = [this](MemberId id) { return volume.replicas().has_left(id); }} {
   if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
     remembered = memory->commit;
   }

@@ -95,7 +95,8 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
     const Stripe& stripe = listed.row.stripe;
     const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
       const Member* member = find_member(members, share.member);
-      return member != nullptr && member->online() && !is_among(leaving, share);
+      if (member == nullptr) return false;
+      return site.store.has_left(share.member) || (member->online() && !is_among(leaving, share));
     });
     if (reachable < stripe.coding.shares_to_read()) {
       note_loss(*this, listed,
@@ -145,6 +146,8 @@ Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
       const bool may_be_the_source =
           error.fault() == Fault::kCorrupt || error.fault() == Fault::kUnavailable;
       if (!may_be_the_source || check_stripe(site.store, stripe).readable()) throw;
+      // The files that are copied back must not be matched with what is lost.
+      site.vfs.lock().catalog.erase_chunks_in(listed.number);
       note_loss(*this, listed, error.what(), tally);
     }
     if (site.clock().now() - last_commit < kCommitEvery) return;

@@ -11,8 +11,8 @@ namespace strewfs {
 // `policy` with `data` lowered until it fits `backend_count`, if the scheme goes that low.
 Policy fit_policy(Policy policy, std::size_t backend_count);
 
-// Makes the stripes do without members that are leaving, or have left. It reads only from the
-// others.
+// Makes the stripes do without members that are leaving, or have left. It reads from the others,
+// and from those that have left if the config still reaches them.
 struct Evacuation {
   struct Tally {
     std::uint64_t rebuilt = 0;    // stripes of which one share is made again

@@ -68,9 +68,12 @@ class Change {
   void require_no_loss(const Evacuation::Tally& tally) const {
     if (tally.lost == 0 || change_.accept_loss) return;
     fail(Fault::kFailed,
-         "{} cannot be read without {} (first, {}); bring the backends online or restore its old "
-         "place in the config, or pass --accept-loss if that data is gone for good",
-         count_of(tally.lost, "stripe"), name_, tally.first_loss);
+         "{} cannot be read without {} (first, {}); bring the backends online, or {}, or pass "
+         "--accept-loss if that data is gone for good",
+         count_of(tally.lost, "stripe"), name_, tally.first_loss,
+         vacancies(roster()).empty()
+             ? "restore its old place in the config and run `strewfs repair`"
+             : "unmount, add its old place to the config under another name and run this again");
   }
 
   static Roster cleared_of(Roster roster, const std::vector<MemberId>& ids) {

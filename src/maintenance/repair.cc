@@ -1,6 +1,7 @@
 #include "maintenance/repair.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -60,12 +61,12 @@ class Mender {
  private:
   // No share can be made whole again, but what can still be read can have its parity back.
   bool salvage(const ListedStripe& stripe) {
+    // A backup that is written again must not be matched with what is lost.
+    site_.vfs.lock().catalog.erase_chunks_in(stripe.number);
     Mover mover(site_);
     mover.evacuate(stripe.number);
     mover.finish();
     report_.salvaged_bytes += mover.moved_bytes();
-    // A backup that is written again must not be matched with what is lost.
-    site_.vfs.lock().catalog.erase_chunks_in(stripe.number);
     if (is_needed(stripe.number)) return false;
     site_.damage.forget(stripe.row.stripe.id);
     return true;
@@ -75,6 +76,13 @@ class Mender {
   RepairReport& report_;
   const StripeSet held_;
 };
+
+// Bad shares may each lack other rows, but to forget a chunk costs only space.
+bool may_lack_rows(const Stripe& stripe, const Damage::Finding& finding) {
+  const auto never_stored = std::ranges::count(stripe.shares, MemberId::kNone, &Share::member);
+  return std::ssize(stripe.shares) - never_stored - std::popcount(finding.bad_shares) <
+         stripe.coding.shares_to_read();
+}
 
 // What cannot be mended must not keep the rest from it. Returns why the step failed.
 std::optional<Error> attempt(const std::function<void()>& step) {
@@ -110,6 +118,16 @@ RepairReport repair(const Worksite& site, const CheckOptions& options) {
   site.commit();
   report.left = findings.finish();
   return report;
+}
+
+void forget_lost_chunks(Vfs& vfs, const Damage& damage) {
+  const Damage::Findings findings = damage.findings();
+  if (findings.empty()) return;
+  walk_stripes(vfs, [&](const ListedStripe& listed) {
+    const auto found = findings.find(listed.row.stripe.id);
+    if (found == findings.end() || !may_lack_rows(listed.row.stripe, found->second)) return;
+    vfs.lock().catalog.erase_chunks_in(listed.number);
+  });
 }
 
 void mend_known_flaws(const Worksite& site) {

@@ -18,6 +18,10 @@ struct RepairReport {
 // Scrubs, and mends all that the backends which are online allow.
 RepairReport repair(const Worksite& site, const CheckOptions& options);
 
+// Keeps new writes from being matched with chunks that `damage` says may be lost. Only the writer
+// may call it. It asks no backend.
+void forget_lost_chunks(Vfs& vfs, const Damage& damage);
+
 // What a mount does by itself: mends the damage that reads have met, and makes regular the stripes
 // that can be. It asks the backends of no other stripe.
 void mend_known_flaws(const Worksite& site);

@@ -60,6 +60,9 @@ ShareScan::ShareScan(const StoreOptions& options, const Stripe& stripe, StripeCo
       reels_[share].table = std::make_shared<ShareTable>(stripe, layout_);
     if (id == MemberId::kNone) {
       note(share, ShareCondition::kMissing, "it was never stored");
+    } else if (options.has_left(id)) {
+      // It never comes online again, but its shares prove themselves while the config reaches it.
+      if (member == nullptr) note(share, ShareCondition::kMissing, "its backend has left");
     } else if (member == nullptr) {
       note(share, ShareCondition::kUnreachable, "its backend is offline");
     } else if (!member->online()) {

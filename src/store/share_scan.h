@@ -17,7 +17,7 @@ enum class ShareCondition : std::uint8_t {
   kGood,
   kUnreachable,  // nothing is known to be wrong with it, but not all of it could be seen
   kDamaged,      // some cell is cut off or not authentic
-  kMissing,      // its backend says so, or it was never stored
+  kMissing,      // its backend says so or has left, or it was never stored
 };
 
 struct ShareHealth {
@@ -26,7 +26,7 @@ struct ShareHealth {
 };
 
 // Walks over the rows of a stripe and verifies every cell of every share on an online member,
-// a few MiB at a time. Used by one thread.
+// or on a former one that the config still reaches, a few MiB at a time. Used by one thread.
 class ShareScan {
  public:
   // All that is passed must outlive it.

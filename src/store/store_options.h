@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "crypto/key.h"
@@ -30,6 +31,8 @@ struct StoreOptions {
   std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
   std::optional<DiskCacheConfig> disk_cache;
   HashKind table_hash = HashKind::kNone;  // a signed volume's
+  // Whether a member has left the volume for good. Thread-safe.
+  std::function<bool(MemberId)> has_left = [](MemberId) { return false; };
 };
 
 }  // namespace strewfs

@@ -4,7 +4,7 @@
 
 #include "store/share_scan.h"
 
-// What scrub and repair do to one stored stripe. Both block, ask only online members, and go to
+// What scrub and repair do to one stored stripe. Both block, read as a ShareScan does, and go to
 // the backends past every cache.
 namespace strewfs {
 

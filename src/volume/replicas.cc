@@ -54,6 +54,12 @@ Roster Replicas::roster() const {
   return roster_;
 }
 
+bool Replicas::has_left(MemberId id) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(roster_.former,
+                             [&](const Roster::Former& former) { return former.seat.id == id; });
+}
+
 std::vector<Member*> Replicas::online() const {
   std::vector<Member*> online;
   for (const auto& member : members_) {

@@ -37,6 +37,7 @@ class Replicas {
   // Until there is a roster, every member counts and most of them make a quorum.
   void set_roster(Roster roster);
   Roster roster() const;
+  bool has_left(MemberId id) const;
   std::vector<Member*> online() const;
   bool is_quorum(const std::vector<Member*>& members) const;
   bool is_everyone(const std::vector<Member*>& members) const;
