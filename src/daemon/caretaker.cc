@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "maintenance/gc.h"
+#include "maintenance/log_repair.h"
 #include "maintenance/removal.h"
 #include "maintenance/repair.h"
 
@@ -35,6 +36,7 @@ std::string describe_backends(const Members& members) {
 Caretaker::Caretaker(Clock& clock, Duration grace)
     : clock_(clock),
       pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
+      marking_{seconds(1), clock.now()},
       mending_{seconds(1), clock.now()},
       tidying_{pause_, clock.now() + pause_},
       sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
@@ -44,6 +46,7 @@ void Caretaker::make_round(const Worksite& site) {
   const std::string backends = describe_backends(site.store.members);
   const auto situation = [&] { return backends + to_wire(site.head().last_change); };
 
+  renew_markers(site, backends);
   attend(mending_, situation() + to_wire(site.damage.version()), [&] {
     mend_known_flaws(site);
     return true;
@@ -60,6 +63,17 @@ void Caretaker::make_round(const Worksite& site) {
   attend(removing_, situation(), [&] {
     next_removal_ = remove_condemned(site, site.config.gc_grace).next_due;
     return true;
+  });
+}
+
+// A backend that keeps refusing its marker must not bring about one generation after another.
+void Caretaker::renew_markers(const Worksite& site, const std::string& backends) {
+  const auto situation = [&] { return backends + to_wire(site.volume.generation().number); };
+  if (site.volume.members_with_old_markers().empty() || situation() == marked_for_) return;
+  attend(marking_, situation(), [&] {
+    repair_markers(site);
+    marked_for_ = situation();
+    return false;
   });
 }
 

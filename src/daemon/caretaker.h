@@ -26,13 +26,16 @@ class Caretaker {
   };
   // `work` returns false to be run again even if nothing changes.
   void attend(Duty& duty, std::string situation, const std::function<bool()>& work);
+  void renew_markers(const Worksite& site, const std::string& backends);
 
   Clock& clock_;
   const Duration pause_;
+  Duty marking_;
   Duty mending_;
   Duty tidying_;
   Duty sweeping_;
   Duty removing_;
+  std::string marked_for_;  // the situation in which markers were last renewed, as that left it
   bool has_swept_ = false;
   std::optional<Timestamp> next_removal_;
 };

@@ -41,6 +41,20 @@ void report_stripes(const Census& census, std::vector<std::string>& problems) {
   report(census.lost_stripes, "damaged beyond repair; `strewfs scrub` names the files");
 }
 
+void report_old_markers(Volume& volume, Status& status) {
+  const std::vector<Member*> outdated = volume.members_with_old_markers();
+  for (const Member* member : outdated) {
+    status.problems.push_back(
+        fmt::format("backend {} lacks its share of the key as last split; a mount or `strewfs "
+                    "repair` mends that",
+                    member->name()));
+  }
+  if (outdated.empty()) return;
+  const int keepers = static_cast<int>(volume.replicas().online().size() - outdated.size());
+  const int needed = static_cast<int>(volume.generation().secrecy) + 1;
+  status.spare_backends = std::min(status.spare_backends, std::max(keepers - needed, 0));
+}
+
 }  // namespace
 
 Status gather_status(OpenVolume& open, Role& role, const Census& census) {
@@ -68,6 +82,7 @@ Status gather_status(OpenVolume& open, Role& role, const Census& census) {
       status.problems.push_back(fmt::format("backend {} is not in the config", seat.name));
     }
   }
+  report_old_markers(open.volume, status);
   std::ranges::move(report_vacancies(head.roster), std::back_inserter(status.problems));
   std::ranges::move(report_other_states(role.vfs().lock().catalog),
                     std::back_inserter(status.problems));

@@ -92,14 +92,16 @@ class Change {
     return house_.config.key.secrecy_given ? std::min(house_.config.key.secrecy, most) : most;
   }
 
-  void reshare(const Reshare& reshare) {
-    const std::vector<std::string> left_out = reshare_key(site_.volume, reshare);
-    if (left_out.empty()) return;
-    report_.notes.push_back(
-        fmt::format("the old shares of the key stay valid, since {} is away; run `strewfs key "
-                    "reshare` once it is back",
-                    join(left_out, " or ")));
+  void note_left_out(const std::vector<std::string>& names) {
+    if (names.empty()) return;
+    const std::string note = fmt::format(
+        "the key was split anew without {}, so it survives fewer losses and its old shares stay "
+        "valid; once all are back, a mount or `strewfs repair` mends that",
+        join(names, " and "));
+    if (std::ranges::count(report_.notes, note) == 0) report_.notes.push_back(note);
   }
+
+  void reshare(const Reshare& reshare) { note_left_out(reshare_key(site_.volume, reshare)); }
 
   // Removing.
 
@@ -291,7 +293,7 @@ class Change {
     install(newcomer);
     if (!joined) {
       const std::scoped_lock upkeep(work_->log_upkeep);
-      seat_newcomer(site_.volume, work_->log, *newcomer, after);
+      note_left_out(seat_newcomer(site_.volume, work_->log, *newcomer, after));
     } else if (after != between) {
       work_->log.publish(after);
     }

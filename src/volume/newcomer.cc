@@ -83,9 +83,10 @@ MemberId examine_place(Volume& volume, Member& place, bool prepare) {
   return MemberId::kNone;
 }
 
-void seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer, const Roster& roster) {
+std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
+                                       const Roster& roster) {
   // The secrecy stays for now, so that the key survives as much if the newcomer never joins.
-  const std::vector<std::string> left_out =
+  std::vector<std::string> left_out =
       reshare_key(volume, {.seats = roster.seats, .vouched = {{&newcomer, newcomer.id()}}});
   if (std::ranges::count(left_out, newcomer.name()) > 0) {
     fail(Fault::kUnavailable, "{} did not take its marker; check it, and run this again",
@@ -93,6 +94,7 @@ void seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer, const Roste
   }
   copy_log(volume.replicas(), log.head(), newcomer);
   log.publish(roster, &newcomer);
+  return left_out;
 }
 
 }  // namespace strewfs

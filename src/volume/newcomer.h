@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "volume/log_writer.h"
 #include "volume/volume.h"
 
@@ -12,6 +15,8 @@ MemberId examine_place(Volume& volume, Member& place, bool prepare);
 
 // Gives `newcomer`, which has its id but is offline, a share of the key and a copy of the log, and
 // then commits `roster`, which has one more seat, for it. The log's upkeep must be held off.
-void seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer, const Roster& roster);
+// Returns the names of the seats that did not get their new share of the key.
+std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
+                                       const Roster& roster);
 
 }  // namespace strewfs

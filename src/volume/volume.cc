@@ -30,7 +30,8 @@ struct Volume::Probe {
     std::optional<Space> space;
   };
 
-  Probe(Clock& clock, Member& member) : started(clock.now()), round(clock) {
+  Probe(Clock& clock, Member& member, std::uint64_t generation_number)
+      : started(clock.now()), generation(generation_number), round(clock) {
     round.start(member, [found = findings](Backend& backend, Call& call) {
       found->shelf = read_markers(backend, call);
       if (!found->shelf.markers.empty()) found->space = backend.space(call);
@@ -38,6 +39,7 @@ struct Volume::Probe {
   }
 
   Instant started;
+  std::uint64_t generation;
   Round round;
   std::shared_ptr<Findings> findings = std::make_shared<Findings>();
 };
@@ -57,6 +59,9 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
       if (shelf.markers.empty() != readable) admit(*member, shelf);
     }
   }
+  for (const auto& [member, shelf] : shelves.read) {
+    note_generation(*member, shelf, key_.generation.number);
+  }
 }
 
 Generation Volume::generation() const {
@@ -73,6 +78,28 @@ void Volume::set_generation(const Generation& generation, const WrappedKey& wrap
   const std::scoped_lock lock(generation_mutex_);
   key_.generation = generation;
   key_.wrapped = wrapped;
+  outdated_.clear();
+}
+
+void Volume::note_generation(const Member& member, const MarkerShelf& shelf,
+                             std::uint64_t generation) {
+  const bool is_current = std::ranges::any_of(shelf.markers, [&](const Marker& marker) {
+    return marker.generation.number >= generation && marker.is_authentic(keys());
+  });
+  const std::scoped_lock lock(generation_mutex_);
+  if (generation != key_.generation.number) return;
+  if (is_current) {
+    outdated_.erase(&member);
+  } else {
+    outdated_.insert(&member);
+  }
+}
+
+std::vector<Member*> Volume::members_with_old_markers() const {
+  std::vector<Member*> members = replicas_.online();
+  const std::scoped_lock lock(generation_mutex_);
+  std::erase_if(members, [&](const Member* member) { return !outdated_.contains(member); });
+  return members;
 }
 
 bool Volume::admit(Member& member, const MarkerShelf& shelf) {
@@ -126,7 +153,7 @@ bool Volume::watch(Duration patience, bool at_once) {
     std::shared_ptr<Probe>& probe = probes_[member.get()];
     if (probe && probe->round.running() > 0) continue;
     if (at_once || !probe || now - probe->started >= probe_interval(member->report())) {
-      probe = std::make_shared<Probe>(clock_, *member);
+      probe = std::make_shared<Probe>(clock_, *member, generation().number);
     }
   }
   bool came_back = false;
@@ -136,6 +163,7 @@ bool Volume::watch(Duration patience, bool at_once) {
     if (!outcome || outcome->error) continue;
     const bool was_online = member->online();
     if (probe.findings->space) member->set_space(*probe.findings->space);
+    note_generation(*member, probe.findings->shelf, probe.generation);
     if (admit(*member, probe.findings->shelf) && !was_online) came_back = true;
   }
   return came_back;

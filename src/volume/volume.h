@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "catalog/record.h"
@@ -30,6 +31,8 @@ class Volume {
   Generation generation() const;
   WrappedKey wrapped_key() const;
   void set_generation(const Generation& generation, const WrappedKey& wrapped);
+  // The online members that showed only markers of earlier generations when last looked at.
+  std::vector<Member*> members_with_old_markers() const;
   Replicas& replicas() { return replicas_; }
 
   // Takes offline the backends that have no seat in `roster`.
@@ -44,11 +47,14 @@ class Volume {
          const Shelves& shelves);
   struct Probe;
   bool admit(Member& member, const MarkerShelf& shelf);
+  // `generation` is the one that held before the shelf was read.
+  void note_generation(const Member& member, const MarkerShelf& shelf, std::uint64_t generation);
 
   const Members& members_;
   Clock& clock_;
   UnlockedKey key_;
   mutable std::mutex generation_mutex_;
+  std::set<const Member*> outdated_;  // under that mutex too
   Replicas replicas_;
   std::mutex admission_;
   std::mutex watching_;
