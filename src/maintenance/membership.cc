@@ -15,6 +15,8 @@ namespace {
 
 using Kind = BackendChange::Kind;
 
+constexpr Duration kLookAtVoters = std::chrono::seconds(2);
+
 class Change {
  public:
   Change(const Site& site, const Worksite* work, const Household& household,
@@ -33,6 +35,7 @@ class Change {
       fail(Fault::kUsage, "{} {} the backend \"{}\"; edit the config first", house_.config.path,
            listed == backends.end() ? "does not list" : "still lists", printable(name_));
     }
+    site_.volume.watch(kLookAtVoters, true);
     listed == backends.end() ? remove() : take_in(*listed);
     return std::move(report_);
   }
@@ -268,6 +271,19 @@ class Change {
     }
   }
 
+  // The newcomer is seated by a commit of the others.
+  void require_quorum_without_it(const Roster& between) const {
+    if (between.seats.empty()) fail(Fault::kFailed, "{} is the only backend; add another", name_);
+    const std::vector<Member*> online = site_.replicas().online();
+    const auto voters = std::ranges::count_if(
+        online, [&](const Member* member) { return between.contains(member->id()); });
+    if (std::cmp_greater_equal(voters, between.quorum)) return;
+    fail(Fault::kUnavailable,
+         "the volume has no quorum without {}: a commit would need {} of the other backends, and "
+         "has {}; bring them online, or first replace those that are gone",
+         name_, between.quorum, voters);
+  }
+
   void take_in(const BackendConfig& backend) {
     const std::shared_ptr<Member> newcomer = house_.make_member(backend);
     MemberId id = examine_place(site_.volume, *newcomer, work_ != nullptr);
@@ -277,6 +293,7 @@ class Change {
     if (!joined) check_kind(old.has_value());
     const Roster between =
         old ? without_seat(roster(), old->id, policies_.largest_parity()) : roster();
+    if (old) require_quorum_without_it(between);
     Roster after = joined ? between : with_seat(between, {id, name_, {hash_place(backend)}});
     if (change_.reencode && !vacancies(after, id).empty()) after = disinherit(after, id);
     policies_ = follow_successors(policies_, after);
@@ -286,7 +303,6 @@ class Change {
     require_no_loss(report_.moved);
     if (work_ == nullptr) return;
 
-    if (between.seats.empty()) fail(Fault::kFailed, "{} is the only backend; add another", name_);
     if (old) work_->log.publish(between);
     newcomer->set_online(id);
     if (!joined) newcomer->vitals().set_outsider("it is joining the volume");
