@@ -76,13 +76,21 @@ std::optional<std::string> find_weakening(const Coding& before, const Coding& af
   return std::nullopt;
 }
 
+std::optional<std::string> find_weakening(const Policy& before, const Policy& after) {
+  if (auto how = find_weakening(before.coding, after.coding)) return how;
+  if (before.coding.secrecy > 0 && after.dedup() && !before.dedup()) {
+    return "dedup would let the volume key and one backend confirm a guess at the contents";
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> find_weakening(const PolicySet& before, const PolicySet& after) {
   std::vector<std::string_view> paths;
   for (const DirectoryRule& rule : before.rules) paths.push_back(rule.path);
   for (const DirectoryRule& rule : after.rules) paths.push_back(rule.path);
   std::ranges::sort(paths);
   for (const std::string_view path : paths) {
-    const auto how = find_weakening(before.policy_for(path).coding, after.policy_for(path).coding);
+    const auto how = find_weakening(before.policy_for(path), after.policy_for(path));
     if (how) return fmt::format("for directory {}, {}", path, *how);
   }
   return std::nullopt;

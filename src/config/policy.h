@@ -78,6 +78,7 @@ struct PolicySet {
 
 // How `after` protects less than `before`, in plain words; nothing if it does not.
 std::optional<std::string> find_weakening(const Coding& before, const Coding& after);
+std::optional<std::string> find_weakening(const Policy& before, const Policy& after);
 // The same for the first directory that `after` protects less, which the answer names.
 std::optional<std::string> find_weakening(const PolicySet& before, const PolicySet& after);
 

@@ -33,7 +33,7 @@ const Policy& PolicyRules::policy_of(InodeId file) {
   const Policy* strongest = nullptr;
   for (const Entry& link : catalog_->entries_of(file)) {
     const Policy& policy = policies_->policy_for(path_of({link.parent, link.name}));
-    if (strongest == nullptr || find_weakening(policy.coding, strongest->coding)) {
+    if (strongest == nullptr || find_weakening(policy, *strongest)) {
       strongest = &policy;
     }
   }

@@ -97,6 +97,18 @@ TEST(Weakening, IsLessParityLessSecrecyOrNoCipher) {
   EXPECT_EQ(change_to("{scheme: secure-raid, secrecy: 2, cipher: chacha20}"), "none");
 }
 
+TEST(Weakening, IsTurningOnDedupUnderSecrecy) {
+  const auto change = [](const std::string& before, const std::string& after) {
+    const auto with = [](const std::string& policy) {
+      return parse(kFive + "policies: {default: {" + policy + "}}").policies;
+    };
+    return find_weakening(with(before), with(after)).value_or("none");
+  };
+  EXPECT_TRUE(mentions(change("scheme: shamir", "scheme: shamir, dedup: true"), "dedup"));
+  EXPECT_EQ(change("scheme: shamir, dedup: true", "scheme: shamir"), "none");
+  EXPECT_EQ(change("scheme: aes", "scheme: aes, dedup: true"), "none");
+}
+
 TEST(Weakening, IsFoundAtTheRulesOfEitherSet) {
   const auto with = [](const std::string& rules) {
     return parse(kFive +
