@@ -40,10 +40,11 @@ struct SpooledStripe {
   StripeNumber number{};
   std::string policy;
   StripeSpec spec;
+  std::vector<std::uint32_t> row_sizes;
   std::string_view bytes;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.number, self.policy, self.spec, self.bytes);
+    wire(self.number, self.policy, self.spec, self.row_sizes, self.bytes);
   }
 };
 
@@ -75,7 +76,12 @@ UnlistedStripe start_upload(std::string_view frame, const Roster& roster, Upload
   auto spooled = from_wire<SpooledStripe>(frame);
   spooled.spec.members = follow_successors(spooled.spec.members, roster);
   const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
-  pending->append(as_bytes(spooled.bytes));
+  ByteView rest = as_bytes(spooled.bytes);
+  for (const std::uint32_t size : spooled.row_sizes) {
+    pending->append(rest.first(size));
+    rest = rest.subspan(size);
+  }
+  pending->append(rest);
   uploader.seal(pending);
   return {spooled.number, spooled.policy, pending};
 }
@@ -138,8 +144,9 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
   for (const UnlistedStripe& stripe : std::exchange(backlog.stripes, {})) {
     Bytes bytes(stripe.pending->size_bytes());
     if (stripe.pending->read(0, bytes)) {
-      write_frame(Kind::kStripe, to_wire(SpooledStripe{stripe.number, stripe.policy,
-                                                       stripe.pending->spec(), as_text(bytes)}));
+      write_frame(Kind::kStripe,
+                  to_wire(SpooledStripe{stripe.number, stripe.policy, stripe.pending->spec(),
+                                        stripe.pending->row_sizes(), as_text(bytes)}));
     } else {
       backlog.stripes.push_back(stripe);  // it is stored: its record is enough
     }

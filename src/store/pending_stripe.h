@@ -26,6 +26,9 @@ class PendingStripe {
   // scheme they make one row, so append whole chunks.
   std::uint64_t append(ByteView bytes);
 
+  // Empty unless rows vary in length. The stripe must be sealed.
+  const std::vector<std::uint32_t>& row_sizes() const { return row_sizes_; }
+
   // False once the stripe is stored and its bytes are let go: then fetch it.
   [[nodiscard]] bool read(std::uint64_t offset, MutableByteView out) const;
   std::optional<Stripe> stored() const;
