@@ -23,7 +23,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   fetcher_.on_damage(
       [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
   choose_role(options);
-  if (!read_only()) forget_lost_chunks(vfs(), damage_);
+  if (!read_only()) forget_lost_chunks(vfs(), damage_, role_->head().roster);
   open_.volume.watch(kGlance, true);  // learns their space
   std::vector<Chore> chores = role_->chores();
   chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
@@ -121,7 +121,9 @@ void Daemon::inspect(const Progress& progress, const std::function<void(const Si
     const std::uint64_t known = damage_.version();
     job(make_site(report));
     // Before the owner hears of a loss, and copies the files back.
-    if (!read_only() && damage_.version() != known) forget_lost_chunks(vfs(), damage_);
+    if (!read_only() && damage_.version() != known) {
+      forget_lost_chunks(vfs(), damage_, role_->head().roster);
+    }
     damage_.save();
   });
 }

@@ -116,6 +116,24 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
   return tally;
 }
 
+Evacuation::Tally Evacuation::try_without(MemberId retiring) const {
+  const Member* member = find_member(site.store.members, retiring);
+  const bool is_online = member != nullptr && member->online();
+  const Damage::Findings findings = site.damage.findings();
+  Tally tally;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("checking that the other backends are enough");
+    if (!is_used || !(is_online || findings.contains(listed.row.stripe.id))) return;
+    Stripe rest = listed.row.stripe;
+    for (Share& share : rest.shares) {
+      if (share.member == retiring) share.member = MemberId::kNone;
+    }
+    if (check_stripe(site.store, rest).readable()) return;
+    note_loss(*this, listed, "too few of its other shares are good", tally);
+  });
+  return tally;
+}
+
 Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
   work.commit();  // lists the stripes that were on their way to a leaving member
   Tally tally;

@@ -24,6 +24,9 @@ struct Evacuation {
 
   // What `run` would do, on `members`. Changes nothing, and throws if a policy stands in the way.
   Tally forecast(const Members& members) const;
+  // Reads stripes as if `retiring` had left, and counts those that are lost then. It reads all of
+  // them while that member is online, and otherwise only those with known damage.
+  Tally try_without(MemberId retiring) const;
   // Commits as it goes. Throws if a backend fails.
   Tally run(const Worksite& work, Member* heir) const;
 

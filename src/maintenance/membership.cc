@@ -303,7 +303,11 @@ class Change {
     require_no_loss(report_.moved);
     if (work_ == nullptr) return;
 
-    if (old) work_->log.publish(between);
+    if (old) {
+      // A seat that is given up cannot be had back.
+      if (!change_.accept_loss) require_no_loss(evacuation.try_without(old->id));
+      work_->log.publish(between);
+    }
     newcomer->set_online(id);
     if (!joined) newcomer->vitals().set_outsider("it is joining the volume");
     install(newcomer);

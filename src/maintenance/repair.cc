@@ -1,7 +1,6 @@
 #include "maintenance/repair.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -78,10 +77,12 @@ class Mender {
 };
 
 // Bad shares may each lack other rows, but to forget a chunk costs only space.
-bool may_lack_rows(const Stripe& stripe, const Damage::Finding& finding) {
-  const auto never_stored = std::ranges::count(stripe.shares, MemberId::kNone, &Share::member);
-  return std::ssize(stripe.shares) - never_stored - std::popcount(finding.bad_shares) <
-         stripe.coding.shares_to_read();
+bool may_lack_rows(const Stripe& stripe, std::uint64_t bad_shares, const Roster& roster) {
+  int good = 0;
+  for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
+    if (roster.contains(stripe.shares[share].member) && (bad_shares >> share & 1) == 0) ++good;
+  }
+  return good < stripe.coding.shares_to_read();
 }
 
 // What cannot be mended must not keep the rest from it. Returns why the step failed.
@@ -120,12 +121,13 @@ RepairReport repair(const Worksite& site, const CheckOptions& options) {
   return report;
 }
 
-void forget_lost_chunks(Vfs& vfs, const Damage& damage) {
+void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Roster& roster) {
   const Damage::Findings findings = damage.findings();
-  if (findings.empty()) return;
+  if (findings.empty() && std::ranges::all_of(roster.former, &Roster::Former::is_cleared)) return;
   walk_stripes(vfs, [&](const ListedStripe& listed) {
     const auto found = findings.find(listed.row.stripe.id);
-    if (found == findings.end() || !may_lack_rows(listed.row.stripe, found->second)) return;
+    const std::uint64_t bad_shares = found == findings.end() ? 0 : found->second.bad_shares;
+    if (!may_lack_rows(listed.row.stripe, bad_shares, roster)) return;
     vfs.lock().catalog.erase_chunks_in(listed.number);
   });
 }

@@ -18,9 +18,9 @@ struct RepairReport {
 // Scrubs, and mends all that the backends which are online allow.
 RepairReport repair(const Worksite& site, const CheckOptions& options);
 
-// Keeps new writes from being matched with chunks that `damage` says may be lost. Only the writer
-// may call it. It asks no backend.
-void forget_lost_chunks(Vfs& vfs, const Damage& damage);
+// Keeps new writes from being matched with chunks that may be lost, to damage or with members that
+// have left. Only the writer may call it. It asks no backend.
+void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Roster& roster);
 
 // What a mount does by itself: mends the damage that reads have met, and makes regular the stripes
 // that can be. It asks the backends of no other stripe.
