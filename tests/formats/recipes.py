@@ -158,6 +158,7 @@ RECIPES = {
     "backups": backups,
     "history": history,
     "signed-ed25519": signed("ed25519"),
+    "signed-p256": signed("ec", "ec_paramgen_curve:P-256"),
     "signed-p384": signed("ec", "ec_paramgen_curve:P-384"),
     "signed-p521": signed("ec", "ec_paramgen_curve:P-521"),
     "signed-rsa": signed("rsa", "rsa_keygen_bits:3072"),

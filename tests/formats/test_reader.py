@@ -119,12 +119,24 @@ def test_the_stored_volumes_have_what_they_are_kept_for(stored):
     assert any(share.revision for stripe in stripes for share in stripe.shares)
     assert (history.log.lease().host, history.log.lease().ends) == (b"writer", 0)
 
-    extents = reader_of(stored("v1/backups")).tree.extents.values()
+    (former,) = commit.former
+    assert (former.replacement, former.inherits) == (commit.seats[-1].member, True)
+    assert former.drained and former.seat.places == commit.seats[-1].places != []
+
+    backups = reader_of(stored("v1/backups"))
+    recorded, seats = backups.catalog.settings[b"policies"], backups.commit.seats
+    (convergent,) = [policy for policy in recorded.policies if policy.slots]
+    (slots,) = recorded.slot_histories
+    assert convergent.slots == [seat.member for seat in seats]
+    assert (slots.group, slots.k) == (convergent.group, convergent.coding.k)
+    assert slots.holders == [[seat.member] for seat in seats]
+
+    extents = backups.tree.extents.values()
     assert any(extent.skip for extent in extents)
     assert len({(extent.stripe, extent.stripe_offset) for extent in extents}) < len(extents)
 
 
-@pytest.mark.parametrize("key", ["ed25519", "p384", "rsa"])
+@pytest.mark.parametrize("key", ["ed25519", "p256", "p384", "rsa"])
 def test_it_accepts_no_commit_whose_signature_is_altered(stored, key):
     volume = stored(f"v1/signed-{key}")
     for backend in volume.backends:

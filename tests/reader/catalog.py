@@ -31,14 +31,20 @@ STRIPE = structure(
 POLICY = structure(
     name=string,
     coding=CODING,
-    backends=list_of(string),
+    members=list_of(uint),
+    slots=list_of(uint),
     stripe_size=uint,
     chunk_size=uint,
     compression=boolean,
     group=string,
 )
+SLOT_HISTORY = structure(group=string, k=signed, holders=list_of(list_of(uint)))
 SETTINGS = {
-    b"policies": structure(policies=list_of(POLICY), rules=list_of(tuple_of(string, string))),
+    b"policies": structure(
+        policies=list_of(POLICY),
+        rules=list_of(tuple_of(string, string)),
+        slot_histories=list_of(SLOT_HISTORY),
+    ),
     b"spool": raw(16),
 }
 CONDEMNED = structure(time=time_ns, objects=list_of(structure(member=uint, name=string, size=uint)))

@@ -13,7 +13,7 @@ from reader.signatures import digest
 from reader.wire import boolean, decode, list_of, signed, string, structure, time_ns, tuple_of, uint
 
 COMMIT_ID = tuple_of(uint, uint)
-SEAT = structure(member=uint, name=string, place=uint)
+SEAT = structure(member=uint, name=string, places=list_of(uint))
 RUN = structure(
     is_commit=boolean,
     epoch=uint,
@@ -29,7 +29,7 @@ COMMIT = structure(
     last_change=COMMIT_ID,
     seats=list_of(SEAT),
     quorum=uint,
-    former=list_of(structure(seat=SEAT, replacement=uint, drained=boolean)),
+    former=list_of(structure(seat=SEAT, replacement=uint, inherits=boolean, drained=boolean)),
     lineage=list_of(COMMIT_ID),
     runs=list_of(RUN),
     fallback=list_of(RUN),
