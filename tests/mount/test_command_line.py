@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import re
+import signal
+import socket
 
 import pytest
 
@@ -97,6 +99,20 @@ def test_it_mounts_as_fstab_calls_it(new_volume):
     assert is_mounted(volume.path)
     assert os.statvfs(volume.path).f_flag & os.ST_NOEXEC
     strewfs("unmount", volume.path)
+
+
+def test_it_tells_systemd_when_it_is_ready_and_drains_when_stopped(new_volume, monkeypatch):
+    volume = new_volume(commit_interval="1h").init()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(f"\0strewfs-test-{os.getpid()}")
+        manager.settimeout(30)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@strewfs-test-{os.getpid()}")
+        volume.mount()
+        assert manager.recv(100) == b"READY=1"
+    (volume / "file").write_text("not synced")
+    assert volume.kill(signal.SIGTERM) == 0
+    volume.cold_remount()
+    assert (volume / "file").read_text() == "not synced"
 
 
 def test_a_bad_mount_point_or_option_is_named(new_volume):
