@@ -11,9 +11,18 @@ import time
 import pytest
 
 from support.commands import STREWFS, strewfs
+from support.members import (
+    EITHER_WAY,
+    SHARE,
+    assert_survives_any_loss,
+    change,
+    everything_stored,
+    fill,
+    move,
+)
 from support.proxy import answer
 from support.servers import Nginx
-from support.trees import KiB, MiB, assert_same_tree, manifest, noise, write_synced
+from support.trees import MiB, assert_same_tree, manifest, noise, write_synced
 
 # On four backends.
 SCHEMES = {
@@ -26,47 +35,6 @@ SCHEMES = {
     "shamir": {},
     "secure-raid": {},
 }
-SHARE = re.compile(r"data/../([0-9a-f]{32})-([0-9a-f]+)-")
-EITHER_WAY = pytest.mark.parametrize("mounted", [True, False], ids=["mounted", "unmounted"])
-
-
-def fill(volume, mounted=True, folders=("",)):
-    """Mounts it and writes some stripes. Gives the manifest."""
-    volume.mount()
-    for folder in folders:
-        (volume / folder).mkdir(exist_ok=True)
-        for size in 10, 300 * KiB:
-            write_synced(volume / folder / str(size), noise(size, folder))
-    content = manifest(volume.path)
-    if not mounted:
-        volume.unmount()
-    return content
-
-
-def change(volume, action, name, *flags, **options):
-    volume.save_config()
-    result = volume.command(f"backend {action}", name, "--json", *flags, **options)
-    return json.loads(result.stdout) if result.stdout else result.stderr
-
-
-def move(volume, name, place):
-    volume.config["backends"][name] = str(volume.root / place)
-
-
-def assert_survives_any_loss(volume, content):
-    if volume.daemon:
-        assert volume.status()["problems"] == []
-        volume.unmount()
-    assert volume.status()["state"] == "healthy"
-    for name in volume.backends:
-        with volume.without(name):
-            volume.cold_remount("-o", "ro")
-            assert_same_tree(volume.path, content)
-            volume.unmount()
-
-
-def everything_stored(volume):
-    return {path: path.read_bytes() for path in volume.root.glob("b*/**/*") if path.is_file()}
 
 
 def with_passphrase(new_volume, backends, **settings):

@@ -125,6 +125,14 @@ def test_a_weaker_policy_needs_allow_weaker_once(mixed, weaker):
     assert (mixed / "vault/old").read_bytes() == noise(MiB)
 
 
+def test_turning_on_dedup_under_secrecy_is_a_weakening(mixed):
+    mixed.unmount()
+    mixed.config["policies"]["strong"] = STRONG | {"dedup": True}
+    assert "confirm a guess" in mixed.refused_mount(expect=2)
+    mixed.mount("--allow-weaker")
+    mixed.cold_remount()
+
+
 def test_dropping_a_rule_is_a_weakening_and_adding_one_is_not(mixed):
     mixed.config["directories"]["/plain"] = "strong"
     mixed.remount()

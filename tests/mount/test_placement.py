@@ -1,0 +1,155 @@
+"""However the config names and orders the backends, each gets only the shares that are its own."""
+
+import shutil
+import signal
+
+from reader import Reader
+from support.members import EITHER_WAY, assert_survives_any_loss, change, fill, move, shares_in
+from support.trees import KiB, MiB, manifest, noise, write_synced
+
+SUBSET = {"default": {"scheme": "shamir", "backends": ["b0", "b1", "b2"]}}
+
+
+def convergent(*backends):
+    policy = {"scheme": "caont-rs", "data": 2, "parity": 1}
+    return {"default": policy | ({"backends": list(backends)} if backends else {})}
+
+
+def swap_names(volume, one, other):
+    """The config then names no policies, so the recorded ones hold."""
+    backends = volume.config["backends"]
+    backends[one], backends[other] = backends[other], backends[one]
+    del volume.config["policies"]
+
+
+def stripes_in(volume, place):
+    return [stripe for stripe, _ in shares_in(volume.root / place)]
+
+
+def slots_in(volume, *places):
+    return [{number for _, number in shares_in(volume.root / place)} for place in places]
+
+
+def test_a_backend_that_takes_an_absent_ones_name_gets_one_share_of_a_stripe(new_volume):
+    volume = new_volume(4, policies=SUBSET).init()
+    fill(volume, mounted=False)
+    volume.take_away("b1")
+    swap_names(volume, "b0", "b1")
+    write_synced(volume.mount() / "meanwhile", noise(MiB))
+    content = manifest(volume.path)
+    volume.unmount()
+
+    stripes = stripes_in(volume, "b0")
+    assert len(set(stripes)) == len(stripes) == 3 and stripes == stripes_in(volume, "b2")
+    volume.put_back("b0")
+    volume.command("repair")
+    assert stripes_in(volume, "b3") == []
+    assert_survives_any_loss(volume, content)
+
+
+def test_a_spool_goes_to_its_policys_backends_though_they_were_renamed(new_volume):
+    volume = new_volume(4, policies=SUBSET, timeout="1s", commit_interval="1h").init().mount()
+    (volume / "pending").write_bytes(noise(MiB))
+    with volume.without("b0", "b1", "b2"):
+        volume.kill(signal.SIGTERM)
+    assert list(volume.state_dir.glob("spool*"))
+    swap_names(volume, "b0", "b3")
+
+    volume.mount().sync()
+    assert [len(stripes_in(volume, f"b{i}")) for i in range(4)] == [1, 1, 1, 0]
+    volume.cold_remount()
+    assert (volume / "pending").read_bytes() == noise(MiB)
+
+
+def test_a_spooled_convergent_stripe_has_a_row_for_each_chunk(new_volume):
+    def row_sizes(spooled):
+        policy = {"scheme": "caont-rs", "dedup_secret": "shared by the group"}
+        volume = new_volume(policies={"default": policy}, timeout="1s", commit_interval="1h")
+        (volume.init().mount() / "file").write_bytes(noise(500 * KiB))
+        if spooled:
+            with volume.without("b0", "b1"):
+                volume.kill(signal.SIGTERM)
+            assert list(volume.state_dir.glob("spool*"))
+            volume.mount()
+        volume.unmount()
+        stripes = Reader([volume.directory(name) for name in volume.backends]).catalog.stripes
+        return [size for stripe in stripes.values() for size in stripe.row_sizes]
+
+    direct = row_sizes(spooled=False)
+    assert len(direct) > 1 and row_sizes(spooled=True) == direct
+
+
+@EITHER_WAY
+def test_a_recorded_policy_takes_in_the_replacement_of_its_backend(new_volume, mounted):
+    volume = new_volume(4, policies=SUBSET).init()
+    del volume.config["policies"]
+    fill(volume, mounted)
+    move(volume, "b1", "new")
+    change(volume, "replace", "b1")
+
+    write_synced((volume if mounted else volume.mount()) / "after", noise(MiB))
+    assert [len(stripes_in(volume, place)) for place in ("b0", "new", "b2", "b3")] == [3, 3, 3, 0]
+    assert_survives_any_loss(volume, manifest(volume.path))
+
+
+def test_convergent_slots_stay_when_the_config_is_reordered(new_volume):
+    volume = new_volume(policies=convergent()).init()
+    fill(volume, mounted=False)
+    volume.config["backends"] = dict(reversed(volume.config["backends"].items()))
+    volume.cold_remount()
+    write_synced(volume / "after", noise(MiB))
+    assert len(stripes_in(volume, "b0")) == 3
+    assert slots_in(volume, "b0", "b1", "b2") == [{0}, {1}, {2}]
+
+
+@EITHER_WAY
+def test_convergent_slots_stay_when_a_backend_is_removed(new_volume, mounted):
+    volume = new_volume(4, policies=convergent()).init()
+    content = fill(volume, mounted)
+    del volume.config["backends"]["b0"]
+    assert change(volume, "remove", "b0")["reencoded_stripes"] == 2
+    assert slots_in(volume, "b1", "b2", "b3") == [{1}, {2}, {0}]
+    assert_survives_any_loss(volume, content)
+
+
+def test_a_policy_that_would_shift_a_convergent_slot_is_weaker(new_volume):
+    volume = new_volume(4, policies=convergent("b0", "b1", "b2")).init()
+    fill(volume, mounted=False)
+    volume.config["policies"] = convergent("b1", "b2", "b3")
+    volume.command("restripe")
+    assert slots_in(volume, "b0", "b1", "b2", "b3") == [{0}, {1}, {2}, {0}]
+
+    volume.config["policies"] = convergent("b0", "b1", "b3")
+    assert "would send b0 another share" in volume.refused_mount(expect=2)
+    volume.mount("--allow-weaker")
+    volume.remount()
+    write_synced(volume / "after", noise(MiB))
+    assert slots_in(volume, "b0", "b1", "b3") == [{0, 2}, {1}, {0}]
+
+
+def test_a_place_that_had_another_convergent_slot_is_weaker(new_volume):
+    volume = new_volume(policies=convergent()).init()
+    content = fill(volume, mounted=False)
+    move(volume, "b0", "new")
+    change(volume, "replace", "b0")
+    shutil.rmtree(volume.root / "b0")
+
+    move(volume, "b1", "b0")
+    assert "two shares of the same chunks" in change(volume, "replace", "b1", expect=2)
+    assert stripes_in(volume, "b0") == []
+    assert change(volume, "replace", "b1", "--allow-weaker")["reencoded_stripes"] == 2
+    assert_survives_any_loss(volume, content)
+
+
+def test_a_place_that_a_backend_has_moved_from_gets_none_of_the_old_stripes(new_volume):
+    volume = new_volume().init()
+    content = fill(volume, mounted=False)
+    volume.directory("b0").rename(volume.root / "moved")
+    move(volume, "b0", "moved")
+    volume.mount().unmount()
+    seen = set(stripes_in(volume, "moved"))
+
+    move(volume, "b1", "b0")
+    assert change(volume, "replace", "b1")["reencoded_stripes"] == 2
+    assert seen.isdisjoint(stripes_in(volume, "b0"))
+    assert_survives_any_loss(volume, content)
