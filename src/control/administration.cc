@@ -20,17 +20,22 @@ std::string bytes_in(const Json& request, const char* key) {
 Json change_key(const Command& command, const std::function<Reshare(const Site&)>& plan) {
   const bool dry_run = command.request.value("dry_run", false);
   Json result;
-  const auto job = [&](const Site& site) {
-    const Reshare reshare = plan(site);
+  const auto plan_and_report = [&](const Site& site) {
+    Reshare reshare = plan(site);
     const int secrecy = reshare.secrecy.value_or(0);
-    if (!dry_run) reshare_key(site.volume, reshare);
     result = {{"dry_run", dry_run},
               {"passphrase", reshare.wrapped.value_or(site.volume.wrapped_key()).has_passphrase},
               {"secrecy", secrecy},
               {"survives", std::ssize(site.head().roster.seats) - secrecy - 1}};
+    return reshare;
   };
-  dry_run ? command.daemon.inspect(command.progress, job)
-          : command.daemon.maintain(command.progress, job);
+  if (dry_run) {
+    command.daemon.inspect(command.progress, plan_and_report);
+  } else {
+    command.daemon.maintain(command.progress, [&](const Worksite& site) {
+      reshare_key(site.volume, site.log, plan_and_report(site));
+    });
+  }
   return result;
 }
 

@@ -44,7 +44,9 @@ void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
          *weakening);
   }
   const std::size_t key_parity = generation.share_digests.size() - generation.secrecy - 1;
-  if (std::cmp_greater(wanted.largest_parity(), key_parity)) {
+  // While a member is being replaced, the key has fewer shares than the recorded policies too.
+  if (wanted.largest_parity() > recorded.largest_parity() &&
+      std::cmp_greater(wanted.largest_parity(), key_parity)) {
     fail(Fault::kUsage,
          "a policy has parity {}, but the volume key survives the loss of only {}; run `strewfs "
          "key reshare` with this config first",

@@ -74,7 +74,7 @@ std::uint64_t repair_markers(const Worksite& site) {
       return Done();
     });
   }
-  reshare_key(site.volume, {.vouched = health.mendable});
+  reshare_key(site.volume, site.log, {.vouched = health.mendable});
   site.volume.watch(site.store.timeout, true);
   return health.mendable.size();
 }

@@ -104,7 +104,9 @@ class Change {
     if (std::ranges::count(report_.notes, note) == 0) report_.notes.push_back(note);
   }
 
-  void reshare(const Reshare& reshare) { note_left_out(reshare_key(site_.volume, reshare)); }
+  void reshare(const Reshare& reshare) {
+    note_left_out(reshare_key(site_.volume, work_->log, reshare));
+  }
 
   // Removing.
 

@@ -133,18 +133,11 @@ Survey<MarkerShelf> read_all_markers(const Site& site) {
   return survey<MarkerShelf>(site.clock(), everyone, read_markers);
 }
 
-// Whether enough markers of some generation are good to give the key.
-bool key_can_be_joined(const Site& site) {
-  std::map<std::uint64_t, std::set<std::uint32_t>> shares;
-  for (const auto& answer : read_all_markers(site).answers) {
-    for (const Marker& marker : answer.value.markers) {
-      if (!marker.is_authentic(site.volume.keys())) continue;
-      std::set<std::uint32_t>& found = shares[marker.generation.number];
-      found.insert(marker.share_index);
-      if (found.size() > marker.generation.secrecy) return true;
-    }
-  }
-  return false;
+// The one that a new machine would take the key from.
+std::optional<std::uint64_t> newest_generation(const Site& site, const Survey<MarkerShelf>& asked) {
+  const Generations found = authentic_generations(asked, site.volume.keys());
+  const auto newest = std::ranges::find_if(found, suffices);
+  return newest == found.end() ? std::nullopt : std::optional(newest->front().generation.number);
 }
 
 }  // namespace
@@ -153,7 +146,12 @@ MarkerHealth check_markers(const Site& site) {
   site.progress("checking the markers");
   site.volume.watch(site.store.timeout, true);
   const Survey<MarkerShelf> asked = read_all_markers(site);
-  const std::uint64_t generation = site.volume.generation().number;
+  const std::uint64_t own = site.volume.generation().number;
+  const std::optional<std::uint64_t> newest = newest_generation(site, asked);
+  // A share of a generation that was cut short is of no use, however late that is.
+  const auto is_current = [&](std::uint64_t number) {
+    return newest >= own ? number == newest : number >= own;
+  };
   MarkerHealth health;
   for (const auto& member : site.store.members) {
     const auto answer =
@@ -161,7 +159,7 @@ MarkerHealth check_markers(const Site& site) {
     const bool is_good =
         answer == asked.answers.end() ||
         std::ranges::any_of(answer->value.markers, [&](const Marker& marker) {
-          return marker.generation.number >= generation && marker.is_authentic(site.volume.keys());
+          return is_current(marker.generation.number) && marker.is_authentic(site.volume.keys());
         });
     const MemberId id = is_good ? MemberId::kNone : identify(site, *member, answer->value);
     if (id != MemberId::kNone) {
@@ -215,7 +213,8 @@ LogHealth check_log(const Site& site, bool quick) {
 }
 
 std::optional<std::string> rehearse_cold_mount(const Site& site) {
-  if (!key_can_be_joined(site)) return "too few markers are good to give the key";
+  if (!newest_generation(site, read_all_markers(site)))
+    return "too few markers are good to give the key";
   for (int rehearsals = 1;; ++rehearsals) {
     try {
       rehearse(site);

@@ -8,7 +8,6 @@
 #include "base/wire.h"
 #include "volume/names.h"
 #include "volume/notary.h"
-#include "volume/survey.h"
 
 namespace strewfs {
 namespace {
@@ -17,8 +16,7 @@ constexpr std::size_t kMaxMarkersOnShelf = 16;
 
 using ReadShelves = decltype(Shelves::read);
 
-// The distinct shares of each generation, the newest generation first.
-std::vector<std::vector<Marker>> group_by_generation(const ReadShelves& shelves) {
+Generations group_by_generation(const ReadShelves& shelves) {
   std::map<std::pair<std::uint64_t, std::string>, std::vector<Marker>, std::greater<>> groups;
   for (const auto& [member, shelf] : shelves) {
     for (const Marker& marker : shelf.markers) {
@@ -28,14 +26,10 @@ std::vector<std::vector<Marker>> group_by_generation(const ReadShelves& shelves)
       }
     }
   }
-  std::vector<std::vector<Marker>> ordered;
+  Generations ordered;
   ordered.reserve(groups.size());
   for (auto& [generation, markers] : groups) ordered.push_back(std::move(markers));
   return ordered;
-}
-
-bool suffices(const std::vector<Marker>& group) {
-  return group.size() > group.front().generation.secrecy;
 }
 
 ReadShelves to_shelves(const Survey<MarkerShelf>& asked) {
@@ -119,6 +113,18 @@ MarkerShelf read_markers(Backend& backend, Call& call) {
     }
   }
   return shelf;
+}
+
+Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys) {
+  ReadShelves shelves = to_shelves(asked);
+  for (auto& [member, shelf] : shelves) {
+    std::erase_if(shelf.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
+  }
+  return group_by_generation(shelves);
+}
+
+bool suffices(const std::vector<Marker>& group) {
+  return group.size() > group.front().generation.secrecy;
 }
 
 Shelves gather_markers(const Members& members, Clock& clock) {

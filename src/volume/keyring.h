@@ -8,6 +8,7 @@
 
 #include "store/member.h"
 #include "volume/marker.h"
+#include "volume/survey.h"
 
 namespace strewfs {
 
@@ -19,6 +20,12 @@ struct MarkerShelf {
 };
 
 MarkerShelf read_markers(Backend& backend, Call& call);
+
+// The distinct shares of each generation, the newest generation first.
+using Generations = std::vector<std::vector<Marker>>;
+Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys);
+// Whether these shares of one generation give the key.
+bool suffices(const std::vector<Marker>& group);
 
 struct UnlockRequest {
   std::optional<VolumeId> pin;

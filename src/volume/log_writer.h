@@ -43,6 +43,8 @@ class LogWriter {
   // The commits that the log may end in, as far as this writer's changes go.
   std::vector<CommitId> possible_last_changes() const;
   Epoch epoch() const { return lease_.epoch(); }
+  // For what changes a member outside the log; see Lease::fence.
+  Round::Work fence() const { return lease_.fence(); }
   // Epochs below this one are closed. A writer that retook its lease has had several.
   Epoch first_epoch() const { return first_epoch_; }
   // Set for good once another writer has committed.

@@ -87,7 +87,7 @@ std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& n
                                        const Roster& roster) {
   // The secrecy stays for now, so that the key survives as much if the newcomer never joins.
   std::vector<std::string> left_out =
-      reshare_key(volume, {.seats = roster.seats, .vouched = {{&newcomer, newcomer.id()}}});
+      reshare_key(volume, log, {.seats = roster.seats, .vouched = {{&newcomer, newcomer.id()}}});
   if (std::ranges::count(left_out, newcomer.name()) > 0) {
     fail(Fault::kUnavailable, "{} did not take its marker; check it, and run this again",
          newcomer.name());

@@ -39,16 +39,38 @@ std::vector<Member*> present(std::vector<Member*> keepers) {
   return keepers;
 }
 
-// An attempt that was cut short may have left a later one than gave the key.
-std::uint64_t last_generation(Volume& volume, const std::vector<Member*>& keepers) {
-  std::uint64_t last = volume.generation().number;
-  Clock& clock = volume.replicas().runtime().clock;
-  for (const auto& answer : survey<MarkerShelf>(clock, present(keepers), read_markers).answers) {
-    for (const Marker& marker : answer.value.markers) {
-      if (marker.is_authentic(volume.keys())) last = std::max(last, marker.generation.number);
-    }
+// Markers lie outside the log, so no commit would show that another writer may be changing them.
+// Sets to null the keepers that cannot say, and adds why to `problems`.
+void require_no_rival(const Round::Work& fence, std::vector<Member*>& keepers,
+                      std::vector<std::string>& problems, Clock& clock) {
+  Round round(clock);
+  for (Member* keeper : present(keepers)) round.start(*keeper, fence);
+  while (const std::optional<Round::Outcome> outcome = round.next()) {
+    if (!outcome->error) continue;
+    if (outcome->error->fault() == Fault::kFailed) throw Error(*outcome->error);
+    problems.emplace_back(outcome->error->what());
+    std::ranges::replace(keepers, outcome->member, nullptr);
   }
-  return last;
+}
+
+// Another writer may have replaced the generation that opened the volume here, before this one had
+// the lease: its passphrase must not come back. Returns the highest number in use, which may be
+// that of an attempt that was cut short.
+std::uint64_t catch_up(Volume& volume, const std::vector<Member*>& keepers) {
+  const std::uint64_t own = volume.generation().number;
+  const Generations found = authentic_generations(
+      survey<MarkerShelf>(volume.replicas().runtime().clock, present(keepers), read_markers),
+      volume.keys());
+  const auto is_own = [&](const auto& group) { return group.front().generation.number == own; };
+  const auto newest = std::ranges::find_if(found, suffices);
+  const auto ours = std::ranges::find_if(found, is_own);
+  if (newest != found.end() && newest->front().generation.number > own &&
+      (ours == found.end() || !suffices(*ours))) {
+    const Generation& generation = newest->front().generation;
+    volume.set_generation(
+        generation, join_wrapped_key({newest->begin(), newest->begin() + generation.secrecy + 1}));
+  }
+  return found.empty() ? own : std::max(own, found.front().front().generation.number);
 }
 
 // Sets to null the keepers that did not take theirs, and returns why.
@@ -76,12 +98,13 @@ std::vector<std::string> store_markers(const std::vector<Marker>& markers,
 // Returns the failures.
 std::vector<Round::Outcome> remove_markers_before(std::uint64_t generation,
                                                   const std::vector<Member*>& keepers,
-                                                  Clock& clock) {
-  const auto clear = [generation](Backend& backend, Call& call) {
+                                                  const Round::Work& fence, Clock& clock) {
+  const auto clear = [generation, fence](Backend& backend, Call& call) {
     for (const ObjectInfo& object : backend.list(std::string(kMarkerFolder), call)) {
       const std::vector<std::uint64_t> numbers = numbers_in(object.name, 2);
       if (!numbers.empty() && numbers[0] < generation) backend.remove(object.name, call);
     }
+    fence(backend, call);  // a writer that came meanwhile may have seen them
     return Done();
   };
   return survey<Done>(clock, present(keepers), clear).failures;
@@ -96,18 +119,22 @@ void check_key_protection(int secrecy, bool has_passphrase) {
        "use a passphrase (`strewfs key passwd`), or add backends and run `strewfs key reshare`");
 }
 
-std::vector<std::string> reshare_key(Volume& volume, const Reshare& change) {
+std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change) {
   Replicas& replicas = volume.replicas();
   const Runtime& runtime = replicas.runtime();
+  const Round::Work fence = log.fence();
   const std::vector<Roster::Seat> seats =
       change.seats.empty() ? replicas.roster().seats : change.seats;
+  std::vector<Member*> keepers = find_keepers(seats, replicas, change);
+  std::vector<std::string> problems;
+  require_no_rival(fence, keepers, problems, runtime.clock);
+  const std::uint64_t last_generation = catch_up(volume, keepers);
+
   const int seat_count = static_cast<int>(seats.size());
   const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
   const int secrecy = std::min(
       change.secrecy.value_or(static_cast<int>(volume.generation().secrecy)), seat_count - 1);
   check_key_protection(secrecy, wrapped.has_passphrase);
-
-  std::vector<Member*> keepers = find_keepers(seats, replicas, change);
   const auto are_enough = [&] {
     return std::ssize(present(keepers)) >= (change.needs_everyone ? seat_count : secrecy + 1);
   };
@@ -120,10 +147,11 @@ std::vector<std::string> reshare_key(Volume& volume, const Reshare& change) {
   std::vector<MemberId> ids;
   ids.reserve(seats.size());
   for (const Roster::Seat& seat : seats) ids.push_back(seat.id);
-  const std::vector<Marker> markers = split_wrapped_key(
-      volume.keys(), wrapped, ids, secrecy, last_generation(volume, keepers), runtime.random);
+  const std::vector<Marker> markers =
+      split_wrapped_key(volume.keys(), wrapped, ids, secrecy, last_generation, runtime.random);
   const std::uint64_t number = markers.front().generation.number;
-  const std::vector<std::string> problems = store_markers(markers, keepers, runtime.clock);
+  problems = store_markers(markers, keepers, runtime.clock);
+  require_no_rival(fence, keepers, problems, runtime.clock);
   if (!are_enough()) {
     fail(Fault::kUnavailable,
          "not every backend took its new marker ({}); the old ones still hold, so mend that and "
@@ -134,10 +162,11 @@ std::vector<std::string> reshare_key(Volume& volume, const Reshare& change) {
 
   std::vector<std::string> left_out = names_without_keeper(seats, keepers);
   if (!left_out.empty()) return left_out;
-  for (const Round::Outcome& failure : remove_markers_before(number, keepers, runtime.clock)) {
+  for (const Round::Outcome& failure :
+       remove_markers_before(number, keepers, fence, runtime.clock)) {
     if (!failure.error) continue;
     fail(failure.error->fault(),
-         "the new markers are stored, but an old one is left ({}); run this again",
+         "the new markers are stored, but an old one may still hold ({}); run this again",
          failure.error->what());
   }
   return {};

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "volume/log_writer.h"
 #include "volume/volume.h"
 
 namespace strewfs {
@@ -22,9 +23,9 @@ struct Reshare {
 };
 
 // Splits the key anew, with no need of the passphrase. Old markers go only once every seat has its
-// new one; returns the names of the seats that do not. Only the writer may call it, one call at a
-// time.
-std::vector<std::string> reshare_key(Volume& volume, const Reshare& change = {});
+// new one; returns the names of the seats that do not. One call at a time. Throws if another writer
+// has claimed the volume, before or meanwhile.
+std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change);
 
 // Throws kUsage if one backend alone could read such a key.
 void check_key_protection(int secrecy, bool has_passphrase);
