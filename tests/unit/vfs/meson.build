@@ -13,7 +13,7 @@ test(
   executable(
     'vfs_test',
     files('fuse_test.cc', 'model_test.cc', 'packing_test.cc', 'rig.cc', 'vfs_test.cc'),
-    dependencies: [fuse, vfs_model, support, testing],
+    dependencies: [fuse, maintenance, vfs_model, support, testing],
   ),
   timeout: 120,
 )

@@ -1,9 +1,14 @@
-// Random operations on Vfs and on the model, with cuts, crashes and a reader that follows.
+// Random operations on Vfs and on the model, with cuts, crashes, a reader that follows, and a
+// snapshot that must outlast the collection of dead stripes.
 // STREWFS_MODEL_SEEDS=N runs more seeds; --gtest_filter='*/SEED' replays one.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 
+#include "base/wire.h"
+#include "maintenance/condemned.h"
+#include "maintenance/snapshot_table.h"
+#include "maintenance/walk.h"
 #include "tests/unit/vfs/random_operations.h"
 #include "tests/unit/vfs/rig.h"
 
@@ -47,6 +52,14 @@ class ModelRun {
       case 5:
         if (operations_.below(3) == 0) crash();
         break;
+      case 6:
+        take_snapshot();
+        break;
+      case 7:
+      case 8:
+        collect_dead_stripes();
+        check_snapshot();
+        break;
       default:
         history_ += operations_.step(writer_->vfs(), model_) + "\n";
     }
@@ -65,6 +78,58 @@ class ModelRun {
     compare(reader_.vfs(), committed_);
   }
 
+  void commit() {
+    writer_->begin_commit();
+    cut_ = model_;
+    finish_commit();
+  }
+
+  // In place of the one before. Its tree stays here, since the rig has no log.
+  void take_snapshot() {
+    commit();
+    history_ += "snapshot\n";
+    snapshot_ = {.image = model_.image()};
+    StripeSet held;
+    for (const auto& [key, value] : storage_.committed) {
+      if (!value || !is_tree_key(key)) continue;
+      snapshot_->tree[key] = value;
+      if (table_of(key) == Table::kExtent) held.add({from_wire<Extent>(*value).stripe, 1});
+    }
+    put_snapshot(writer_->vfs().lock().catalog, {.name = "only", .stripes = held.ranges()});
+    commit();
+  }
+
+  // Dedup must not find their chunks again.
+  void collect_dead_stripes() {
+    commit();
+    history_ += "collect\n";
+    Vfs& vfs = writer_->vfs();
+    const StripeSet held = held_stripes(vfs.lock().catalog);
+    walk_stripes(vfs, [&](const ListedStripe& listed) {
+      const Vfs::Locked locked = vfs.lock();
+      if (held.contains(listed.number) || !locked.catalog.extents_in(listed.number, 1).empty()) return;
+      condemn_stripe(locked.catalog, storage_.runtime, listed.number);
+      for (const CondemnedObject& object : objects_of(listed.row.stripe)) {
+        Call call(storage_.clock);
+        storage_.backends.at(static_cast<std::size_t>(object.member) - 1)->remove(object.name, call);
+      }
+    });
+    commit();
+  }
+
+  // As a reader mounts it: its tree over the newest commit's stripes.
+  void check_snapshot() {
+    if (!snapshot_) return;
+    Changes records = storage_.committed;
+    std::erase_if(records, [](const auto& record) { return is_tree_key(record.first); });
+    overlay(records, snapshot_->tree);
+    Rig mount(storage_, {.policies = policies_, .read_only = true});
+    mount.follow(true, records);
+    if (const auto difference = find_difference(snapshot_->image, image_of(mount.vfs()))) {
+      throw Disagreement("in the snapshot, " + *difference);
+    }
+  }
+
   void crash() {
     history_ += "crash\n";
     writer_ = std::make_unique<Rig>(storage_, Rig::Options{policies_});
@@ -81,6 +146,11 @@ class ModelRun {
   Model model_{image_of(writer_->vfs(), InodeId::kRoot), policies_, storage_.clock};
   Model committed_ = model_;
   std::optional<Model> cut_;
+  struct Kept {
+    Image image;
+    Changes tree;
+  };
+  std::optional<Kept> snapshot_;
   std::string history_;
 };
 

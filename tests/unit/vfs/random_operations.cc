@@ -256,9 +256,14 @@ RandomOperations::Operation RandomOperations::draw_share(Vfs& vfs, Model& model)
   const InodeId target = pick(model, S_IFREG);
   const Range range = pick_range();
   const std::uint64_t offset = pick_range().offset;
+  const auto is_excused = std::make_shared<bool>(false);
   return {fmt::format("share {} with {} at {}", words(source, range), number(target), offset),
-          [=, &vfs] { return words(vfs.contents().share(source, range, target, offset)); },
-          [=, &model] { return words(model.share(source, range, target, offset)); }};
+          [=, this, &vfs] {
+            const auto shared = vfs.contents().share(source, range, target, offset);
+            *is_excused = !shared && may_refuse_to_share_;
+            return words(shared);
+          },
+          [=, &model] { return words(*is_excused ? std::nullopt : model.share(source, range, target, offset)); }};
 }
 
 }  // namespace strewfs

@@ -28,6 +28,9 @@ class RandomOperations {
   // model stays as it was.
   std::string step(Vfs& vfs, Model& model);
 
+  // Once policies have changed, extents of the old coding are not shared, as the model cannot know.
+  void allow_refusals_to_share() { may_refuse_to_share_ = true; }
+
   // From 0 up to but not including `bound`; the same with every standard library.
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
 
@@ -57,6 +60,7 @@ class RandomOperations {
   std::string pick_bytes(std::size_t count);
 
   std::mt19937_64 random_;
+  bool may_refuse_to_share_ = false;
 };
 
 // Throws Disagreement unless all that can be seen is equal, deleted files that are held included.
