@@ -56,9 +56,7 @@ void remount(Simulation& run, Machine& machine) {
 }
 
 void settle(Simulation& run, Machine& /*machine*/) {
-  const bool is_interruption = std::ranges::any_of(
-      run.machines, [](const Machine& other) { return other.doing != Machine::Doing::kNothing; });
-  if (is_interruption) return;
+  if (run.is_amid_call()) return;
   if (Machine* writer = run.settle()) run.check_writer(*writer);
 }
 
@@ -67,6 +65,7 @@ constexpr std::array kActions = {
     Action{12, On::kWriter, write_and_fsync},
     Action{8, On::kWriter, [](Simulation& run, Machine& machine) { run.fsync(machine); }},
     Action{2, On::kWriter, fsync_often},
+    Action{1, On::kWriter, [](Simulation& run, Machine& machine) { run.scatter(machine); }},
     Action{14, On::kRunning, let_time_pass},
     Action{12, On::kIdle, mount},
     Action{2, On::kWriter, remount},

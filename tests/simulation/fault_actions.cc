@@ -120,9 +120,22 @@ void mend_provider(Simulation& run, Machine& /*machine*/) {
   run.journal.note("provider back", provider.name);
 }
 
+void change_weather_in_a_call(Simulation& run, Machine& /*machine*/) {
+  run.interrupt([&run](Machine& caller, const Request& /*request*/) {
+    change_weather(run, caller);
+    return true;
+  });
+}
+
+// Losing a newcomer as well as the member that it replaces is more than a volume survives.
+bool is_joining(Simulation& run, Provider& provider) {
+  return run.change && std::ranges::count(run.providers(), &provider) > 0;
+}
+
 void corrupt_objects(Simulation& run, Machine& /*machine*/) {
   if (!run.harsh) return;
   Provider& provider = *run.chance.pick(run.frail);
+  if (is_joining(run, provider)) return;
   Objects& objects = provider.objects;
   run.damaged = true;
   for (int count = run.chance.between(1, 8); count > 0 && !objects.empty(); --count) {
@@ -145,6 +158,7 @@ void corrupt_objects(Simulation& run, Machine& /*machine*/) {
 void roll_back(Simulation& run, Machine& /*machine*/) {
   if (!run.harsh) return;
   Provider& provider = *run.chance.pick(run.frail);
+  if (is_joining(run, provider)) return;
   if (run.chance.one_in(3)) {
     provider.past = provider.objects;
     return;
@@ -182,6 +196,17 @@ constexpr std::array kFaults = {
 
 std::span<const Action> fault_actions() {
   return kFaults;
+}
+
+void plan_crash(Simulation& run) {
+  crash_in_a_call(run, run.machines[0]);
+}
+
+void plan_any_fault(Simulation& run) {
+  constexpr std::array kPlans = {crash_in_a_call,    crash_in_a_call,         crash_in_a_call,
+                                 cut_line_in_a_call, sleep_in_a_call,         sleep_in_a_call,
+                                 edit_in_a_call,     change_weather_in_a_call};
+  run.chance.pick(kPlans)(run, run.machines[0]);
 }
 
 }  // namespace strewfs::simulation

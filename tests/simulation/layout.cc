@@ -22,7 +22,7 @@ Layout plain_layout(int backend_count, int parity) {
   for (int i = 0; i < backend_count; ++i) {
     layout.backends.push_back({fmt::format("b{}", i), fmt::format("p{}", i)});
   }
-  if (backend_count - parity < 2) layout.passphrase = "first";
+  if (layout.needs_passphrase()) layout.passphrase = "first";
   return layout;
 }
 
@@ -47,6 +47,8 @@ Layout draw_layout(Chance& chance) {
   if (chance.one_in(4)) layout.passphrase = "first";
   constexpr std::array kReadModes = {"hedged", "greedy", "minimal"};
   layout.read_mode = chance.pick(kReadModes);
+  constexpr std::array kGraces = {"0s", "10s", "1h"};
+  layout.gc_grace = chance.pick(kGraces);
   return layout;
 }
 
@@ -60,8 +62,9 @@ Config make_config(const Layout& layout, const std::string& directory) {
       "  default: {{{0}, parity: {2}, cell_size: 1KiB}}\n"
       "  other: {{{1}, parity: {2}, cell_size: 2KiB}}\n"
       "directories: {{/a/b: other, /b: other, /b/c: default}}\n"
-      "read: {3}\n",
-      layout.policies[0], layout.policies[1], layout.parity, layout.read_mode);
+      "read: {3}\n"
+      "gc_grace: {4}\n",
+      layout.policies[0], layout.policies[1], layout.parity, layout.read_mode, layout.gc_grace);
   if (!layout.passphrase.empty()) {
     const std::string path = fmt::format("{}/passphrase-{}", directory, layout.passphrase);
     replace_file(path, as_bytes(layout.passphrase));

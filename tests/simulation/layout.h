@@ -21,8 +21,11 @@ struct Layout {
   std::array<std::string, 2> policies = {"scheme: aes", "scheme: chacha"};
   std::string passphrase;  // empty for none
   std::string read_mode = "hedged";
+  std::string gc_grace = "1h";
 
   int size() const { return static_cast<int>(backends.size()); }
+  // Without it, one backend would hold the whole key.
+  bool needs_passphrase() const { return size() - parity < 2; }
   std::string describe() const;
 };
 

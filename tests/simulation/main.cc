@@ -1,8 +1,10 @@
 // simulate FIRST COUNT   runs that many seeds, names those that fail, and counts what happened
 // simulate SEED          replays one, printing each event and backend call
 #include <charconv>
+#include <cstdio>
 
 #include "base/log.h"
+#include "tests/simulation/coverage.h"
 #include "tests/simulation/simulation.h"
 
 namespace strewfs::simulation {
@@ -13,6 +15,8 @@ std::optional<std::uint64_t> parse_number(std::string_view text) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
+
+constexpr std::uint64_t kSeedsForCoverage = 300;
 
 int run_seeds(std::uint64_t first, std::uint64_t count, bool verbose) {
   log::set_level(verbose ? log::Level::kDebug : log::Level::kOff);
@@ -25,6 +29,7 @@ int run_seeds(std::uint64_t first, std::uint64_t count, bool verbose) {
     for (const auto& [event, times] : simulation.journal.tally()) tally[event] += times;
     if (const auto& violation = simulation.journal.violation()) {
       fmt::print("seed {} fails ({}): {}\n", seed, simulation.layout.describe(), *violation);
+      std::fflush(stdout);
       ++failures;
     }
   }
@@ -32,7 +37,10 @@ int run_seeds(std::uint64_t first, std::uint64_t count, bool verbose) {
     fmt::print("{:10} {}\n", times, event);
   }
   fmt::print("{} of {} seeds failed\n", failures, count);
-  return failures > 0 ? 1 : 0;
+  if (count < kSeedsForCoverage) return failures > 0 ? 1 : 0;
+  const std::vector<std::string> gaps = find_gaps_in_coverage(tally);
+  for (const std::string& event : gaps) fmt::print("no seed shows: {}\n", event);
+  return failures > 0 || !gaps.empty() ? 1 : 0;
 }
 
 }  // namespace

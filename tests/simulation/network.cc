@@ -16,6 +16,13 @@ using std::chrono::seconds;
 constexpr std::array kVerbNames = {"put", "get", "list", "remove", "ask"};
 constexpr std::uint64_t kUsualCapacityBytes = kGiB;
 
+// A repair changes only the rest of a share's name.
+std::string identity_of(const ObjectName& name) {
+  if (!epoch_of_share(name)) return name;
+  const auto parts = split(name, '-');
+  return fmt::format("{}-{}", parts[0], parts[1]);
+}
+
 }  // namespace
 
 std::uint64_t Provider::used_bytes() const {
@@ -76,6 +83,10 @@ class Network::Connection final : public Backend {
     const LateCall removal{&provider_, name, nullptr};
     travel(Verb::kRemove, name, &removal);
     provider_.objects.erase(name);
+    if (network_.plant_ != Plant::kRemovalsTakeMore || !epoch_of_share(name)) return;
+    const auto next = provider_.objects.upper_bound(name);
+    if (next != provider_.objects.end() && epoch_of_share(next->first))
+      provider_.objects.erase(next);
   }
 
   void create(Call& /*call*/) override { travel(Verb::kOther, "create"); }
@@ -97,6 +108,7 @@ class Network::Connection final : public Backend {
 
   // Returns if the call gets through.
   void travel(Verb verb, std::string_view name, const LateCall* change = nullptr) {
+    if (provider_.is_gone) fail(Fault::kUnavailable, "it is gone");
     if (network_.calm) return;
     if (!line_->cut && network_.before_call) network_.before_call({*line_, provider_, verb, name});
     network_.journal_.trace(provider_.name, kVerbNames.at(static_cast<int>(verb)), name);
@@ -148,7 +160,6 @@ std::shared_ptr<Backend> Network::connect(const std::string& name, std::shared_p
 }
 
 Object Network::audit(Provider& provider, const ObjectName& name, ByteView bytes) {
-  std::string identity = name;
   if (epoch_of_share(name)) {
     const auto parts = split(name, '-');
     const std::string& share =
@@ -156,12 +167,18 @@ Object Network::audit(Provider& provider, const ObjectName& name, ByteView bytes
     if (share != parts[1]) {
       journal_.violate("invariant 7: {} was sent share {} and {}", provider.name, share, name);
     }
-    identity = fmt::format("{}-{}", parts[0], parts[1]);  // a repair changes only the name
   }
-  Object& first = sent_[identity];
+  Object& first = sent_[identity_of(name)];
   if (first && *first == as_text(bytes)) return first;
   if (first) journal_.violate("invariant 1: {} was sent with different bytes", name);
   return first = std::make_shared<const std::string>(as_text(bytes));
+}
+
+bool Network::keeps_share(const Provider& provider, const ObjectName& name) const {
+  const auto found = provider.objects.find(name);
+  return found != provider.objects.end() && found->second == sent_.at(identity_of(name)) &&
+         std::ranges::none_of(
+             late_, [&](const LateCall& call) { return !call.bytes && call.name == name; });
 }
 
 void Network::leave_remains(const LateCall& call) {

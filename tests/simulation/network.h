@@ -31,6 +31,7 @@ struct Provider {
   Objects objects;
   Objects past;  // what a rollback goes back to
   Weather weather = Weather::kFine;
+  bool is_gone = false;  // for good, unlike any weather
   std::optional<std::uint64_t> capacity_bytes;
   bool tells_space = false;
   std::map<std::string, std::string> share_by_stripe;  // of all that it was ever sent
@@ -52,12 +53,14 @@ struct Request {
   std::string_view name;  // of the object or folder
 };
 
-// A way in which all providers break the contract of Backend, to show that the checks notice.
+// A fault that no volume survives, to show that the checks notice.
 enum class Plant : std::uint8_t {
   kNone,
   kSharesStoredLate,   // so a commit is made before its shares are stored
   kCommitsStoredLate,  // so an fsync returns before its commit is stored
   kClaimsHidden,       // so a writer misses that it was overtaken
+  kRemovalsTakeMore,   // so gc removes a live share along with a dead one
+  kSnapshotsHidden,    // from gc, so it removes what only they hold
 };
 
 // The providers, and all that goes wrong on the way to them. It checks invariants 1 and 7 on
@@ -78,6 +81,9 @@ class Network {
   // Lets one call take effect whose caller has long given up.
   void land_late_call();
   void drop_late_calls() { late_.clear(); }
+  // Whether it has the share as that was sent, and no delayed call is to remove it.
+  bool keeps_share(const Provider& provider, const ObjectName& name) const;
+  Plant plant() const { return plant_; }
 
  private:
   class Connection;

@@ -29,19 +29,23 @@ Oracle::Oracle(Journal& journal, SharedState first)
 void Oracle::offer(int machine, const SharedState& state) {
   Writer& writer = writers_[machine];
   append(writer.offered, state);
-  if (!writer.overtaken_at) append(possible_, state);
+  append(history_, state);
+  if (writer.overtaken_at.empty()) append(possible_, state);
 }
 
 void Oracle::acknowledge(int machine, const SharedState& state) {
   Writer& writer = writers_[machine];
   drop_before(writer.offered, state);
   writer.spool.reset();
-  if (!writer.overtaken_at) {
+  if (writer.overtaken_at.empty()) {
     drop_before(possible_, state);
     return;
   }
   // Only what its successor has got is safe: that state, or one before it.
-  if (!find_equal(writer.offered, writer.overtaken_at->image)) {
+  const auto is_offered = [&](const SharedState& got) {
+    return find_equal(writer.offered, got->image) != nullptr;
+  };
+  if (std::ranges::none_of(writer.overtaken_at, is_offered)) {
     journal_.violate("a writer that was overtaken acknowledged an fsync");
   }
 }
@@ -95,19 +99,23 @@ SharedState Oracle::recover(int machine, const Image& found) {
   Writer& writer = writers_[machine];
   SharedState state = match(expected_on(writer), found, "the recovered volume");
   if (!state) return nullptr;
+  States got = {state};
   if (writer.spool && writer.spool->state == state) {  // shown, but perhaps not committed yet
     journal_.note("spool recovered");
     writer.offered = writer.spool->bases;
     writer.spool->contested = writer.contested;
+    for (const SharedState& base : possible_) {
+      if (find_equal(writer.spool->bases, base->image)) got.push_back(base);
+    }
     append(possible_, state);
   } else {
     writer.spool.reset();
     possible_ = writer.offered = {state};
   }
   for (auto& [other, rival] : writers_) {
-    if (!rival.overtaken_at) rival.overtaken_at = state;
+    if (rival.overtaken_at.empty()) rival.overtaken_at = got;
   }
-  writer.overtaken_at = nullptr;
+  writer.overtaken_at.clear();
   return state;
 }
 

@@ -41,9 +41,11 @@ class Oracle {
   // A reader that is up to date shows `found`.
   void check_reader(const Image& found);
 
+  // Every state that was ever offered, oldest first.
+  const std::vector<SharedState>& history() const { return history_; }
   // Whether another machine has tried to write since this one began, and whether one managed to.
   bool is_contested(int machine) { return writers_[machine].contested; }
-  bool is_overtaken(int machine) { return writers_[machine].overtaken_at != nullptr; }
+  bool is_overtaken(int machine) { return !writers_[machine].overtaken_at.empty(); }
 
  private:
   using States = std::vector<SharedState>;
@@ -55,7 +57,7 @@ class Oracle {
   struct Writer {
     States offered;  // from its last acknowledged state on
     bool contested = false;
-    SharedState overtaken_at;  // what its successor found
+    States overtaken_at;  // what its successor found, and what that may have been laid over
     std::optional<Spooled> spool;
   };
 
@@ -64,6 +66,7 @@ class Oracle {
 
   Journal& journal_;
   States possible_;  // oldest first, from the last acknowledged one on
+  States history_;
   std::map<int, Writer> writers_;
 };
 

@@ -4,6 +4,8 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "maintenance/key_change.h"
+#include "maintenance/repair.h"
 #include "tests/simulation/simulation.h"
 #include "volume/names.h"
 
@@ -13,28 +15,37 @@ namespace {
 using std::chrono::seconds;
 using testing::HasSubstr;
 
-// The first broken promise in a few seeds.
-std::string first_violation(Plant plant) {
+// Whether the first broken promise of one of a few seeds has these words.
+bool is_caught(Plant plant, std::string_view words) {
   log::set_level(log::Level::kOff);
-  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
     Simulation simulation({.seed = seed, .plant = plant});
     simulation.run();
-    if (const auto& violation = simulation.journal.violation()) return *violation;
+    const auto& violation = simulation.journal.violation();
+    if (violation && violation->find(words) != std::string::npos) return true;
   }
-  return "none";
+  return false;
 }
 
 TEST(Simulation, CatchesACommitMadeBeforeItsSharesAreStored) {
-  EXPECT_THAT(first_violation(Plant::kSharesStoredLate),
-              testing::AnyOf(HasSubstr("Input/output error"), HasSubstr("a read fails")));
+  EXPECT_TRUE(is_caught(Plant::kSharesStoredLate, "Input/output error"));
 }
 
 TEST(Simulation, CatchesAnFsyncThatReturnsBeforeItsCommitIsStored) {
-  EXPECT_NE(first_violation(Plant::kCommitsStoredLate), "none");
+  EXPECT_TRUE(is_caught(Plant::kCommitsStoredLate, ""));
 }
 
 TEST(Simulation, CatchesAnOvertakenWriterThatAcknowledges) {
-  EXPECT_THAT(first_violation(Plant::kClaimsHidden), HasSubstr("overtaken"));
+  EXPECT_TRUE(is_caught(Plant::kClaimsHidden, "overtaken acknowledged"));
+}
+
+TEST(Simulation, CatchesARemovalOfALiveShare) {
+  EXPECT_TRUE(is_caught(Plant::kRemovalsTakeMore, "Input/output error"));
+  EXPECT_TRUE(is_caught(Plant::kRemovalsTakeMore, "no provider has lost"));
+}
+
+TEST(Simulation, CatchesGcThatRemovesWhatASnapshotHolds) {
+  EXPECT_TRUE(is_caught(Plant::kSnapshotsHidden, "snapshot"));
 }
 
 TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
@@ -75,6 +86,34 @@ class Scenario : public testing::Test, public World {
       if (name.starts_with(folder)) names.push_back(name);
     }
     return names;
+  }
+
+  Failure maintain(Machine& machine, const std::function<void(const Worksite&)>& job) {
+    return work(machine, "job", [&](Daemon& daemon) { daemon.maintain(nullptr, job); });
+  }
+
+  Failure reshare(Machine& machine) {
+    return maintain(machine, [&](const Worksite& site) {
+      reshare_key(site.volume, site.log, plan_reshare(site, config));
+    });
+  }
+
+  Failure passwd(Machine& machine, const std::string& fresh) {
+    Failure failure = maintain(machine, [&](const Worksite& site) {
+      const auto stretched =
+          stretch_new_passphrase(Secret(std::string(fresh)), kCheapCost, site.store.runtime.random);
+      reshare_key(site.volume, site.log, plan_passphrase(site, stretched));
+    });
+    if (!failure) passphrases = {fresh};
+    return failure;
+  }
+
+  // Runs `event` before the next call of that kind in that folder.
+  void before_next(Verb verb, std::string_view folder, std::function<void()> event) {
+    network.before_call = [=, is_due = true](const Request& request) mutable {
+      if (request.verb == verb && request.name.starts_with(folder) && std::exchange(is_due, false))
+        event();
+    };
   }
 
   Provider& provider(int backend) { return *providers().at(backend); }
@@ -187,6 +226,61 @@ TEST_F(Scenario, AFullBackendGivesUpItsBallastForACommit) {
   laptop.daemon->vfs().names().unlink({InodeId::kRoot, "one"});
   EXPECT_NO_THROW(laptop.daemon->commit());
   EXPECT_THAT(names_in(0, kBallastFolder), testing::IsEmpty());
+}
+
+TEST_F(Scenario, AWriterThatWasOvertakenLeavesTheKeyAlone) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  ASSERT_OK(passwd(desktop, "new"));
+  const std::vector<ObjectName> markers = names_in(0, kMarkerFolder);
+  EXPECT_THAT(outcome(reshare(laptop)), HasSubstr("another writer"));
+  EXPECT_EQ(names_in(0, kMarkerFolder), markers);
+}
+
+TEST_F(Scenario, APassphraseChangeThatWasOvertakenDoesNotClaimSuccess) {
+  for (const Verb verb : {Verb::kPut, Verb::kRemove}) {
+    crash(laptop);
+    crash(desktop);
+    ASSERT_OK(mount_writer(laptop, /*break_lease=*/true));
+    before_next(verb, kMarkerFolder, [&] { mount_writer(desktop, /*break_lease=*/true); });
+    EXPECT_THAT(outcome(passwd(laptop, "new")), HasSubstr("another writer"));
+  }
+}
+
+TEST_F(Scenario, AMountThatBeganBeforeAPassphraseChangeDoesNotUndoIt) {
+  before_next(Verb::kList, kLogFolder, [&] {
+    mount_writer(desktop);
+    passwd(desktop, "new");
+    close(desktop);
+  });
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_THAT(passphrases, testing::ElementsAre("new"));
+  ASSERT_OK(reshare(laptop));
+  ASSERT_OK(mount_reader(machines[2]));
+}
+
+TEST_F(Scenario, RepairEvensOutTheMarkersOfAReshareThatWasCutShort) {
+  ASSERT_OK(mount_writer(laptop));
+  before_next(Verb::kPut, kMarkerFolder, [&] { provider(2).weather = Weather::kAway; });
+  ASSERT_NE(outcome(reshare(laptop)), "ok");
+  provider(2).weather = Weather::kFine;
+  ASSERT_OK(maintain(laptop, [](const Worksite& site) { repair(site, {}); }));
+  visit("", [](Daemon& daemon) {
+    daemon.inspect(nullptr, [](const Site& site) { EXPECT_TRUE(scrub(site, {}).is_whole()); });
+  });
+}
+
+TEST_F(Scenario, AVolumeMountsWhileItsKeyLacksAMemberThatIsBeingReplaced) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(maintain(laptop, [](const Worksite& site) {
+    const Roster roster = site.head().roster;
+    site.log.publish(without_seat(roster, roster.seats.back().id, 1));
+  }));
+  ASSERT_OK(passwd(laptop, "new"));
+  ASSERT_OK(close(laptop));
+  Environment environment = environment_of(laptop);
+  environment.passphrase = Secret("new");
+  EXPECT_NO_THROW(Daemon(config_of(laptop), {.access = OpenOptions::Access::kWrite}, environment));
 }
 
 }  // namespace

@@ -2,12 +2,13 @@
 
 #include <utility>
 
+#include "tests/simulation/jobs.h"
 #include "volume/lease.h"
 
 namespace strewfs::simulation {
 namespace {
 
-constexpr int kSteps = 60;
+constexpr int kSteps = 70;
 
 bool suits(const Machine& machine, Action::On on) {
   if (machine.doing != Machine::Doing::kNothing || machine.doomed) return false;
@@ -26,6 +27,14 @@ bool suits(const Machine& machine, Action::On on) {
   return false;
 }
 
+bool has_quorum(Daemon& daemon) {
+  bool has = false;
+  daemon.inspect(nullptr, [&](const Site& site) {
+    has = site.replicas().is_quorum(site.replicas().online());
+  });
+  return has;
+}
+
 }  // namespace
 
 Simulation::Simulation(const Options& options) : World(options), harsh(chance.one_in(2)) {
@@ -38,15 +47,18 @@ Simulation::Simulation(const Options& options) : World(options), harsh(chance.on
   choose_frail();
   // Each run leaves some actions out, so that the others get further.
   for (const Action& action : everyday_actions()) actions_.push_back(action);
-  for (const Action& action : fault_actions()) {
-    if (!chance.one_in(4)) actions_.push_back(action);
+  for (const auto table :
+       {fault_actions(), upkeep_actions(), snapshot_actions(), administration_actions()}) {
+    for (const Action& action : table) {
+      if (!chance.one_in(4)) actions_.push_back(action);
+    }
   }
   network.before_call = [this](const Request& request) { on_call(request); };
 }
 
 void Simulation::choose_frail() {
   frail = providers();
-  while (harsh && std::ssize(frail) > layout.parity) {
+  while (harsh && std::ssize(frail) > least_parity) {
     frail.erase(frail.begin() + chance.below(frail.size()));
   }
   damaged = false;
@@ -61,6 +73,7 @@ void Simulation::run() {
 }
 
 void Simulation::step() {
+  ++step_count;
   for (;;) {
     const Action& action = chance.pick_by_weight(actions_);
     std::vector<Machine*> suited;
@@ -71,6 +84,15 @@ void Simulation::step() {
     action.run(*this, *chance.pick(suited));
     break;
   }
+  reap();
+}
+
+bool Simulation::is_amid_call() const {
+  return std::ranges::any_of(
+      machines, [](const Machine& machine) { return machine.doing != Machine::Doing::kNothing; });
+}
+
+void Simulation::reap() {
   for (Machine& machine : machines) {
     if (machine.doomed && machine.doing == Machine::Doing::kNothing) crash(machine);
   }
@@ -78,7 +100,8 @@ void Simulation::step() {
 
 void Simulation::interrupt(std::function<bool(Machine&, const Request&)> interruption) {
   interruption_ = std::move(interruption);
-  calls_until_interruption_ = chance.below(chance.one_in(2) ? 20 : 120);
+  counts_only_changes_ = chance.one_in(2);
+  calls_until_interruption_ = chance.below((counts_only_changes_ ? 6 : 20) << chance.below(4));
 }
 
 void Simulation::on_call(const Request& request) {
@@ -86,7 +109,8 @@ void Simulation::on_call(const Request& request) {
                                         [](const Machine& machine) { return machine.line.get(); });
   if (!interruption_ || caller->doing == Machine::Doing::kNothing) return;
   if (calls_until_interruption_ > 0) {
-    --calls_until_interruption_;
+    const bool is_change = request.verb == Verb::kPut || request.verb == Verb::kRemove;
+    if (is_change || !counts_only_changes_) --calls_until_interruption_;
     return;
   }
   auto interruption = std::exchange(interruption_, nullptr);
@@ -103,26 +127,39 @@ void Simulation::mend_line(Machine& machine) {
 
 bool Simulation::can_have_quorum() const {
   return layout.backends.size() - unmarked.size() >=
-         quorum_for(layout.backends.size(), layout.parity);
+         quorum_for(layout.backends.size(), most_parity);
+}
+
+void Simulation::end_passing_faults() {
+  journal.note("all passing faults end");
+  interruption_ = nullptr;
+  for (const std::vector<Provider*>& some : {providers(), frail}) {
+    for (Provider* provider : some) {
+      provider->weather = Weather::kFine;
+      provider->capacity_bytes.reset();
+    }
+  }
 }
 
 Machine* Simulation::settle() {
-  journal.note("all passing faults end");
-  interruption_ = nullptr;
-  for (Provider* provider : providers()) {
-    provider->weather = Weather::kFine;
-    provider->capacity_bytes.reset();
-  }
+  end_passing_faults();
+  Machine* writer = insist_on_writer();
+  if (writer != nullptr && change) finish_member_change(*this, *writer);
+  return writer;
+}
+
+Machine* Simulation::insist_on_writer() {
   clock.sleep_for(Lease::kTerm + std::chrono::seconds(1));
   Machine* writer = nullptr;
   for (Machine& machine : machines) {
     mend_line(machine);
     if (machine.writes() && !oracle->is_overtaken(machine.number)) writer = &machine;
   }
-  if (!can_have_quorum()) return nullptr;
+  if (!change && !can_have_quorum()) return nullptr;
+  const bool may_need_recovery = change && change->may_cost_quorum;
 
-  if (writer != nullptr) {
-    calmly(*writer, [] {});
+  if (writer != nullptr) calmly(*writer, [] {});
+  if (writer != nullptr && (!may_need_recovery || has_quorum(*writer->daemon))) {
     run_chores(*writer);
     write(*writer);
     const Failure failure = fsync(*writer);
@@ -133,7 +170,8 @@ Machine* Simulation::settle() {
   }
   writer = writer != nullptr ? writer : &chance.pick(machines);
   crash(*writer);
-  Failure failure = mount_writer(*writer);
+  Failure failure = may_need_recovery ? recover_without_leavers(*this, *writer) : std::nullopt;
+  if (!failure) failure = mount_writer(*writer);
   if (!failure && writer->writes()) failure = fsync(*writer);
   if (failure)
     journal.violate("no writer can start though all backends are back: {}", failure->what());
@@ -149,6 +187,7 @@ void Simulation::check_from_backends_alone() {
     }
     crash(machine);
   }
+  check_by_scrub(*this);
   if (harsh) {
     for (Provider* provider : frail) provider->objects.clear();
   }
@@ -156,6 +195,7 @@ void Simulation::check_from_backends_alone() {
   if (const Failure failure = mount_reader(machines[0])) {
     journal.violate("the backends alone do not give the volume: {}", failure->what());
   }
+  check_snapshots();
 }
 
 }  // namespace strewfs::simulation

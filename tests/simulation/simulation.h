@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "tests/simulation/member_change.h"
 #include "tests/simulation/world.h"
 
 namespace strewfs::simulation {
@@ -22,6 +23,13 @@ struct Action {
 
 std::span<const Action> everyday_actions();
 std::span<const Action> fault_actions();
+std::span<const Action> upkeep_actions();
+std::span<const Action> snapshot_actions();
+std::span<const Action> administration_actions();
+
+// Each arms an interruption for some call to come: a crash; or that or any other fault.
+void plan_crash(Simulation& run);
+void plan_any_fault(Simulation& run);
 
 // Random actions on a World, and then a recovery from the backends alone. All follows from the
 // seed.
@@ -41,9 +49,14 @@ class Simulation : public World {
   // Runs `interruption` in the middle of some call to come. While it returns false, it is offered
   // the next call.
   void interrupt(std::function<bool(Machine&, const Request&)> interruption);
+  // Ends the processes that have crashed in a call, once it has returned.
+  void reap();
+  // Whether some machine is suspended in a call.
+  bool is_amid_call() const;
   void mend_line(Machine& machine);
+  void end_passing_faults();
   // Ends every passing fault, and insists that the volume can then be written. Returns the writer;
-  // null if too many markers are damaged for there to be one.
+  // null if too many markers are damaged for there to be one. It finishes any change of members.
   Machine* settle();
   // With the frail providers gone, on a machine that has never seen the volume.
   void check_from_backends_alone();
@@ -53,14 +66,22 @@ class Simulation : public World {
   void choose_frail();
   std::set<Provider*> unmarked;  // those whose marker may be damaged
   bool damaged = false;          // since the frail were chosen
+  // Of all that the policies have had. No more than the least are frail.
+  int least_parity = layout.parity;
+  int most_parity = layout.parity;
+  bool has_shrunk = false;             // so old stripes may want more backends than there are
+  std::optional<MemberChange> change;  // that is under way
+  std::uint64_t step_count = 0;
 
  private:
   void on_call(const Request& request);
   bool can_have_quorum() const;
+  Machine* insist_on_writer();
 
   std::vector<Action> actions_;
   std::function<bool(Machine&, const Request&)> interruption_;
   std::uint64_t calls_until_interruption_ = 0;
+  bool counts_only_changes_ = false;  // since a long job's calls are mostly reads
 };
 
 }  // namespace strewfs::simulation

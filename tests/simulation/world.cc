@@ -4,14 +4,14 @@
 
 #include "base/wire.h"
 #include "crypto/hash.h"
+#include "daemon/recovery.h"
+#include "tests/simulation/coverage.h"
 
 namespace strewfs::simulation {
 namespace {
 
 using Access = OpenOptions::Access;
 using Doing = Machine::Doing;
-
-constexpr Argon2Cost kCheapCost{.memory_kib = 8, .passes = 1, .lanes = 1};
 
 std::unique_ptr<Random> random_from(std::uint64_t seed) {
   return make_stream_random(Key(sha256(as_bytes(to_wire(seed)))));
@@ -34,6 +34,12 @@ InodeId make_file(Machine& machine, Place place, std::uint32_t mode) {
   return id;
 }
 
+std::vector<InodeId> regular_files(const Model& model) {
+  std::vector<InodeId> files = model.held();
+  std::erase_if(files, [&](InodeId id) { return !S_ISREG(model.mode(id)); });
+  return files;
+}
+
 }  // namespace
 
 Commit head_of(Daemon& daemon) {
@@ -47,6 +53,7 @@ World::World(const Options& options)
       chance(options.seed),
       network(chance, clock, journal, options.plant),
       layout(options.layout ? *options.layout : draw_layout(chance)),
+      passphrases{layout.passphrase},
       random_(random_from(chance.draw())),
       operations_(chance.draw()) {
   journal.note(fmt::format("volume with s={} r={}", layout.size(), layout.parity),
@@ -82,7 +89,14 @@ void World::make_first_files() {
 }
 
 void World::apply_layout() {
-  config = make_config(layout, directory.path());
+  const PolicySet before = std::exchange(config, make_config(layout, directory.path())).policies;
+  if (oracle && before != config.policies) operations_.allow_refusals_to_share();
+}
+
+void World::redraw_policies() {
+  for (std::string& policy : layout.policies) policy = draw_policy(chance, layout);
+  journal.note("policies edited", layout.describe());
+  apply_layout();
 }
 
 Config World::config_of(const Machine& machine) const {
@@ -139,15 +153,62 @@ void World::calmly(Machine& machine, const std::function<void()>& job) {
 
 Failure World::open(Machine& machine, std::string_view name, const OpenOptions& options) {
   return attempt(machine, Doing::kOpeningOrClosing, name, [&] {
-    machine.daemon = std::make_unique<Daemon>(config_of(machine), options, environment_of(machine));
+    with_passphrase(machine, [&](const Environment& environment) {
+      machine.daemon = std::make_unique<Daemon>(config_of(machine), options, environment);
+    });
   });
+}
+
+void World::with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job) {
+  Environment environment = environment_of(machine);
+  for (std::vector<std::string> untried = passphrases;; untried.erase(untried.begin())) {
+    environment.passphrase = Secret(std::string(untried.front()));
+    try {
+      job(environment);
+      return;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kDenied || untried.size() == 1) throw;
+    }
+  }
+}
+
+void World::visit(const std::string& snapshot, const std::function<void(Daemon&)>& job) {
+  Machine visitor{.state_dir = directory.path() + "/visitor"};
+  remove_tree(visitor.state_dir);
+  const bool before = std::exchange(network.calm, true);
+  Failure failure;
+  try {
+    with_passphrase(visitor, [&](const Environment& environment) {
+      Daemon daemon(config_of(visitor), {.snapshot = snapshot}, environment);
+      job(daemon);
+    });
+  } catch (const Error& error) {
+    failure = error;
+  }
+  network.calm = before;
+  if (failure) throw Error(*failure);
+}
+
+Failure World::recover(Machine& machine, std::vector<std::string>& lost) {
+  oracle->begin_mount(machine.number);
+  Failure failure = attempt(machine, Doing::kOpeningOrClosing, "recover", [&] {
+    with_passphrase(machine, [&](const Environment& environment) {
+      const Recovery recovery =
+          recover_volume(config_of(machine), {.break_lease = true}, false, environment);
+      if (!recovery.had_quorum) lost = recovery.lost;
+    });
+  });
+  oracle->contest(machine.number);
+  return failure;
 }
 
 Failure World::mount_writer(Machine& machine, bool break_lease) {
   oracle->begin_mount(machine.number);
-  Failure failure =
-      open(machine, break_lease ? "mount breaking the lease" : "mount",
-           {.access = Access::kWrite, .allow_weaker = true, .break_lease = break_lease});
+  Failure failure = open(machine, break_lease ? "mount breaking the lease" : "mount",
+                         {.access = Access::kWrite,
+                          .allow_weaker = true,
+                          .break_lease = break_lease,
+                          .keep_policies = chance.one_in(4)});
   oracle->contest(machine.number);
   if (failure) return failure;
   const Epoch epoch = head_of(*machine.daemon).id.epoch;
@@ -160,6 +221,9 @@ Failure World::mount_writer(Machine& machine, bool break_lease) {
     machine.state = oracle->recover(machine.number, image_of(vfs));
     if (!machine.state) return;
     journal.note("recovery verified");
+    if (std::exchange(has_writer_crashed_, false)) note_what_survived(journal, vfs);
+    notice_snapshots(*machine.daemon);
+    snapshots.check_list(all_snapshots(vfs.lock().catalog));
     machine.model = machine.state->model;
     machine.model->remount();
     look_up_all(vfs, *machine.model, machine.state->image);
@@ -167,8 +231,10 @@ Failure World::mount_writer(Machine& machine, bool break_lease) {
   return std::nullopt;
 }
 
-Failure World::mount_reader(Machine& machine) {
-  Failure failure = open(machine, "read-only mount", {.access = Access::kRead});
+Failure World::mount_reader(Machine& machine, const std::string& snapshot) {
+  Failure failure =
+      open(machine, "read-only mount", {.access = Access::kRead, .snapshot = snapshot});
+  machine.snapshot = snapshot;
   if (!failure) check_reader(machine);
   return failure;
 }
@@ -176,9 +242,46 @@ Failure World::mount_reader(Machine& machine) {
 void World::check_reader(Machine& machine) {
   calmly(machine, [&] {
     machine.daemon->run_chores();
-    oracle->check_reader(image_of(machine.daemon->vfs()));
-    journal.note("reader verified");
+    if (machine.snapshot.empty()) {
+      oracle->check_reader(image_of(machine.daemon->vfs()));
+      journal.note("reader verified");
+    } else if (snapshots.is_promised(machine.snapshot)) {
+      snapshots.check_files(machine.snapshot, machine.daemon->vfs(), oracle->history());
+    }
   });
+}
+
+void World::check_snapshots() {
+  try {
+    std::vector<Snapshot> listed;
+    visit("", [&](Daemon& daemon) {
+      notice_snapshots(daemon);
+      listed = all_snapshots(daemon.vfs().lock().catalog);
+    });
+    snapshots.check_list(listed);
+    for (const Snapshot& snapshot : listed) {
+      visit(snapshot.name, [&](Daemon& daemon) {
+        snapshots.check_files(snapshot.name, daemon.vfs(), oracle->history());
+      });
+    }
+  } catch (const Error& error) {
+    journal.violate("a snapshot cannot be mounted: {}", error.what());
+  }
+}
+
+void World::notice_snapshots(Daemon& daemon) {
+  const Vfs::Locked locked = daemon.vfs().lock();
+  snapshots.notice(locked.catalog, [&](const StripeRow& row) { return is_stored_whole(row); });
+}
+
+bool World::is_stored_whole(const StripeRow& row) {
+  for (int share = 0; share < std::ssize(row.stripe.shares); ++share) {
+    const auto keeps_it = [&](const Provider* provider) {
+      return network.keeps_share(*provider, share_name(row.stripe, share));
+    };
+    if (std::ranges::none_of(providers(), keeps_it)) return false;
+  }
+  return row.stripe.coding == row.wanted;
 }
 
 void World::check_writer(Machine& machine) {
@@ -204,6 +307,7 @@ Failure World::close(Machine& machine) {
 }
 
 void World::crash(Machine& machine) {
+  has_writer_crashed_ |= machine.daemon && machine.writes();
   if (machine.line) machine.line->cut = true;
   machine.daemon.reset();
   machine.model.reset();
@@ -237,8 +341,7 @@ Failure World::edit(Machine& machine) {
 Failure World::write(Machine& machine) {
   return change_files(machine, [&] {
     Model& model = *machine.model;
-    std::vector<InodeId> files = model.held();
-    std::erase_if(files, [&](InodeId id) { return !S_ISREG(model.mode(id)); });
+    const std::vector<InodeId> files = regular_files(model);
     if (files.empty()) return operations_.step(machine.daemon->vfs(), model);
     const InodeId file = chance.pick(files);
     const std::uint64_t offset = chance.one_in(3) ? 0 : chance.below(8 * kKiB);
@@ -253,17 +356,38 @@ Failure World::write(Machine& machine) {
   });
 }
 
+Failure World::scatter(Machine& machine) {
+  return change_files(machine, [&] {
+    const std::vector<InodeId> files = regular_files(*machine.model);
+    if (files.empty()) return std::string("no file to scatter");
+    const InodeId file = chance.pick(files);
+    for (std::uint64_t piece = 140; piece-- > 0;) {
+      const std::string bytes = to_wire(chance.draw());
+      machine.daemon->vfs().contents().write(file, piece * bytes.size(), as_bytes(bytes));
+      machine.model->write(file, piece * bytes.size(), bytes);
+    }
+    return fmt::format("scatter {}", static_cast<std::uint64_t>(file));
+  });
+}
+
 Failure World::work(Machine& machine, std::string_view name,
                     const std::function<void(Daemon&)>& job) {
   offer(machine);
-  return attempt(machine, Doing::kWork, name, [&] { job(*machine.daemon); });
+  Failure failure = attempt(machine, Doing::kWork, name, [&] { job(*machine.daemon); });
+  if (machine.writes()) notice_snapshots(*machine.daemon);
+  return failure;
+}
+
+Failure World::work_and_commit(Machine& machine, std::string_view name,
+                               const std::function<void(Daemon&)>& job) {
+  const SharedState state = offer(machine);
+  Failure failure = work(machine, name, job);
+  if (!failure) oracle->acknowledge(machine.number, state);
+  return failure;
 }
 
 Failure World::fsync(Machine& machine) {
-  const SharedState state = offer(machine);
-  Failure failure = work(machine, "fsync", [](Daemon& daemon) { daemon.commit(); });
-  if (!failure) oracle->acknowledge(machine.number, state);
-  return failure;
+  return work_and_commit(machine, "fsync", [](Daemon& daemon) { daemon.commit(); });
 }
 
 void World::run_chores(Machine& machine) {

@@ -12,6 +12,7 @@
 #include "tests/simulation/network.h"
 #include "tests/simulation/oracle.h"
 #include "tests/simulation/scratch_directory.h"
+#include "tests/simulation/snapshot_oracle.h"
 #include "tests/unit/support/fake_clock.h"
 #include "tests/unit/vfs/random_operations.h"
 
@@ -25,6 +26,7 @@ struct Machine {
   std::unique_ptr<Daemon> daemon;
   std::optional<Model> model;  // what a writer's files must be
   SharedState state;           // the same, unless they were edited since
+  std::string snapshot;        // what a reader shows, if not the newest commit
 
   // What a call that is under way came from.
   enum class Doing : std::uint8_t { kNothing, kWork, kEditing, kOpeningOrClosing };
@@ -33,6 +35,9 @@ struct Machine {
 
   bool writes() const { return model.has_value(); }
 };
+
+// So that no time goes into Argon2.
+constexpr Argon2Cost kCheapCost{.memory_kib = 8, .passes = 1, .lanes = 1};
 
 Commit head_of(Daemon& daemon);
 
@@ -56,26 +61,41 @@ class World {
 
   // A mount is checked against the oracle, all files being read.
   Failure mount_writer(Machine& machine, bool break_lease = false);
-  Failure mount_reader(Machine& machine);
+  Failure mount_reader(Machine& machine, const std::string& snapshot = "");
   void check_reader(Machine& machine);
+  // Reads every snapshot on a machine that has never seen the volume.
+  void check_snapshots();
   // Compares all of a writer's files with its model.
   void check_writer(Machine& machine);
   Failure close(Machine& machine);
   void crash(Machine& machine);
   void lose_state(Machine& machine);
+  // Re-forms the volume if it has no quorum. `lost` is told whom it goes on without.
+  Failure recover(Machine& machine, std::vector<std::string>& lost);
 
   // One random file operation; or a write to one of the files, which is rarely refused.
   Failure edit(Machine& machine);
   Failure write(Machine& machine);
+  // Small writes from back to front, which leave a file in many pieces.
+  Failure scatter(Machine& machine);
   Failure fsync(Machine& machine);
   void run_chores(Machine& machine);
   // For whatever else a running daemon does. It may commit, but must not change the files.
   Failure work(Machine& machine, std::string_view name, const std::function<void(Daemon&)>& job);
 
+  // The same for a job that has committed all earlier changes when it returns.
+  Failure work_and_commit(Machine& machine, std::string_view name,
+                          const std::function<void(Daemon&)>& job);
+
+  // Runs `job` on a reader on a machine that has never seen the volume, with no fault but lasting
+  // damage. Throws if there can be none.
+  void visit(const std::string& snapshot, const std::function<void(Daemon&)>& job);
   // Runs `job` with no fault but lasting damage, once the daemon has seen its backends return.
   void calmly(Machine& machine, const std::function<void()>& job);
   // Makes `config` say what `layout` now says.
   void apply_layout();
+  // Gives the policies any other schemes that fit the layout.
+  void redraw_policies();
   Environment environment_of(Machine& machine);
   Config config_of(const Machine& machine) const;
   std::vector<Provider*> providers();
@@ -101,7 +121,10 @@ class World {
   ScratchDirectory directory;
   Layout layout;
   Config config;
+  // At least one of them opens the volume; the newest comes first. An empty one stands for none.
+  std::vector<std::string> passphrases;
   std::optional<Oracle> oracle;
+  SnapshotOracle snapshots{journal};
   std::array<Machine, 3> machines;
 
  private:
@@ -109,12 +132,16 @@ class World {
                   const std::function<void()>& job);
   Failure change_files(Machine& machine, const std::function<std::string()>& operation);
   Failure open(Machine& machine, std::string_view name, const OpenOptions& options);
+  void with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job);
   SharedState offer(Machine& machine);
+  void notice_snapshots(Daemon& daemon);
+  bool is_stored_whole(const StripeRow& row);
   void make_first_files();
 
   std::unique_ptr<Random> random_;
   RandomOperations operations_;
   Epoch last_epoch_ = Epoch::kNone;  // of the last writer to mount
+  bool has_writer_crashed_ = false;  // since then
 };
 
 }  // namespace strewfs::simulation

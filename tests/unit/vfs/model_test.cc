@@ -107,11 +107,13 @@ class ModelRun {
     const StripeSet held = held_stripes(vfs.lock().catalog);
     walk_stripes(vfs, [&](const ListedStripe& listed) {
       const Vfs::Locked locked = vfs.lock();
-      if (held.contains(listed.number) || !locked.catalog.extents_in(listed.number, 1).empty()) return;
+      if (held.contains(listed.number) || !locked.catalog.extents_in(listed.number, 1).empty())
+        return;
       condemn_stripe(locked.catalog, storage_.runtime, listed.number);
       for (const CondemnedObject& object : objects_of(listed.row.stripe)) {
         Call call(storage_.clock);
-        storage_.backends.at(static_cast<std::size_t>(object.member) - 1)->remove(object.name, call);
+        storage_.backends.at(static_cast<std::size_t>(object.member) - 1)
+            ->remove(object.name, call);
       }
     });
     commit();

@@ -263,7 +263,9 @@ RandomOperations::Operation RandomOperations::draw_share(Vfs& vfs, Model& model)
             *is_excused = !shared && may_refuse_to_share_;
             return words(shared);
           },
-          [=, &model] { return words(*is_excused ? std::nullopt : model.share(source, range, target, offset)); }};
+          [=, &model] {
+            return words(*is_excused ? std::nullopt : model.share(source, range, target, offset));
+          }};
 }
 
 }  // namespace strewfs

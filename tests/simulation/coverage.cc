@@ -1,0 +1,74 @@
+#include "tests/simulation/coverage.h"
+
+#include <array>
+#include <set>
+
+#include "base/wire.h"
+#include "daemon/recorded_policies.h"
+#include "maintenance/walk.h"
+
+namespace strewfs::simulation {
+namespace {
+
+// Each must both run to its end and be crashed in.
+constexpr std::array kOperations = {
+    "scrub",           "repair",          "gc",          "gc with no grace", "compaction",
+    "restripe",        "caretaker",       "export",      "key passwd",       "key reshare",
+    "recover",         "snapshot create", "backend add", "snapshot delete",  "backend remove",
+    "backend replace",
+};
+
+// These show that the operations had work to do.
+constexpr std::array kEffects = {
+    "repair rebuilt shares",
+    "repair made stripes regular",
+    "repair mended markers",
+    "repair mended the log",
+    "gc found orphans",
+    "gc put files in order",
+    "gc removed shares",
+    "caretaker stored shares",
+    "caretaker removed shares",
+    "restripe rewrote data",
+    "shares rebuilt on an heir",
+    "stripes moved off a member",
+    "old passphrase refused",
+    "snapshot verified",
+    "spool recovered",
+    "compressed data survived a crash",
+    "deduplicated data survived a crash",
+    "caont-rs data survived a crash",
+};
+
+}  // namespace
+
+void note_what_survived(Journal& journal, Vfs& vfs) {
+  std::set<std::string> kinds;
+  std::set<std::pair<StripeNumber, std::uint64_t>> starts;
+  const PolicySet policies = recorded_policies(vfs.lock().catalog, {});
+  walk_table(vfs, Table::kExtent, [&](const Record& record) {
+    const auto extent = from_wire<Extent>(record.content());
+    const std::optional<StripeRow> row = vfs.lock().catalog.stripe(extent.stripe);
+    if (!row) return;
+    if (extent.is_compressed()) kinds.insert("compressed");
+    if (row->stripe.coding.scheme == SchemeKind::kCaontRs) kinds.insert("caont-rs");
+    const auto policy = std::ranges::find(policies.policies, row->policy, &Policy::name);
+    const bool is_shared =
+        !starts.emplace(extent.stripe, extent.stripe_offset + extent.skip).second;
+    if (is_shared && policy != policies.policies.end() && policy->dedup())
+      kinds.insert("deduplicated");
+  });
+  for (const std::string& kind : kinds) journal.note(kind + " data survived a crash");
+}
+
+std::vector<std::string> find_gaps_in_coverage(const Tally& tally) {
+  std::vector<std::string> events(kEffects.begin(), kEffects.end());
+  for (const std::string operation : kOperations) {
+    events.push_back(operation + " completed");
+    events.push_back(operation + " crashed");
+  }
+  std::erase_if(events, [&](const std::string& event) { return tally.contains(event); });
+  return events;
+}
+
+}  // namespace strewfs::simulation

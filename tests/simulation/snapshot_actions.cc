@@ -1,0 +1,54 @@
+// Making, reading and deleting snapshots.
+#include "maintenance/snapshots.h"
+#include "tests/simulation/jobs.h"
+
+namespace strewfs::simulation {
+namespace {
+
+std::optional<std::string> pick_snapshot(Simulation& run, Machine& machine) {
+  const std::vector<Snapshot> listed = all_snapshots(machine.daemon->vfs().lock().catalog);
+  return listed.empty() ? std::nullopt : std::optional(run.chance.pick(listed).name);
+}
+
+void make_snapshot(Simulation& run, Machine& machine) {
+  std::string name;
+  const Failure failure = try_job(
+      run, machine, {"snapshot create", [&](Daemon& daemon, const Progress& progress) {
+                       name = run.snapshots.begin_creation(run.oracle->history().size() - 1);
+                       daemon.maintain(progress,
+                                       [&](const Worksite& site) { create_snapshot(site, name); });
+                     }});
+  run.snapshots.end_creation(name, run.oracle->history().size(), !failure);
+}
+
+void drop_snapshot(Simulation& run, Machine& machine) {
+  const std::optional<std::string> name = pick_snapshot(run, machine);
+  if (!name) return;
+  run.snapshots.begin_deletion(*name);
+  const Job job = maintenance_job("snapshot delete",
+                                  [&](const Worksite& site) { delete_snapshot(site, *name); });
+  if (!try_job(run, machine, job)) run.snapshots.end_deletion(*name);
+}
+
+// The reader stays, and so must follow the stripes as they are encoded anew.
+void mount_snapshot(Simulation& run, Machine& writer) {
+  const std::optional<std::string> name = pick_snapshot(run, writer);
+  Machine& reader = run.chance.pick(run.machines);
+  if (name && !reader.daemon && reader.doing == Machine::Doing::kNothing)
+    run.mount_reader(reader, *name);
+}
+
+constexpr std::array kSnapshotActions = {
+    Action{5, Action::On::kWriter, make_snapshot},
+    Action{3, Action::On::kWriter, drop_snapshot},
+    Action{2, Action::On::kWriter, mount_snapshot},
+    Action{1, Action::On::kAny, [](Simulation& run, Machine&) { run.check_snapshots(); }},
+};
+
+}  // namespace
+
+std::span<const Action> snapshot_actions() {
+  return kSnapshotActions;
+}
+
+}  // namespace strewfs::simulation

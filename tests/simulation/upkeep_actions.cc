@@ -1,0 +1,217 @@
+// The commands that verify, mend, reclaim, rewrite and copy out stored data.
+#include <unistd.h>
+
+#include "base/file.h"
+#include "maintenance/export.h"
+#include "maintenance/gc.h"
+#include "maintenance/repair.h"
+#include "maintenance/restripe.h"
+#include "maintenance/walk.h"
+#include "tests/simulation/jobs.h"
+
+namespace strewfs::simulation {
+namespace {
+
+CheckOptions draw_check_options(Chance& chance) {
+  return {.sample_percent = chance.one_in(4) ? 50.0 : 100.0, .quick = chance.one_in(4)};
+}
+
+std::set<ObjectName> stored_shares(Simulation& run) {
+  std::set<ObjectName> names;
+  for (const Provider* provider : run.providers()) {
+    for (const auto& [name, bytes] : provider->objects) {
+      if (epoch_of_share(name)) names.insert(name);
+    }
+  }
+  return names;
+}
+
+void run_scrub(Simulation& run, Machine& machine) {
+  try_job(run, machine,
+          {.name = "scrub",
+           .run =
+               [&](Daemon& daemon, const Progress& progress) {
+                 const std::uint64_t start = run.step_count;
+                 daemon.inspect(progress, [&](const Site& site) {
+                   const ScrubReport report = scrub(site, draw_check_options(run.chance));
+                   // Another writer may have collected what this machine still knows.
+                   const bool is_current =
+                       machine.writes() && !run.oracle->is_contested(machine.number);
+                   if (is_current && run.step_count == start) check_report(run, report, false);
+                 });
+               },
+           .commits = false});
+}
+
+void run_repair(Simulation& run, Machine& machine) {
+  try_job(run, machine, maintenance_job("repair", [&](const Worksite& site) {
+            const RepairReport report = repair(site, draw_check_options(run.chance));
+            if (report.rebuilt_shares > 0) run.journal.note("repair rebuilt shares");
+            if (report.reencoded_stripes > 0) run.journal.note("repair made stripes regular");
+            if (report.markers > 0) run.journal.note("repair mended markers");
+            if (report.metadata_copies > 0) run.journal.note("repair mended the log");
+          }));
+}
+
+void settle_and_heal(Simulation& run, Machine& /*machine*/) {
+  if (run.is_amid_call()) return;
+  if (Machine* writer = run.settle()) heal(run, *writer);
+}
+
+GcReport collect(Simulation& run, const Worksite& site, Duration grace) {
+  if (run.network.plant() != Plant::kSnapshotsHidden) return collect_garbage(site, grace);
+  const std::vector<Snapshot> listed = all_snapshots(site.vfs.lock().catalog);
+  for (Snapshot snapshot : listed) {
+    snapshot.stripes.clear();
+    put_snapshot(site.vfs.lock().catalog, snapshot);
+  }
+  return collect_garbage(site, grace);
+}
+
+void run_gc(Simulation& run, Machine& machine) {
+  const Duration grace = std::chrono::seconds(run.chance.one_in(3) ? run.chance.between(1, 90) : 0);
+  const auto job = [&](Worksite site) {
+    bool is_moving = false;
+    site.progress = [&, pass_on = site.progress](const std::string& text) {
+      if (!machine.doomed) is_moving = text.starts_with("moving data");
+      pass_on(text);
+    };
+    const auto note_crash = [&] {
+      if (machine.doomed && is_moving) run.journal.note("compaction crashed");
+    };
+    try {
+      const GcReport report = collect(run, site, grace);
+      if (report.compacted_stripes > 0) run.journal.note("compaction completed");
+      if (report.defragmented_files > 0) run.journal.note("gc put files in order");
+      if (report.orphans > 0) run.journal.note("gc found orphans");
+      if (report.removed_objects > 0) run.journal.note("gc removed shares");
+      note_crash();
+    } catch (const Error&) {
+      note_crash();
+      throw;
+    }
+  };
+  try_and_repeat(run, machine,
+                 maintenance_job(grace > Duration() ? "gc" : "gc with no grace", job));
+}
+
+// Whatever crashes have left behind, a new epoch's gc leaves only the shares that the catalog
+// names.
+void check_for_leaks(Simulation& run, Machine& /*machine*/) {
+  Machine* writer = is_in_order(run) ? run.settle() : nullptr;
+  if (writer == nullptr || run.close(*writer) || run.mount_writer(*writer) || !writer->writes())
+    return;
+  run.run_chores(*writer);
+  insist_on_job(run, *writer, maintenance_job("gc with no grace", [&](const Worksite& site) {
+                  const GcReport report = collect_garbage(site, {});
+                  std::set<ObjectName> strays = stored_shares(run);
+                  walk_stripes(site.vfs, [&](const ListedStripe& listed) {
+                    for (int share = 0; share < std::ssize(listed.row.stripe.shares); ++share) {
+                      strays.erase(share_name(listed.row.stripe, share));
+                    }
+                  });
+                  if (strays.empty()) return;
+                  run.journal.violate("gc has left {} ({})", *strays.begin(),
+                                      report.notes.empty() ? "with no note" : report.notes[0]);
+                }));
+}
+
+// With all else done first, what the chores do to shares is the caretaker's work.
+void leave_to_caretaker(Simulation& run, Machine& machine) {
+  if (run.fsync(machine) || machine.doomed) return;
+  run.clock.sleep_for(std::chrono::seconds(16));
+  try_job(run, machine,
+          {.name = "chores after a rest",
+           .run =
+               [&](Daemon& daemon, const Progress&) {
+                 const std::set<ObjectName> before = stored_shares(run);
+                 const std::uint64_t start = run.step_count;
+                 daemon.run_chores();
+                 const std::set<ObjectName> after = stored_shares(run);
+                 if (after == before || run.step_count != start) return;
+                 note_outcome(run, machine, "caretaker", std::nullopt);
+                 if (!std::ranges::includes(before, after))
+                   run.journal.note("caretaker stored shares");
+                 if (!std::ranges::includes(after, before))
+                   run.journal.note("caretaker removed shares");
+               },
+           .commits = false});
+}
+
+void check_restriped(Simulation& run, const Machine& machine) {
+  for (const auto& [path, file] : machine.model->image()) {
+    if (!S_ISREG(file.mode)) continue;
+    const Vfs::Whereabouts found = machine.daemon->vfs().explain(path);
+    for (const StripeRow& row : found.stripes) {
+      if (row.wanted != found.policy.coding)
+        run.journal.violate("restripe has left {} as it was", path);
+    }
+  }
+}
+
+void run_restripe(Simulation& run, Machine& machine) {
+  if (run.change) return;
+  if (!run.is_amid_call() && !run.chance.one_in(3)) run.redraw_policies();
+  try_and_repeat(run, machine,
+                 {"restripe", [&](Daemon& daemon, const Progress& progress) {
+                    daemon.maintain(progress, [&](Worksite site) {
+                      site.policies = daemon.wanted_policies(run.config, /*allow_weaker=*/true);
+                      daemon.adopt_policies(site.policies);
+                      const RestripeReport report = restripe(site);
+                      if (report.bytes > 0) run.journal.note("restripe rewrote data");
+                      if (report.stuck_stripes > 0) return;
+                      check_restriped(
+                          run, *std::ranges::find(run.machines, &daemon, [](const Machine& each) {
+                            return each.daemon.get();
+                          }));
+                    });
+                  }});
+}
+
+// Whatever has its name in the destination is whole, and what has none is listed as lost.
+void check_exported(Simulation& run, const Image& image, const std::string& top, bool is_complete) {
+  for (const auto& [path, file] : image) {
+    const std::string copy = top + path;
+    if (S_ISDIR(file.mode) || S_ISREG(file.mode)) chmod(copy.c_str(), S_IRWXU);
+    if (!S_ISREG(file.mode)) continue;
+    if (access(copy.c_str(), F_OK) == 0 ? read_file(copy, kGiB) != file.bytes : is_complete) {
+      run.journal.violate("export has not given back {}", path);
+    }
+  }
+}
+
+void run_export(Simulation& run, Machine& machine) {
+  const ScratchDirectory destination;
+  const std::string top = destination.path() + "/out";
+  try_job(run, machine,
+          {.name = "export",
+           .run =
+               [&](Daemon& daemon, const Progress&) {
+                 const SharedState state = machine.state;
+                 const ExportReport report =
+                     export_tree(daemon.vfs(), "/", top, [](const std::string&) {});
+                 const bool is_complete =
+                     std::ranges::none_of(report.losses, &ExportReport::Loss::is_unreadable);
+                 if (state == machine.state) check_exported(run, state->image, top, is_complete);
+               },
+           .commits = false});
+}
+
+constexpr std::array kUpkeepActions = {
+    Action{2, Action::On::kRunning, run_scrub},
+    Action{4, Action::On::kWriter, run_repair},
+    Action{1, Action::On::kAny, settle_and_heal},
+    Action{10, Action::On::kWriter, run_gc},
+    Action{1, Action::On::kWriter, check_for_leaks},
+    Action{5, Action::On::kWriter, leave_to_caretaker},
+    Action{4, Action::On::kWriter, run_restripe},
+    Action{2, Action::On::kWriter, run_export},
+};
+
+}  // namespace
+
+std::span<const Action> upkeep_actions() {
+  return kUpkeepActions;
+}
+
+}  // namespace strewfs::simulation
