@@ -11,6 +11,15 @@ constexpr std::uint64_t kSmallBytes = 512 * kKiB;
 constexpr std::size_t kLeastSmallToMerge = 8;
 constexpr std::size_t kMostRepacked = 256;
 
+bool is_full(std::size_t piece_count, std::uint64_t size_bytes) {
+  return piece_count >= kContainerPieces || size_bytes >= kContainerBytes;
+}
+
+// One that is full of tiny pieces is not, or it would be merged for ever.
+bool is_small(const ContainerUse& use) {
+  return use.live_bytes < kSmallBytes && use.stored.size_bytes < use.piece_bytes + kSmallBytes;
+}
+
 }  // namespace
 
 void Containers::store(const std::vector<Content>& contents) {
@@ -19,7 +28,7 @@ void Containers::store(const std::vector<Content>& contents) {
   for (const Content& content : contents) {
     batch.push_back(content);
     batch_bytes += content.bytes.size();
-    if (batch_bytes < kContainerBytes && &content != &contents.back()) continue;
+    if (!is_full(batch.size(), batch_bytes) && &content != &contents.back()) continue;
     store_one(batch);
     batch.clear();
     batch_bytes = 0;
@@ -32,7 +41,9 @@ void Containers::store_one(const std::vector<Content>& contents) {
   try {
     shelf_.put(Kind::kContainer, serial, as_bytes(container.bytes));
   } catch (const Error&) {
-    index_.add_leftover({Kind::kContainer, serial});
+    Leftover leftover{Kind::kContainer, serial};
+    for (const Content& content : contents) leftover.pieces.push_back(content.fingerprint);
+    index_.add_leftover(leftover);
     throw;
   }
   index_.add_container({serial, container.bytes.size()}, container.entries,
@@ -41,13 +52,15 @@ void Containers::store_one(const std::vector<Content>& contents) {
 
 void Containers::sweep() {
   index_.walk_leftovers([&](const Leftover& leftover) {
+    // A server that starts now could choose its copies, and remove those that are in use here.
+    if (index_.may_be_newest_copy(leftover)) return;
     shelf_.confirm_turn();
     shelf_.remove(leftover.kind, leftover.serial);
     index_.erase_leftover(leftover);
   });
   index_.walk_containers([&](const ContainerUse& use) {
     if (use.live_bytes > 0) return;
-    // A server that starts after this sees it as dead too, or finds a copy of what was in it.
+    // A server that starts after this sees it as dead too, or prefers a newer copy.
     shelf_.confirm_turn();
     shelf_.remove(Kind::kContainer, use.stored.serial);
     index_.erase_container(use.stored.serial);
@@ -61,7 +74,7 @@ std::vector<ContainerUse> Containers::choose_for_repacking() {
     if (use.live_bytes == 0 || damaged_.contains(use.stored.serial)) return;
     if (use.live_bytes < use.piece_bytes / 2) {
       if (chosen.size() < kMostRepacked) chosen.push_back(use);
-    } else if (use.live_bytes < kSmallBytes && small.size() < kMostRepacked) {
+    } else if (is_small(use) && small.size() < kMostRepacked) {
       small.push_back(use);
     }
   });
@@ -112,7 +125,7 @@ void Containers::repack() {
     for (auto& piece : read_live(use.stored)) {
       pieces_bytes += piece.second.size();
       pieces.push_back(std::move(piece));
-      if (pieces_bytes >= kContainerBytes) flush();
+      if (is_full(pieces.size(), pieces_bytes)) flush();
     }
   }
   flush();

@@ -51,6 +51,11 @@ std::string_view owner_of(const Recipe& recipe, std::size_t piece) {
   return piece < recipe.cell_count ? std::string_view() : recipe.user;
 }
 
+bool is_well_formed(const Recipe& recipe) {
+  return recipe.cell_count <= recipe.pieces.size() &&
+         recipe.tags.size() == recipe.cell_count * kTagBytes;
+}
+
 void lay_out(std::vector<Entry>& entries, std::uint64_t offset) {
   for (Entry& entry : entries) {
     entry.offset = offset;
@@ -104,15 +109,16 @@ bool is_piece_of(const Shelf& shelf, const Recipe& recipe, std::size_t piece, By
 }
 
 std::string encode_recipe(const Recipe& recipe) {
-  return frame(kRecipeMagic, to_wire(recipe));
+  std::string bytes = frame(kRecipeMagic, to_wire(recipe));
+  if (!is_well_formed(recipe) || bytes.size() > kMostStoredBytes) {
+    fail(Fault::kFailed, "an object's recipe is too large or malformed, and is not stored");
+  }
+  return bytes;
 }
 
 Recipe decode_recipe(std::string_view bytes) {
   auto recipe = from_wire<Recipe>(unframe(kRecipeMagic, bytes));
-  if (recipe.cell_count > recipe.pieces.size() ||
-      recipe.tags.size() != recipe.cell_count * kTagBytes) {
-    fail(Fault::kCorrupt, "it is malformed");
-  }
+  if (!is_well_formed(recipe)) fail(Fault::kCorrupt, "it is malformed");
   return recipe;
 }
 
@@ -133,6 +139,10 @@ Container encode_container(const std::vector<Content>& contents) {
     contents_bytes += bytes.size();
   }
   container.bytes = frame(kContainerMagic, to_wire(container.entries));
+  if (container.bytes.size() > kMostTableBytes ||
+      container.bytes.size() + contents_bytes > kMostStoredBytes) {
+    fail(Fault::kFailed, "a container is too large, and is not stored");
+  }
   lay_out(container.entries, container.bytes.size());
   container.bytes.reserve(container.bytes.size() + contents_bytes);
   for (const Content& content : contents) container.bytes += as_text(content.bytes);

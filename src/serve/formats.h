@@ -9,7 +9,11 @@
 // What the server stores: containers of pieces, and for each user's object a recipe.
 namespace strewfs::serve {
 
+// A container is full at either of these.
 constexpr std::uint64_t kContainerBytes = 4 * kMiB;
+constexpr std::size_t kContainerPieces = 1 << 16;
+// A start ignores anything larger.
+constexpr std::uint64_t kMostStoredBytes = 64 * kMiB;
 
 // Bytes that lie in a container: a cell, or a block of what is not cells.
 struct Piece {
@@ -54,6 +58,7 @@ CutObject cut_object(const Shelf& shelf, const std::string& user, const std::str
 // Whether `bytes` are that piece: a cell, or a block of the recipe's user.
 bool is_piece_of(const Shelf& shelf, const Recipe& recipe, std::size_t piece, ByteView bytes);
 
+// Throws rather than make what could not be read again; so does `encode_container`.
 std::string encode_recipe(const Recipe& recipe);
 // Throws kCorrupt.
 Recipe decode_recipe(std::string_view bytes);

@@ -1,5 +1,6 @@
 #include "serve/index.h"
 
+#include <algorithm>
 #include <set>
 
 #include "backends/object_name.h"
@@ -144,14 +145,18 @@ bool Index::note_damage(const Fingerprint& fingerprint, const Location& location
 }
 
 void Index::add_container(const Stored& stored, const std::vector<Entry>& entries,
-                          const std::function<bool(const Entry&)>& is_better) {
+                          const std::function<bool(const Entry&)>& is_intact) {
   const std::scoped_lock lock(mutex_);
   ContainerUse use{.stored = stored};
   for (const Entry& entry : entries) {
     use.piece_bytes += entry.piece.size_bytes;
     const std::string key = piece_key(entry.piece.fingerprint);
     const auto record = get<PieceRecord>(key);
-    if (!record || (record->copy == Copy::kGood && !is_better(entry))) continue;
+    if (!record) continue;
+    if (record->copy == Copy::kGood &&
+        (stored.serial < record->location.container || !is_intact(entry))) {
+      continue;
+    }
     if (record->copy != Copy::kNone) {
       if (record->location.container == stored.serial) continue;
       vacate(record->location, entry.piece.size_bytes);
@@ -227,6 +232,14 @@ void Index::add_leftover(const Leftover& leftover) {
 void Index::erase_leftover(const Leftover& leftover) {
   const std::scoped_lock lock(mutex_);
   database_.erase(leftover_key(leftover));
+}
+
+bool Index::may_be_newest_copy(const Leftover& leftover) {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(leftover.pieces, [&](const Fingerprint& fingerprint) {
+    const auto record = get<PieceRecord>(piece_key(fingerprint));
+    return record && (record->copy == Copy::kNone || record->location.container < leftover.serial);
+  });
 }
 
 void Index::walk_leftovers(const std::function<void(const Leftover&)>& visit) {

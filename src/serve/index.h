@@ -36,8 +36,11 @@ struct Leftover {
   Serial serial{};
   std::string user;  // with `path`, of a recipe
   std::string path;
+  std::vector<Fingerprint> pieces;  // of a container
 
-  static void fields(auto& self, auto& wire) { wire(self.kind, self.serial, self.user, self.path); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.kind, self.serial, self.user, self.path, self.pieces);
+  }
 };
 
 // Which objects there are, where their pieces lie and how often each is referred to. It is in a
@@ -58,9 +61,9 @@ class Index {
   bool note_damage(const Fingerprint& fingerprint, const Location& location);
 
   // Of a durable container. A piece that is referred to moves there if it has no good copy, or if
-  // `is_better` says so.
+  // this one is newer and intact. So two servers agree on which copy is dead.
   void add_container(const Stored& stored, const std::vector<Entry>& entries,
-                     const std::function<bool(const Entry&)>& is_better);
+                     const std::function<bool(const Entry&)>& is_intact);
   void erase_container(const Serial& serial);
   void walk_containers(const std::function<void(const ContainerUse&)>& visit);
 
@@ -77,6 +80,8 @@ class Index {
 
   void add_leftover(const Leftover& leftover);
   void erase_leftover(const Leftover& leftover);
+  // Whether it has a piece that is referred to, and that no later container has.
+  bool may_be_newest_copy(const Leftover& leftover);
   void walk_leftovers(const std::function<void(const Leftover&)>& visit);
   void walk_leftovers(const std::string& user, const std::string& path,
                       const std::function<void(const Leftover&)>& visit);

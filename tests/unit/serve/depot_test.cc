@@ -32,8 +32,8 @@ std::string noise(std::size_t size, unsigned seed) {
 
 std::string trailer_of(const std::vector<std::uint32_t>& lengths) {
   const std::string list = to_wire(lengths);
-  const std::string size = {0, 0, static_cast<char>(list.size() >> 8),
-                            static_cast<char>(list.size())};
+  const std::string size = {0, static_cast<char>(list.size() >> 16),
+                            static_cast<char>(list.size() >> 8), static_cast<char>(list.size())};
   return list + size + "strewcel";
 }
 
@@ -151,6 +151,32 @@ TEST_F(Server, MergesSmallContainers) {
   for (unsigned i = 0; i < 20; ++i) EXPECT_TRUE(get("anna", fmt::format("d/{}", i)) == share(i, 1));
 }
 
+TEST_F(Server, CutsContainersOfTinyCellsByCountAndThenLeavesThemAlone) {
+  constexpr unsigned kCells = 70'000;
+  std::string object;
+  for (unsigned cell = 0; cell < kCells; ++cell) {
+    object +=
+        {static_cast<char>(cell), static_cast<char>(cell >> 8), static_cast<char>(cell >> 16)};
+    object.append(16, 't');
+  }
+  object += trailer_of(std::vector<std::uint32_t>(kCells, 3));
+  put("anna", object);
+  ASSERT_EQ(container_sizes().size(), 2);
+  for (unsigned i = 0; i < 8; ++i) put("ben", share(i, 1), fmt::format("d/{}", i));
+  depot->collect();
+  EXPECT_EQ(container_sizes().size(), 2) << "the full one, and all the rest";
+  restart();
+  EXPECT_TRUE(get("anna") == object && get("ben", "d/7") == share(7, 1));
+}
+
+TEST(ServerFormats, NothingIsEncodedThatAStartWouldIgnore) {
+  const std::vector<Content> contents(800'000, {.bytes = as_bytes("abc")});
+  EXPECT_EQ(fault_of([&] { encode_container(contents); }), Fault::kFailed);
+  EXPECT_EQ(fault_of([&] { encode_recipe({.tail = std::string(64 * kMiB, 'x')}); }),
+            Fault::kFailed);
+  EXPECT_EQ(fault_of([&] { encode_recipe({.cell_count = 1}); }), Fault::kFailed);
+}
+
 TEST_F(Server, KeepsACellThatIsUploadedWhileItIsFreed) {
   put("anna", share(0, 10));
   before(Verb::kPut, "recipes/", [&] {
@@ -247,6 +273,39 @@ TEST_F(Server, NeitherAcknowledgesNorFreesOnceAnotherHasStarted) {
   EXPECT_EQ(fault_of([&] { depot->collect(); }), Fault::kUnavailable);
   EXPECT_EQ(container_sizes().size(), 1);
   EXPECT_EQ(fault_of([&] { put("anna", "bytes"); }), Fault::kUnavailable);
+}
+
+TEST_F(Server, LosesNothingToALateRemovalByTheServerBefore) {
+  // Each round has the two copies in other folders, which a start reads in no fixed order.
+  for (unsigned round = 0; round < 70; ++round) {
+    backend = std::make_shared<FakeBackend>();
+    depot = std::make_unique<Depot>(backend, true, kMiB);
+    for (unsigned i = 0; i < round; ++i) put("anna", "small", "d/y");
+    put("anna", share(0, 10));
+    put("ben", share(0, 2));
+    depot->remove("anna", "d/x");
+    std::unique_ptr<Depot> successor;
+    before(Verb::kRemove, "containers/", [&] {
+      successor = std::make_unique<Depot>(backend, false, kMiB);
+      before(Verb::kPut, "containers/", [] { fail(Fault::kUnavailable, "it only gets to sweep"); });
+      fault_of([&] { successor->collect(); });
+    });
+    fault_of([&] { depot->collect(); });
+    depot = std::move(successor);
+    ASSERT_EQ(fault_of([&] { get("ben"); }), std::nullopt) << round;
+  }
+}
+
+TEST_F(Server, LeavesWhatAFailedRepackWroteUntilThereIsANewerCopy) {
+  put("anna", share(0, 10));
+  put("ben", share(0, 2));
+  depot->remove("anna", "d/x");
+  backend->set_remains(FakeBackend::Remains::kWhole);
+  before(Verb::kPut, "containers/", [] { fail(Fault::kUnavailable, "no answer"); });
+  ASSERT_EQ(fault_of([&] { depot->collect(); }), Fault::kUnavailable);
+  before(Verb::kRemove, "containers/", [&] { EXPECT_EQ(container_sizes().size(), 3); });
+  depot->collect();
+  EXPECT_EQ(container_sizes().size(), 1);
 }
 
 TEST_F(Server, MakesRoomAtOnceOnAFullBackend) {
