@@ -37,6 +37,7 @@ Json parse_request(std::string_view line) {
 
 void answer(Connection& connection, const std::function<Json(const ProgressSink&)>& work) {
   const ProgressSink progress = [&](const std::string& text) {
+    if (connection.is_behind()) return;  // a stopped client must not hold up the job
     if (!send(connection, {{"progress", text}}))
       fail(Fault::kFailed, "the command was interrupted");
   };

@@ -1,5 +1,6 @@
 #include "control/socket.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -15,6 +16,13 @@ namespace strewfs {
 namespace {
 
 constexpr int kBacklog = 16;
+constexpr std::chrono::milliseconds kSendPatience{5000};
+
+// True too if the other end has gone, since a send then fails at once.
+bool await_room(const Descriptor& socket, std::chrono::milliseconds patience) {
+  pollfd wanted{.fd = socket.get(), .events = POLLOUT};
+  return poll(&wanted, 1, static_cast<int>(patience.count())) != 0;
+}
 
 Descriptor make_socket() {
   Descriptor made(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -44,11 +52,20 @@ ucred peer_of(const Descriptor& socket) {
 bool Connection::send_line(std::string_view line) {
   const std::string whole = std::string(line) + '\n';
   for (std::string_view rest = whole; !rest.empty();) {
-    const ssize_t sent = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return false;
-    if (sent > 0) rest.remove_prefix(static_cast<std::size_t>(sent));
+    const ssize_t sent =
+        ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent >= 0) {
+      rest.remove_prefix(static_cast<std::size_t>(sent));
+    } else if (errno != EAGAIN || !await_room(socket_, kSendPatience)) {
+      shutdown(socket_.get(), SHUT_RDWR);  // nothing may follow half a line
+      return false;
+    }
   }
   return true;
+}
+
+bool Connection::is_behind() const {
+  return !await_room(socket_, {});
 }
 
 std::optional<std::string> Connection::receive_line(std::size_t max_bytes) {

@@ -16,8 +16,10 @@ class Connection {
  public:
   explicit Connection(Descriptor socket) : socket_(std::move(socket)) {}
 
-  // False if the other end has gone.
+  // False if the other end has gone, or takes nothing for some seconds; that ends the connection.
   bool send_line(std::string_view line);
+  // Whether the other end is there, but far behind with reading. Some room is left even so.
+  bool is_behind() const;
   // Nothing if the other end has gone, or sends more than `max_bytes` without a newline.
   std::optional<std::string> receive_line(std::size_t max_bytes);
   // Makes a blocked `receive_line` return.
