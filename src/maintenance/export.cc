@@ -23,6 +23,7 @@ constexpr std::size_t kExportBatch = 256;
 constexpr int kMaxDepth = 512;  // each level holds a descriptor
 constexpr std::uint64_t kExportPieceBytes = kMiB;
 constexpr std::uint64_t kSalvageBytes = 64 * kKiB;
+constexpr int kMaxCopyAttempts = 4;
 
 // One entry of the volume, and where it goes.
 struct Item {
@@ -36,6 +37,21 @@ struct Item {
 
 void check(int result, std::string_view action) {
   if (result != 0) fail_errno(action);
+}
+
+// A system call would take it for a shorter string.
+bool has_nul(std::string_view text) {
+  return text.find('\0') != std::string_view::npos;
+}
+
+bool is_file_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." && name.find('/') == std::string_view::npos &&
+         !has_nul(name);
+}
+
+bool is_same_version(const Inode& before, const Inode& now) {
+  return before.changed == now.changed && before.modified == now.modified &&
+         before.size_bytes == now.size_bytes;
 }
 
 Descriptor open_beneath(int directory, const std::string& name, int flags) {
@@ -181,9 +197,7 @@ class Exporter {
                   .name = entry.name,
                   .depth = parent.depth + 1};
         attempt(item, [&] {
-          if (item.name == "." || item.name == ".." || item.name.find('/') != std::string::npos) {
-            fail(Fault::kFailed, "no file can have this name");
-          }
+          if (!is_file_name(item.name)) fail(Fault::kFailed, "no file can have this name");
           item.inode = inode_of(item.id);
           copy(item);
         });
@@ -207,6 +221,7 @@ class Exporter {
 
   static void copy_node(const Item& item) {
     const Inode& inode = item.inode;
+    if (has_nul(inode.target)) fail(Fault::kFailed, "no link can have its target");
     check(S_ISLNK(inode.mode)
               ? symlinkat(inode.target.c_str(), item.directory, item.name.c_str())
               : mknodat(item.directory, item.name.c_str(), inode.mode & S_IFMT, inode.device),
@@ -214,14 +229,29 @@ class Exporter {
     set_owner_mode_and_times(inode, item.directory, item.name);
   }
 
-  // It gets its name only once it is whole.
-  void copy_file(const Item& item) {
+  // A read that meets a collected stripe takes in the writer's newer commits, so a file can change
+  // while it is copied.
+  void copy_file(Item item) {
+    for (int attempts = 1; !copy_version(item); ++attempts) {
+      if (attempts == kMaxCopyAttempts) fail(Fault::kFailed, "it keeps changing; export it again");
+      item.inode = inode_of(item.id);
+    }
+  }
+
+  // It gets its name only once it is whole. False, with nothing left behind, if it has changed.
+  bool copy_version(const Item& item) {
     const std::string draft = fmt::format("{}.{}.strewfs-partial", item.name.substr(0, 200),
                                           static_cast<std::uint64_t>(item.id));
     unlinkat(item.directory, draft.c_str(), 0);
     const Descriptor file = open_beneath(item.directory, draft, O_WRONLY | O_CREAT | O_EXCL);
     const std::uint64_t bytes_before = report_.bytes;
     const std::uint64_t lost_bytes = copy_extents(item, file);
+    const std::optional<Inode> now = vfs_.lock().catalog.inode(item.id);
+    if (!now || !is_same_version(item.inode, *now)) {
+      unlinkat(item.directory, draft.c_str(), 0);
+      report_.bytes = bytes_before;
+      return false;
+    }
     check(ftruncate(file.get(), static_cast<off_t>(item.inode.size_bytes)), "cannot set its size");
     if (lost_bytes > 0 && report_.bytes == bytes_before) {
       unlinkat(item.directory, draft.c_str(), 0);
@@ -234,6 +264,7 @@ class Exporter {
     attempt(item, [&] { finish(item, file, draft); });
     check(renameat(item.directory, draft.c_str(), item.directory, item.name.c_str()),
           "cannot name it in the destination");
+    return true;
   }
 
   // Returns how many bytes could not be read. Holes stay holes.
@@ -280,6 +311,8 @@ class Exporter {
     for (const std::string& key : vfs_.xattrs().list(item.id)) {
       const std::string value = vfs_.xattrs().get(item.id, key).value_or("");
       attempt(item, [&] {
+        if (has_nul(key))
+          fail(Fault::kFailed, "one of its attributes has a name that none can have");
         check(fsetxattr(file.get(), key.c_str(), value.data(), value.size(), 0),
               "cannot set its attribute " + key);
       });
