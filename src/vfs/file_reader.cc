@@ -37,7 +37,7 @@ std::size_t FileReader::read(InodeId id, std::uint64_t offset, MutableByteView o
     } catch (const Error& error) {
       refresh();
       const Plan failed = std::exchange(current, plan(id, offset, out));
-      if (current.needed == failed.needed || attempt == kMaxAttempts) give_up(id, error.what());
+      if (current.needed == failed.needed || attempt == kMaxAttempts) give_up(id, error);
     }
   }
 }
@@ -148,9 +148,15 @@ void FileReader::refresh() {
   }
 }
 
-void FileReader::give_up(InodeId id, std::string_view cause) {
-  const Tree::Lock lock = tree_.lock();
-  log::error("cannot read {}: {}", tree_.catalog().path_of(id).value_or("a deleted file"), cause);
+// The log is not encrypted, so a name goes there only when the owner has a file to restore.
+void FileReader::give_up(InodeId id, const Error& cause) {
+  if (cause.fault() == Fault::kCorrupt) {
+    const Tree::Lock lock = tree_.lock();
+    log::error("cannot read {}: {}", tree_.catalog().path_of(id).value_or("a deleted file"),
+               cause.what());
+  } else {
+    log::error("cannot read inode {}: {}", static_cast<std::uint64_t>(id), cause.what());
+  }
   refuse(EIO);
 }
 

@@ -16,7 +16,7 @@ class FileReader {
   FileReader(Tree& tree, Fetcher& fetcher) : tree_(tree), fetcher_(fetcher) {}
 
   // Returns how much of `out` it filled, which is all of it unless the file ends. Gives the right
-  // bytes, or logs the file's path and the cause and refuses with EIO.
+  // bytes, or logs the cause and refuses with EIO. It logs the path only of a damaged file.
   std::size_t read(InodeId id, std::uint64_t offset, MutableByteView out);
 
  private:
@@ -37,7 +37,7 @@ class FileReader {
 
   Plan plan(InodeId id, std::uint64_t offset, MutableByteView out);
   void fetch(const Plan& plan, std::uint64_t offset, MutableByteView out);
-  [[noreturn]] void give_up(InodeId id, std::string_view cause);
+  [[noreturn]] void give_up(InodeId id, const Error& cause);
   void refresh();
 
   // These need the tree's lock.
