@@ -140,6 +140,12 @@ const Counters& Catalog::counters() {
   return *counters_;
 }
 
+std::uint64_t Catalog::next_number() {
+  std::uint64_t& last = changed_counters().last_number;
+  last = std::max(last, skipped_to_) + 1;
+  return last;
+}
+
 Counters& Catalog::changed_counters() {
   counters_changed_ = true;
   return counters_.emplace(Counters(counters()));

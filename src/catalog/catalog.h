@@ -56,6 +56,8 @@ class Catalog {
   std::optional<std::string> setting(std::string_view name);
   void put_setting(std::string_view name, std::string_view value);
   const Counters& counters();
+  // New inode numbers and positions are higher than this. By itself it changes no record.
+  void skip_numbers_to(std::uint64_t number) { skipped_to_ = number; }
 
   // Inodes.
 
@@ -126,6 +128,7 @@ class Catalog {
   void write_changed_inodes();
   void forget_sums(Table table);
   Counters& changed_counters();
+  std::uint64_t next_number();
   void put_extent(const Extent& extent);
   std::uint64_t cut_out(const std::vector<Extent>& extents, Range range);
 
@@ -137,6 +140,7 @@ class Catalog {
   std::uint64_t change_bytes_ = 0;
   std::optional<Counters> counters_;
   bool counters_changed_ = false;
+  std::uint64_t skipped_to_ = 0;
   std::optional<std::uint64_t> stripe_bytes_;
 };
 

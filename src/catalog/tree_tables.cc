@@ -22,8 +22,7 @@ std::optional<Inode> Catalog::inode(InodeId id) {
 }
 
 InodeId Catalog::add_inode(const Inode& inode) {
-  Counters& counters = changed_counters();
-  const InodeId id = counters.inodes++ == 0 ? InodeId::kRoot : InodeId{++counters.last_number};
+  const InodeId id = changed_counters().inodes++ == 0 ? InodeId::kRoot : InodeId{next_number()};
   put_inode(id, inode);
   return id;
 }
@@ -57,7 +56,7 @@ std::optional<Entry> Catalog::entry(InodeId parent, std::string_view name) {
 }
 
 std::uint64_t Catalog::next_position() {
-  return ++changed_counters().last_number;
+  return next_number();
 }
 
 void Catalog::put_entry(const Entry& entry) {

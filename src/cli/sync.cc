@@ -7,7 +7,8 @@ namespace strewfs {
 namespace {
 
 ExitCode run_sync(const Arguments& arguments) {
-  run_on_mount(require_mount_point(arguments.value("DIR")), {{"command", "sync"}});
+  run_on_mount(require_mount_point(arguments.value("DIR")),
+               {{"command", "sync"}, {"everywhere", true}});
   return ExitCode::kFine;
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 Json sync_command(const Command& command) {
   command.daemon.commit();
+  if (command.request.value("everywhere", false)) command.daemon.settle();
   return Json::object();
 }
 

@@ -66,6 +66,7 @@ void Daemon::choose_role(const OpenOptions& options) {
   std::string reason;
   if (wants_to_write) {
     try {
+      open_.require_known_volume();
       auto writer = std::make_unique<Writer>(open_, options, fetcher_, host);
       writer_ = writer.get();
       role_ = std::move(writer);
@@ -96,6 +97,10 @@ void Daemon::start_timers() {
 
 void Daemon::run_chores() {
   for (const auto& timer : timers_) timer->run_once();
+}
+
+void Daemon::settle() {
+  if (!read_only()) writer_->settle();
 }
 
 Status Daemon::status() {
@@ -135,7 +140,14 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
          "it is mounted for writing");
   }
   inspect(progress, [&](const Site& site) {
-    job(writer_->equip(site, fetcher_));
+    Worksite worksite = writer_->equip(site, fetcher_);
+    try {  // until they are snapshots, nothing can be removed
+      writer_->keep_other_states(worksite);
+    } catch (const Error& error) {
+      log::warning("another state of the volume has yet to become a snapshot: {}", error.what());
+    }
+    worksite.first_open_epoch = writer_->first_open_epoch();
+    job(worksite);
     commit();
   });
 }

@@ -34,6 +34,8 @@ class Daemon final : private VfsHost {
   void run_chores();
 
   void commit() override { role_->commit(); }
+  // Waits, within the timeout, until every online backend has what is committed.
+  void settle();
   // Takes a short look at the backends first.
   Status status();
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which

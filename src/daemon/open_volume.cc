@@ -115,15 +115,33 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment)
             .has_left = [this](MemberId id) { return volume.replicas().has_left(id); }} {
   if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
     remembered = memory->commit;
+    is_pinned = true;
   }
+  if (config.volume) is_pinned = true;
+}
+
+bool OpenVolume::is_known_volume() const {
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(
+      members.list(), [](const auto& member) { return member->id() != MemberId::kNone; }));
+  return is_pinned || 2 * count > members.size();
+}
+
+void OpenVolume::require_known_volume() {
+  if (is_known_volume() || !volume.replicas().is_quorum(volume.replicas().online())) return;
+  fail(Fault::kUnavailable,
+       "volume {} is new to this machine, and no more than half of the backends show it; bring the "
+       "others online, or if it is yours, name it with `volume:` in the config",
+       to_hex(volume.keys().id));
+}
+
+bool OpenVolume::shows(const Head& head, CommitId commit) {
+  const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(commit); };
+  return holds_it(head.commit) ||
+         std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it);
 }
 
 void OpenVolume::check_rollback(const Head& head, bool accepted) {
-  const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(remembered); };
-  if (holds_it(head.commit) ||
-      std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it)) {
-    return;
-  }
+  if (shows(head, remembered)) return;
   if (!accepted) {
     fail(Fault::kFailed,
          "the volume has been rolled back: this machine has seen commit {}, which the backends "

@@ -52,8 +52,15 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
 struct OpenVolume {
   OpenVolume(Config configuration, const Environment& environment);
 
+  // Whether `commit` is part of the head's history, or of another that is kept.
+  bool shows(const Head& head, CommitId commit);
   // Throws if `head` lacks the commit that this machine remembers, unless `accepted`.
   void check_rollback(const Head& head, bool accepted);
+  // Whether the volume is pinned, or most of the config's backends have shown it. A few backends
+  // together could make up a volume whose key they know, with a quorum of their own.
+  bool is_known_volume() const;
+  // For a writer. Throws kUnavailable if there is a quorum all the same.
+  void require_known_volume();
   // With an empty `path`, a temporary one.
   void open_catalog(const std::string& path);
   // Opens it, and brings it to `head`.
@@ -66,6 +73,7 @@ struct OpenVolume {
   const Runtime runtime;
   StateDirectory state;
   CommitId remembered;
+  bool is_pinned = false;
   Members members;
   Volume volume;
   const StoreOptions store;

@@ -1,5 +1,6 @@
 #include "daemon/reader.h"
 
+#include "base/log.h"
 #include "daemon/recorded_policies.h"
 #include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
@@ -10,6 +11,9 @@ namespace {
 
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr int kMaxLoads = 4;
+constexpr const char* kRolledBack =
+    "the volume has been rolled back, so this mount has stopped following it; bring all backends "
+    "online, or mount again with --accept-rollback";
 
 RecordSink without_tree(const RecordSink& sink) {
   return [&sink](const Record& record) {
@@ -41,17 +45,19 @@ Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::str
       reason_(std::move(reason)),
       snapshot_name_(options.snapshot),
       uploader_(open.store) {
-  open.check_rollback(head, options.accept_rollback);
-  has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
-  load(std::move(head));
+  load(std::move(head), options.accept_rollback);
   policies_ = recorded_policies(*open.catalog, head_.roster);
   vfs_ = std::make_unique<Vfs>(
       *open.catalog, uploader_, fetcher, host,
       VfsOptions{.runtime = open.runtime, .policies = policies_, .read_only = true});
 }
 
-void Reader::load(Head head) {
+void Reader::load(Head head, bool accept_rollback) {
   for (int loads = 1;; ++loads) {
+    open_.check_rollback(head, accept_rollback);
+    required_ = head.commit.accounts_for(open_.remembered) ? open_.remembered : CommitId();
+    confirmed_ = required_;
+    has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
     try {
       snapshot_name_.empty() ? open_.load_catalog("", head.commit) : load_snapshot(head.commit);
       arrive_at(head);
@@ -59,7 +65,7 @@ void Reader::load(Head head) {
     } catch (const Error&) {
       // The writer may have merged and removed runs meanwhile.
       const CommitId tried = head.commit.id;
-      head = find_head(replicas_);
+      head = find_head(replicas_, open_.remembered);
       if (head.commit.id == tried || loads == kMaxLoads) throw;
     }
   }
@@ -85,8 +91,10 @@ void Reader::take_in(const Commit& commit, const std::optional<std::vector<Run>>
 
 void Reader::arrive_at(const Head& head) {
   open_.volume.set_roster(head.commit.roster);
-  if (head.commit.id > open_.remembered && has_whole_quorum(replicas_, head)) {
-    open_.remember(head.commit.id);
+  if (head.commit.id > confirmed_ && has_whole_quorum(replicas_, head)) {
+    confirmed_ = head.commit.id;
+    required_ = head.commit.last_change;
+    if (open_.is_known_volume()) open_.remember(head.commit.id);
   }
   const std::scoped_lock lock(mutex_);
   head_ = head.commit;
@@ -107,7 +115,12 @@ bool Reader::refresh() {
   const std::scoped_lock following(following_);
   const CommitId known = head().id;
   const Head newest = find_head(replicas_, known);
+  if (newest.commit.id > known && !open_.shows(newest, required_)) {
+    if (!is_rolled_back_.exchange(true)) log::warning("{}", kRolledBack);
+    return head().last_change != before;
+  }
   if (newest.commit.id > known) {
+    is_rolled_back_ = false;
     const std::optional<std::vector<Run>> runs = runs_since(newest.commit, known);
     if (!runs || !runs->empty()) take_in(newest.commit, runs);
   }
@@ -118,6 +131,7 @@ bool Reader::refresh() {
 std::vector<std::string> Reader::problems() {
   std::vector<std::string> problems;
   if (!reason_.empty()) problems.push_back("read-only: " + reason_);
+  if (is_rolled_back_) problems.emplace_back(kRolledBack);
   if (has_rivals_) {
     problems.emplace_back(
         "two machines wrote at once, so the volume has two histories; the next mount for writing "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -27,7 +28,7 @@ class Reader final : public Role {
   void close() override {}
 
  private:
-  void load(Head head);
+  void load(Head head, bool accept_rollback);
   void load_snapshot(const Commit& head);
   void take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs);
   void arrive_at(const Head& head);
@@ -41,7 +42,10 @@ class Reader final : public Role {
   Uploader uploader_;
   PolicySet policies_;
   std::unique_ptr<Vfs> vfs_;
-  std::mutex following_;
+  std::mutex following_;  // guards the next two
+  CommitId confirmed_;    // the newest commit that was seen on a quorum
+  CommitId required_;     // the last change up to that: no history without it is followed
+  std::atomic<bool> is_rolled_back_ = false;
   std::mutex mutex_;
   Commit head_;
 };

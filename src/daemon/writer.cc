@@ -49,6 +49,8 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   open.remember(log_.head().id);
 
   uploader_.set_epoch(log_.epoch());
+  // A reader may have seen the inodes of a tail that is dropped, and still hold them.
+  open.catalog->skip_numbers_to(static_cast<std::uint64_t>(log_.epoch()));
   std::vector<UnlistedStripe> unlisted = spool_.restore(head.commit, *open.catalog, uploader_);
   spool_is_pending_ = spool_.exists();
   has_unsent_ = !spool_.unsent().empty();
@@ -126,6 +128,16 @@ void Writer::commit() {
 void Writer::commit(Duration patience) {
   committer_->commit(patience);
   if (spool_is_pending_.exchange(false)) spool_.remove();
+}
+
+void Writer::settle() {
+  replicas_.settle(patience_of(open_.config));
+  const std::scoped_lock lock(upkeep_);
+  try {
+    if (can_store()) catch_up_members();
+  } catch (const Error& error) {
+    log::debug("all is committed, but a backend has yet to catch up: {}", error.what());
+  }
 }
 
 void Writer::commit_if_due() {

@@ -33,6 +33,8 @@ class Writer final : public Role {
   Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_.first_epoch(); }
   // Whether commits can go out, as far as is known.
   bool can_store() const;
+  // Waits for the online members that the commits so far did not wait for.
+  void settle();
   // Adds what only the writer has.
   Worksite equip(Site site, Fetcher& fetcher);
 

@@ -66,6 +66,7 @@ void renew_log(const Worksite& site) {
 
 std::uint64_t repair_markers(const Worksite& site) {
   const MarkerHealth health = check_markers(site);
+  site.replicas().require_no_ban();  // the check may have met a newer format
   if (health.mendable.empty()) return 0;
   for (const auto& [member, id] : health.mendable) {
     // It exists, but a directory without a marker takes no object until it is told so.

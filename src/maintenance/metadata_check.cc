@@ -32,6 +32,7 @@ std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
 
 // An empty or foreign place must never be taken for a member: it may be an unmounted disk.
 MemberId identify(const Site& site, Member& member, const MarkerShelf& shelf) {
+  if (!shelf.newer.empty()) return MemberId::kNone;  // that is no damage
   const Roster roster = site.head().roster;
   const bool is_named = shelf.markers.empty() && !shelf.unreadable.empty();
   if (roster.contains(member.id()) && (member.online() || is_named)) return member.id();

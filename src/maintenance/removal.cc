@@ -22,7 +22,7 @@ struct DueRecord {
   Condemned condemned;
 };
 
-// Another history may refer to anything.
+// Another history may refer to anything, and so may an unsent spool.
 std::optional<std::string> find_other_history(const Site& site, bool needs_everyone) {
   Replicas& replicas = site.replicas();
   const Listing log = replicas.list(kLogFolder);
@@ -36,6 +36,9 @@ std::optional<std::string> find_other_history(const Site& site, bool needs_every
   });
   if (has_later_writer || !find_rivals(replicas, head, log).empty()) {
     return "another machine has written to the volume meanwhile";
+  }
+  if (site.first_open_epoch == Epoch::kNone) {
+    return "another state of the volume waits to become a snapshot";
   }
   return std::nullopt;
 }

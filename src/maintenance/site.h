@@ -29,6 +29,7 @@ struct Site {
   // A reader takes in the newest commit. True if anything changed.
   std::function<bool()> refresh;
   // Epochs below it are closed. For a reader: those that would be, if it became the writer.
+  // kNone while an unsent spool or another history waits to become a snapshot.
   Epoch first_open_epoch{};
   Progress progress;
 

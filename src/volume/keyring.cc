@@ -18,10 +18,17 @@ using ReadShelves = decltype(Shelves::read);
 
 Generations group_by_generation(const ReadShelves& shelves) {
   std::map<std::pair<std::uint64_t, std::string>, std::vector<Marker>, std::greater<>> groups;
-  for (const auto& [member, shelf] : shelves) {
-    for (const Marker& marker : shelf.markers) {
+  // A backend gives one share of a generation, or it could offer a whole key of its own making.
+  // Those that show several come last, to give one that is still lacking.
+  std::vector<const MarkerShelf*> in_turn;
+  for (const auto& [member, shelf] : shelves) in_turn.push_back(&shelf);
+  std::ranges::stable_sort(in_turn, {}, [](const auto* shelf) { return shelf->markers.size(); });
+  for (const MarkerShelf* shelf : in_turn) {
+    std::set<const std::vector<Marker>*> given_to;
+    for (const Marker& marker : shelf->markers) {
       auto& group = groups[{marker.generation.number, to_wire(marker.generation)}];
-      if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0) {
+      if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0 &&
+          given_to.insert(&group).second) {
         group.push_back(marker);
       }
     }
@@ -42,7 +49,26 @@ std::string problems_of(const Shelves& shelves) {
   return shelves.problems.empty() ? "" : fmt::format(" ({})", join(shelves.problems, "; "));
 }
 
+// Where too little of a volume is in this format to open it, the newer one is the cause to give.
+void refuse_newer_format(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  const bool can_open =
+      std::ranges::any_of(group_by_generation(shelves.read), [&](const auto& group) {
+        return suffices(group) && (!pin || group.front().generation.volume == *pin);
+      });
+  if (can_open) return;
+  const bool has_no_other = std::ranges::all_of(
+      shelves.read, [](const auto& entry) { return entry.second.markers.empty(); });
+  for (const auto& [member, shelf] : shelves.read) {
+    for (const NewerMarker& marker : shelf.newer) {
+      if (!pin || marker.volume == *pin || has_no_other) {
+        fail(Fault::kFailed, "the volume is of {}", marker.describe());
+      }
+    }
+  }
+}
+
 VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  refuse_newer_format(shelves, pin);
   std::map<VolumeId, std::set<Member*>> holders;
   for (const auto& [member, shelf] : shelves.read) {
     for (const Marker& marker : shelf.markers) holders[marker.generation.volume].insert(member);
@@ -105,13 +131,19 @@ MarkerShelf read_markers(Backend& backend, Call& call) {
   for (const ObjectInfo& object : objects) {
     try {
       const Secret bytes(backend.get_all(object.name, kMaxMarkerBytes, call));
-      shelf.markers.push_back(decode_marker(bytes.reveal()));
+      if (std::optional<NewerMarker> newer = decode_newer_marker(bytes.reveal())) {
+        shelf.newer.push_back(std::move(*newer));
+        shelf.unreadable.push_back(object.name);
+      } else {
+        shelf.markers.push_back(decode_marker(bytes.reveal()));
+      }
     } catch (const Error& error) {
       if (error.fault() == Fault::kUnavailable || error.fault() == Fault::kDenied) throw;
       shelf.unreadable.push_back(object.name);
       shelf.problem = error.what();
     }
   }
+  if (!shelf.newer.empty()) shelf.problem = "it holds " + shelf.newer.front().describe();
   return shelf;
 }
 

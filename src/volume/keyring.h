@@ -15,8 +15,9 @@ namespace strewfs {
 // All that a backend has in its marker folder.
 struct MarkerShelf {
   std::vector<Marker> markers;
-  std::vector<ObjectName> unreadable;
-  std::string problem;  // why those are
+  std::vector<NewerMarker> newer;
+  std::vector<ObjectName> unreadable;  // the newer ones too
+  std::string problem;                 // why those are
 };
 
 MarkerShelf read_markers(Backend& backend, Call& call);

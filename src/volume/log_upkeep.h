@@ -9,7 +9,7 @@
 namespace strewfs {
 
 // Copies the commit's objects to the online members that lack them. Throws unless a quorum then
-// holds the commit and its runs.
+// holds the commit. Its runs had a quorum before it was sent; Handover keeps that so.
 void replicate(Replicas& replicas, const Commit& commit);
 
 // The neighbouring runs that are worth merging now; none, mostly.

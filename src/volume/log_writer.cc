@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "volume/handover.h"
 #include "volume/log_upkeep.h"
 #include "volume/runs.h"
 #include "volume/segment.h"
@@ -11,6 +12,12 @@ namespace strewfs {
 namespace {
 
 constexpr std::size_t kMaxLineage = 64;
+
+// Whether what a quorum of `before` holds may lack a quorum of `after`.
+bool asks_more(const Roster& before, const Roster& after) {
+  return after.quorum > before.quorum ||
+         !std::ranges::equal(before.seats, after.seats, {}, &Roster::Seat::id, &Roster::Seat::id);
+}
 
 }  // namespace
 
@@ -22,6 +29,7 @@ LogWriter::~LogWriter() {
 }
 
 Head LogWriter::claim(CommitId seen, bool break_lease) {
+  replicas_.require_no_ban();
   const Roster roster = replicas_.roster();
   std::vector<Member*> witnesses = lease_.claim(seen.epoch, break_lease);
   Head head = find_head(replicas_, seen);
@@ -58,7 +66,11 @@ void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease)
   if (head.commit.id.epoch > lease_.epoch() || head.commit.roster != before) {
     fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
   }
+  if (!head.commit.accounts_for(seen)) {
+    fail(Fault::kUnavailable, "the backends no longer show commit {}; try again", seen.sequence);
+  }
   replicate(replicas_, head.commit);
+  Handover(replicas_, survivors).secure(head.commit);
   head.commit.roster = survivors;
   first_epoch_ = lease_.epoch();
   set_head(std::move(head.commit));
@@ -139,6 +151,7 @@ void LogWriter::send(SealedCommit sealed, Member* newcomer) {
 
 void LogWriter::set_head(Commit commit) {
   const std::scoped_lock lock(mutex_);
+  if (asks_more(head_.roster, commit.roster)) first_run_of_roster_ = next_run_number_;
   head_ = std::move(commit);
   unconfirmed_.reset();
 }
@@ -162,8 +175,12 @@ void LogWriter::publish(const Changes& changes) {
 }
 
 void LogWriter::publish(const Roster& roster, Member* newcomer) {
+  Handover handover(replicas_, roster, newcomer);
+  // Most of it before the turn, which holds up other commits.
+  if (const Commit early = head(); asks_more(early.roster, roster)) handover.secure(early);
   const std::scoped_lock turn(turn_);
   Commit commit = next_commit();
+  if (asks_more(head_.roster, roster)) handover.secure(head_);
   commit.roster = roster;
   send(seal_commit(replicas_, std::move(commit), ""), newcomer);
 }
@@ -182,6 +199,7 @@ void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged
   Commit commit = next_commit();
   const auto place = std::ranges::search(commit.runs, sources);
   if (place.empty()) return;  // an earlier merge, thought to have failed, took them
+  if (merged.number < first_run_of_roster_) return;  // it may lack a quorum of today's members
   if (place.begin() == commit.runs.begin()) commit.fallback = sources;
   commit.runs.insert(commit.runs.erase(place.begin(), place.end()), merged);
   send(seal_commit(replicas_, std::move(commit), ""));
@@ -202,7 +220,7 @@ std::vector<CommitId> LogWriter::possible_last_changes() const {
 
 std::optional<Error> LogWriter::overtaken() const {
   const std::scoped_lock lock(mutex_);
-  return overtaken_;
+  return overtaken_ ? overtaken_ : replicas_.writing_ban();
 }
 
 Run LogWriter::name_run(std::uint64_t last_sequence) {

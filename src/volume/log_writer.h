@@ -29,10 +29,12 @@ class LogWriter {
   void publish(const Changes& changes);
   // Commits a change of members or quorum, with a quorum of both the old and the new. `newcomer`,
   // which has its id and its copy of the log, is set online once the old quorum has agreed.
+  // Changes nothing unless a quorum of the new can be given every run.
   void publish(const Roster& roster, Member* newcomer = nullptr);
   // Commits these as Commit::kept, and adds to Commit::absorbed.
   void publish_kept(std::vector<Run> kept, const std::vector<CommitId>& absorbed = {});
-  // Commits `merged` in the place of `sources`, which are neighbours among the runs.
+  // Commits `merged` in the place of `sources`, which are neighbours among the runs. Does nothing
+  // if the members have changed since it was named.
   void publish_merge(const std::vector<Run>& sources, const Run& merged);
 
   // Renews the lease when that is due, and retakes it if it has lapsed.
@@ -47,7 +49,7 @@ class LogWriter {
   Round::Work fence() const { return lease_.fence(); }
   // Epochs below this one are closed. A writer that retook its lease has had several.
   Epoch first_epoch() const { return first_epoch_; }
-  // Set for good once another writer has committed.
+  // Set for good once another writer has committed, or writing is banned.
   std::optional<Error> overtaken() const;
 
   // A name for a new run. The number is higher than any before.
@@ -70,6 +72,7 @@ class LogWriter {
   std::mutex turn_;           // held for a whole commit
   mutable std::mutex mutex_;  // for reading what follows outside a turn
   Commit head_;
+  std::uint64_t first_run_of_roster_ = 0;  // runs with lower numbers were begun under another
   // Sent, but not known to have a quorum. Its name is taken, so it goes out again as it is.
   std::optional<SealedCommit> unconfirmed_;
   // Sent in an epoch that has lapsed since: they may still turn up on some member.

@@ -27,6 +27,14 @@ Digest mac_of(const Marker& marker, const VolumeKeys& keys) {
   return hmac_sha256(keys.marker.view(), as_bytes(authenticated_part(marker).reveal()));
 }
 
+// All before the checksum; empty if that or the magic is wrong.
+std::string_view checked_part(std::string_view bytes) {
+  const std::string_view checked = bytes.substr(0, bytes.size() - sizeof(Digest));
+  const bool is_intact = checked.starts_with(kMagic) &&
+                         bytes.substr(checked.size()) == as_text(sha256(as_bytes(checked)));
+  return is_intact ? checked : std::string_view();
+}
+
 Secret take_secret(Bytes& bytes) {
   Secret secret{std::string(as_text(bytes))};
   wipe(bytes);
@@ -43,6 +51,28 @@ bool Marker::is_authentic(const VolumeKeys& keys) const {
   return equal_in_constant_time(mac, mac_of(*this, keys));
 }
 
+bool NewerMarker::is_authentic(const VolumeKeys& keys) const {
+  return equal_in_constant_time(mac,
+                                hmac_sha256(keys.marker.view(), as_bytes(authenticated.reveal())));
+}
+
+std::string NewerMarker::describe() const {
+  return fmt::format("format {}, but this program knows only format {}; upgrade strewfs", format,
+                     kFormatVersion);
+}
+
+std::optional<NewerMarker> decode_newer_marker(std::string_view bytes) {
+  const std::string_view checked = checked_part(bytes);
+  if (checked.size() < kMagic.size() + sizeof(Digest)) return std::nullopt;
+  NewerMarker marker;
+  WireReader wire(checked.substr(kMagic.size()));
+  wire(marker.format, marker.volume);
+  if (marker.format <= kFormatVersion) return std::nullopt;
+  marker.authenticated = Secret(std::string(checked.substr(0, checked.size() - sizeof(Digest))));
+  copy_bytes(as_bytes(checked).last(sizeof(Digest)), marker.mac);
+  return marker;
+}
+
 std::string encode_marker(const Marker& marker) {
   // The checksum needs no key, and tells damage from a marker of another volume or format.
   const std::string checked =
@@ -51,18 +81,13 @@ std::string encode_marker(const Marker& marker) {
 }
 
 Marker decode_marker(std::string_view bytes) {
-  const std::string_view checked = bytes.substr(0, bytes.size() - sizeof(Digest));
-  if (!checked.starts_with(kMagic) ||
-      bytes.substr(checked.size()) != as_text(sha256(as_bytes(checked)))) {
-    fail(Fault::kCorrupt, "its marker is damaged");
-  }
+  const std::string_view checked = checked_part(bytes);
+  if (checked.empty()) fail(Fault::kCorrupt, "its marker is damaged");
   WireReader wire(checked.substr(kMagic.size()));
   std::uint32_t format = 0;
   wire(format);
-  if (format != kFormatVersion) {
-    fail(Fault::kFailed, "it holds format {}, and this strewfs reads format {}; upgrade strewfs",
-         format, kFormatVersion);
-  }
+  if (format != kFormatVersion)
+    fail(Fault::kCorrupt, "its marker is not of format {}", kFormatVersion);
   Marker marker;
   std::string share;
   wire(marker.generation, marker.member, marker.share_index, share, marker.mac);

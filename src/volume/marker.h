@@ -44,8 +44,23 @@ struct Marker {
   bool is_authentic(const VolumeKeys& keys) const;
 };
 
+// Of a marker of a newer format, what all formats have in common.
+struct NewerMarker {
+  std::uint32_t format = 0;
+  VolumeId volume{};
+  Secret authenticated;
+  Digest mac{};
+
+  bool is_authentic(const VolumeKeys& keys) const;
+  // "format 2, but ...": the end of a sentence that says what to do.
+  std::string describe() const;
+};
+
+// Nothing if its checksum fails, or it is not of a newer format. May throw kCorrupt.
+std::optional<NewerMarker> decode_newer_marker(std::string_view bytes);
+
 std::string encode_marker(const Marker& marker);
-// Throws kCorrupt if it is damaged, and kFailed if it is of a newer format.
+// Throws kCorrupt if it is damaged, or of another format.
 Marker decode_marker(std::string_view bytes);
 
 struct KeyProtection {

@@ -7,6 +7,7 @@ volume = declare_dependency(
       'commit.cc',
       'create.cc',
       'forgeries.cc',
+      'handover.cc',
       'head.cc',
       'keyring.cc',
       'lease.cc',

@@ -62,6 +62,7 @@ MemberId examine_place(Volume& volume, Member& place, bool prepare) {
     if (prepare) backend.create(call);
     return read_markers(backend, call);
   });
+  if (!shelf.newer.empty()) fail(Fault::kFailed, "{}: {}", place.name(), shelf.problem);
   for (const Marker& marker : shelf.markers) {
     if (marker.is_authentic(volume.keys())) return marker.member;
   }

@@ -13,7 +13,7 @@ namespace strewfs {
 namespace {
 
 // A member that falls further behind is passed by, and catches up later.
-constexpr long kMaxBacklog = 16;
+constexpr std::size_t kMaxBacklog = 16;
 constexpr std::size_t kRemovalsPerCall = 16;
 
 // The search for one authentic copy.
@@ -107,26 +107,50 @@ SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) cons
       notary_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
 }
 
+void Replicas::ban_writing(const Error& reason) {
+  const std::scoped_lock lock(mutex_);
+  ban_ = reason;
+}
+
+std::optional<Error> Replicas::writing_ban() const {
+  const std::scoped_lock lock(mutex_);
+  return ban_;
+}
+
+void Replicas::require_no_ban() const {
+  if (const std::optional<Error> ban = writing_ban()) throw Error(*ban);
+}
+
+bool Replicas::is_far_behind(const Member& member) {
+  const std::scoped_lock lock(mutex_);
+  auto& tokens = backlog_[&member];
+  std::erase_if(tokens, [](const auto& token) { return token.expired(); });
+  return tokens.size() >= kMaxBacklog;
+}
+
 std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
                                    const Round::Work& confirm, Duration grace) {
+  require_no_ban();
   const std::vector<Member*> candidates = online();
   require_quorum(candidates);
   Round round(runtime_.clock);
-  std::vector<std::pair<Member*, std::shared_ptr<int>>> behind;
-  const auto start = [&](Member& member, const std::shared_ptr<int>& token) {
+  std::vector<Member*> behind;
+  const auto start = [&](Member& member) {
+    const auto token = std::make_shared<Done>();
+    {
+      const std::scoped_lock lock(mutex_);
+      backlog_[&member].emplace_back(token);
+    }
     round.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
       put_even_if_full(backend, name, as_bytes(*object), call);
       if (confirm) confirm(backend, call);
     });
   };
   for (Member* member : candidates) {
-    std::unique_lock lock(mutex_);
-    const auto token = backlog_.try_emplace(member, std::make_shared<int>()).first->second;
-    lock.unlock();
-    if (token.use_count() > kMaxBacklog) {
-      behind.emplace_back(member, token);
+    if (is_far_behind(*member)) {
+      behind.push_back(member);
     } else {
-      start(*member, token);
+      start(*member);
     }
   }
 
@@ -136,7 +160,7 @@ std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& o
     std::optional<Round::Outcome> outcome = round.next(deadline);
     if (!outcome && (behind.empty() || is_quorum(holders))) break;
     if (!outcome) {  // the quorum needs the slow after all
-      for (const auto& [member, token] : std::exchange(behind, {})) start(*member, token);
+      for (Member* member : std::exchange(behind, {})) start(*member);
     } else if (outcome->error) {
       failures.push_back(std::move(*outcome));
     } else {
@@ -151,6 +175,7 @@ std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& o
 
 std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& object,
                                     const std::vector<Member*>& members) {
+  require_no_ban();
   return survey<Done>(runtime_.clock, members,
                       [name, object](Backend& backend, Call& call) {
                         put_even_if_full(backend, name, as_bytes(*object), call);
@@ -159,16 +184,17 @@ std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& 
       .answered();
 }
 
-void Replicas::settle() {
-  const auto is_busy = [&] {
-    const std::scoped_lock lock(mutex_);
-    return std::ranges::any_of(backlog_, [](const auto& entry) {
-      return entry.second.use_count() > 1 && entry.first->online();
-    });
-  };
-  const Instant deadline = runtime_.clock.now() + kGrace;
-  while (is_busy() && runtime_.clock.now() < deadline) {
-    runtime_.clock.sleep_for(std::chrono::milliseconds(1));
+void Replicas::settle(Duration patience) {
+  std::unique_lock lock(mutex_);
+  const auto running = backlog_;
+  lock.unlock();
+  const Instant deadline = runtime_.clock.now() + patience;
+  for (const auto& [member, tokens] : running) {
+    for (const std::weak_ptr<Done>& token : tokens) {
+      while (!token.expired() && member->online() && runtime_.clock.now() < deadline) {
+        runtime_.clock.sleep_for(std::chrono::milliseconds(1));
+      }
+    }
   }
 }
 
@@ -254,6 +280,7 @@ Listing Replicas::list(std::string_view folder) {
 }
 
 void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders) {
+  require_no_ban();
   Round round(runtime_.clock);
   for (Member* member : online()) {
     std::vector<ObjectName> batch;

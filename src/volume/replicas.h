@@ -12,6 +12,7 @@
 #include "store/round.h"
 #include "volume/commit.h"
 #include "volume/notary.h"
+#include "volume/survey.h"
 
 namespace strewfs {
 
@@ -56,8 +57,13 @@ class Replicas {
                             const std::vector<Member*>& members);
   // Whether a put has passed a member by since the last call.
   bool take_skipped() { return skipped_.exchange(false); }
-  // Waits a little for the puts that a quorum did not wait for.
-  void settle();
+  // Waits for the puts that a quorum did not wait for; not for later ones, or an offline member's.
+  void settle(Duration patience = kGrace);
+
+  // From now on `put`, `copy` and `remove` throw `reason`.
+  void ban_writing(const Error& reason);
+  std::optional<Error> writing_ban() const;
+  void require_no_ban() const;
 
   struct Wanted {
     ObjectName name;
@@ -79,6 +85,7 @@ class Replicas {
 
  private:
   std::vector<Member*> sources_by_speed() const;
+  bool is_far_behind(const Member& member);
 
   const Members& members_;
   const Runtime runtime_;
@@ -86,8 +93,9 @@ class Replicas {
   const Notary notary_;
   mutable std::mutex mutex_;
   Roster roster_;
-  // Each running put holds its member's token, so the use count is that member's backlog.
-  std::map<const Member*, std::shared_ptr<int>> backlog_;
+  std::optional<Error> ban_;
+  // Each put holds a token for as long as it runs.
+  std::map<const Member*, std::vector<std::weak_ptr<Done>>> backlog_;
   std::atomic<bool> skipped_ = false;
 };
 

@@ -121,6 +121,7 @@ void check_key_protection(int secrecy, bool has_passphrase) {
 
 std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change) {
   Replicas& replicas = volume.replicas();
+  replicas.require_no_ban();
   const Runtime& runtime = replicas.runtime();
   const Round::Work fence = log.fence();
   const std::vector<Roster::Seat> seats =

@@ -108,6 +108,13 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
     member.set_offline(problem);
     return false;
   };
+  // This program could undo or remove what only a newer one understands.
+  for (const NewerMarker& newer : shelf.newer) {
+    if (!newer.is_authentic(keys())) continue;
+    replicas_.ban_writing(
+        Error(Fault::kFailed, fmt::format("the volume cannot be written: on {} it is of {}",
+                                          member.name(), newer.describe())));
+  }
   const auto marker = std::ranges::find_if(
       shelf.markers, [&](const Marker& candidate) { return candidate.is_authentic(keys()); });
   if (marker == shelf.markers.end()) {

@@ -40,5 +40,6 @@ def test_a_newer_format_is_refused_and_left_unchanged(stored):
 
     for refusal in (volume.refused_mount(), volume.command("repair", expect=1).stderr):
         assert "format 127" in refusal and "upgrade strewfs" in refusal
+        assert refusal.count("format 127") == 1 and "strewfs init" not in refusal
     assert "already holds a volume" in volume.command("init", expect=1).stderr
     assert [manifest(volume.directory(name)) for name in volume.backends] == before

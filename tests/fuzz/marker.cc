@@ -18,7 +18,9 @@ void parse(std::string_view input) {
   } catch (const Error&) {
     // As nearly every input must be, without its checksum.
   }
-  const Marker marker = decode_marker(std::string(input) + to_wire(sha256(as_bytes(input))));
+  const std::string checked = std::string(input) + to_wire(sha256(as_bytes(input)));
+  if (decode_newer_marker(checked)) return;
+  const Marker marker = decode_marker(checked);
   const std::string encoded = encode_marker(marker);
   require(encode_marker(decode_marker(encoded)) == encoded);
   require(!marker.name().empty());

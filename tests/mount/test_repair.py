@@ -159,6 +159,7 @@ def test_an_absent_or_empty_backend_is_not_taken_for_damage(filled):
 def test_scrub_says_when_a_new_machine_could_not_mount(volume):
     write_synced(volume / "file", b"content")
     write_synced(volume / "later", b"content")
+    volume.sync()
     for name in volume.backends:
         flip(volume.objects(name, "log")[-2])
     assert "could not mount" in volume.command("scrub", expect=4).stdout

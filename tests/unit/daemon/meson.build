@@ -1,0 +1,9 @@
+test(
+  'daemon',
+  executable(
+    'daemon_test',
+    files('control_test.cc', 'machines_test.cc'),
+    dependencies: [control, support, testing],
+  ),
+  timeout: 120,
+)

@@ -124,6 +124,40 @@ TEST_F(Log, NothingIsCommittedWithoutAQuorum) {
   EXPECT_EQ(fault_of([&] { publish({{"second", "record"}}); }), Fault::kUnavailable);
 }
 
+TEST_F(Log, AMemberLeavesOnlyOnceAQuorumOfTheOthersHoldsEveryRun) {
+  backends[2]->set_remains(FakeBackend::Remains::kTorn);
+  backends[2]->set_hook([](const FakeBackend::Request& request, Call&) {
+    if (request.verb == FakeBackend::Verb::kPut && request.name.starts_with(kRunFolder))
+      fail(Fault::kFull, "full");
+  });
+  publish({{"second", "record"}});
+  merge(*writer, replicas(), writer->head().runs);
+  Roster roster = writer->head().roster;
+  roster.seats.erase(roster.seats.begin());
+  EXPECT_EQ(fault_of([&] { writer->publish(roster); }), Fault::kUnavailable);
+  publish({{"third", "record"}});
+  EXPECT_EQ(writer->head().roster.seats.size(), 3U);
+
+  backends[2]->set_hook({});
+  writer->publish(roster);
+  for (const int i : {0, 1}) backends[i]->tamper([](auto& objects) { objects.clear(); });
+  Changes found;
+  read_runs(replicas(), writer->head().runs,
+            [&](const Record& record) { found[record.key] = record.value; });
+  EXPECT_EQ(found, expected);
+}
+
+TEST_F(Log, AMergeIsDroppedIfAMemberLeftWhileItWasStored) {
+  publish({{"second", "record"}});
+  const Commit head = writer->head();
+  const auto merged = writer->name_run(head.id.sequence);
+  Roster roster = head.roster;
+  roster.seats.pop_back();
+  writer->publish(roster);
+  writer->publish_merge(head.runs, merged);
+  EXPECT_TRUE(writer->head().runs == head.runs);
+}
+
 TEST_F(Log, AnyTwoBackendsGiveTheKeyAndOneDoesNot) {
   const VolumeId id = volume->keys().id;
   for (std::size_t odd = 0; odd < backends.size(); ++odd) {

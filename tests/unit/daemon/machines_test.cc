@@ -1,0 +1,366 @@
+// Whole daemons on one thread, over backends in memory that lie or change at chosen moments.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "daemon/daemon.h"
+#include "daemon/recovery.h"
+#include "maintenance/export.h"
+#include "maintenance/gc.h"
+#include "maintenance/log_repair.h"
+#include "maintenance/removal.h"
+#include "maintenance/snapshot_table.h"
+#include "tests/unit/backends/fixtures.h"
+#include "tests/unit/support/fake_backend.h"
+#include "tests/unit/support/fake_clock.h"
+
+namespace strewfs {
+namespace {
+
+using Access = OpenOptions::Access;
+using Verb = FakeBackend::Verb;
+using Stores = std::vector<FakeBackend::Objects>;
+
+class Machines : public testing::Test {
+ protected:
+  Machines() { log::set_level(log::Level::kOff); }
+
+  Config config(const std::string& machine, const std::string& more = "") const {
+    std::string text = more + "state_dir: " + machine + "\nbackends:\n";
+    for (std::size_t i = 0; i < backends.size(); ++i) text += fmt::format("  b{0}: b{0}\n", i);
+    return parse_config(text, scratch / "volume.yaml");
+  }
+
+  // In the place of the volume that was there, if any.
+  VolumeId init(std::size_t backend_count = 3, const std::string& more = "") {
+    backends.clear();
+    while (backends.size() < backend_count)
+      backends.push_back(std::make_shared<FakeBackend>(clock));
+    return initialise_volume(config("first", more), environment);
+  }
+
+  std::unique_ptr<Daemon> start(const std::string& machine, Access access = Access::kWrite) {
+    return std::make_unique<Daemon>(
+        config(machine), OpenOptions{.access = access, .break_lease = true}, environment);
+  }
+
+  static InodeId write(Daemon& daemon, std::string_view name, std::string_view content) {
+    Names& names = daemon.vfs().names();
+    std::optional<Stat> file = names.lookup({InodeId::kRoot, name});
+    if (!file) file = names.make({InodeId::kRoot, name}, {.mode = S_IFREG | 0644});
+    const InodeId id{file->st_ino};
+    daemon.vfs().contents().write(id, 0, as_bytes(content));
+    names.forget(id, 1);
+    return id;
+  }
+
+  InodeId store(const std::string& machine, std::string_view name, std::string_view content) {
+    const auto writer = start(machine);
+    const InodeId id = write(*writer, name, content);
+    writer->close();
+    return id;
+  }
+
+  static std::string read(Daemon& daemon, InodeId id) {
+    Bytes bytes(4 * kMiB);
+    bytes.resize(daemon.vfs().reader().read(id, 0, bytes));
+    return std::string(as_text(bytes));
+  }
+
+  static void collect(Daemon& daemon, Duration grace = {}) {
+    daemon.maintain(nullptr, [&](const Worksite& site) { collect_garbage(site, grace); });
+  }
+
+  Stores stores() const {
+    Stores all;
+    for (const auto& backend : backends) all.push_back(backend->objects());
+    return all;
+  }
+
+  void restore(const Stores& all) {
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      backends[i]->tamper([&](auto& objects) { objects = all[i]; });
+    }
+  }
+
+  // Runs `action` once, before the next such request to any backend.
+  void before(Verb verb, const std::string& prefix, const std::function<void()>& action) {
+    const auto done = std::make_shared<bool>();
+    for (const auto& backend : backends) {
+      backend->set_hook([=](const FakeBackend::Request& request, Call&) {
+        if (request.verb == verb && request.name.starts_with(prefix) && !std::exchange(*done, true))
+          action();
+      });
+    }
+  }
+
+  ExportReport export_all(Daemon& reader) {
+    ExportReport report;
+    reader.inspect(nullptr, [&](const Site& site) {
+      report = export_tree(site.vfs, "/", scratch / "copy", site.progress);
+    });
+    return report;
+  }
+
+  // Turns a backend's marker into one of format 2.
+  void upgrade_marker(std::size_t backend, const Key& mac_key) {
+    backends[backend]->tamper([&](auto& objects) {
+      std::string& marker = objects.lower_bound("marker/")->second;
+      marker.resize(marker.size() - (2 * sizeof(Digest)));
+      marker[8] = 2;
+      marker += "a new field";
+      marker += as_text(hmac_sha256(mac_key.view(), as_bytes(marker)));
+      marker += as_text(sha256(as_bytes(marker)));
+    });
+  }
+
+  Key marker_key() { return OpenVolume(config("first"), environment).volume.keys().marker; }
+
+  std::string refusal_of_writing() {
+    try {
+      start("first", Access::kWriteIfPossible);
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "";
+  }
+
+  // What a failing read of the file logs.
+  static std::string log_of_reading(Daemon& daemon, InodeId id) {
+    log::set_level(log::Level::kWarning);
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(fault_of([&] { read(daemon, id); }), Fault::kPosix);
+    log::set_level(log::Level::kOff);
+    return testing::internal::GetCapturedStderr();
+  }
+
+  ScratchDirectory scratch;
+  FakeClock clock;
+  std::vector<std::shared_ptr<FakeBackend>> backends;
+  Environment environment{.runtime = {clock, kernel_random(), /*threaded=*/false},
+                          .open_backend = [this](const BackendConfig& backend) {
+                            return backends.at(std::stoul(backend.name.substr(1)));
+                          }};
+};
+
+TEST_F(Machines, ARollbackWhileAReaderLoadsIsRefused) {
+  init();
+  store("first", "old", "old");
+  const Stores old = stores();
+  store("first", "new", "new");
+  before(Verb::kGet, old[0].lower_bound("log/")->first, [&] { restore(old); });
+  EXPECT_NE(fault_of([&] { start("first", Access::kRead); }), std::nullopt);
+}
+
+TEST_F(Machines, AReaderDoesNotFollowIntoAHistoryThatWasRolledBack) {
+  init();
+  const Stores old = stores();
+  const InodeId id = store("first", "new", "new");
+  const auto reader = start("reader", Access::kRead);
+  restore(old);
+  for (int i = 0; i < 3; ++i) store("unaware", "other", "other");
+  reader->run_chores();
+  EXPECT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "new"}));
+  EXPECT_TRUE(reader->vfs().lock().catalog.inode(id));
+  EXPECT_THAT(reader->status().problems, testing::Contains(testing::HasSubstr("rolled back")));
+}
+
+TEST_F(Machines, ARollbackDuringRecoveryIsRefused) {
+  init(4, "policies: {default: {parity: 2}}\n");
+  store("first", "old", "old");
+  const Stores old = stores();
+  store("first", "new", "new");
+  for (const int i : {2, 3}) backends[i]->fail_with(Fault::kUnavailable);
+  before(Verb::kList, "lease", [&] { restore(old); });
+  EXPECT_EQ(
+      fault_of([&] { recover_volume(config("first"), {.break_lease = true}, false, environment); }),
+      Fault::kUnavailable);
+}
+
+TEST_F(Machines, OneBackendGivesOneShareOfAKeyHoweverManyItShows) {
+  init();
+  const Stores all = stores();
+  backends[0]->tamper([&](auto& objects) {
+    for (const auto& other : all) objects.insert(other.begin(), other.end());
+  });
+  for (const int i : {1, 2}) backends[i]->fail_with(Fault::kUnavailable);
+  EXPECT_EQ(fault_of([&] { start("new", Access::kRead); }), Fault::kUnavailable);
+}
+
+TEST_F(Machines, AVolumeThatOnlyAMinorityShowsIsReadButNeitherWrittenNorPinned) {
+  init(5);
+  const auto honest = backends;
+  init();
+  const InodeId id = store("first", "file", "of the minority");
+  backends = {backends[0], backends[1], honest[2], honest[3], honest[4]};
+  for (const int i : {2, 3, 4}) backends[i]->fail_with(Fault::kUnavailable);
+  {
+    const auto daemon = start("new", Access::kWriteIfPossible);
+    EXPECT_TRUE(daemon->read_only());
+    EXPECT_EQ(read(*daemon, id), "of the minority");
+  }
+  backends = honest;
+  for (const auto& backend : backends) backend->fail_with(std::nullopt);
+  start("new")->close();
+}
+
+TEST_F(Machines, AVolumeWithOneMarkerOfANewerFormatIsReadButNotWritten) {
+  init();
+  const InodeId id = store("first", "file", "content");
+  const Key key = marker_key();
+  upgrade_marker(2, key);
+  const Stores before = stores();
+  EXPECT_EQ(refusal_of_writing(),
+            "the volume cannot be written: on b2 it is of format 2, but this program knows only "
+            "format 1; upgrade strewfs");
+  EXPECT_EQ(read(*start("reader", Access::kRead), id), "content");
+  EXPECT_TRUE(stores() == before);
+
+  upgrade_marker(1, key);
+  EXPECT_EQ(refusal_of_writing(),
+            "the volume is of format 2, but this program knows only format 1; upgrade strewfs");
+}
+
+TEST_F(Machines, AWriterStopsWhenABackendReturnsWithANewerFormat) {
+  init();
+  upgrade_marker(2, marker_key());
+  backends[2]->fail_with(Fault::kUnavailable);
+  const auto daemon = start("first");
+  backends[2]->fail_with(std::nullopt);
+  const Stores before = stores();
+  EXPECT_EQ(fault_of([&] { daemon->maintain(nullptr, repair_markers); }), Fault::kFailed);
+  daemon->vfs().names().make({InodeId::kRoot, "folder"}, {.mode = S_IFDIR});
+  EXPECT_EQ(fault_of([&] { daemon->commit(); }), Fault::kFailed);
+  daemon->run_chores();
+  EXPECT_TRUE(stores() == before);
+}
+
+TEST_F(Machines, AForgedNewerMarkerStopsNoWriterAndIsLeftAlone) {
+  init();
+  upgrade_marker(2, kernel_random().draw_key());
+  const FakeBackend::Objects before = backends[2]->objects();
+  store("first", "file", "content");
+  start("first")->maintain(nullptr, repair_markers);
+  EXPECT_TRUE(backends[2]->objects() == before);
+}
+
+TEST_F(Machines, SettlingGivesABackendTheCommitThatPassedItBy) {
+  init();
+  const auto daemon = start("first");
+  daemon->run_chores();
+  bool has_failed = false;
+  backends[2]->set_hook([&](const FakeBackend::Request& request, Call&) {
+    if (request.verb == Verb::kPut && request.name.starts_with("log/") &&
+        !std::exchange(has_failed, true))
+      fail(Fault::kFailed, "not this time");
+  });
+  write(*daemon, "file", "content");
+  daemon->commit();
+  const auto newest = [&](int i) {
+    const FakeBackend::Objects objects = backends[i]->objects();
+    return std::prev(objects.lower_bound("log0"))->first;
+  };
+  ASSERT_NE(newest(2), newest(0));
+  daemon->settle();
+  EXPECT_EQ(newest(2), newest(0));
+}
+
+TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
+  for (const bool can_keep_at_once : {true, false}) {
+    init();
+    const std::string content = seeded_bytes(kMiB);
+    const InodeId id = store("first", "file", content);
+    auto daemon = start("first");
+    write(*daemon, "unsent", "unsent");
+    for (const auto& backend : backends) backend->fail_with(Fault::kUnavailable);
+    ASSERT_EQ(fault_of([&] { daemon->close(); }), Fault::kUnavailable);
+    daemon.reset();
+    for (const auto& backend : backends) backend->fail_with(std::nullopt);
+    daemon = start(can_keep_at_once ? "second" : "third");
+    daemon->vfs().names().unlink({InodeId::kRoot, "file"});
+    collect(*daemon, std::chrono::hours(1));
+    daemon->close();
+
+    daemon = start("first");
+    for (const auto& backend : backends) {
+      backend->set_hook([=](const FakeBackend::Request& request, Call&) {
+        if (!can_keep_at_once && request.verb == Verb::kPut && request.name.starts_with("run/"))
+          fail(Fault::kFull, "full");
+      });
+    }
+    daemon->maintain(nullptr, [&](const Worksite& site) {
+      EXPECT_EQ(remove_condemned(site, {}).obstacles.empty(), can_keep_at_once);
+    });
+    for (const auto& backend : backends) backend->set_hook({});
+    clock.sleep_for(std::chrono::seconds(5));  // they count as full for a while
+    daemon->run_chores();
+    const std::string name = all_snapshots(daemon->vfs().lock().catalog).at(0).name;
+    daemon->close();
+    Daemon snapshot(config("first"), {.snapshot = name}, environment);
+    EXPECT_TRUE(read(snapshot, id) == content);
+  }
+}
+
+TEST_F(Machines, ExportCopiesAgainAFileThatChangesUnderIt) {
+  init();
+  store("first", "file", seeded_bytes(2 * kMiB, 1));
+  const auto reader = start("reader", Access::kRead);
+  const std::string newer = seeded_bytes(3 * kMiB, 2);
+  store("first", "file", newer);
+  collect(*start("first"));
+  EXPECT_TRUE(export_all(*reader).losses.empty());
+  EXPECT_TRUE(read_file(scratch / "copy/file", 4 * kMiB) == newer);
+}
+
+TEST_F(Machines, ExportListsNamesThatNoFileCanHave) {
+  init();
+  const auto daemon = start("first");
+  const InodeId id = write(*daemon, "file", "content");
+  for (const std::string& name : {std::string(), std::string("..\0x", 4), std::string("a\0b", 3)}) {
+    const Vfs::Locked locked = daemon->vfs().lock();
+    locked.catalog.put_entry({InodeId::kRoot, name, id, locked.catalog.next_position(), S_IFREG});
+  }
+  const ExportReport report = export_all(*daemon);
+  EXPECT_EQ(report.losses.size(), 3U);
+  for (const auto& loss : report.losses) EXPECT_EQ(loss.reason, "no file can have this name");
+}
+
+TEST_F(Machines, TheInodeNumbersOfADroppedCommitAreNotGivenAgain) {
+  init();
+  const auto writer = start("first");
+  const Stores without_tail = stores();
+  const InodeId id = write(*writer, "dropped", "dropped");
+  writer->commit();
+  restore({without_tail[0], without_tail[1]});
+  const auto reader = start("reader", Access::kRead);
+  ASSERT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "dropped"}));
+
+  backends[2]->fail_with(Fault::kUnavailable);
+  EXPECT_GT(store("second", "other", "other"), id);
+  reader->run_chores();
+  EXPECT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "other"}));
+  EXPECT_EQ(fault_of([&] { read(*reader, id); }), Fault::kPosix);
+}
+
+TEST_F(Machines, TheLogNamesAFileOnlyIfItIsDamaged) {
+  init();
+  const InodeId id = store("first", "private", seeded_bytes(kMiB));
+  const auto reader = start("reader", Access::kRead);
+  for (const int i : {0, 1}) backends[i]->fail_with(Fault::kUnavailable);
+  const std::string log = log_of_reading(*reader, id);
+  EXPECT_THAT(log, testing::HasSubstr("cannot read"));
+  EXPECT_THAT(log, testing::Not(testing::HasSubstr("private")));
+
+  for (const int i : {0, 1}) {
+    backends[i]->fail_with(std::nullopt);
+    backends[i]->tamper([](auto& objects) {
+      std::erase_if(objects, [](const auto& object) { return object.first.starts_with("data/"); });
+    });
+  }
+  EXPECT_THAT(log_of_reading(*start("reader", Access::kRead), id), testing::HasSubstr("/private"));
+}
+
+}  // namespace
+}  // namespace strewfs
