@@ -16,12 +16,20 @@ void crash_now(Simulation& run, Machine& machine) {
   run.mount_writer(machine, run.chance.one_in(2));
 }
 
+bool changes_a_share(const Request& request) {
+  return request.name.starts_with(kShareFolder) &&
+         (request.verb == Verb::kPut || request.verb == Verb::kRemove);
+}
+
+bool doom(Simulation& run, Machine& caller, const Request& request) {
+  run.journal.note("crash in a call", request.name);
+  caller.doomed = request.line.cut = true;
+  return true;
+}
+
 void crash_in_a_call(Simulation& run, Machine& /*machine*/) {
-  run.interrupt([&run](Machine& caller, const Request& request) {
-    run.journal.note("crash in a call", request.name);
-    caller.doomed = request.line.cut = true;
-    return true;
-  });
+  run.interrupt(
+      [&run](Machine& caller, const Request& request) { return doom(run, caller, request); });
 }
 
 void cut_line_in_a_call(Simulation& run, Machine& /*machine*/) {
@@ -62,8 +70,7 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
 void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   run.interrupt([&run](Machine& caller, const Request& request) {
     // With no threads, shares are stored and withdrawn under the filesystem's lock.
-    const bool may_hold_lock = request.name.starts_with(kShareFolder) &&
-                               (request.verb == Verb::kPut || request.verb == Verb::kRemove);
+    const bool may_hold_lock = changes_a_share(request);
     if (caller.doing != Machine::Doing::kWork || !caller.writes() || may_hold_lock) return false;
     run.journal.note("files edited in a call", request.name);
     run.write(caller);
@@ -200,6 +207,18 @@ std::span<const Action> fault_actions() {
 
 void plan_crash(Simulation& run) {
   crash_in_a_call(run, run.machines[0]);
+}
+
+void plan_crash_soon(Simulation& run) {
+  run.interrupt_now([&run](Machine& caller, const Request& request) {
+    return run.chance.one_in(8) && doom(run, caller, request);
+  });
+}
+
+void plan_crash_at_a_share(Simulation& run) {
+  run.interrupt_now([&run](Machine& caller, const Request& request) {
+    return changes_a_share(request) && run.chance.one_in(2) && doom(run, caller, request);
+  });
 }
 
 void plan_any_fault(Simulation& run) {

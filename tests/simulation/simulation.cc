@@ -104,6 +104,11 @@ void Simulation::interrupt(std::function<bool(Machine&, const Request&)> interru
   calls_until_interruption_ = chance.below((counts_only_changes_ ? 6 : 20) << chance.below(4));
 }
 
+void Simulation::interrupt_now(std::function<bool(Machine&, const Request&)> interruption) {
+  interruption_ = std::move(interruption);
+  calls_until_interruption_ = 0;
+}
+
 void Simulation::on_call(const Request& request) {
   const auto caller = std::ranges::find(machines, &request.line,
                                         [](const Machine& machine) { return machine.line.get(); });

@@ -30,6 +30,10 @@ std::span<const Action> administration_actions();
 // Each arms an interruption for some call to come: a crash; or that or any other fault.
 void plan_crash(Simulation& run);
 void plan_any_fault(Simulation& run);
+// For a job of few calls.
+void plan_crash_soon(Simulation& run);
+// Arms a crash for one of the next few calls that store or remove a share.
+void plan_crash_at_a_share(Simulation& run);
 
 // Random actions on a World, and then a recovery from the backends alone. All follows from the
 // seed.
@@ -49,6 +53,8 @@ class Simulation : public World {
   // Runs `interruption` in the middle of some call to come. While it returns false, it is offered
   // the next call.
   void interrupt(std::function<bool(Machine&, const Request&)> interruption);
+  // The same, from the very next call on.
+  void interrupt_now(std::function<bool(Machine&, const Request&)> interruption);
   // Ends the processes that have crashed in a call, once it has returned.
   void reap();
   // Whether some machine is suspended in a call.

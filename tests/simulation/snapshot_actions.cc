@@ -25,6 +25,7 @@ void drop_snapshot(Simulation& run, Machine& machine) {
   const std::optional<std::string> name = pick_snapshot(run, machine);
   if (!name) return;
   run.snapshots.begin_deletion(*name);
+  if (run.chance.one_in(3)) plan_crash_soon(run);
   const Job job = maintenance_job("snapshot delete",
                                   [&](const Worksite& site) { delete_snapshot(site, *name); });
   if (!try_job(run, machine, job)) run.snapshots.end_deletion(*name);

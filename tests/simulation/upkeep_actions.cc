@@ -8,6 +8,7 @@
 #include "maintenance/restripe.h"
 #include "maintenance/walk.h"
 #include "tests/simulation/jobs.h"
+#include "volume/names.h"
 
 namespace strewfs::simulation {
 namespace {
@@ -27,20 +28,16 @@ std::set<ObjectName> stored_shares(Simulation& run) {
 }
 
 void run_scrub(Simulation& run, Machine& machine) {
-  try_job(run, machine,
-          {.name = "scrub",
-           .run =
-               [&](Daemon& daemon, const Progress& progress) {
-                 const std::uint64_t start = run.step_count;
-                 daemon.inspect(progress, [&](const Site& site) {
-                   const ScrubReport report = scrub(site, draw_check_options(run.chance));
-                   // Another writer may have collected what this machine still knows.
-                   const bool is_current =
-                       machine.writes() && !run.oracle->is_contested(machine.number);
-                   if (is_current && run.step_count == start) check_report(run, report, false);
-                 });
-               },
-           .commits = false});
+  const auto job = [&](Daemon& daemon, const Progress& progress) {
+    const std::uint64_t start = run.step_count;
+    daemon.inspect(progress, [&](const Site& site) {
+      const ScrubReport report = scrub(site, draw_check_options(run.chance));
+      // Another writer may have collected what this machine still knows.
+      const bool is_current = machine.writes() && !run.oracle->is_contested(machine.number);
+      if (is_current && run.step_count == start) check_report(run, report, false);
+    });
+  };
+  try_job(run, machine, {.name = "scrub", .run = job, .commits = false});
 }
 
 void run_repair(Simulation& run, Machine& machine) {
@@ -51,6 +48,45 @@ void run_repair(Simulation& run, Machine& machine) {
             if (report.markers > 0) run.journal.note("repair mended markers");
             if (report.metadata_copies > 0) run.journal.note("repair mended the log");
           }));
+}
+
+// Leaves shares that are missing, or stripes that are narrow, for repair or the caretaker to find.
+void leave_flaws(Simulation& run, Machine& machine) {
+  if (!is_in_order(run)) return;
+  Provider& provider = *run.chance.pick(run.frail);
+  if (run.harsh && run.chance.one_in(2)) {
+    run.journal.note("shares lost", provider.name);
+    run.damaged = true;
+    std::erase_if(provider.objects, [&](const auto& object) {
+      return epoch_of_share(object.first) && run.chance.one_in(2);
+    });
+    return;
+  }
+  run.journal.note("provider away for one commit", provider.name);
+  provider.weather = Weather::kAway;
+  run.work(machine, "status", [](Daemon& daemon) { daemon.status(); });
+  run.write(machine);
+  run.fsync(machine);
+  provider.weather = Weather::kFine;
+}
+
+void tear_markers(Simulation& run) {
+  if (!is_in_order(run)) return;
+  Provider& provider = *run.chance.pick(run.frail);
+  for (auto& [name, bytes] : provider.objects) {
+    if (!name.starts_with(kMarkerFolder)) continue;
+    run.journal.note("marker torn", provider.name);
+    bytes = std::make_shared<const std::string>(*bytes, 0, bytes->size() / 2);
+    run.damaged = true;
+    run.unmarked.insert(&provider);
+  }
+}
+
+void repair_flaws(Simulation& run, Machine& machine) {
+  run.harsh&& run.chance.one_in(5) ? tear_markers(run) : leave_flaws(run, machine);
+  if (machine.doomed) return;
+  if (run.chance.one_in(4)) plan_crash_at_a_share(run);
+  run_repair(run, machine);
 }
 
 void settle_and_heal(Simulation& run, Machine& /*machine*/) {
@@ -70,10 +106,12 @@ GcReport collect(Simulation& run, const Worksite& site, Duration grace) {
 
 void run_gc(Simulation& run, Machine& machine) {
   const Duration grace = std::chrono::seconds(run.chance.one_in(3) ? run.chance.between(1, 90) : 0);
+  bool is_to_crash = false;
   const auto job = [&](Worksite site) {
     bool is_moving = false;
     site.progress = [&, pass_on = site.progress](const std::string& text) {
       if (!machine.doomed) is_moving = text.starts_with("moving data");
+      if (is_moving && std::exchange(is_to_crash, false)) plan_crash_at_a_share(run);
       pass_on(text);
     };
     const auto note_crash = [&] {
@@ -91,8 +129,14 @@ void run_gc(Simulation& run, Machine& machine) {
       throw;
     }
   };
-  try_and_repeat(run, machine,
-                 maintenance_job(grace > Duration() ? "gc" : "gc with no grace", job));
+  if (run.chance.one_in(30)) run.scatter(machine);
+  if (machine.doomed) return;
+  bool is_first_try = true;
+  const auto attempt = [&](Daemon& daemon, const Progress& progress) {
+    is_to_crash = std::exchange(is_first_try, false) && run.chance.one_in(4);
+    daemon.maintain(progress, job);
+  };
+  try_and_repeat(run, machine, {grace > Duration() ? "gc" : "gc with no grace", attempt});
 }
 
 // Whatever crashes have left behind, a new epoch's gc leaves only the shares that the catalog
@@ -118,24 +162,21 @@ void check_for_leaks(Simulation& run, Machine& /*machine*/) {
 
 // With all else done first, what the chores do to shares is the caretaker's work.
 void leave_to_caretaker(Simulation& run, Machine& machine) {
+  if (run.chance.one_in(3)) leave_flaws(run, machine);
   if (run.fsync(machine) || machine.doomed) return;
   run.clock.sleep_for(std::chrono::seconds(16));
-  try_job(run, machine,
-          {.name = "chores after a rest",
-           .run =
-               [&](Daemon& daemon, const Progress&) {
-                 const std::set<ObjectName> before = stored_shares(run);
-                 const std::uint64_t start = run.step_count;
-                 daemon.run_chores();
-                 const std::set<ObjectName> after = stored_shares(run);
-                 if (after == before || run.step_count != start) return;
-                 note_outcome(run, machine, "caretaker", std::nullopt);
-                 if (!std::ranges::includes(before, after))
-                   run.journal.note("caretaker stored shares");
-                 if (!std::ranges::includes(after, before))
-                   run.journal.note("caretaker removed shares");
-               },
-           .commits = false});
+  const auto job = [&](Daemon& daemon, const Progress&) {
+    const std::set<ObjectName> before = stored_shares(run);
+    const std::uint64_t start = run.step_count;
+    if (run.chance.one_in(3)) plan_crash_at_a_share(run);
+    daemon.run_chores();
+    const std::set<ObjectName> after = stored_shares(run);
+    if (after == before || run.step_count != start) return;
+    note_outcome(run, machine, "caretaker", std::nullopt);
+    if (!std::ranges::includes(before, after)) run.journal.note("caretaker stored shares");
+    if (!std::ranges::includes(after, before)) run.journal.note("caretaker removed shares");
+  };
+  try_job(run, machine, {.name = "chores after a rest", .run = job, .commits = false});
 }
 
 void check_restriped(Simulation& run, const Machine& machine) {
@@ -183,23 +224,20 @@ void check_exported(Simulation& run, const Image& image, const std::string& top,
 void run_export(Simulation& run, Machine& machine) {
   const ScratchDirectory destination;
   const std::string top = destination.path() + "/out";
-  try_job(run, machine,
-          {.name = "export",
-           .run =
-               [&](Daemon& daemon, const Progress&) {
-                 const SharedState state = machine.state;
-                 const ExportReport report =
-                     export_tree(daemon.vfs(), "/", top, [](const std::string&) {});
-                 const bool is_complete =
-                     std::ranges::none_of(report.losses, &ExportReport::Loss::is_unreadable);
-                 if (state == machine.state) check_exported(run, state->image, top, is_complete);
-               },
-           .commits = false});
+  const auto job = [&](Daemon& daemon, const Progress&) {
+    const SharedState state = machine.state;
+    const ExportReport report = export_tree(daemon.vfs(), "/", top, [](const std::string&) {});
+    const bool is_complete =
+        std::ranges::none_of(report.losses, &ExportReport::Loss::is_unreadable);
+    if (state == machine.state) check_exported(run, state->image, top, is_complete);
+  };
+  try_job(run, machine, {.name = "export", .run = job, .commits = false});
 }
 
 constexpr std::array kUpkeepActions = {
     Action{2, Action::On::kRunning, run_scrub},
-    Action{4, Action::On::kWriter, run_repair},
+    Action{3, Action::On::kWriter, run_repair},
+    Action{3, Action::On::kWriter, repair_flaws},
     Action{1, Action::On::kAny, settle_and_heal},
     Action{10, Action::On::kWriter, run_gc},
     Action{1, Action::On::kWriter, check_for_leaks},
