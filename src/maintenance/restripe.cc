@@ -33,7 +33,11 @@ class Planner {
 
   Step plan(const StripeRow& row, const Usage& usage) {
     std::vector<Policy> owed = policies_of(usage.extents);
-    if (owed.empty() && usage.is_held) owed.push_back(policy_to_restore(row, site_.policies));
+    if (owed.empty() && usage.is_held) {
+      // Only snapshots need it, and its coding may date from when there were more backends.
+      Policy restored = policy_to_restore(row, site_.policies);
+      if (has_room_for(restored)) owed.push_back(std::move(restored));
+    }
     if (std::ranges::all_of(owed, [&](const Policy& policy) {
           return row.policy == policy.name && is_stored_as(row, policy);
         })) {
@@ -58,6 +62,11 @@ class Planner {
       }
     }
     return found;
+  }
+
+  bool has_room_for(const Policy& policy) const {
+    const auto may_use = [&](const Roster::Seat& seat) { return policy.may_use(seat.id); };
+    return std::ranges::count_if(roster_.seats, may_use) >= policy.coding.share_count();
   }
 
   bool is_stored_as(const StripeRow& row, const Policy& policy) const {

@@ -91,6 +91,25 @@ std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
   return ends;
 }
 
+// A writer that was overtaken may still store one commit, which it never acknowledges. If the log
+// under it was trimmed first, nothing can ever be read from it. A longer history is never given up.
+bool is_stranded_commit(Replicas& replicas, const Commit& rival, const Commit& head) {
+  CommitId parent{.sequence = rival.id.sequence - 1};
+  for (const CommitId start : rival.lineage) {
+    if (start.sequence <= parent.sequence) parent.epoch = start.epoch;
+  }
+  if (!head.accounts_for(parent)) return false;
+  Commit base = rival;  // without its own run, which a sync folder may be yet to bring
+  std::erase_if(base.runs, [&](const Run& run) { return run.last_sequence > parent.sequence; });
+  try {
+    read_catalog(replicas, base, [](const Record&) {});
+    return false;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    return true;
+  }
+}
+
 }  // namespace
 
 Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
@@ -161,13 +180,26 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
 
 void absorb_rivals(const Worksite& site) {
   Replicas& replicas = site.replicas();
-  for (const Commit& rival : find_rivals(replicas, site.head(), replicas.list(kLogFolder))) {
+  const Listing listing = replicas.list(kLogFolder);
+  for (const Commit& rival : find_rivals(replicas, site.head(), listing)) {
+    const auto mark_as_absorbed = [&] {
+      const Commit head = site.head();
+      site.log.publish_kept(head.kept, own_epochs(rival, head));
+    };
+    if (replicas.is_everyone(listing.answered) &&
+        is_stranded_commit(replicas, rival, site.head())) {
+      mark_as_absorbed();
+      log::warning(
+          "another machine stored commit {} after it was overtaken; that cannot be read any more, "
+          "and is dropped",
+          rival.id.sequence);
+      continue;
+    }
     const std::string name = fmt::format(
         "conflict-{:x}-{}", static_cast<std::uint64_t>(rival.id.epoch), rival.id.sequence);
     keep_other_state(site, {.name = name, .time = rival.time, .origin = Snapshot::Origin::kRival},
                      [&](const RecordSink& sink) { read_catalog(replicas, rival, sink); });
-    const Commit head = site.head();
-    site.log.publish_kept(head.kept, own_epochs(rival, head));
+    mark_as_absorbed();
     log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name);
   }
 }

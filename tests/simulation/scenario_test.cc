@@ -4,8 +4,12 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "maintenance/gc.h"
 #include "maintenance/key_change.h"
+#include "maintenance/log_repair.h"
 #include "maintenance/repair.h"
+#include "maintenance/restripe.h"
+#include "maintenance/snapshots.h"
 #include "tests/simulation/simulation.h"
 #include "volume/names.h"
 
@@ -67,7 +71,9 @@ TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
 // Three backends with parity 1. The world checks each mount and each fsync.
 class Scenario : public testing::Test, public World {
  protected:
-  Scenario() : World({.layout = plain_layout(3, 1)}) { log::set_level(log::Level::kOff); }
+  explicit Scenario(const Layout& first = plain_layout(3, 1)) : World({.layout = first}) {
+    log::set_level(log::Level::kOff);
+  }
 
   void TearDown() override { EXPECT_EQ(journal.violation(), std::nullopt) << journal.story(); }
 
@@ -114,6 +120,17 @@ class Scenario : public testing::Test, public World {
       if (request.verb == verb && request.name.starts_with(folder) && std::exchange(is_due, false))
         event();
     };
+  }
+
+  // What keeps gc from its work, once a new mount has looked for other histories.
+  std::vector<std::string> obstacles_to_gc(Machine& machine) {
+    crash(machine);
+    EXPECT_EQ(outcome(mount_writer(machine)), "ok");
+    run_chores(machine);
+    GcReport report;
+    const auto job = [&](const Worksite& site) { report = collect_garbage(site, {}); };
+    EXPECT_EQ(outcome(maintain(machine, job)), "ok");
+    return report.notes;
   }
 
   Provider& provider(int backend) { return *providers().at(backend); }
@@ -281,6 +298,72 @@ TEST_F(Scenario, AVolumeMountsWhileItsKeyLacksAMemberThatIsBeingReplaced) {
   Environment environment = environment_of(laptop);
   environment.passphrase = Secret("new");
   EXPECT_NO_THROW(Daemon(config_of(laptop), {.access = OpenOptions::Access::kWrite}, environment));
+}
+
+TEST_F(Scenario, ALateCommitOnATrimmedLogDoesNotStopGcForGood) {
+  ASSERT_OK(mount_writer(laptop));
+  write_and_fsync(laptop);
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  ASSERT_OK(maintain(desktop, renew_log));
+  write(laptop);
+  ASSERT_THAT(outcome(fsync(laptop)), HasSubstr("another writer"));
+  EXPECT_THAT(obstacles_to_gc(desktop), testing::IsEmpty());
+}
+
+TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogKeepsItsShares) {
+  ASSERT_OK(mount_writer(laptop));
+  write_and_fsync(laptop);
+  // As in sync folders, what the laptop stores next arrives much later.
+  std::array<Objects, 3> late;
+  for (int i = 0; i < 3; ++i) late.at(i) = provider(i).objects;
+  for (int i = 0; i < 2; ++i) {
+    write(laptop);
+    laptop.daemon->commit();
+  }
+  crash(laptop);
+  for (int i = 0; i < 3; ++i) {
+    std::swap(late.at(i), provider(i).objects);
+    for (const auto& [name, bytes] : provider(i).objects) late.at(i).erase(name);
+  }
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  ASSERT_OK(maintain(desktop, renew_log));
+  for (int i = 0; i < 3; ++i) provider(i).objects.merge(late.at(i));
+  const std::vector<ObjectName> shares = names_in(0, kShareFolder);
+  EXPECT_THAT(obstacles_to_gc(desktop), testing::Contains(HasSubstr("another machine")));
+  EXPECT_THAT(names_in(0, kShareFolder), testing::IsSupersetOf(shares));
+}
+
+// Four backends, under a scheme whose secrecy falls with their number.
+class WideScenario : public Scenario {
+ protected:
+  WideScenario() : Scenario(wide_layout()) {}
+
+  static Layout wide_layout() {
+    Layout wide = plain_layout(4, 1);
+    wide.policies[0] = "scheme: aont-rs";
+    return wide;
+  }
+};
+
+TEST_F(WideScenario, RestripePassesOverASnapshotsStripeThatWantsMoreBackendsThanAreLeft) {
+  ASSERT_OK(mount_writer(laptop));
+  Vfs& vfs = laptop.daemon->vfs();
+  const InodeId file = laptop.model->image().at("/one").id;
+  provider(3).is_gone = true;
+  laptop.daemon->status();
+  vfs.contents().write(file, 0, as_bytes("old"));
+  laptop.daemon->commit();
+  ASSERT_OK(maintain(laptop, [](const Worksite& site) { create_snapshot(site, "then"); }));
+  layout.backends.pop_back();
+  apply_layout();
+  laptop.daemon->change_backend(
+      {.kind = BackendChange::Kind::kRemove, .name = "b3", .allow_weaker = true}, config, nullptr);
+  vfs.contents().write(file, 0, as_bytes("new"));
+  ASSERT_OK(maintain(laptop, [](const Worksite& site) { EXPECT_EQ(restripe(site).stripes, 0U); }));
+  const auto job = [](Daemon& daemon) {
+    EXPECT_EQ(image_of(daemon.vfs()).at("/one").bytes, "old");
+  };
+  visit("then", job);
 }
 
 }  // namespace
