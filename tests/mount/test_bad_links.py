@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import errno
 import os
+import time
 
 import pytest
 
@@ -98,6 +99,24 @@ def test_short_list_pages_hide_no_commit(proxied, start, tree):
     volume.cold_remount()
     assert_same_tree(volume / "tree", tree)
     assert (volume / "4").read_text() == "content"
+
+
+def test_sync_waits_for_a_backend_that_the_quorum_did_without(links):
+    volume, proxies = links()
+    volume.sync()
+    stored = []
+
+    def delay_commits(request, forward):
+        if "/log/" not in request.target:
+            return forward(request)
+        time.sleep(3)
+        stored.append(request.target)
+        return forward(request)
+
+    proxies[2].inject(delay_commits, method="PUT")
+    (volume / "folder").mkdir()
+    volume.sync()
+    assert stored
 
 
 def test_with_one_backend_frozen_reads_and_fsync_go_on(links):
