@@ -4,6 +4,7 @@
 
 #include "maintenance/metadata_check.h"
 #include "maintenance/snapshot_table.h"
+#include "maintenance/snapshots.h"
 #include "volume/log_upkeep.h"
 #include "volume/reshare.h"
 #include "volume/runs.h"
@@ -88,6 +89,7 @@ std::uint64_t repair_log(const Worksite& site, bool quick) {
     replicate(site.replicas(), site.head());
   }
   if (const std::set<ObjectName> flawed = check_log(site, quick).flawed; !flawed.empty()) {
+    drop_unused_trees(site);
     renew_trees(site, flawed);
     renew_log(site);
   }

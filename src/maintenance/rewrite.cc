@@ -108,13 +108,16 @@ void require_regular(const Worksite& site, const StripeRow& row) {
   fail(Fault::kUnavailable, "a backend failed while data was being rewritten; try again later");
 }
 
+StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
+  site.uploader.admit(policy.stripe_spec(), stripe.size_bytes);
+  NewStripe copy(site.uploader, policy.stripe_spec(), stripe.size_bytes);
+  copy_rows(site.fetcher, stripe, copy);
+  return {copy.store(), policy.name, policy.coding};
+}
+
 void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy) {
   if (const auto obstacle = find_obstacle(site.store.members, policy)) throw Error(*obstacle);
-  const std::uint64_t size_bytes = stripe.row.stripe.size_bytes;
-  site.uploader.admit(policy.stripe_spec(), size_bytes);
-  NewStripe copy(site.uploader, policy.stripe_spec(), size_bytes);
-  copy_rows(site.fetcher, stripe.row.stripe, copy);
-  const StripeRow row{copy.store(), policy.name, policy.coding};
+  const StripeRow row = copy_stripe(site, stripe.row.stripe, policy);
   require_regular(site, row);
   swap_in(site, stripe, row);
 }

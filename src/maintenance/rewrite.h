@@ -26,6 +26,9 @@ std::optional<Error> find_obstacle(const Members& members, const Policy& policy)
 // regular.
 void require_regular(const Worksite& site, const StripeRow& row);
 
+// Stores the same bytes under a new id, as well as the backends allow now. The caller lists it.
+StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy);
+
 // Stores the same bytes under a new id, as a regular stripe of `policy`. Throws kUnavailable or
 // kFull rather than settle for less, and kCorrupt if some of the bytes are lost.
 void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy);

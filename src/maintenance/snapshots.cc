@@ -8,6 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "maintenance/condemned.h"
+#include "maintenance/rewrite.h"
+#include "maintenance/share_listing.h"
 #include "maintenance/walk.h"
 #include "volume/names.h"
 #include "volume/runs.h"
@@ -45,14 +48,6 @@ std::vector<Run> trees_of(const std::vector<Snapshot>& snapshots) {
   trees.reserve(snapshots.size());
   for (const Snapshot& snapshot : snapshots) trees.push_back(snapshot.tree);
   return trees;
-}
-
-// A tree is kept from before its row is committed until after the row has gone, so a crash leaves
-// at worst a tree that the next call drops.
-void drop_unused_trees(const Worksite& site) {
-  site.commit();
-  const std::vector<Run> trees = trees_of(all_snapshots(site.vfs.lock().catalog));
-  if (trees.size() != site.head().kept.size()) site.log.publish_kept(trees);
 }
 
 // Fills in all that `snapshot` says of its tree. The log's upkeep must be held off.
@@ -110,7 +105,37 @@ bool is_stranded_commit(Replicas& replicas, const Commit& rival, const Commit& h
   }
 }
 
+// A writer that was overtaken may still be removing what this history has condemned. What cannot be
+// copied stays as it is, and gc spares the shares of a listed stripe.
+void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& stripes) {
+  NameSet condemned;
+  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+    for (const CondemnedObject& object : from_wire<Condemned>(record.content()).objects) {
+      condemned.add(object.name);
+    }
+  });
+  condemned.seal();
+  const auto is_condemned = [&](const CondemnedObject& object) {
+    return condemned.contains(object.name);
+  };
+  for (auto& [number, row] : stripes) {
+    if (std::ranges::none_of(objects_of(row.stripe), is_condemned)) continue;
+    site.progress("copying what was condemned meanwhile");
+    try {
+      row = copy_stripe(site, row.stripe, policy_to_restore(row, site.policies));
+    } catch (const Error& error) {
+      log::debug("a condemned stripe is kept in place: {}", error.what());
+    }
+  }
+}
+
 }  // namespace
+
+void drop_unused_trees(const Worksite& site) {
+  site.commit();
+  const std::vector<Run> trees = trees_of(all_snapshots(site.vfs.lock().catalog));
+  if (trees.size() != site.head().kept.size()) site.log.publish_kept(trees);
+}
 
 Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
   std::optional<Snapshot> snapshot = find_snapshot(catalog, name);
@@ -169,7 +194,7 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
   StripeSet held;
   for (const StripeRange& range : snapshot.stripes) held.add(range);
   std::erase_if(unknown, [&](const ListedStripe& stripe) { return !held.contains(stripe.number); });
-  // This history may have condemned some of them, but gc spares the shares of a listed stripe.
+  copy_condemned_stripes(site, unknown);
   {
     const Vfs::Locked locked = site.vfs.lock();  // in one commit, or gc would find them unused
     for (const ListedStripe& stripe : unknown) locked.catalog.put_stripe(stripe.number, stripe.row);

@@ -333,6 +333,49 @@ TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogKeepsItsShares) {
   EXPECT_THAT(names_in(0, kShareFolder), testing::IsSupersetOf(shares));
 }
 
+TEST_F(Scenario, RepairDropsADamagedTreeThatNoSnapshotUses) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(maintain(laptop, [&](const Worksite& site) {
+    const ObjectName tree = create_snapshot(site, "cut-short").tree.part_name(0);
+    erase_snapshot(site.vfs.lock().catalog, "cut-short");
+    provider(0).objects[tree] = std::make_shared<const std::string>("torn");
+  }));
+  ASSERT_OK(maintain(laptop, [](const Worksite& site) {
+    repair(site, {});
+    EXPECT_TRUE(scrub(site, {}).is_whole());
+  }));
+}
+
+TEST_F(Scenario, AnUnsentStateOutlastsTheGcOfAWriterThatWasOvertaken) {
+  const auto overwrite = [](Machine& machine, const std::string& path, const std::string& text) {
+    const InodeId file = machine.model->image().at(path).id;
+    machine.daemon->vfs().contents().write(file, 0, as_bytes(text));
+    machine.model->write(file, 0, text);
+    machine.state.reset();
+  };
+  ASSERT_OK(mount_writer(laptop));
+  overwrite(laptop, "/one", "old");
+  ASSERT_OK(fsync(laptop));
+  overwrite(laptop, "/two", "unsent");
+  for (Provider* each : providers()) each->weather = Weather::kAway;
+  ASSERT_NE(outcome(close(laptop)), "ok");
+  for (Provider* each : providers()) each->weather = Weather::kFine;
+
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  overwrite(desktop, "/one", "new");
+  ASSERT_OK(fsync(desktop));
+  before_next(Verb::kRemove, kShareFolder, [&] {
+    mount_writer(laptop, /*break_lease=*/true);
+    run_chores(laptop);
+  });
+  ASSERT_THAT(outcome(maintain(desktop, [](const Worksite& site) { collect_garbage(site, {}); })),
+              HasSubstr("another writer"));
+  const std::vector<Snapshot> listed = all_snapshots(laptop.daemon->vfs().lock().catalog);
+  ASSERT_EQ(listed.size(), 1U);
+  visit(listed[0].name,
+        [](Daemon& daemon) { EXPECT_EQ(image_of(daemon.vfs()).at("/one").bytes, "old"); });
+}
+
 // Four backends, under a scheme whose secrecy falls with their number.
 class WideScenario : public Scenario {
  protected:
