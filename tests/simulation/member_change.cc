@@ -67,6 +67,8 @@ void edit_config(Simulation& run, const std::vector<Provider*>& leaving) {
   }
   change.may_cost_quorum =
       before.backends.size() - leaving.size() < quorum_for(before.backends.size(), run.most_parity);
+  // Or a new machine would refuse to write, where too few of the listed places show the volume.
+  run.is_pinned = true;
   run.apply_layout();
   run.journal.note("backends edited", run.layout.describe());
 }

@@ -64,7 +64,7 @@ World::World(const Options& options)
     machine.state_dir = fmt::format("{}/state{}", directory.path(), number);
     machine.number = number++;
   }
-  initialise_volume(config_of(machines[0]), environment_of(machines[0]));
+  volume_ = initialise_volume(config_of(machines[0]), environment_of(machines[0]));
   make_first_files();
   for (Provider* provider : providers()) provider->past = provider->objects;
 }
@@ -102,6 +102,7 @@ void World::redraw_policies() {
 Config World::config_of(const Machine& machine) const {
   Config own = config;
   own.state_dir = machine.state_dir;
+  if (is_pinned) own.volume = volume_;
   return own;
 }
 

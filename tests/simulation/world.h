@@ -121,6 +121,7 @@ class World {
   ScratchDirectory directory;
   Layout layout;
   Config config;
+  bool is_pinned = false;  // the config names the volume
   // At least one of them opens the volume; the newest comes first. An empty one stands for none.
   std::vector<std::string> passphrases;
   std::optional<Oracle> oracle;
@@ -138,6 +139,7 @@ class World {
   bool is_stored_whole(const StripeRow& row);
   void make_first_files();
 
+  VolumeId volume_;
   std::unique_ptr<Random> random_;
   RandomOperations operations_;
   Epoch last_epoch_ = Epoch::kNone;  // of the last writer to mount
