@@ -322,11 +322,14 @@ void RangeRead::give_up() const {
   bool may_return = false;
   std::vector<std::string> causes;
   for (const Source& source : sources_) {
+    const MemberId member = stripe_.shares[source.share].member;
     if (!problems_.empty() && problems_[source.share]) {
       may_return |= problems_[source.share]->fault() == Fault::kUnavailable;
       causes.emplace_back(problems_[source.share]->what());
-    } else if (stripe_.shares[source.share].member == MemberId::kNone) {
+    } else if (member == MemberId::kNone) {
       causes.push_back(fmt::format("share {} was never stored", source.share));
+    } else if (options_.has_left(member) && find_member(options_.members, member) == nullptr) {
+      causes.push_back(fmt::format("the backend of share {} has left", source.share));
     } else if (source.rank == Rank::kNever) {
       may_return = true;
       causes.push_back(fmt::format("the backend of share {} is offline", source.share));

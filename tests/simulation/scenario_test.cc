@@ -409,5 +409,20 @@ TEST_F(WideScenario, RestripePassesOverASnapshotsStripeThatWantsMoreBackendsThan
   visit("then", job);
 }
 
+TEST_F(WideScenario, RestripeDoesNotWaitForAShareOnABackendThatHasLeft) {
+  ASSERT_OK(mount_writer(laptop));
+  laptop.daemon->vfs().contents().write(laptop.model->image().at("/one").id, 0, as_bytes("old"));
+  laptop.daemon->commit();
+  for (const ObjectName& name : names_in(0, kShareFolder)) provider(0).objects.erase(name);
+  for (const ObjectName& name : names_in(1, kShareFolder)) provider(1).objects.erase(name);
+  layout.backends.pop_back();
+  apply_layout();
+  BackendChange change{.kind = BackendChange::Kind::kRemove, .name = "b3"};
+  change.allow_weaker = change.accept_loss = true;
+  laptop.daemon->change_backend(change, config, nullptr);
+  const auto job = [](const Worksite& site) { EXPECT_EQ(restripe(site).stuck_stripes, 1U); };
+  ASSERT_OK(maintain(laptop, job));
+}
+
 }  // namespace
 }  // namespace strewfs::simulation

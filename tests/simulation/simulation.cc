@@ -164,6 +164,11 @@ Machine* Simulation::insist_on_writer() {
   const bool may_need_recovery = change && change->may_cost_quorum;
 
   if (writer != nullptr) calmly(*writer, [] {});
+  if (writer != nullptr && change) {
+    // Retaking the lease may show that a newcomer has its seat, which the next probe then admits.
+    run_chores(*writer);
+    calmly(*writer, [] {});
+  }
   if (writer != nullptr && (!may_need_recovery || has_quorum(*writer->daemon))) {
     run_chores(*writer);
     write(*writer);
