@@ -182,6 +182,10 @@ Machine* Simulation::insist_on_writer() {
   crash(*writer);
   Failure failure = may_need_recovery ? recover_without_leavers(*this, *writer) : std::nullopt;
   if (!failure) failure = mount_writer(*writer);
+  // A higher parity may need the member that is gone. `strewfs backend` does not take it up.
+  if (failure && change && most_parity > least_parity) {
+    failure = mount_writer(*writer, /*break_lease=*/false, /*keep_policies=*/true);
+  }
   if (!failure && writer->writes()) failure = fsync(*writer);
   if (failure)
     journal.violate("no writer can start though all backends are back: {}", failure->what());

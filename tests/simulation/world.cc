@@ -203,13 +203,13 @@ Failure World::recover(Machine& machine, std::vector<std::string>& lost) {
   return failure;
 }
 
-Failure World::mount_writer(Machine& machine, bool break_lease) {
+Failure World::mount_writer(Machine& machine, bool break_lease, bool keep_policies) {
   oracle->begin_mount(machine.number);
   Failure failure = open(machine, break_lease ? "mount breaking the lease" : "mount",
                          {.access = Access::kWrite,
                           .allow_weaker = true,
                           .break_lease = break_lease,
-                          .keep_policies = chance.one_in(4)});
+                          .keep_policies = chance.one_in(4) || keep_policies});
   oracle->contest(machine.number);
   if (failure) return failure;
   const Epoch epoch = head_of(*machine.daemon).id.epoch;

@@ -60,7 +60,7 @@ class World {
   ~World();
 
   // A mount is checked against the oracle, all files being read.
-  Failure mount_writer(Machine& machine, bool break_lease = false);
+  Failure mount_writer(Machine& machine, bool break_lease = false, bool keep_policies = false);
   Failure mount_reader(Machine& machine, const std::string& snapshot = "");
   void check_reader(Machine& machine);
   // Reads every snapshot on a machine that has never seen the volume.
