@@ -245,14 +245,21 @@ TEST_F(VfsTest, SeveralSmallFilesBringTheirNeighbours) {
   EXPECT_EQ(fetched_bytes(), 0);
 }
 
-TEST_F(VfsTest, AnUnreadableFileIsEioAndTheLogNamesIt) {
+TEST_F(VfsTest, AnUnreadableFileIsEioAndTheLogNamesItOnlyIfItIsDamaged) {
   const InodeId id = make({make({kRoot, "dir"}, S_IFDIR | 0755), "lost"});
   write(id, 0, 100);
   remount();
+  const auto log_names_it = [&] {
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(errno_of([&] { read(id, 0, 100); }), EIO);
+    return testing::internal::GetCapturedStderr().find("/dir/lost") != std::string::npos;
+  };
+  for (const auto& backend : storage_.backends) {
+    backend->tamper([](FakeBackend::Objects& objects) { objects.clear(); });
+  }
+  EXPECT_TRUE(log_names_it());
   for (const auto& backend : storage_.backends) backend->fail_with(Fault::kUnavailable);
-  testing::internal::CaptureStderr();
-  EXPECT_EQ(errno_of([&] { read(id, 0, 100); }), EIO);
-  EXPECT_NE(testing::internal::GetCapturedStderr().find("/dir/lost"), std::string::npos);
+  EXPECT_FALSE(log_names_it());
   EXPECT_TRUE(vfs().names().lookup({kRoot, "dir"}));
 }
 
