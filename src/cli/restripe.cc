@@ -8,6 +8,7 @@ namespace strewfs {
 namespace {
 
 void print_restripe(const Json& report) {
+  for (const std::string note : report["notes"]) fmt::print("Note: {}.\n", note);
   if (report["stripes"] == 0) return fmt::print("All data is stored as its policy asks.\n");
   const std::string work = fmt::format("{} from {}", format_size(report["bytes"]),
                                        count_of(report["stripes"], "stripe"));

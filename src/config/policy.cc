@@ -1,8 +1,10 @@
 #include "config/policy.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "config/paths.h"
 
 namespace strewfs {
@@ -12,6 +14,22 @@ const Policy& policy_of(const DirectoryRule& rule, const std::vector<Policy>& po
   const auto policy = std::ranges::find(policies, rule.policy, &Policy::name);
   require(policy != policies.end());
   return *policy;
+}
+
+std::optional<std::string> join_reasons(const std::vector<std::string>& reasons,
+                                        std::string_view glue) {
+  return reasons.empty() ? std::nullopt : std::optional(join(reasons, glue));
+}
+
+bool turns_convergent(const Coding& before, const Coding& after) {
+  return traits_of(after.scheme).convergent && before.scheme != after.scheme;
+}
+
+// The convergence key differs with `data`, but a mask without a cipher does not use it.
+bool cuts_one_package_anew(const Coding& before, const Coding& after) {
+  return traits_of(before.scheme).convergent && before.scheme == after.scheme &&
+         before.cipher == CipherKind::kNone && after.cipher == CipherKind::kNone &&
+         before.data != after.data;
 }
 
 }  // namespace
@@ -53,47 +71,59 @@ std::vector<MemberId> PolicySet::slots_for(const Policy& policy) const {
   for (const SlotHistory& history : slot_histories) {
     if (!history.covers(policy)) continue;
     for (const std::vector<MemberId>& holders : history.holders) {
-      const bool is_vacant = holders.empty() || std::ranges::count(slots, holders.front()) > 0;
-      slots.push_back(is_vacant ? MemberId::kNone : holders.front());
+      const auto holder = std::ranges::find_if(holders, [&](MemberId id) {
+        return policy.may_use(id) && std::ranges::count(slots, id) == 0;
+      });
+      slots.push_back(holder == holders.end() ? MemberId::kNone : *holder);
     }
   }
   return slots;
 }
 
 std::optional<std::string> find_weakening(const Coding& before, const Coding& after) {
+  std::vector<std::string> reasons;
   if (after.parity < before.parity) {
-    return fmt::format("parity would fall from {} to {}", before.parity, after.parity);
+    reasons.push_back(fmt::format("parity would fall from {} to {}", before.parity, after.parity));
   }
   if (after.secrecy < before.secrecy) {
-    return fmt::format("secrecy would fall from {} to {}", before.secrecy, after.secrecy);
+    reasons.push_back(
+        fmt::format("secrecy would fall from {} to {}", before.secrecy, after.secrecy));
   }
   if (after.cipher == CipherKind::kNone && before.cipher != CipherKind::kNone) {
-    return fmt::format("the cipher {} would be dropped", name_of(before.cipher));
+    reasons.push_back(fmt::format("the cipher {} would be dropped", name_of(before.cipher)));
   }
-  if (before.secrecy > 0 && traits_of(after.scheme).convergent && before.scheme != after.scheme) {
-    return "with the volume key, one backend could confirm a guess at the contents";
+  if (before.secrecy > 0 && turns_convergent(before, after)) {
+    reasons.emplace_back("with the volume key, one backend could confirm a guess at the contents");
   }
-  return std::nullopt;
+  if (cuts_one_package_anew(before, after)) {
+    reasons.push_back(
+        fmt::format("without a cipher, a backend's shares under data {} and {} would add up",
+                    before.data, after.data));
+  }
+  return join_reasons(reasons, " and ");
 }
 
 std::optional<std::string> find_weakening(const Policy& before, const Policy& after) {
-  if (auto how = find_weakening(before.coding, after.coding)) return how;
-  if (before.coding.secrecy > 0 && after.dedup() && !before.dedup()) {
-    return "dedup would let the volume key and one backend confirm a guess at the contents";
+  std::vector<std::string> reasons;
+  if (const auto how = find_weakening(before.coding, after.coding)) reasons.push_back(*how);
+  if (before.coding.secrecy > 0 && after.dedup() && !before.dedup() &&
+      !turns_convergent(before.coding, after.coding)) {
+    reasons.emplace_back(
+        "dedup would let the volume key and one backend confirm a guess at the contents");
   }
-  return std::nullopt;
+  return join_reasons(reasons, " and ");
 }
 
 std::optional<std::string> find_weakening(const PolicySet& before, const PolicySet& after) {
-  std::vector<std::string_view> paths;
-  for (const DirectoryRule& rule : before.rules) paths.push_back(rule.path);
-  for (const DirectoryRule& rule : after.rules) paths.push_back(rule.path);
-  std::ranges::sort(paths);
+  std::set<std::string_view> paths;
+  for (const DirectoryRule& rule : before.rules) paths.insert(rule.path);
+  for (const DirectoryRule& rule : after.rules) paths.insert(rule.path);
+  std::vector<std::string> reasons;
   for (const std::string_view path : paths) {
     const auto how = find_weakening(before.policy_for(path), after.policy_for(path));
-    if (how) return fmt::format("for directory {}, {}", path, *how);
+    if (how) reasons.push_back(fmt::format("for directory {}, {}", path, *how));
   }
-  return std::nullopt;
+  return join_reasons(reasons, "; ");
 }
 
 }  // namespace strewfs

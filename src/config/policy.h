@@ -67,7 +67,8 @@ struct PolicySet {
   const Policy& policy_for(std::string_view path) const;
   // Of the policies that a rule uses.
   int largest_parity() const;
-  // The slots for a policy that is not among these. Empty if no such shape was ever given any.
+  // The slots for a policy that is not among these: of each, the first holder that it may use.
+  // Empty if no such shape was ever given any.
   std::vector<MemberId> slots_for(const Policy& policy) const;
 
   bool operator==(const PolicySet&) const = default;
@@ -79,7 +80,7 @@ struct PolicySet {
 // How `after` protects less than `before`, in plain words; nothing if it does not.
 std::optional<std::string> find_weakening(const Coding& before, const Coding& after);
 std::optional<std::string> find_weakening(const Policy& before, const Policy& after);
-// The same for the first directory that `after` protects less, which the answer names.
+// The same for each directory that `after` protects less, which the answer names.
 std::optional<std::string> find_weakening(const PolicySet& before, const PolicySet& after);
 
 }  // namespace strewfs

@@ -115,14 +115,17 @@ Json restripe_command(const Command& command) {
   const Config edited = edited_config(command);
   const bool allow_weaker = command.request.value("allow_weaker", false);
   RestripeReport report;
+  Binding wanted;
   if (is_dry_run(command)) {
     daemon.inspect(command.progress, [&](Site site) {
-      site.policies = daemon.wanted_policies(edited, allow_weaker);
+      wanted = daemon.wanted_policies(edited, allow_weaker);
+      site.policies = wanted.policies;
       report = forecast_restripe(site);
     });
   } else {
     daemon.maintain(command.progress, [&](Worksite site) {
-      site.policies = daemon.wanted_policies(edited, allow_weaker);
+      wanted = daemon.wanted_policies(edited, allow_weaker);
+      site.policies = wanted.policies;
       daemon.adopt_policies(site.policies);
       report = restripe(site);
     });
@@ -131,7 +134,8 @@ Json restripe_command(const Command& command) {
           {"stripes", report.stripes},
           {"bytes", report.bytes},
           {"held_stripes", report.held_stripes},
-          {"stuck_stripes", report.stuck_stripes}};
+          {"stuck_stripes", report.stuck_stripes},
+          {"notes", wanted.warnings}};
 }
 
 }  // namespace strewfs

@@ -9,14 +9,14 @@
 
 namespace strewfs {
 
-PolicySet Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
-  if (!edited.policies_given) return role_->policies();
+Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
+  if (!edited.policies_given) return {.policies = role_->policies()};
   const std::size_t seats = role_->head().roster.seats.size();
   if (edited.backends.size() > seats) {
     fail(Fault::kUsage, "{} lists {}, and the volume has {}; run `strewfs backend add` first",
          edited.path, count_of(edited.backends.size(), "backend"), seats);
   }
-  check_policy_change(role_->policies(), edited.policies, open_.volume.generation(), allow_weaker);
+  check_key_survives(role_->policies(), edited.policies, open_.volume.generation());
   check_backends_are_known(edited.policies, members());
   return bind_policies(edited.policies, role_->policies(), edited, role_->head().roster,
                        allow_weaker);
@@ -37,8 +37,7 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
           },
       .check_policies =
           [&](const PolicySet& wanted) {
-            check_policy_change(role_->policies(), wanted, open_.volume.generation(),
-                                change.allow_weaker);
+            check_key_survives(role_->policies(), wanted, open_.volume.generation());
             check_backends_are_known(wanted, members());
           },
       .adopt_policies = [&](const PolicySet& policies) { writer_->adopt_policies(policies); }};

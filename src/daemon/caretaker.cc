@@ -19,6 +19,7 @@ using std::chrono::seconds;
 constexpr int kRestFactor = 20;
 constexpr Duration kLongestRest = minutes(5);
 constexpr Duration kRestAfterFailure = seconds(15);
+constexpr Duration kMarkingPause = seconds(1);
 
 std::string describe_backends(const Members& members) {
   std::string description;
@@ -36,7 +37,7 @@ std::string describe_backends(const Members& members) {
 Caretaker::Caretaker(Clock& clock, Duration grace)
     : clock_(clock),
       pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
-      marking_{seconds(1), clock.now()},
+      marking_{kMarkingPause, clock.now()},
       mending_{seconds(1), clock.now()},
       tidying_{pause_, clock.now() + pause_},
       sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
@@ -66,12 +67,15 @@ void Caretaker::make_round(const Worksite& site) {
   });
 }
 
-// A backend that keeps refusing its marker must not bring about one generation after another.
+// A backend that keeps refusing its marker must not bring about one generation after another. Each
+// failure doubles the pause.
 void Caretaker::renew_markers(const Worksite& site, const std::string& backends) {
   const auto situation = [&] { return backends + to_wire(site.volume.generation().number); };
   if (site.volume.members_with_old_markers().empty() || situation() == marked_for_) return;
   attend(marking_, situation(), [&] {
+    marking_.pause = std::clamp(2 * marking_.pause, kRestAfterFailure, kLongestRest);
     repair_markers(site);
+    marking_.pause = kMarkingPause;
     marked_for_ = situation();
     return false;
   });
@@ -80,15 +84,16 @@ void Caretaker::renew_markers(const Worksite& site, const std::string& backends)
 void Caretaker::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
   const Instant start = clock_.now();
   if (start < duty.not_before || duty.done_for == situation) return;
-  Duration pause = duty.pause;
+  Duration least_rest{};
   duty.done_for.reset();
   try {
     if (work()) duty.done_for = std::move(situation);
   } catch (const Error& error) {
     log::warning("upkeep is put off: {}", error.what());
-    pause = std::max(pause, kRestAfterFailure);
+    least_rest = kRestAfterFailure;
   }
   const Instant end = clock_.now();
+  const Duration pause = std::max(duty.pause, least_rest);
   duty.not_before = end + std::clamp(kRestFactor * (end - start), pause, kLongestRest);
 }
 

@@ -10,6 +10,7 @@
 #include "daemon/role.h"
 #include "daemon/status.h"
 #include "daemon/timer.h"
+#include "maintenance/binding.h"
 #include "maintenance/membership.h"
 
 namespace strewfs {
@@ -46,7 +47,7 @@ class Daemon final : private VfsHost {
   BackendChangeReport change_backend(const BackendChange& change, const Config& edited,
                                      const Progress& progress);
   // For a job: the policies that `edited` asks for. Throws kUsage if the volume may not take them.
-  PolicySet wanted_policies(const Config& edited, bool allow_weaker);
+  Binding wanted_policies(const Config& edited, bool allow_weaker);
   // For a job of the writer: records those, and writes under them from now on.
   void adopt_policies(const PolicySet& policies);
   // The last call. Commits what is left, or spools it and throws.

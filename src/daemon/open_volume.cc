@@ -55,7 +55,7 @@ Changes first_records(const Config& config, const Roster& roster, const Runtime&
                      .accessed = now,
                      .modified = now,
                      .changed = now});
-  record_policies(catalog, bind_policies(config.policies, {}, config, roster, false));
+  record_policies(catalog, bind_policies(config.policies, {}, config, roster, false).policies);
   return catalog.take_changes();
 }
 

@@ -35,14 +35,8 @@ void check_backends_are_known(const PolicySet& policies, const Members& members)
   }
 }
 
-void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
-                         const Generation& generation, bool allow_weaker) {
-  if (const auto weakening = find_weakening(recorded, wanted); weakening && !allow_weaker) {
-    fail(Fault::kUsage,
-         "the config is weaker than the volume's recorded policies: {}; restore the policy, or "
-         "pass --allow-weaker if that is meant",
-         *weakening);
-  }
+void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
+                        const Generation& generation) {
   const std::size_t key_parity = generation.share_digests.size() - generation.secrecy - 1;
   // While a member is being replaced, the key has fewer shares than the recorded policies too.
   if (wanted.largest_parity() > recorded.largest_parity() &&

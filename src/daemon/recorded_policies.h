@@ -15,9 +15,8 @@ void record_policies(Catalog& catalog, const PolicySet& policies);
 // Throws kUsage if a policy names a backend that is not among `members`.
 void check_backends_are_known(const PolicySet& policies, const Members& members);
 
-// Throws kUsage if `wanted` protects less than `recorded` (unless `allow_weaker`), or raises the
-// parity beyond what the key would survive.
-void check_policy_change(const PolicySet& recorded, const PolicySet& wanted,
-                         const Generation& generation, bool allow_weaker);
+// Throws kUsage if `wanted` raises the parity beyond what the key would survive.
+void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
+                        const Generation& generation);
 
 }  // namespace strewfs

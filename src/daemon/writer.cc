@@ -54,6 +54,7 @@ Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, V
   std::vector<UnlistedStripe> unlisted = spool_.restore(head.commit, *open.catalog, uploader_);
   spool_is_pending_ = spool_.exists();
   has_unsent_ = !spool_.unsent().empty();
+  shares_of_unsent_ = spool_.shares_of_unsent(open.config);
   record_policies(*open.catalog, policies_);
   vfs_ = std::make_unique<Vfs>(*open.catalog, uploader_, fetcher, host,
                                VfsOptions{.runtime = open.runtime,
@@ -69,8 +70,8 @@ PolicySet Writer::choose_policies(const Roster& roster, const OpenOptions& optio
   const Config& config = open_.config;
   PolicySet recorded = recorded_policies(*open_.catalog, roster);
   if (!config.policies_given || options.keep_policies) return recorded;
-  check_policy_change(recorded, config.policies, open_.volume.generation(), options.allow_weaker);
-  return bind_policies(config.policies, recorded, config, roster, options.allow_weaker);
+  check_key_survives(recorded, config.policies, open_.volume.generation());
+  return bind_policies(config.policies, recorded, config, roster, options.allow_weaker).policies;
 }
 
 PolicySet Writer::policies() {
@@ -86,6 +87,11 @@ void Writer::adopt_policies(const PolicySet& policies) {
   vfs_->set_policies(policies);
   const std::scoped_lock lock(policies_mutex_);
   policies_ = policies;
+}
+
+bool Writer::other_state_needs(const ObjectName& share) const {
+  if (rival_count_ > 0) return true;
+  return has_unsent_ && (!shares_of_unsent_ || shares_of_unsent_->contains(share));
 }
 
 void Writer::keep_other_states(const Worksite& site) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "maintenance/seat_names.h"
 
@@ -49,8 +50,7 @@ MemberIds deal_slots(const SlotHistory& history, MemberIds slots, MemberIds cand
 
 class Binder {
  public:
-  Binder(const Config& config, const Roster& roster, bool allow_weaker)
-      : allow_weaker_(allow_weaker) {
+  Binder(const Config& config, const Roster& roster) {
     const Roster named = name_seats(roster, config);
     seats_ = named.seats;
     for (const Roster::Former& former : named.former) {
@@ -69,8 +69,8 @@ class Binder {
     }
   }
 
-  // Starts from the slots that `policy` has.
-  void give_slots(Policy& policy, SlotHistory& history) const {
+  // Starts from the slots that `policy` has. Adds to `shifts` who gets a second one.
+  void give_slots(Policy& policy, SlotHistory& history, std::vector<std::string>& shifts) const {
     const auto count = static_cast<std::size_t>(policy.coding.share_count());
     history.holders.resize(std::max(history.holders.size(), count));
     policy.slots.resize(count);
@@ -79,12 +79,10 @@ class Binder {
     for (std::size_t slot = 0; slot < count; ++slot) {
       const MemberId id = policy.slots[slot];
       if (id == MemberId::kNone || includes(history.holders[slot], id)) continue;
-      if (is_shift(history, slot, id) && !allow_weaker_) {
-        fail(Fault::kUsage,
-             "policy \"{}\" would send {} another share of chunks that it has had a share of; give "
-             "the policy other backends or a dedup_secret of its own, or pass --allow-weaker if "
-             "that is meant",
-             policy.name, name_of_member(id));
+      if (is_shift(history, slot, id)) {
+        shifts.push_back(fmt::format(
+            "policy \"{}\" would send {} another share of chunks that it has had a share of",
+            policy.name, name_of_member(id)));
       }
       history.holders[slot].push_back(id);
     }
@@ -126,7 +124,6 @@ class Binder {
     }
   }
 
-  const bool allow_weaker_;
   std::vector<Roster::Seat> seats_;  // and open vacancies, whose successors will take their part
   MemberIds everyone_;  // in the config's order; kNone keeps a slot for a backend yet to be added
 };
@@ -136,6 +133,22 @@ SlotHistory& history_for(const Policy& policy, std::vector<SlotHistory>& histori
     if (history.covers(policy)) return history;
   }
   return histories.emplace_back(SlotHistory{.group = policy.group, .data = policy.coding.data});
+}
+
+void refuse_weakening(const std::optional<std::string>& weakening,
+                      std::vector<std::string> shifts) {
+  if (!weakening && shifts.empty()) return;
+  if (!weakening) {
+    fail(Fault::kUsage,
+         "{}; give the policy other backends or a dedup_secret of its own, or pass --allow-weaker "
+         "if that is meant",
+         join(shifts, "; "));
+  }
+  shifts.insert(shifts.begin(), *weakening);
+  fail(Fault::kUsage,
+       "the config is weaker than the volume's recorded policies: {}; restore the policy, or "
+       "pass --allow-weaker if that is meant",
+       join(shifts, "; "));
 }
 
 }  // namespace
@@ -156,9 +169,10 @@ PolicySet follow_successors(PolicySet policies, const Roster& roster) {
   return policies;
 }
 
-PolicySet bind_policies(PolicySet wanted, const PolicySet& recorded, const Config& config,
-                        const Roster& roster, bool allow_weaker) {
-  const Binder binder(config, roster, allow_weaker);
+Binding bind_policies(PolicySet wanted, const PolicySet& recorded, const Config& config,
+                      const Roster& roster, bool allow_weaker) {
+  const Binder binder(config, roster);
+  std::vector<std::string> shifts;
   wanted.slot_histories = recorded.slot_histories;
   for (Policy& policy : wanted.policies) {
     binder.resolve_names(policy);
@@ -167,10 +181,32 @@ PolicySet bind_policies(PolicySet wanted, const PolicySet& recorded, const Confi
     SlotHistory& history = history_for(policy, wanted.slot_histories);
     const auto before = std::ranges::find(recorded.policies, policy.name, &Policy::name);
     if (before != recorded.policies.end() && history.covers(*before)) policy.slots = before->slots;
-    binder.give_slots(policy, history);
+    binder.give_slots(policy, history, shifts);
   }
   for (SlotHistory& history : wanted.slot_histories) binder.keep_slots_filled(history);
-  return wanted;
+  if (!allow_weaker) {
+    refuse_weakening(recorded.rules.empty() ? std::nullopt : find_weakening(recorded, wanted),
+                     shifts);
+  }
+  for (std::string& shift : shifts) {
+    shift.insert(0, "allowed by --allow-weaker: ");
+    log::warning("{}", shift);
+  }
+  return {std::move(wanted), std::move(shifts)};
+}
+
+void reserve_slots(PolicySet& policies, const Policy& policy,
+                   const std::vector<MemberId>& candidates) {
+  const auto count = static_cast<std::size_t>(policy.coding.share_count());
+  SlotHistory& history = history_for(policy, policies.slot_histories);
+  history.holders.resize(std::max(history.holders.size(), count));
+  const MemberIds slots = policies.slots_for(policy);
+  for (std::size_t slot = 0; slot < count; ++slot) {
+    if (slots[slot] != MemberId::kNone) continue;
+    const auto unused = std::ranges::find_if(
+        candidates, [&](MemberId id) { return policy.may_use(id) && !has_had_slot(history, id); });
+    if (unused != candidates.end()) history.holders[slot].push_back(*unused);
+  }
 }
 
 }  // namespace strewfs

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/text.h"
+#include "maintenance/binding.h"
 #include "maintenance/condemned.h"
 #include "maintenance/snapshot_table.h"
 
@@ -42,7 +43,7 @@ std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& s
   return found;
 }
 
-Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
+Policy fitting_policy(const Evacuation& evacuation, const StripeRow& row) {
   const std::vector<Policy>& policies = evacuation.policies.policies;
   const auto today = std::ranges::find(policies, row.policy, &Policy::name);
   const Policy wanted = evacuation.allow_weaker && today != policies.end()
@@ -50,6 +51,11 @@ Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
                             : policy_to_restore(row, evacuation.policies);
   Policy policy = fit_policy(wanted, evacuation.backend_count);
   if (policy.coding != wanted.coding) policy.slots = evacuation.policies.slots_for(policy);
+  return policy;
+}
+
+Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
+  Policy policy = fitting_policy(evacuation, row);
   const std::optional<std::string> weakening = find_weakening(row.wanted, policy.coding);
   if (weakening && !evacuation.allow_weaker) {
     fail(Fault::kUsage,
@@ -85,6 +91,21 @@ Policy fit_policy(Policy policy, std::size_t backend_count) {
     policy.coding = narrower;
   }
   return policy;
+}
+
+void Evacuation::reserve_slots_among(const Roster& roster) {
+  if (leaving.empty() || policies.slot_histories.empty()) return;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("looking at what must move");
+    const Policy policy = fitting_policy(*this, listed.row);
+    if (!is_used || !traits_of(policy.coding.scheme).convergent) return;
+    std::vector<MemberId> candidates;  // first those that hold it now
+    for (const Share& share : listed.row.stripe.shares) {
+      if (roster.contains(share.member)) candidates.push_back(share.member);
+    }
+    for (const Roster::Seat& seat : roster.seats) candidates.push_back(seat.id);
+    reserve_slots(policies, policy, candidates);
+  });
 }
 
 Evacuation::Tally Evacuation::forecast(const Members& members) const {

@@ -22,6 +22,9 @@ struct Evacuation {
     std::string first_loss;       // which, and why
   };
 
+  // Adds to `policies` the slots that convergent stripes need if they are to be encoded anew in a
+  // shape that no policy has. The volume must adopt those policies before `run`.
+  void reserve_slots_among(const Roster& roster);
   // What `run` would do, on `members`. Changes nothing, and throws if a policy stands in the way.
   Tally forecast(const Members& members) const;
   // Reads stripes as if `retiring` had left, and counts those that are lost then. It reads all of

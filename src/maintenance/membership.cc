@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "maintenance/binding.h"
 #include "maintenance/seat_names.h"
@@ -86,8 +87,14 @@ class Change {
     return roster;
   }
 
-  PolicySet bind(const PolicySet& wanted, const Roster& roster) const {
-    return bind_policies(wanted, policies_, house_.config, roster, change_.allow_weaker);
+  PolicySet bind(const PolicySet& wanted, const Roster& roster) {
+    Binding bound = bind_policies(wanted, policies_, house_.config, roster, change_.allow_weaker);
+    for (const std::string& warning : bound.warnings) note(warning);
+    return std::move(bound.policies);
+  }
+
+  void note(const std::string& line) {
+    if (std::ranges::count(report_.notes, line) == 0) report_.notes.push_back(line);
   }
 
   int secrecy_for(std::size_t seat_count, const PolicySet& policies) const {
@@ -97,11 +104,10 @@ class Change {
 
   void note_left_out(const std::vector<std::string>& names) {
     if (names.empty()) return;
-    const std::string note = fmt::format(
+    note(fmt::format(
         "the key was split anew without {}, so it survives fewer losses and its old shares stay "
         "valid; once all are back, a mount or `strewfs repair` mends that",
-        join(names, " and "));
-    if (std::ranges::count(report_.notes, note) == 0) report_.notes.push_back(note);
+        join(names, " and ")));
   }
 
   void reshare(const Reshare& reshare) {
@@ -125,7 +131,7 @@ class Change {
   }
 
   PolicySet policies_without(const std::vector<MemberId>& leaving, const Roster& after,
-                             const Members& remaining) const {
+                             const Members& remaining) {
     const PolicySet wanted = house_.config.policies_given
                                  ? house_.config.policies
                                  : narrow_policies(leaving, after.seats.size());
@@ -165,13 +171,14 @@ class Change {
            "recover`",
            name_);
     }
-    const Evacuation evacuation{site_, policies, leaving, {}, seat_count, change_.allow_weaker};
+    Evacuation evacuation{site_, policies, leaving, {}, seat_count, change_.allow_weaker};
+    evacuation.reserve_slots_among(after);
     report_.moved = evacuation.forecast(remaining);
     require_no_loss(report_.moved);
     if (work_ == nullptr) return;
 
     house_.members.assign(remaining.list());
-    house_.adopt_policies(policies);
+    house_.adopt_policies(evacuation.policies);
     report_.moved = evacuation.run(*work_, nullptr);
     require_no_loss(report_.moved);
     reshare({.secrecy = secrecy, .seats = after.seats});
@@ -213,7 +220,7 @@ class Change {
   }
 
   // `roster` must have no seat of that name.
-  Roster with_seat(Roster roster, const Roster::Seat& seat) const {
+  Roster with_seat(Roster roster, const Roster::Seat& seat) {
     for (Roster::Former& former : roster.former) {
       if (!former.is_open() || former.seat.name != name_) continue;
       former.successor = seat.id;
@@ -227,13 +234,19 @@ class Change {
 
   // A provider may keep what it was sent, so a place that served another seat inherits nothing.
   // That does not help under a convergent scheme, where encoding anew gives the same cells.
-  Roster disinherit(Roster roster, MemberId newcomer) const {
-    if (!policies_.slot_histories.empty() && !change_.allow_weaker) {
-      fail(Fault::kUsage,
-           "the place of {} has served another of the volume's backends, and under caont-rs it "
-           "would come to see two shares of the same chunks; give it another place, or pass "
-           "--allow-weaker if that is meant",
-           name_);
+  Roster disinherit(Roster roster, MemberId newcomer) {
+    if (!policies_.slot_histories.empty()) {
+      const std::string risk = fmt::format(
+          "the place of {} has served another of the volume's backends, and under caont-rs it "
+          "would come to see two shares of the same chunks",
+          name_);
+      if (!change_.allow_weaker) {
+        fail(Fault::kUsage, "{}; give it another place, or pass --allow-weaker if that is meant",
+             risk);
+      }
+      const std::string warning = "allowed by --allow-weaker: " + risk;
+      log::warning("{}", warning);
+      note(warning);
     }
     for (Roster::Former& former : roster.former) {
       if (former.successor == newcomer) former.has_heir = false;
@@ -247,6 +260,7 @@ class Change {
     for (const MemberId id : evacuation.leaving) {
       if (roster.heir_of(id) == heir) evacuation.inherited.push_back(id);
     }
+    evacuation.reserve_slots_among(roster);
     return evacuation;
   }
 
@@ -300,6 +314,7 @@ class Change {
     if (change_.reencode && !vacancies(after, id).empty()) after = disinherit(after, id);
     policies_ = follow_successors(policies_, after);
     const Evacuation evacuation = evacuation_to(id, after);
+    policies_ = evacuation.policies;
     report_.was_done_already = joined && evacuation.leaving.empty();
     report_.moved = evacuation.forecast(house_.members);
     require_no_loss(report_.moved);

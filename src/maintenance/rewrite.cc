@@ -63,6 +63,15 @@ void copy_rows(Fetcher& fetcher, const Stripe& stripe, NewStripe& copy) {
   }
 }
 
+// Its shares would follow the order of the config, and nothing would record who got which.
+std::optional<Error> find_lack_of_slots(const Policy& policy) {
+  if (!traits_of(policy.coding.scheme).convergent || !policy.slots.empty()) return std::nullopt;
+  return Error(Fault::kFailed,
+               fmt::format("no backend has a share number for the data of policy \"{}\"; run "
+                           "strewfs restripe",
+                           policy.name));
+}
+
 void swap_in(const Worksite& site, const ListedStripe& old, const StripeRow& row) {
   replace_stripe(site.vfs.lock().catalog, site.store.runtime, old.number, row);
   site.damage.forget(old.row.stripe.id);
@@ -89,6 +98,7 @@ Policy policy_to_restore(const StripeRow& row, const PolicySet& policies) {
 }
 
 std::optional<Error> find_obstacle(const Members& members, const Policy& policy) {
+  if (auto lack = find_lack_of_slots(policy)) return lack;
   const Prospect prospect(members, policy.stripe_spec());
   if (prospect.obstacle) return prospect.obstacle;
   if (prospect.coding == policy.coding &&
@@ -109,6 +119,7 @@ void require_regular(const Worksite& site, const StripeRow& row) {
 }
 
 StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
+  if (const auto lack = find_lack_of_slots(policy)) throw Error(*lack);
   site.uploader.admit(policy.stripe_spec(), stripe.size_bytes);
   NewStripe copy(site.uploader, policy.stripe_spec(), stripe.size_bytes);
   copy_rows(site.fetcher, stripe, copy);

@@ -17,7 +17,9 @@ CodecKeys derive_keys(const Key& data_key, const Stripe& stripe) {
   }
   CodecKeys keys{.stripe = data_key.derive("strewfs stripe cipher", stripe.id.bytes)};
   if (traits_of(stripe.coding.scheme).convergent) {
-    keys.convergence = stripe.group.derive("strewfs convergence", data_key);
+    // One package, cut in two ways, would show each backend more than one share of it.
+    keys.convergence =
+        stripe.group.derive(fmt::format("strewfs convergence {}", stripe.coding.data), data_key);
   }
   return keys;
 }

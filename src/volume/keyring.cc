@@ -12,8 +12,6 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kMaxMarkersOnShelf = 16;
-
 using ReadShelves = decltype(Shelves::read);
 
 Generations group_by_generation(const ReadShelves& shelves) {
@@ -124,9 +122,10 @@ MarkerShelf read_markers(Backend& backend, Call& call) {
   std::erase_if(objects,
                 [](const ObjectInfo& object) { return numbers_in(object.name, 2).empty(); });
   std::ranges::sort(objects, std::greater(), &ObjectInfo::name);
+  MarkerShelf shelf;
+  for (const ObjectInfo& object : objects) shelf.names.push_back(object.name);
   objects.resize(std::min(objects.size(), kMaxMarkersOnShelf));
 
-  MarkerShelf shelf;
   shelf.problem = "it holds no marker: it is empty, not mounted, or the wrong place";
   for (const ObjectInfo& object : objects) {
     try {

@@ -12,8 +12,12 @@
 
 namespace strewfs {
 
+// Only the newest so many markers of a backend are read.
+constexpr std::size_t kMaxMarkersOnShelf = 64;
+
 // All that a backend has in its marker folder.
 struct MarkerShelf {
+  std::vector<ObjectName> names;  // of all, read or not
   std::vector<Marker> markers;
   std::vector<NewerMarker> newer;
   std::vector<ObjectName> unreadable;  // the newer ones too

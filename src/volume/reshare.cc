@@ -1,6 +1,7 @@
 #include "volume/reshare.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "volume/ballast.h"
@@ -9,6 +10,10 @@
 
 namespace strewfs {
 namespace {
+
+// A backend with so many markers gets no more. The rest of what is read is room for puts that land
+// late.
+constexpr std::size_t kCrowdedShelf = kMaxMarkersOnShelf / 2;
 
 // The backend of each seat; null where there is none to write to.
 std::vector<Member*> find_keepers(const std::vector<Roster::Seat>& seats, Replicas& replicas,
@@ -53,14 +58,22 @@ void require_no_rival(const Round::Work& fence, std::vector<Member*>& keepers,
   }
 }
 
+// Sets to null the keepers that cannot show theirs, and adds why to `problems`.
+Survey<MarkerShelf> read_shelves(std::vector<Member*>& keepers, std::vector<std::string>& problems,
+                                 Clock& clock) {
+  Survey<MarkerShelf> shelves = survey<MarkerShelf>(clock, present(keepers), read_markers);
+  for (const Round::Outcome& failure : shelves.failures) {
+    if (failure.error) problems.emplace_back(failure.error->what());
+    std::ranges::replace(keepers, failure.member, nullptr);
+  }
+  return shelves;
+}
+
 // Another writer may have replaced the generation that opened the volume here, before this one had
 // the lease: its passphrase must not come back. Returns the highest number in use, which may be
 // that of an attempt that was cut short.
-std::uint64_t catch_up(Volume& volume, const std::vector<Member*>& keepers) {
+std::uint64_t catch_up(Volume& volume, const Generations& found) {
   const std::uint64_t own = volume.generation().number;
-  const Generations found = authentic_generations(
-      survey<MarkerShelf>(volume.replicas().runtime().clock, present(keepers), read_markers),
-      volume.keys());
   const auto is_own = [&](const auto& group) { return group.front().generation.number == own; };
   const auto newest = std::ranges::find_if(found, suffices);
   const auto ours = std::ranges::find_if(found, is_own);
@@ -71,6 +84,78 @@ std::uint64_t catch_up(Volume& volume, const std::vector<Member*>& keepers) {
         generation, join_wrapped_key({newest->begin(), newest->begin() + generation.secrecy + 1}));
   }
   return found.empty() ? own : std::max(own, found.front().front().generation.number);
+}
+
+bool is_crowded(const Answer<MarkerShelf>& shelf) {
+  return shelf.value.names.size() >= kCrowdedShelf;
+}
+
+// What outlasts a thinning: the writer's own generation, the one that a new machine would try
+// first, and the oldest that gives the key, which is the last that every backend took.
+std::set<std::uint64_t> generations_to_keep(const Volume& volume, Generations found) {
+  std::erase_if(found, [](const auto& group) { return !suffices(group); });
+  const std::uint64_t own = volume.generation().number;
+  if (found.empty()) return {own};
+  return {own, found.front().front().generation.number, found.back().front().generation.number};
+}
+
+// Removes only what `shelves` names, which no later writer has stored, and strikes it from there.
+void thin_shelves(Survey<MarkerShelf>& shelves, const std::set<std::uint64_t>& kept, Clock& clock) {
+  const auto is_spare = [kept](const ObjectName& name) {
+    return !kept.contains(numbers_in(name, 2).front());
+  };
+  Round round(clock);
+  for (const auto& [member, shelf] : shelves.answers) {
+    round.start(*member, [is_spare, names = shelf.names](Backend& backend, Call& call) {
+      for (const ObjectName& name : names) {
+        if (is_spare(name)) backend.remove(name, call);
+      }
+    });
+  }
+  while (const std::optional<Round::Outcome> outcome = round.next()) {
+    if (!outcome->error) std::erase_if(shelves.answers[outcome->index].value.names, is_spare);
+  }
+}
+
+// Sets to null the keepers on which a new marker might hide one that is needed, and adds why to
+// `problems`. What earlier attempts left is cleared only with every seat in view.
+void make_room(Volume& volume, Survey<MarkerShelf> shelves, const Round::Work& fence,
+               std::vector<Member*>& keepers, std::vector<std::string>& problems) {
+  if (std::ranges::none_of(shelves.answers, is_crowded)) return;
+  Clock& clock = volume.replicas().runtime().clock;
+  require_no_rival(fence, keepers, problems, clock);  // or some of them might be a rival's
+  if (present(keepers).size() == keepers.size()) {
+    const Generations found = authentic_generations(shelves, volume.keys());
+    thin_shelves(shelves, generations_to_keep(volume, found), clock);
+  }
+  for (const Answer<MarkerShelf>& shelf : shelves.answers) {
+    if (!is_crowded(shelf)) continue;
+    problems.push_back(
+        fmt::format("{}: it holds {}, which are cleared only with every backend online",
+                    shelf.member->name(), count_of(shelf.value.names.size(), "marker")));
+    std::ranges::replace(keepers, shelf.member, nullptr);
+  }
+}
+
+// Whether one of them gives the key under the passphrase that opened the volume.
+bool gives_key(const Generations& found, const Generation& own) {
+  return std::ranges::any_of(found, [&](const auto& group) {
+    return suffices(group) && group.front().generation.salt == own.salt;
+  });
+}
+
+// Of an attempt that has failed. Those that stay are left to `make_room`.
+void take_back(const std::vector<Marker>& markers, const std::vector<Member*>& keepers,
+               Clock& clock) {
+  Round round(clock);
+  for (std::size_t i = 0; i < markers.size(); ++i) {
+    if (keepers[i] == nullptr) continue;
+    round.start(*keepers[i], [name = markers[i].name()](Backend& backend, Call& call) {
+      backend.remove(name, call);
+    });
+  }
+  while (round.next()) {
+  }
 }
 
 // Sets to null the keepers that did not take theirs, and returns why.
@@ -129,7 +214,9 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
   std::vector<Member*> keepers = find_keepers(seats, replicas, change);
   std::vector<std::string> problems;
   require_no_rival(fence, keepers, problems, runtime.clock);
-  const std::uint64_t last_generation = catch_up(volume, keepers);
+  const Survey<MarkerShelf> shelves = read_shelves(keepers, problems, runtime.clock);
+  const Generations found = authentic_generations(shelves, volume.keys());
+  const std::uint64_t last_generation = catch_up(volume, found);
 
   const int seat_count = static_cast<int>(seats.size());
   const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
@@ -145,15 +232,23 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
          join(names_without_keeper(seats, keepers), " or "));
   }
 
+  make_room(volume, shelves, fence, keepers, problems);
+  if (!are_enough()) {
+    fail(Fault::kUnavailable, "the key cannot be split anew ({}); mend that and run this again",
+         join(problems, "; "));
+  }
+
   std::vector<MemberId> ids;
   ids.reserve(seats.size());
   for (const Roster::Seat& seat : seats) ids.push_back(seat.id);
   const std::vector<Marker> markers =
       split_wrapped_key(volume.keys(), wrapped, ids, secrecy, last_generation, runtime.random);
   const std::uint64_t number = markers.front().generation.number;
+  const std::vector<Member*> tried = keepers;
   problems = store_markers(markers, keepers, runtime.clock);
   require_no_rival(fence, keepers, problems, runtime.clock);
   if (!are_enough()) {
+    if (gives_key(found, volume.generation())) take_back(markers, tried, runtime.clock);
     fail(Fault::kUnavailable,
          "not every backend took its new marker ({}); the old ones still hold, so mend that and "
          "run this again",

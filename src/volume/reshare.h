@@ -24,7 +24,8 @@ struct Reshare {
 
 // Splits the key anew, with no need of the passphrase. Old markers go only once every seat has its
 // new one; returns the names of the seats that do not. One call at a time. Throws if another writer
-// has claimed the volume, before or meanwhile.
+// has claimed the volume, before or meanwhile. However often it fails or is killed, it never buries
+// a marker under more than are read.
 std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change);
 
 // Throws kUsage if one backend alone could read such a key.

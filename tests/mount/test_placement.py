@@ -127,6 +127,74 @@ def test_a_policy_that_would_shift_a_convergent_slot_is_weaker(new_volume):
     assert slots_in(volume, "b0", "b1", "b3") == [{0, 2}, {1}, {0}]
 
 
+def test_one_refusal_names_the_lower_parity_and_the_shifted_slot(new_volume):
+    volume = new_volume(4, policies={"default": convergent()["default"] | {"parity": 2}}).init()
+    fill(volume, mounted=False)
+    volume.config["policies"] = convergent("b1", "b2", "b3")
+    shift = "would send b3 another share"
+    for refusal in volume.refused_mount(expect=2), volume.command("restripe", expect=2).stderr:
+        assert "parity would fall from 2 to 1" in refusal and shift in refusal
+    assert shift in volume.command("restripe", "--dry-run", "--allow-weaker").stdout
+    assert shift in volume.mount("--allow-weaker").log
+
+
+def test_a_removal_that_shifts_a_slot_says_so(new_volume):
+    volume = new_volume(4, policies={"default": convergent()["default"] | {"parity": 2}}).init()
+    fill(volume, mounted=False)
+    del volume.config["backends"]["b0"]
+    volume.config["policies"] = convergent()
+    shift = "would send b3 another share"
+    refusal = change(volume, "remove", "b0", expect=2)
+    assert "parity would fall from 2 to 1" in refusal and shift in refusal
+    assert any(shift in note for note in change(volume, "remove", "b0", "--allow-weaker")["notes"])
+
+
+def test_another_data_makes_another_package_of_a_chunk(new_volume):
+    def start_of_package(data):
+        policy = {"scheme": "caont-rs", "data": data, "dedup_secret": "shared by the group"}
+        volume = new_volume(data + 1, policies={"default": policy}).init()
+        write_synced(volume.mount() / "file", noise(KiB))
+        volume.unmount()
+        (share,) = volume.directory("b0").glob("data/*/*")
+        return share.read_bytes()[:64]
+
+    assert start_of_package(3) == start_of_package(3) != start_of_package(4)
+
+
+def test_older_convergent_stripes_stay_on_their_own_policys_backends(new_volume):
+    def policies(**other):
+        own = convergent("b3", "b4", "b5")["default"] | other
+        return convergent("b0", "b1", "b2") | {"other": own}
+
+    volume = new_volume(6, policies=policies(), directories={"/other": "other"}).init().mount()
+    volume.unmount()
+    with volume.without("b5"):
+        fill(volume, mounted=False, folders=("other",))
+        volume.config["policies"] = policies(parity=0)
+        volume.mount("--allow-weaker").unmount()
+    volume.command("repair")
+    assert slots_in(volume, "b0", "b1", "b2", "b5") == [set(), set(), set(), {2}]
+
+
+def test_a_deleted_policys_stripes_are_narrowed_to_recorded_slots(new_volume):
+    wide = {"scheme": "caont-rs", "data": 3, "parity": 1}
+    volume = new_volume(4, policies={"default": {"data": 2}, "wide": wide}, directories={"/a": "wide"})
+    content = fill(volume.init(), mounted=False, folders=("a",))
+    del volume.config["policies"]["wide"], volume.config["directories"]
+    volume.mount("--allow-weaker").unmount()
+    backends = volume.config["backends"]
+    volume.config["backends"] = {name: backends[name] for name in ("b2", "b1", "b0")}
+    assert change(volume, "remove", "b3", "--allow-weaker")["reencoded_stripes"] == 2
+
+    catalog = Reader([volume.directory(name) for name in volume.backends]).catalog
+    (history,) = [each for each in catalog.settings[b"policies"].slot_histories if each.k == 2]
+    assert len(catalog.stripes) == 2
+    for stripe in catalog.stripes.values():
+        assert [[share.member] for share in stripe.shares] == history.holders
+    assert slots_in(volume, "b0", "b1", "b2") == [{0}, {1}, {2}]
+    assert_survives_any_loss(volume, content)
+
+
 def test_a_place_that_had_another_convergent_slot_is_weaker(new_volume):
     volume = new_volume(policies=convergent()).init()
     content = fill(volume, mounted=False)
@@ -137,7 +205,8 @@ def test_a_place_that_had_another_convergent_slot_is_weaker(new_volume):
     move(volume, "b1", "b0")
     assert "two shares of the same chunks" in change(volume, "replace", "b1", expect=2)
     assert stripes_in(volume, "b0") == []
-    assert change(volume, "replace", "b1", "--allow-weaker")["reencoded_stripes"] == 2
+    report = change(volume, "replace", "b1", "--allow-weaker")
+    assert report["reencoded_stripes"] == 2 and "two shares of the same" in report["notes"][0]
     assert_survives_any_loss(volume, content)
 
 

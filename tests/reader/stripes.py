@@ -83,7 +83,7 @@ def read_stripe(stripe, data_key, backend_of):
     coding = stripe.coding
     keys = SimpleNamespace(
         stripe=hkdf(data_key, stripe.id, "strewfs stripe cipher"),
-        convergence=hkdf(stripe.group or data_key, None, "strewfs convergence"),
+        convergence=hkdf(stripe.group or data_key, None, f"strewfs convergence {coding.k}"),
         split=field.join(cells_of(KEY_ROW, coding.z + 1)) if coding.scheme == rows.SSMS else None,
     )
     return b"".join(

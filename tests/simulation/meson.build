@@ -30,3 +30,4 @@ test(
   timeout: 120,
 )
 test('scenarios', executable('scenario_test', 'scenario_test.cc', dependencies: [simulation, testing]))
+test('markers', executable('markers_test', 'markers_test.cc', dependencies: [simulation, testing]))

@@ -278,9 +278,15 @@ TEST_F(Scenario, AMountThatBeganBeforeAPassphraseChangeDoesNotUndoIt) {
 
 TEST_F(Scenario, RepairEvensOutTheMarkersOfAReshareThatWasCutShort) {
   ASSERT_OK(mount_writer(laptop));
-  before_next(Verb::kPut, kMarkerFolder, [&] { provider(2).weather = Weather::kAway; });
+  network.before_call = [&](const Request& request) {
+    const bool is_refused = request.verb == Verb::kRemove ||
+                            (request.verb == Verb::kPut && &request.provider == &provider(2));
+    if (is_refused && request.name.starts_with(kMarkerFolder))
+      fail(Fault::kUnavailable, "cut short");
+  };
   ASSERT_NE(outcome(reshare(laptop)), "ok");
-  provider(2).weather = Weather::kFine;
+  ASSERT_EQ(names_in(0, kMarkerFolder).size(), 2U);
+  network.before_call = nullptr;
   ASSERT_OK(maintain(laptop, [](const Worksite& site) { repair(site, {}); }));
   visit("", [](Daemon& daemon) {
     daemon.inspect(nullptr, [](const Site& site) { EXPECT_TRUE(scrub(site, {}).is_whole()); });

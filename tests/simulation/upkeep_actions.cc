@@ -193,20 +193,20 @@ void check_restriped(Simulation& run, const Machine& machine) {
 void run_restripe(Simulation& run, Machine& machine) {
   if (run.change) return;
   if (!run.is_amid_call() && !run.chance.one_in(3)) run.redraw_policies();
-  try_and_repeat(run, machine,
-                 {"restripe", [&](Daemon& daemon, const Progress& progress) {
-                    daemon.maintain(progress, [&](Worksite site) {
-                      site.policies = daemon.wanted_policies(run.config, /*allow_weaker=*/true);
-                      daemon.adopt_policies(site.policies);
-                      const RestripeReport report = restripe(site);
-                      if (report.bytes > 0) run.journal.note("restripe rewrote data");
-                      if (report.stuck_stripes > 0) return;
-                      check_restriped(
-                          run, *std::ranges::find(run.machines, &daemon, [](const Machine& each) {
-                            return each.daemon.get();
-                          }));
-                    });
-                  }});
+  try_and_repeat(
+      run, machine,
+      {"restripe", [&](Daemon& daemon, const Progress& progress) {
+         daemon.maintain(progress, [&](Worksite site) {
+           site.policies = daemon.wanted_policies(run.config, /*allow_weaker=*/true).policies;
+           daemon.adopt_policies(site.policies);
+           const RestripeReport report = restripe(site);
+           if (report.bytes > 0) run.journal.note("restripe rewrote data");
+           if (report.stuck_stripes > 0) return;
+           check_restriped(run, *std::ranges::find(run.machines, &daemon, [](const Machine& each) {
+                             return each.daemon.get();
+                           }));
+         });
+       }});
 }
 
 // Whatever has its name in the destination is whole, and what has none is listed as lost.

@@ -121,6 +121,38 @@ TEST(Weakening, IsFoundAtTheRulesOfEitherSet) {
   EXPECT_EQ(find_weakening(with("{/a/b: strong}"), with("{/a: strong}")), std::nullopt);
 }
 
+TEST(Weakening, NamesEveryReasonInEveryDirectory) {
+  const auto with = [](const std::string& policies) {
+    return parse(kFive + "policies: " + policies + "\ndirectories: {/a: other}").policies;
+  };
+  EXPECT_EQ(find_weakening(with("{default: {scheme: shamir, parity: 2}, other: {}}"),
+                           with("{default: {}, other: {scheme: rs}}")),
+            "for directory /, parity would fall from 2 to 1 and secrecy would fall from 1 to 0; "
+            "for directory /a, the cipher aes-256-ctr would be dropped");
+}
+
+TEST(Weakening, IsAnotherDataForAnUnkeyedConvergentPackage) {
+  const auto widen = [](const std::string& cipher) {
+    const std::string policy = "{scheme: caont-rs, cipher: " + cipher;
+    return find_weakening(coding_of(policy + ", data: 3}"), coding_of(policy + ", data: 4}"));
+  };
+  EXPECT_EQ(widen("none"), "without a cipher, a backend's shares under data 3 and 4 would add up");
+  EXPECT_EQ(widen("aes-256-ctr"), std::nullopt);
+}
+
+TEST(Slots, GoToTheFirstHolderThatThePolicyMayUse) {
+  using Ids = std::vector<MemberId>;
+  const auto ids = [](auto... numbers) { return Ids{static_cast<MemberId>(numbers)...}; };
+  const PolicySet set{
+      .slot_histories = {{.data = 2, .holders = {ids(1, 4), ids(2, 5), ids(3, 6)}}}};
+  Policy policy{.coding = coding_of("{scheme: caont-rs, data: 2}")};
+  EXPECT_EQ(set.slots_for(policy), ids(1, 2, 3));
+  policy.members = ids(6, 5, 4);
+  EXPECT_EQ(set.slots_for(policy), ids(4, 5, 6));
+  policy.members = ids(4, 5, 7);
+  EXPECT_EQ(set.slots_for(policy), ids(4, 5, 0));
+}
+
 TEST(Describe, SaysWhatADirectorySurvivesWhoReadsItAndWhatItCosts) {
   const Config config = parse(kFive + R"(
 policies:
