@@ -118,6 +118,10 @@ Site Daemon::make_site(const Progress& progress) {
           .head = [this] { return role_->head(); },
           .refresh = [this] { return refresh(); },
           .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : writer_->first_open_epoch(),
+          .other_state_needs =
+              [this](const ObjectName& share) {
+                return !read_only() && writer_->other_state_needs(share);
+              },
           .progress = progress};
 }
 
@@ -141,7 +145,7 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
   }
   inspect(progress, [&](const Site& site) {
     Worksite worksite = writer_->equip(site, fetcher_);
-    try {  // until they are snapshots, nothing can be removed
+    try {  // until they are snapshots, they keep shares from being removed
       writer_->keep_other_states(worksite);
     } catch (const Error& error) {
       log::warning("another state of the volume has yet to become a snapshot: {}", error.what());

@@ -13,6 +13,7 @@
 #include "base/wire.h"
 #include "crypto/gcm.h"
 #include "maintenance/binding.h"
+#include "maintenance/condemned.h"
 #include "maintenance/snapshots.h"
 #include "volume/segment.h"
 
@@ -99,11 +100,10 @@ void keep_catalog(Catalog& catalog, const std::string& from, const std::string& 
 }
 
 // A catalog file is spoiled by being opened, until it is closed.
-std::unique_ptr<Catalog> open_copy(const std::string& path, const Key& key,
-                                   std::uint64_t memory_bytes) {
+std::unique_ptr<Catalog> open_copy(const std::string& path, const Key& key, const Config& config) {
   const std::string copy = path + ".copy";
   std::filesystem::copy_file(path, copy, std::filesystem::copy_options::overwrite_existing);
-  auto catalog = std::make_unique<Catalog>(copy, key, memory_bytes);
+  auto catalog = std::make_unique<Catalog>(copy, key, config.memory_bytes / 16);
   unlink(copy.c_str());
   return catalog;
 }
@@ -220,9 +220,28 @@ std::vector<std::string> Spool::unsent() const {
   return paths;
 }
 
+std::optional<NameSet> Spool::shares_of_unsent(const Config& config) const {
+  NameSet shares;
+  const auto add_shares = [&](const Record& record) {
+    if (table_of(record.key) != Table::kStripe) return;
+    for (const CondemnedObject& share : objects_of(from_wire<StripeRow>(record.content()).stripe)) {
+      shares.add(share.name);
+    }
+  };
+  for (const std::string& path : unsent()) {
+    try {
+      feed_records(*open_copy(path + kCatalog, key_, config), add_shares);
+    } catch (const std::exception& error) {
+      log::debug("{}: {}", path, error.what());
+      return std::nullopt;
+    }
+  }
+  shares.seal();
+  return shares;
+}
+
 void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) const {
-  const std::unique_ptr<Catalog> catalog =
-      open_copy(path + kCatalog, key_, site.config.memory_bytes / 16);
+  const std::unique_ptr<Catalog> catalog = open_copy(path + kCatalog, key_, site.config);
   read_frames(path, key_, [&](Kind kind, std::string_view content) {
     if (kind == Kind::kHeader && catalog->position() != as_text(from_wire<Header>(content).id)) {
       fail(Fault::kCorrupt, "the catalog beside it is damaged");

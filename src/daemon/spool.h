@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "maintenance/share_listing.h"
 #include "maintenance/site.h"
 
 namespace strewfs {
@@ -27,6 +29,8 @@ class Spool {
 
   // The paths of the spools that were set aside, and have their catalogs.
   std::vector<std::string> unsent() const;
+  // The stored shares that they refer to; nothing if a catalog cannot be read.
+  std::optional<NameSet> shares_of_unsent(const Config& config) const;
   // Makes a snapshot of the state that one of those was to bring about, and removes it.
   void keep_as_snapshot(const std::string& path, const Worksite& site) const;
 

@@ -31,6 +31,7 @@ class Writer final : public Role {
 
   // None is closed while a state that may refer to its shares waits to become a snapshot.
   Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_.first_epoch(); }
+  bool other_state_needs(const ObjectName& share) const;
   // Whether commits can go out, as far as is known.
   bool can_store() const;
   // Waits for the online members that the commits so far did not wait for.
@@ -65,6 +66,7 @@ class Writer final : public Role {
   std::unique_ptr<Committer> committer_;
   std::atomic<bool> spool_is_pending_ = false;
   std::atomic<bool> has_unsent_ = false;
+  std::optional<NameSet> shares_of_unsent_;
 
   std::mutex upkeep_;  // guards the log's upkeep, and what follows
   bool trim_is_due_ = true;

@@ -16,13 +16,14 @@ namespace {
 
 constexpr std::size_t kMaxDueRecords = 16384;
 constexpr std::size_t kRecordsAtOnce = 64;
+constexpr const char* kStateWaits = "another state of the volume waits to become a snapshot";
 
 struct DueRecord {
   std::string key;
   Condemned condemned;
 };
 
-// Another history may refer to anything, and so may an unsent spool.
+// Another history may refer to anything.
 std::optional<std::string> find_other_history(const Site& site, bool needs_everyone) {
   Replicas& replicas = site.replicas();
   const Listing log = replicas.list(kLogFolder);
@@ -36,9 +37,6 @@ std::optional<std::string> find_other_history(const Site& site, bool needs_every
   });
   if (has_later_writer || !find_rivals(replicas, head, log).empty()) {
     return "another machine has written to the volume meanwhile";
-  }
-  if (site.first_open_epoch == Epoch::kNone) {
-    return "another state of the volume waits to become a snapshot";
   }
   return std::nullopt;
 }
@@ -56,6 +54,10 @@ void walk_due(const Site& site, Duration grace, Removal& removal,
   const Roster roster = site.head().roster;
   const Timestamp now = site.clock().calendar();
   std::set<std::string> away;
+  bool is_any_needed = false;
+  const auto is_needed = [&](const CondemnedObject& object) {
+    return site.other_state_needs(object.name);
+  };
   const auto is_away = [&](const CondemnedObject& object) {
     const auto seat = std::ranges::find(roster.seats, object.member, &Roster::Seat::id);
     const Member* member = find_member(site.store.members, object.member);
@@ -69,10 +71,13 @@ void walk_due(const Site& site, Duration grace, Removal& removal,
     // A grace of nothing holds even against a clock that has been set back.
     if (const Timestamp due = later_by(condemned.time, grace); grace > Duration() && now < due) {
       removal.next_due = std::min(due, removal.next_due.value_or(due));
+    } else if (std::ranges::any_of(condemned.objects, is_needed)) {
+      is_any_needed = true;
     } else if (std::ranges::count_if(condemned.objects, is_away) < std::ssize(condemned.objects)) {
       take({record.key, std::move(condemned)});
     }
   });
+  if (is_any_needed) removal.obstacles.push_back(fmt::format("shares stay while {}", kStateWaits));
   for (const std::string& name : away) {
     removal.obstacles.push_back(fmt::format("what is condemned on {} goes once it is back", name));
   }
@@ -178,6 +183,7 @@ Removal forecast_removal(const Site& site, Duration grace) {
 
 Orphans find_orphans(const Site& site) {
   if (auto obstacle = find_other_history(site, true)) return {.obstacle = std::move(obstacle)};
+  if (site.first_open_epoch == Epoch::kNone) return {.obstacle = kStateWaits};
   NameSet known;
   add_listed_shares(site, known);
   walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {

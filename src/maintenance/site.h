@@ -31,6 +31,8 @@ struct Site {
   // Epochs below it are closed. For a reader: those that would be, if it became the writer.
   // kNone while an unsent spool or another history waits to become a snapshot.
   Epoch first_open_epoch{};
+  // Whether such a state may refer to a share.
+  std::function<bool(const ObjectName&)> other_state_needs;
   Progress progress;
 
   Clock& clock() const { return store.runtime.clock; }

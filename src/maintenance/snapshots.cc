@@ -86,8 +86,9 @@ std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
   return ends;
 }
 
-// A writer that was overtaken may still store one commit, which it never acknowledges. If the log
-// under it was trimmed first, nothing can ever be read from it. A longer history is never given up.
+// A writer that was overtaken may still store one commit; only on sync folders can it acknowledge
+// that. If the log under it was trimmed first, nothing can ever be read from it. A longer history
+// is never given up.
 bool is_stranded_commit(Replicas& replicas, const Commit& rival, const Commit& head) {
   CommitId parent{.sequence = rival.id.sequence - 1};
   for (const CommitId start : rival.lineage) {

@@ -61,19 +61,27 @@ void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease)
   const std::scoped_lock turn(turn_);
   const Roster before = replicas_.roster();
   replicas_.set_roster(survivors);
-  lease_.claim(seen.epoch, break_lease);
-  Head head = find_head(replicas_, seen);
-  if (head.commit.id.epoch > lease_.epoch() || head.commit.roster != before) {
-    fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
-  }
-  if (!head.commit.accounts_for(seen)) {
-    fail(Fault::kUnavailable, "the backends no longer show commit {}; try again", seen.sequence);
-  }
-  replicate(replicas_, head.commit);
-  Handover(replicas_, survivors).secure(head.commit);
-  head.commit.roster = survivors;
+  Handover handover(replicas_, survivors);
+  const auto claim_and_copy = [&](bool by_force) {
+    lease_.claim(seen.epoch, by_force);
+    Commit found = find_head(replicas_, seen).commit;
+    if (found.id.epoch > lease_.epoch() || found.roster != before) {
+      fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
+    }
+    if (!found.accounts_for(seen)) {
+      fail(Fault::kUnavailable, "the backends no longer show commit {}; try again", seen.sequence);
+    }
+    replicate(replicas_, found);
+    handover.secure(found);
+    lease_.renew_if_due();
+    return found;
+  };
+  Commit head = claim_and_copy(break_lease);
+  // Copying a long log outlasts the lease. The second time, little is left to copy.
+  if (!lease_.holds()) head = claim_and_copy(false);
+  head.roster = survivors;
   first_epoch_ = lease_.epoch();
-  set_head(std::move(head.commit));
+  set_head(std::move(head));
   send(seal_commit(replicas_, next_commit(), ""));
 }
 

@@ -179,6 +179,24 @@ TEST_F(Machines, ARollbackDuringRecoveryIsRefused) {
       Fault::kUnavailable);
 }
 
+TEST_F(Machines, RecoveryMayTakeLongerThanALease) {
+  init(4, "policies: {default: {parity: 2}}\n");
+  const InodeId id = store("first", "file", "kept");
+  for (const int i : {2, 3}) backends[i]->fail_with(Fault::kUnavailable);
+  bool has_claimed = false;
+  bool has_dawdled = false;
+  backends[0]->set_hook([&](const FakeBackend::Request& request, Call&) {
+    has_claimed = has_claimed || (request.verb == Verb::kPut && request.name.starts_with("lease"));
+    if (has_claimed && request.name.starts_with("log") && !std::exchange(has_dawdled, true)) {
+      clock.sleep_for(2 * Lease::kTerm);
+    }
+  });
+  recover_volume(config("first", "timeout: 10m\n"), {}, false, environment);
+  backends[0]->set_hook({});
+  EXPECT_TRUE(has_dawdled);
+  EXPECT_EQ(read(*start("first"), id), "kept");
+}
+
 TEST_F(Machines, OneBackendGivesOneShareOfAKeyHoweverManyItShows) {
   init();
   const Stores all = stores();
@@ -301,6 +319,27 @@ TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
     Daemon snapshot(config("first"), {.snapshot = name}, environment);
     EXPECT_TRUE(read(snapshot, id) == content);
   }
+}
+
+TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
+  init();
+  auto daemon = start("first");
+  write(*daemon, "unsent", seeded_bytes(kMiB));
+  for (const auto& backend : backends) backend->fail_with(Fault::kUnavailable);
+  ASSERT_EQ(fault_of([&] { daemon->close(); }), Fault::kUnavailable);
+  daemon.reset();
+  for (const auto& backend : backends) backend->fail_with(std::nullopt);
+  store("second", "filler", seeded_bytes(3 * kMiB));
+  for (const auto& backend : backends) backend->set_capacity(backend->used_bytes() + (64 * kKiB));
+
+  daemon = start("first");
+  daemon->vfs().names().unlink({InodeId::kRoot, "filler"});
+  collect(*daemon);
+  clock.sleep_for(std::chrono::minutes(1));
+  daemon->run_chores();
+  collect(*daemon);
+  EXPECT_EQ(all_snapshots(daemon->vfs().lock().catalog).size(), 1);
+  daemon->close();
 }
 
 TEST_F(Machines, ExportCopiesAgainAFileThatChangesUnderIt) {
