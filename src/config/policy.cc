@@ -43,8 +43,13 @@ StripeSpec Policy::stripe_spec() const {
   return {coding, slots.empty() ? members : slots, stripe_size, group};
 }
 
+SlotHistory SlotHistory::begin_for(const Policy& policy) {
+  return {.group = policy.coding.cipher == CipherKind::kNone ? GroupKey() : policy.group,
+          .data = policy.coding.data};
+}
+
 bool SlotHistory::covers(const Policy& policy) const {
-  return traits_of(policy.coding.scheme).convergent && policy.group == group &&
+  return traits_of(policy.coding.scheme).convergent && begin_for(policy).group == group &&
          policy.coding.data == data;
 }
 

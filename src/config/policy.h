@@ -43,6 +43,8 @@ struct SlotHistory {
   // By slot: all who have had it, first the one for data that no policy covers any more.
   std::vector<std::vector<MemberId>> holders;
 
+  // An empty one that covers `policy`. A mask without a cipher is the same under every group key.
+  static SlotHistory begin_for(const Policy& policy);
   bool covers(const Policy& policy) const;
 
   bool operator==(const SlotHistory&) const = default;

@@ -230,7 +230,9 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config) const {
   };
   for (const std::string& path : unsent()) {
     try {
-      feed_records(*open_copy(path + kCatalog, key_, config), add_shares);
+      const std::unique_ptr<Catalog> catalog = open_copy(path + kCatalog, key_, config);
+      if (catalog->position().empty()) return std::nullopt;  // a damaged one opens as a new one
+      feed_records(*catalog, add_shares);
     } catch (const std::exception& error) {
       log::debug("{}: {}", path, error.what());
       return std::nullopt;

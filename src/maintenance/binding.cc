@@ -132,7 +132,7 @@ SlotHistory& history_for(const Policy& policy, std::vector<SlotHistory>& histori
   for (SlotHistory& history : histories) {
     if (history.covers(policy)) return history;
   }
-  return histories.emplace_back(SlotHistory{.group = policy.group, .data = policy.coding.data});
+  return histories.emplace_back(SlotHistory::begin_for(policy));
 }
 
 void refuse_weakening(const std::optional<std::string>& weakening,
@@ -140,8 +140,8 @@ void refuse_weakening(const std::optional<std::string>& weakening,
   if (!weakening && shifts.empty()) return;
   if (!weakening) {
     fail(Fault::kUsage,
-         "{}; give the policy other backends or a dedup_secret of its own, or pass --allow-weaker "
-         "if that is meant",
+         "{}; give the policy other backends, or a cipher and a dedup_secret of its own, or pass "
+         "--allow-weaker if that is meant",
          join(shifts, "; "));
   }
   shifts.insert(shifts.begin(), *weakening);

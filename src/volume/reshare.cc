@@ -91,12 +91,20 @@ bool is_crowded(const Answer<MarkerShelf>& shelf) {
 }
 
 // What outlasts a thinning: the writer's own generation, the one that a new machine would try
-// first, and the oldest that gives the key, which is the last that every backend took.
+// first, the oldest that gives the key, and for each member the best by which it is known.
 std::set<std::uint64_t> generations_to_keep(const Volume& volume, Generations found) {
-  std::erase_if(found, [](const auto& group) { return !suffices(group); });
-  const std::uint64_t own = volume.generation().number;
-  if (found.empty()) return {own};
-  return {own, found.front().front().generation.number, found.back().front().generation.number};
+  const auto too_few = std::ranges::stable_partition(found, suffices);
+  std::set<std::uint64_t> kept{volume.generation().number};
+  if (too_few.begin() != found.begin()) {
+    kept.insert(std::prev(too_few.begin())->front().generation.number);
+  }
+  std::set<MemberId> known;
+  for (const std::vector<Marker>& group : found) {
+    for (const Marker& marker : group) {
+      if (known.insert(marker.member).second) kept.insert(marker.generation.number);
+    }
+  }
+  return kept;
 }
 
 // Removes only what `shelves` names, which no later writer has stored, and strikes it from there.

@@ -138,6 +138,18 @@ def test_one_refusal_names_the_lower_parity_and_the_shifted_slot(new_volume):
     assert shift in volume.mount("--allow-weaker").log
 
 
+def test_without_a_cipher_a_new_secret_frees_no_slot(new_volume):
+    def policies(secret, *names):
+        return {
+            "default": convergent(*names)["default"] | {"cipher": "none", "dedup_secret": secret}
+        }
+
+    volume = new_volume(4, policies=policies("first", "b0", "b1", "b2")).init()
+    volume.config["policies"] = policies("second", "b2", "b1", "b0")
+    write_synced(volume.mount() / "file", noise(KiB))
+    assert slots_in(volume, "b0", "b1", "b2") == [{0}, {1}, {2}]
+
+
 def test_a_removal_that_shifts_a_slot_says_so(new_volume):
     volume = new_volume(4, policies={"default": convergent()["default"] | {"parity": 2}}).init()
     fill(volume, mounted=False)
@@ -178,7 +190,9 @@ def test_older_convergent_stripes_stay_on_their_own_policys_backends(new_volume)
 
 def test_a_deleted_policys_stripes_are_narrowed_to_recorded_slots(new_volume):
     wide = {"scheme": "caont-rs", "data": 3, "parity": 1}
-    volume = new_volume(4, policies={"default": {"data": 2}, "wide": wide}, directories={"/a": "wide"})
+    volume = new_volume(
+        4, policies={"default": {"data": 2}, "wide": wide}, directories={"/a": "wide"}
+    )
     content = fill(volume.init(), mounted=False, folders=("a",))
     del volume.config["policies"]["wide"], volume.config["directories"]
     volume.mount("--allow-weaker").unmount()

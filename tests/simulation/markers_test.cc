@@ -114,6 +114,17 @@ TEST_F(Markers, TheOldPassphraseOutlastsAnyNumberOfKilledChanges) {
   EXPECT_EQ(outcome(mount_reader(machines[1])), "ok");
 }
 
+TEST_F(Markers, ThinningLeavesABackendItsOnlyMarker) {
+  auto& objects = providers()[3]->objects;
+  providers()[4]->weather = Weather::kAway;
+  ASSERT_EQ(split(), "ok");
+  objects.erase(objects.lower_bound(std::string(kMarkerFolder)));  // as if it had joined just now
+  providers()[4]->weather = Weather::kFine;
+  refuses = true;
+  for (int attempt = 0; attempt < kManyAttempts; ++attempt) ASSERT_EQ(split(), "ok");
+  EXPECT_EQ(marker_counts()[3], 1);
+}
+
 TEST_F(Markers, AFailedAttemptStaysIfNoOtherGenerationGivesTheKey) {
   for (const int index : {0, 1}) {
     for (auto& [name, bytes] : providers()[index]->objects) {

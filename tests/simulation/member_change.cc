@@ -31,7 +31,7 @@ Kind draw_kind(Simulation& run) {
 
 // An empty place: a new one, or one that has served before and may have kept what it was sent.
 std::string draw_place(Simulation& run, const Layout& before) {
-  const std::string name = fmt::format("p{}", run.chance.below(kMostBackends + 2));
+  std::string name = fmt::format("p{}", run.chance.below(kMostBackends + 2));
   const auto is_in = [&](const Layout& layout) {
     return std::ranges::count(layout.backends, name, &Layout::Backend::provider) > 0;
   };

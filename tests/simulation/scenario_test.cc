@@ -115,7 +115,7 @@ class Scenario : public testing::Test, public World {
   }
 
   // Runs `event` before the next call of that kind in that folder.
-  void before_next(Verb verb, std::string_view folder, std::function<void()> event) {
+  void before_next(Verb verb, std::string_view folder, const std::function<void()>& event) {
     network.before_call = [=, is_due = true](const Request& request) mutable {
       if (request.verb == verb && request.name.starts_with(folder) && std::exchange(is_due, false))
         event();

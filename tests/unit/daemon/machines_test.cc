@@ -1,4 +1,5 @@
 // Whole daemons on one thread, over backends in memory that lie or change at chosen moments.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 #include "base/log.h"
 #include "daemon/daemon.h"
 #include "daemon/recovery.h"
+#include "daemon/spool.h"
 #include "maintenance/export.h"
 #include "maintenance/gc.h"
 #include "maintenance/log_repair.h"
@@ -319,6 +321,17 @@ TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
     Daemon snapshot(config("first"), {.snapshot = name}, environment);
     EXPECT_TRUE(read(snapshot, id) == content);
   }
+}
+
+TEST_F(Machines, AnUnsentSpoolWhoseCatalogCannotBeReadMayNeedAnyShare) {
+  make_directories(scratch / "state");
+  for (const char* name : {"state/spool.unsent-1", "state/spool.unsent-1.catalog"}) {
+    write_fully(open_file(scratch / name, O_WRONLY | O_CREAT).get(), as_bytes("damaged"));
+  }
+  init();
+  const Spool spool(scratch / "state/spool", Key(), environment.runtime.random);
+  ASSERT_EQ(spool.unsent().size(), 1);
+  EXPECT_FALSE(spool.shares_of_unsent(config("first")));
 }
 
 TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
