@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kFetchWorkers = 24;
 // Enough to keep local disks and all cores busy.
-constexpr std::uint64_t kNearReadAheadBytes = 8 * kMiB;
+constexpr std::uint64_t kNearReadAheadBytes = 16 * kMiB;
 // What distant backends may deliver together: read-ahead grows by this for their latency.
 constexpr std::uint64_t kBytesPerMillisecond = 400 * kKiB;
 

@@ -10,6 +10,8 @@ using namespace std::chrono_literals;
 
 // Below this, a range that continues no other may be a fragment among strangers.
 constexpr std::uint64_t kStreamBytes = 128 * kKiB;
+// Only a stream that has gone on for a while asks for so much at once.
+constexpr std::uint64_t kLongStreamBytes = 2 * kMiB;
 // Keeps the index short where rows are tiny.
 constexpr std::uint64_t kLeastChargeBytes = 32 * kKiB;
 // With more readers than room, evicting what they still want would fetch everything twice. So a
@@ -26,7 +28,8 @@ std::uint64_t charge_for(Range range) {
 SegmentCache::SegmentCache(Clock& clock, std::uint64_t limit_bytes)
     : clock_(clock),
       limit_bytes_(limit_bytes),
-      segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)) {}
+      segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)),
+      long_segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 8), kStreamBytes, 4 * kMiB)) {}
 
 const std::shared_ptr<Segment>* SegmentCache::at_or_after(const StripeId& stripe,
                                                           std::uint64_t offset) const {
@@ -48,8 +51,12 @@ SegmentCache::Segments SegmentCache::reserve(const std::shared_ptr<const Stripe>
       continue;
     }
     if (!layout) layout.emplace(*stripe);
-    const Range rows = choose_range(*stripe, *layout, {offset, range.end() - offset});
-    if (!make_room(charge_for(rows))) break;
+    const Range wanted{offset, range.end() - offset};
+    Range rows = choose_range(*stripe, *layout, wanted, long_segment_bytes_);
+    if (range.size < kLongStreamBytes || !make_room(charge_for(rows))) {
+      rows = choose_range(*stripe, *layout, wanted, segment_bytes_);
+      if (!make_room(charge_for(rows))) break;
+    }
     used_bytes_ += charge_for(rows);
     added.push_back(std::make_shared<Segment>(stripe, rows));
     by_end_.emplace(std::pair(stripe->id, rows.end()), added.back());
@@ -59,14 +66,14 @@ SegmentCache::Segments SegmentCache::reserve(const std::shared_ptr<const Stripe>
 }
 
 // A stream gets whole segments, in whatever steps it asks: requests are dearer than bytes.
-Range SegmentCache::choose_range(const Stripe& stripe, const ShareLayout& layout,
-                                 Range wanted) const {
+Range SegmentCache::choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
+                                 std::uint64_t size_bytes) const {
   const std::uint64_t start = layout.whole_rows(wanted).offset;
   const bool is_stream = wanted.size >= kStreamBytes || by_end_.contains({stripe.id, start});
   const std::uint64_t wanted_end = is_stream ? stripe.size_bytes : wanted.end();
   const auto* next = at_or_after(stripe.id, start);
   std::uint64_t end = std::min(wanted_end, next != nullptr ? (*next)->range.offset : wanted_end);
-  if (end - start > segment_bytes_ + (segment_bytes_ / 4)) end = start + segment_bytes_;
+  if (end - start > size_bytes + (size_bytes / 4)) end = start + size_bytes;
   return layout.whole_rows({start, end - start});
 }
 

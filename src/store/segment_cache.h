@@ -59,13 +59,15 @@ class SegmentCache {
 
   // The first segment of the stripe that ends after `offset`; null if there is none.
   const std::shared_ptr<Segment>* at_or_after(const StripeId& stripe, std::uint64_t offset) const;
-  Range choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted) const;
+  Range choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
+                     std::uint64_t size_bytes) const;
   bool make_room(std::uint64_t size_bytes);
   void forget(const Segment& segment);
 
   Clock& clock_;
   const std::uint64_t limit_bytes_;
   const std::uint64_t segment_bytes_;
+  const std::uint64_t long_segment_bytes_;
   std::mutex mutex_;
   Index by_end_;
   std::uint64_t used_bytes_ = 0;
