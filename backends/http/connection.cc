@@ -80,7 +80,7 @@ struct Connection::Transfer {
     const ByteView rest = self.body.subspan(self.sent_bytes);
     const std::size_t size = self.pacer.admit(std::min(room, rest.size()), self.call);
     if (self.call.cancelled()) return CURL_READFUNC_ABORT;
-    std::copy_n(rest.begin(), size, out);
+    copy_bytes(rest.first(size), {reinterpret_cast<std::uint8_t*>(out), size});
     // The first piece is asked for before the server has taken anything.
     if (self.sent_bytes > 0) self.call.note_progress();
     self.sent_bytes += size;
