@@ -12,12 +12,13 @@ import measuring
 from measuring import byte_size, positive, progress, seconds_for
 from network import remote_volume
 from reporting import Figure, report_figures
-from support.trees import MiB, write_synced
+from support.trees import KiB, MiB, write_synced
 from support.volume import Volume
 from workloads import local_volume, random_pool, read_file, write_file, write_randomly
 
 FILES_PER_FOLDER = 1000
 LOOKUPS = 20_000
+STRIPE_BYTES = 64 * KiB
 
 
 def make_cold(volume: Volume, options: argparse.Namespace) -> None:
@@ -25,6 +26,16 @@ def make_cold(volume: Volume, options: argparse.Namespace) -> None:
         volume.unmount()
     if not options.keep_caches:
         measuring.drop_caches()
+
+
+def cost_of_catalog(volume: Volume, options: argparse.Namespace) -> tuple[int, float, float]:
+    """Its bytes in the state directory and on each backend, and the seconds of a cold mount."""
+    volume.unmount()
+    local = sum(p.stat().st_size for p in volume.state_dir.rglob("*") if p.is_file())
+    stored = volume.stored_bytes("log") + volume.stored_bytes("run")
+    volume.forget_state()
+    make_cold(volume, options)
+    return local, stored / len(volume.backends), seconds_for(volume.mount)
 
 
 def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[Figure]:
@@ -50,12 +61,7 @@ def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[F
         warm = seconds_for(volume.mount)
         names = [path(n) for n in random.Random(0).sample(range(count), min(count, LOOKUPS))]
         looking = seconds_for(lambda: [os.stat(name) for name in names])
-        volume.unmount()
-        catalog = sum(p.stat().st_size for p in volume.state_dir.rglob("*") if p.is_file())
-        metadata = volume.stored_bytes("log") + volume.stored_bytes("run")
-        volume.forget_state()
-        make_cold(volume, options)
-        cold = seconds_for(volume.mount)
+        catalog, metadata, cold = cost_of_catalog(volume, options)
     return [
         Figure("create", 1e6 * creating / count, "µs"),
         Figure("lookup", 1e6 * looking / len(names), "µs"),
@@ -63,7 +69,7 @@ def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[F
         Figure("warm mount", warm, "s"),
         Figure("cold mount", cold, "s"),
         Figure("state directory", catalog / count, "B a file"),
-        Figure("metadata on each backend", metadata / len(volume.backends) / count, "B a file"),
+        Figure("metadata on each backend", metadata / count, "B a file"),
     ]
 
 
@@ -73,6 +79,17 @@ def many_files(flat: bool, options: argparse.Namespace) -> Iterator[Figure]:
     for small, large in zip(cost_of_files(few, flat, options), cost_of_files(many, flat, options)):
         growth = f"{large.value / small.value:.2f}× that of {few:,}"
         yield Figure(f"{many:,} files, {where}: {large.name}", large.value, large.unit, growth)
+
+
+def many_stripes(options: argparse.Namespace) -> Iterator[Figure]:
+    """A stripe's records do not depend on its size, so small stripes stand in for terabytes."""
+    count = options.stripes
+    with local_volume(options.dir, policies={"default": {"stripe_size": STRIPE_BYTES}}) as volume:
+        write_file(volume.mount() / "large", count * STRIPE_BYTES)
+        catalog, metadata, cold = cost_of_catalog(volume, options)
+    yield Figure(f"{count:,} stripes: cold mount", 1e6 * cold / count, "µs a stripe")
+    yield Figure(f"{count:,} stripes: state directory", catalog / count, "B a stripe")
+    yield Figure(f"{count:,} stripes: metadata on each backend", metadata / count, "B a stripe")
 
 
 def many_fsyncs(options: argparse.Namespace) -> Iterator[Figure]:
@@ -144,6 +161,7 @@ def other_schemes(options: argparse.Namespace) -> Iterator[Figure]:
 PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Figure]]] = {
     "files": partial(many_files, False),
     "directory": partial(many_files, True),
+    "stripes": many_stripes,
     "fsyncs": many_fsyncs,
     "overwrites": many_overwrites,
     "schemes": other_schemes,
@@ -155,6 +173,7 @@ def main() -> None:
     add = parser.add_argument
     add("--work", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     add("--files", type=positive, default=1_000_000, help="also run at a tenth")
+    add("--stripes", type=positive, default=40_000, help="of 64 KiB each")
     add("--fsyncs", type=positive, default=10_000, help="also run at a tenth")
     add("--size", type=byte_size, default="4GiB", help="of the large file")
     add("--overwrites", type=positive, default=100_000, help="of 4 KiB each")
@@ -170,8 +189,9 @@ def main() -> None:
             progress(f"{figure.name}: {figure.value:.2f} {figure.unit} {figure.remark}")
             figures.append(figure)
     method = (
-        f"One run on three backends, and the median of {options.repeats} for the schemes. Each "
-        "small file has 100 bytes. A warm mount has its state directory, and a cold one has not."
+        f"One run of each part on three backends, and the median of {options.repeats} for the "
+        "schemes. Each small file has 100 bytes. A warm mount has its state directory, and a cold "
+        "one has not."
     )
     report_figures(options, method, figures)
 
