@@ -1,7 +1,9 @@
 #include "cli/mounts.h"
 
 #include <mntent.h>
+#include <poll.h>
 #include <spawn.h>
+#include <sys/inotify.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -14,6 +16,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/handle.h"
 #include "fuse/session.h"
 
@@ -101,6 +104,16 @@ void detach_mount(const std::string& mount_point, bool lazily) {
       waitpid(child, &status, 0) != child || status != 0) {
     fail(Fault::kFailed, "fusermount3 could not unmount {}", mount_point);
   }
+}
+
+// A watch keeps no mount busy, and hears IN_UNMOUNT when the last one goes.
+bool end_mount(const std::string& mount_point) {
+  constexpr int kPatienceMilliseconds = 2000;
+  const Descriptor watcher(inotify_init1(IN_CLOEXEC));
+  const bool is_watched = inotify_add_watch(watcher.get(), mount_point.c_str(), IN_UNMOUNT) >= 0;
+  detach_mount(mount_point, false);
+  pollfd events{.fd = watcher.get(), .events = POLLIN};
+  return !is_watched || poll(&events, 1, kPatienceMilliseconds) != 0;
 }
 
 }  // namespace strewfs

@@ -26,4 +26,7 @@ Connection connect_to_mount(const std::string& mount_point);
 // `lazily`: also while it is in use.
 void detach_mount(const std::string& mount_point, bool lazily);
 
+// Detaches it. False if the filesystem lives on, in a bind mount or another mount namespace.
+bool end_mount(const std::string& mount_point);
+
 }  // namespace strewfs

@@ -33,7 +33,12 @@ ExitCode run_unmount(const Arguments& arguments) {
   Connection daemon = connect_to_mount(mount_point);
   send_request(daemon, {{"command", "await-exit"}});
   await_answer(daemon);
-  detach_mount(mount_point, false);
+  if (!end_mount(mount_point)) {
+    fail(Fault::kFailed,
+         "{} is unmounted and everything is stored, but a bind mount or a container still holds "
+         "the volume; its daemon lets go once that is unmounted too",
+         mount_point);
+  }
   await_answer(daemon);
   return ExitCode::kFine;
 }

@@ -11,6 +11,7 @@ import pytest
 
 from support.commands import STREWFS, run, strewfs
 from support.mounts import is_mounted, mount_points
+from support.needs import need_root
 from support.trees import MiB, fails_with, noise, opened, write_synced
 
 VERBS = ["init", "mount", "unmount", "sync", "check-config", "status", "explain"]
@@ -141,6 +142,19 @@ def test_unmount_refuses_while_a_file_is_open(volume):
         os.write(descriptor, b"still works")
     volume.cold_remount()
     assert (volume / "file").read_text() == "still works"
+
+
+def test_unmount_says_when_a_bind_mount_keeps_the_daemon(volume):
+    need_root()
+    elsewhere = volume.root / "elsewhere"
+    elsewhere.mkdir()
+    run("mount", "--bind", volume.path, elsewhere)
+    assert "bind mount" in strewfs("unmount", volume.path, expect=1).stderr
+    assert not is_mounted(volume.path)
+    (elsewhere / "file").write_text("still works")
+    strewfs("unmount", elsewhere)
+    assert volume.wait_for_exit() == 0
+    assert (volume.mount() / "file").read_text() == "still works"
 
 
 def test_unmount_clears_a_dead_mount(volume):
