@@ -1,5 +1,7 @@
 #include "daemon/reader.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "daemon/recorded_policies.h"
 #include "maintenance/seat_names.h"
@@ -10,6 +12,7 @@ namespace strewfs {
 namespace {
 
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
+constexpr Duration kNewcomerPatience = std::chrono::seconds(1);
 constexpr int kMaxLoads = 4;
 constexpr const char* kRolledBack =
     "the volume has been rolled back, so this mount has stopped following it; bring all backends "
@@ -80,6 +83,15 @@ void Reader::load_snapshot(const Commit& head) {
   read_runs(replicas_, {*snapshot_}, load);
 }
 
+// The stripes that come with the roster may count on them, which cannot wait for the next probe.
+void Reader::admit_newcomers(const Roster& roster) {
+  const Roster before = replicas_.roster();
+  const auto is_known = [&](const Roster::Seat& seat) { return before.contains(seat.id); };
+  if (std::ranges::all_of(roster.seats, is_known)) return;
+  open_.volume.set_roster(roster);
+  open_.volume.watch(kNewcomerPatience, true);
+}
+
 // Under a snapshot's tree the stripes are still the head's, since they may be encoded anew.
 void Reader::take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs) {
   vfs_->follow(!runs, [&](const RecordSink& sink) {
@@ -121,6 +133,7 @@ bool Reader::refresh() {
   }
   if (newest.commit.id > known) {
     is_rolled_back_ = false;
+    admit_newcomers(newest.commit.roster);
     const std::optional<std::vector<Run>> runs = runs_since(newest.commit, known);
     if (!runs || !runs->empty()) take_in(newest.commit, runs);
   }

@@ -30,6 +30,7 @@ class Reader final : public Role {
  private:
   void load(Head head, bool accept_rollback);
   void load_snapshot(const Commit& head);
+  void admit_newcomers(const Roster& roster);
   void take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs);
   void arrive_at(const Head& head);
 

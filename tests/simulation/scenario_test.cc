@@ -226,6 +226,17 @@ TEST_F(Scenario, AReaderDoesNotCountATornCopyTowardsAQuorum) {
   EXPECT_EQ(outcome(mount_reader(machines[2])), "ok");
 }
 
+TEST_F(Scenario, AReaderTakesUpANewBackendWithTheCommitThatSeatsIt) {
+  layout.backends.push_back({"new", "p3"});
+  apply_layout();
+  ASSERT_EQ(outcome(mount_writer(machines[0])), "ok");
+  ASSERT_EQ(outcome(mount_reader(machines[1])), "ok");
+  machines[0].daemon->change_backend({.kind = BackendChange::Kind::kAdd, .name = "new"}, config,
+                                     nullptr);
+  check_reader(machines[1]);
+  EXPECT_TRUE(machines[1].daemon->members().list().back()->online());
+}
+
 TEST_F(Scenario, TheLogStaysShortHoweverManyFsyncsThereAre) {
   ASSERT_OK(mount_writer(laptop));
   for (int i = 0; i < 30; ++i) {
