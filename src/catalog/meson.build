@@ -1,18 +1,16 @@
-catalog_sources = files(
-  'catalog.cc',
-  'data_tables.cc',
-  'database.cc',
-  'page_file.cc',
-  'page_vfs.cc',
-  'record.cc',
-  'tree_tables.cc',
-)
-
 catalog = declare_dependency(
   dependencies: [config, store],
   link_with: static_library(
     'catalog',
-    catalog_sources,
+    files(
+      'catalog.cc',
+      'data_tables.cc',
+      'database.cc',
+      'page_file.cc',
+      'page_vfs.cc',
+      'record.cc',
+      'tree_tables.cc',
+    ),
     dependencies: [config, store, dependency('sqlite3')],
   ),
 )

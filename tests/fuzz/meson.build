@@ -1,47 +1,14 @@
 targets = ['checkpoint', 'commit', 'config', 'control', 'listing', 'marker']
 
 if get_option('fuzz')
-  # scripts/fuzz sets this up. Above the schemes, only what the parsers need is compiled.
-  parser_libraries = [
-    scheme,
-    json,
-    dependency('libcrypto'),
-    dependency('libcurl'),
-    dependency('libzstd'),
-    dependency('pugixml'),
-    dependency('sqlite3'),
-    dependency('yaml-cpp'),
-  ]
-  parsers = static_library(
-    'parsers',
-    catalog_sources,
-    config_sources,
-    files(
-      '../../backends/http/documents.cc',
-      '../../backends/http/protocol.cc',
-      '../../backends/http/refusal.cc',
-      '../../backends/http/syntax.cc',
-      '../../backends/object_name.cc',
-      '../../src/control/protocol.cc',
-      '../../src/control/socket.cc',
-      '../../src/store/share_layout.cc',
-      '../../src/store/stripe.cc',
-      '../../src/volume/commit.cc',
-      '../../src/volume/marker.cc',
-      '../../src/volume/names.cc',
-      '../../src/volume/segment.cc',
-      'libfuzzer.cc',
-    ),
-    cpp_args: '-ffunction-sections',
-    dependencies: parser_libraries,
-  )
+  # scripts/fuzz sets this up.
   foreach target : targets
     executable(
       'fuzz-' + target,
       target + '.cc',
-      link_args: ['-fsanitize=fuzzer', '-Wl,--gc-sections'],
-      link_with: parsers,
-      dependencies: parser_libraries,
+      'libfuzzer.cc',
+      link_args: '-fsanitize=fuzzer',
+      dependencies: control,
     )
   endforeach
 else
