@@ -85,7 +85,7 @@ def test_credentials_come_from_files_and_variables_and_appear_nowhere(
 ):
     minio, nginx, azurite = start(Minio), start(Nginx), start(Azurite)
     backends = {"s3": minio.config(), "dav": nginx.config(), "blob": azurite.config()}
-    volume = new_volume(backends, timeout="1s")
+    volume = new_volume(backends, timeout="1s", commit_interval="1h")
     (volume.root / "s3.secret").write_text(backends["s3"].pop("secret_key") + "\n")
     backends["s3"]["secret_key_file"] = "s3.secret"
     monkeypatch.setenv("DAV_PASSWORD", nginx.password)
@@ -95,9 +95,9 @@ def test_credentials_come_from_files_and_variables_and_appear_nowhere(
 
     results = [strewfs("init", volume.config_file)]
     write_synced(volume.mount() / "file", noise(MiB))
+    (volume / "file").write_text("cannot be stored")  # once the loss is noticed, writes are refused
     for server in minio, nginx, azurite:
         server.kill()
-    (volume / "file").write_text("cannot be stored")
     results.append(strewfs("sync", volume.path, expect=1))
     for flags in [], ["--json"]:
         results.append(strewfs("check-config", volume.config_file, *flags))
