@@ -35,8 +35,8 @@ ExitCode run_unmount(const Arguments& arguments) {
   await_answer(daemon);
   if (!end_mount(mount_point)) {
     fail(Fault::kFailed,
-         "{} is unmounted and everything is stored, but a bind mount or a container still holds "
-         "the volume; its daemon lets go once that is unmounted too",
+         "{} is unmounted, but a bind mount or a container still holds the volume and may write "
+         "to it; unmount that too, so that the daemon stores the rest and lets go",
          mount_point);
   }
   await_answer(daemon);
