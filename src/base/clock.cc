@@ -1,10 +1,23 @@
+// The kernel has no clock that stops for SIGSTOP, a debugger or a frozen cgroup. So a thread beats
+// a pulse, and awake time never runs further than a little past its last beat.
+
 #include "base/clock.h"
 
+#include <algorithm>
+#include <atomic>
 #include <ctime>
 #include <thread>
 
+#include "base/executor.h"
+
 namespace strewfs {
 namespace {
+
+constexpr Duration kBeatInterval = std::chrono::milliseconds(100);
+// The most that a sleep of any length adds to awake time.
+constexpr Duration kLongestBeat = std::chrono::milliseconds(250);
+// A longer wait could overflow the standard library's own deadline.
+constexpr Duration kLongestWait = std::chrono::hours(1);
 
 timespec read_clock(clockid_t id) {
   timespec time{};
@@ -12,12 +25,21 @@ timespec read_clock(clockid_t id) {
   return time;
 }
 
+Duration time_on(clockid_t id) {
+  const timespec time = read_clock(id);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+}
+
 class SystemClock final : public Clock {
  public:
+  // Reads in the reverse order of `beat`'s writes, so that the time never goes back.
   Instant now() override {
-    const timespec time = read_clock(CLOCK_BOOTTIME);
-    return Instant(std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec));
+    const Instant limit = limit_;
+    const Duration slept = slept_;
+    return std::min(Instant(time_on(CLOCK_MONOTONIC) - slept), limit);
   }
+
+  Uptime uptime() override { return Uptime(time_on(CLOCK_BOOTTIME)); }
 
   Timestamp calendar() override {
     const timespec time = read_clock(CLOCK_REALTIME);
@@ -28,8 +50,34 @@ class SystemClock final : public Clock {
 
   void wait_until(std::condition_variable& signal, std::unique_lock<std::mutex>& lock,
                   Instant deadline) override {
-    signal.wait_for(lock, deadline - now());
+    start_pulse();
+    signal.wait_for(lock, std::min(deadline - now(), kLongestWait));
   }
+
+ private:
+  // Whoever waits for a signal has threads already, so this one cannot come before a fork.
+  void start_pulse() {
+    if (has_pulse_.exchange(true)) return;
+    try {
+      pulse_->submit([this] {
+        for (;; sleep_for(kBeatInterval)) beat();
+      });
+    } catch (const std::exception&) {
+      has_pulse_ = false;  // threads are refused; the next wait asks again
+    }
+  }
+
+  void beat() {
+    const Instant running(time_on(CLOCK_MONOTONIC));
+    const Instant awake = std::min(running - slept_.load(), limit_.load());
+    slept_ = running - awake;
+    limit_ = awake + kLongestBeat;
+  }
+
+  std::atomic<Duration> slept_ = Duration::zero();
+  std::atomic<Instant> limit_ = Instant::max();
+  std::atomic<bool> has_pulse_ = false;
+  const std::unique_ptr<Executor> pulse_ = make_thread_pool("pulse", 1, Shutdown::kAbandon);
 };
 
 }  // namespace

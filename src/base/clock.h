@@ -8,8 +8,12 @@
 namespace strewfs {
 
 using Duration = std::chrono::nanoseconds;
-// Time since boot, suspension included: laptops sleep, and leases lapse meanwhile.
+// Time that the process has been awake. It stands still while the process is stopped or the machine
+// is suspended, so that no timeout takes our own sleep for somebody else's silence.
 using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+// Time since boot, every sleep included. It times what other machines time too, such as a lease.
+struct SinceBoot {};
+using Uptime = std::chrono::time_point<SinceBoot, Duration>;
 
 // Calendar time, with the whole range of a file's timestamps.
 struct Timestamp {
@@ -25,6 +29,8 @@ class Clock {
   virtual ~Clock() = default;
 
   virtual Instant now() = 0;
+  // The two agree on a clock whose process never sleeps.
+  virtual Uptime uptime() { return Uptime(now().time_since_epoch()); }
   virtual Timestamp calendar() = 0;
   virtual void sleep_for(Duration duration) = 0;
   // Returns when `signal` is notified, at `deadline`, or spuriously.

@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/error.h"
+
 namespace strewfs {
 namespace {
 
@@ -58,7 +60,9 @@ class ThreadPool final : public Executor {
   ThreadPool(std::string name, int max_threads, Shutdown shutdown)
       : name_(std::move(name)),
         max_threads_(static_cast<std::size_t>(max_threads)),
-        shutdown_(shutdown) {}
+        shutdown_(shutdown) {
+    queue_->idle.reserve(max_threads_);  // a thread could not report that this allocation failed
+  }
 
   ~ThreadPool() override {
     std::deque<std::function<void()>> dropped;
@@ -81,12 +85,23 @@ class ThreadPool final : public Executor {
       queue_->idle.back()->notify_one();
       queue_->idle.pop_back();
     } else if (threads_.size() < max_threads_) {
-      threads_.emplace_back(work, queue_, name_);
-      ++queue_->thread_count;
+      hire();
     }
   }
 
  private:
+  void hire() {
+    try {
+      threads_.emplace_back(work, queue_, name_);
+      ++queue_->thread_count;
+    } catch (const std::exception& refusal) {
+      if (!threads_.empty()) return;
+      queue_->jobs.pop_back();
+      fail(Fault::kFailed, "cannot start a thread ({}); raise the limits on memory and tasks",
+           refusal.what());
+    }
+  }
+
   const std::string name_;
   const std::size_t max_threads_;
   const Shutdown shutdown_;

@@ -10,6 +10,8 @@ namespace strewfs {
 class Executor {
  public:
   virtual ~Executor() = default;
+  // If the system refuses a thread, the job waits for one that the pool has. If the pool has none,
+  // or memory is refused, this throws and the job never runs.
   virtual void submit(std::function<void()> job) = 0;
 };
 

@@ -61,7 +61,7 @@ Epoch Lease::epoch() const {
 
 bool Lease::holds() const {
   const Term now = term();
-  return !*now.overtaken && clock_.now() < now.ends;
+  return !*now.overtaken && clock_.uptime() < now.ends;
 }
 
 Round::Work Lease::fence() const {
@@ -108,7 +108,7 @@ std::vector<Member*> Lease::claim(Epoch after, bool by_force) {
   const Epoch last = std::max({after, epoch(), check_vacancy(listing, by_force)});
   Term claimed{
       .epoch = Epoch{draw_successor(static_cast<std::uint64_t>(last), replicas_.runtime().random)}};
-  const Instant start = clock_.now();
+  const Uptime start = clock_.uptime();
   {
     const std::scoped_lock lock(mutex_);
     term_ = claimed;  // lapsed as yet, but `release` can withdraw it
@@ -123,7 +123,7 @@ std::vector<Member*> Lease::claim(Epoch after, bool by_force) {
 }
 
 void Lease::renew_if_due() {
-  const Instant start = clock_.now();
+  const Uptime start = clock_.uptime();
   std::unique_lock lock(mutex_);
   if (*term_.overtaken || start >= term_.ends || start < term_.ends - kTerm * 2 / 3) return;
   ++term_.renewal;
@@ -132,7 +132,7 @@ void Lease::renew_if_due() {
 
   announce(renewed, kTerm);
   lock.lock();
-  if (term_.epoch == renewed.epoch && clock_.now() < term_.ends) term_.ends = start + kTerm;
+  if (term_.epoch == renewed.epoch && clock_.uptime() < term_.ends) term_.ends = start + kTerm;
   lock.unlock();
   remove_outdated(renewed);
 }

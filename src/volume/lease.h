@@ -51,7 +51,7 @@ class Lease {
   struct Term {
     Epoch epoch = Epoch::kNone;
     std::uint64_t renewal = 0;
-    Instant ends{};
+    Uptime ends{};
     std::shared_ptr<std::atomic<bool>> overtaken = std::make_shared<std::atomic<bool>>(false);
   };
 
