@@ -75,14 +75,17 @@ void PageFile::take_over() {
 
 void PageFile::decrypt(std::uint64_t page, MutableByteView bytes) {
   const Seal& seal = seals_.at(page);
-  if (!gcm_.decrypt(seal.nonce, {}, bytes, seal.tag, bytes)) {
+  // SQLite never writes a page that it freed while in memory, nor its lock page at 1 GiB.
+  if (seal.tag == Tag{}) {
+    std::ranges::fill(bytes, 0);
+  } else if (!gcm_.decrypt(seal.nonce, {}, bytes, seal.tag, bytes)) {
     fail(Fault::kCorrupt, "page {} is damaged", page);
   }
 }
 
 void PageFile::read(std::uint64_t page, MutableByteView out) {
   require(out.size() == kPageSize);
-  if (page >= page_count() || seals_[page].tag == Tag{}) {  // never written
+  if (page >= page_count()) {
     std::fill(out.begin(), out.end(), 0);
     return;
   }

@@ -14,6 +14,7 @@ daemon = declare_dependency(
       'reader.cc',
       'recorded_policies.cc',
       'recovery.cc',
+      'salvage.cc',
       'spool.cc',
       'state_directory.cc',
       'status.cc',

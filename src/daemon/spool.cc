@@ -12,9 +12,12 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "crypto/gcm.h"
+#include "daemon/salvage.h"
 #include "maintenance/binding.h"
 #include "maintenance/condemned.h"
 #include "maintenance/snapshots.h"
+#include "volume/head.h"
+#include "volume/runs.h"
 #include "volume/segment.h"
 
 namespace strewfs {
@@ -24,7 +27,8 @@ namespace {
 constexpr std::string_view kSpoolSetting = "spool";
 constexpr std::size_t kLengthDigits = 12;
 constexpr std::size_t kScanBatch = 1024;
-constexpr const char* kUnsent = ".unsent-";
+constexpr const char* kSpoolName = "spool";
+constexpr const char* kUnsent = "spool.unsent-";
 constexpr const char* kCatalog = ".catalog";
 
 // A spool is a header, any number of stripes and records, and an end.
@@ -55,10 +59,11 @@ std::string frame_label(std::uint64_t index) {
 }
 
 void read_frames(const std::string& path, const Key& key,
-                 const std::function<void(Kind, std::string_view)>& take) {
+                 const std::function<void(Kind, std::string_view)>& take,
+                 std::uint64_t limit = UINT64_MAX) {
   const Descriptor file = open_file(path, O_RDONLY);
   const auto file_size = static_cast<std::uint64_t>(lseek(file.get(), 0, SEEK_END));
-  for (std::uint64_t index = 0, offset = 0;; ++index) {
+  for (std::uint64_t index = 0, offset = 0; index < limit; ++index) {
     std::array<std::uint8_t, kLengthDigits> digits{};
     offset += read_fully_at(file.get(), offset, digits);
     std::uint64_t length = 0;
@@ -70,6 +75,48 @@ void read_frames(const std::string& path, const Key& key,
     const auto kind = from_wire<Kind>(*plain);
     if (kind == Kind::kEnd) return;
     take(kind, std::string_view(*plain).substr(1));
+  }
+}
+
+Header read_header(const std::string& path, const Key& key, std::uint64_t frames_to_check = 1) {
+  Header header;
+  const auto take = [&](Kind kind, std::string_view content) {
+    if (kind == Kind::kHeader) header = from_wire<Header>(content);
+  };
+  read_frames(path, key, take, frames_to_check);
+  return header;
+}
+
+Changes read_changes(const std::string& path, const Key& key) {
+  Changes changes;
+  read_frames(path, key, [&](Kind kind, std::string_view content) {
+    while (kind == Kind::kRecords && !content.empty()) {
+      Record record = take_record(content);
+      changes[std::move(record.key)] = std::move(record.value);
+    }
+  });
+  return changes;
+}
+
+std::string directory_of(const std::string& path) {
+  return std::filesystem::path(path).parent_path();
+}
+
+void remove_spool(const std::string& path) {
+  unlink((path + kCatalog).c_str());
+  unlink(path.c_str());
+}
+
+void move_spool(const std::string& from, const std::string& to) {
+  if (from == to) return;
+  if (rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot move " + from);
+  rename((from + kCatalog).c_str(), (to + kCatalog).c_str());  // a spool can do without
+}
+
+void add_stored_stripe(Changes& changes, const UnlistedStripe& stripe) {
+  if (const std::optional<Stripe> stored = stripe.pending->stored()) {
+    changes[make_key(Table::kStripe, stripe.number)] =
+        to_wire(StripeRow{*stored, stripe.policy, stripe.pending->spec().coding});
   }
 }
 
@@ -87,25 +134,49 @@ UnlistedStripe start_upload(std::string_view frame, const Roster& roster, Upload
   return {spooled.number, spooled.policy, pending};
 }
 
-// A spool is a difference, and means nothing once another writer has changed what it was laid over.
-void keep_catalog(Catalog& catalog, const std::string& from, const std::string& to,
-                  std::string_view spool_id) {
-  try {
-    if (catalog.has_changes()) return;
-    if (rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot rename " + from);
-    catalog.close(std::string(spool_id));
-  } catch (const Error& error) {
-    log::warning("the spool has no catalog beside it: {}", error.what());
+// Nothing unless it is whole, and that spool's own.
+std::unique_ptr<Catalog> open_kept_catalog(const std::string& path, const Header& header,
+                                           const Key& key, std::uint64_t memory_bytes) {
+  if (access((path + kCatalog).c_str(), R_OK) != 0) return nullptr;
+  // A catalog file is spoiled by being opened, until it is closed.
+  const std::string copy = path + kCatalog + ".copy";
+  std::error_code failure;
+  std::filesystem::copy_file(path + kCatalog, copy,
+                             std::filesystem::copy_options::overwrite_existing, failure);
+  auto catalog = failure ? nullptr : std::make_unique<Catalog>(copy, key, memory_bytes);
+  unlink(copy.c_str());
+  // A disk that is full for now is no reason to make do with less.
+  if (failure && failure != std::errc::io_error) {
+    fail(Fault::kFailed, "cannot copy {}{}: {}", path, kCatalog, failure.message());
   }
+  if (!catalog || catalog->position() != as_text(header.id)) return nullptr;
+  return catalog;
 }
 
-// A catalog file is spoiled by being opened, until it is closed.
-std::unique_ptr<Catalog> open_copy(const std::string& path, const Key& key, const Config& config) {
-  const std::string copy = path + ".copy";
-  std::filesystem::copy_file(path, copy, std::filesystem::copy_options::overwrite_existing);
-  auto catalog = std::make_unique<Catalog>(copy, key, config.memory_bytes / 16);
-  unlink(copy.c_str());
+std::unique_ptr<Catalog> load_commit(Replicas& replicas, const Commit& commit, const Key& key,
+                                     std::uint64_t memory_bytes) {
+  auto catalog = std::make_unique<Catalog>("", key, memory_bytes);
+  read_catalog(replicas, commit, [&](const Record& record) { catalog->load(record); });
   return catalog;
+}
+
+// The state that the spool at `path` was made to, or made; nothing if that is gone.
+std::unique_ptr<Catalog> open_base(const std::string& path, const Key& key, Replicas* replicas,
+                                   const Config& config) {
+  const Header header = read_header(path, key);
+  const std::uint64_t memory_bytes = config.memory_bytes / 16;
+  if (auto kept = open_kept_catalog(path, header, key, memory_bytes)) return kept;
+  if (replicas == nullptr) fail(Fault::kUnavailable, "it has no catalog beside it");
+  for (const CommitId base : header.bases) {
+    try {
+      if (const std::optional<Commit> commit = fetch_commit(*replicas, base, {})) {
+        return load_commit(*replicas, *commit, key, memory_bytes);
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+    }
+  }
+  return nullptr;
 }
 
 void feed_records(Catalog& catalog, const RecordSink& sink) {
@@ -126,10 +197,9 @@ bool Spool::exists() const {
   return access(path_.c_str(), F_OK) == 0;
 }
 
-void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
-                 const std::string& catalog_path) {
+void Spool::save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
   const std::string draft = path_ + ".new";
-  make_directories(path_.substr(0, path_.rfind('/')));
+  make_directories(directory_of(path_));
   const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
   std::uint64_t frames = 0;
   const auto write_frame = [&](Kind kind, const std::string& content) {
@@ -141,23 +211,23 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
 
   const Header header{random_.draw<decltype(Header::id)>(), bases};
   write_frame(Kind::kHeader, to_wire(header));
-  for (const UnlistedStripe& stripe : std::exchange(backlog.stripes, {})) {
+  Changes stored;
+  for (const UnlistedStripe& stripe : backlog.stripes) {
     Bytes bytes(stripe.pending->size_bytes());
     if (stripe.pending->read(0, bytes)) {
       write_frame(Kind::kStripe,
                   to_wire(SpooledStripe{stripe.number, stripe.policy, stripe.pending->spec(),
                                         stripe.pending->row_sizes(), as_text(bytes)}));
     } else {
-      backlog.stripes.push_back(stripe);  // it is stored: its record is enough
+      add_stored_stripe(stored, stripe);
     }
   }
-  vfs.list_stripes(backlog);
   std::string records;
-  for (const auto& [key, value] : backlog.changes) {
-    append_record(records, key, value);
-    if (records.size() < kPartBytes) continue;
-    write_frame(Kind::kRecords, records);
-    records.clear();
+  for (const Changes* changes : {&backlog.changes, &std::as_const(stored)}) {
+    for (const auto& [key, value] : *changes) {
+      append_record(records, key, value);
+      if (records.size() >= kPartBytes) write_frame(Kind::kRecords, std::exchange(records, {}));
+    }
   }
   write_frame(Kind::kRecords, records);
   write_frame(Kind::kEnd, "");
@@ -166,74 +236,84 @@ void Spool::save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
     fail_errno("cannot store " + path_);
   }
   sync_file(file.get(), path_);
-  keep_catalog(vfs.lock().catalog, catalog_path, path_ + kCatalog, as_text(header.id));
+  saved_id_ = as_text(header.id);
+  vfs.lock().catalog.put_setting(kSpoolSetting, saved_id_);
+}
+
+void Spool::keep_catalog(Vfs& vfs, const std::string& catalog_path) {
+  try {
+    const Vfs::Locked locked = vfs.lock();
+    locked.catalog.take_changes();
+    if (rename(catalog_path.c_str(), (path_ + kCatalog).c_str()) != 0) {
+      fail_errno("cannot rename " + catalog_path);
+    }
+    locked.catalog.close(saved_id_);
+  } catch (const Error& error) {
+    log::warning("the spool has no catalog beside it: {}", error.what());
+  }
 }
 
 std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
                                            Uploader& uploader) {
-  if (!exists()) return {};
-  Header header;
-  try {  // all of it or none
-    read_frames(path_, key_, [&](Kind kind, std::string_view content) {
-      if (kind == Kind::kHeader) header = from_wire<Header>(content);
-    });
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kCorrupt) throw;
-    set_aside(error.what());
-    return {};
+  // One that was set aside can fit too, if it came from another state directory.
+  std::optional<std::string> fitting;
+  for (const std::string& path : spools_in(directory_of(path_))) {
+    std::string misfit = "another writer has changed the volume since";
+    try {
+      if (is_in(catalog, path)) {
+        remove_spool(path);
+        continue;
+      }
+      if (!fitting && std::ranges::count(read_header(path, key_).bases, head.last_change) > 0) {
+        read_header(path, key_, UINT64_MAX);  // all of it or none
+        fitting = path;
+        continue;
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      misfit = error.what();
+    }
+    if (path != path_) continue;
+    log::warning("what the last unmount left pending cannot be added, since {}; it is kept as {}",
+                 misfit, set_spool_aside(path_, directory_of(path_), random_));
   }
-  if (catalog.setting(kSpoolSetting) == as_text(header.id)) {
-    remove();
-    return {};
-  }
-  if (std::ranges::count(header.bases, head.last_change) == 0) {
-    set_aside("another writer has changed the volume since");
-    return {};
-  }
+  if (!fitting) return {};
 
+  move_spool(*fitting, path_);
   std::vector<UnlistedStripe> stripes;
   read_frames(path_, key_, [&](Kind kind, std::string_view content) {
     while (kind == Kind::kRecords && !content.empty()) catalog.apply(take_record(content));
     if (kind == Kind::kStripe) stripes.push_back(start_upload(content, head.roster, uploader));
   });
-  catalog.put_setting(kSpoolSetting, as_text(header.id));
+  catalog.put_setting(kSpoolSetting, as_text(read_header(path_, key_).id));
   log::info("storing what the last unmount left pending");
   return stripes;
 }
 
 void Spool::remove() {
-  unlink(path_.c_str());
-  unlink((path_ + kCatalog).c_str());
+  remove_spool(path_);
 }
 
 std::vector<std::string> Spool::unsent() const {
-  std::vector<std::string> paths;
-  std::error_code unreadable;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(path_.substr(0, path_.rfind('/')), unreadable)) {
-    const std::string path = entry.path();
-    if (path.starts_with(path_ + kUnsent) && access((path + kCatalog).c_str(), F_OK) == 0) {
-      paths.push_back(path);
-    }
-  }
-  std::ranges::sort(paths);
+  std::vector<std::string> paths = spools_in(directory_of(path_));
+  std::erase(paths, path_);
   return paths;
 }
 
-std::optional<NameSet> Spool::shares_of_unsent(const Config& config) const {
+std::optional<NameSet> Spool::shares_of_unsent(const Config& config, Replicas* replicas) const {
   NameSet shares;
   const auto add_shares = [&](const Record& record) {
-    if (table_of(record.key) != Table::kStripe) return;
+    if (table_of(record.key) != Table::kStripe || !record.value) return;
     for (const CondemnedObject& share : objects_of(from_wire<StripeRow>(record.content()).stripe)) {
       shares.add(share.name);
     }
   };
   for (const std::string& path : unsent()) {
     try {
-      const std::unique_ptr<Catalog> catalog = open_copy(path + kCatalog, key_, config);
-      if (catalog->position().empty()) return std::nullopt;  // a damaged one opens as a new one
-      feed_records(*catalog, add_shares);
-    } catch (const std::exception& error) {
+      if (const auto base = open_base(path, key_, replicas, config))
+        feed_records(*base, add_shares);
+      for (const auto& [key, value] : read_changes(path, key_)) add_shares({key, value});
+    } catch (const Error& error) {
       log::debug("{}: {}", path, error.what());
       return std::nullopt;
     }
@@ -243,11 +323,9 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config) const {
 }
 
 void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) const {
-  const std::unique_ptr<Catalog> catalog = open_copy(path + kCatalog, key_, site.config);
+  Changes changes = read_changes(path, key_);
+  std::unique_ptr<Catalog> state = open_base(path, key_, &site.replicas(), site.config);
   read_frames(path, key_, [&](Kind kind, std::string_view content) {
-    if (kind == Kind::kHeader && catalog->position() != as_text(from_wire<Header>(content).id)) {
-      fail(Fault::kCorrupt, "the catalog beside it is damaged");
-    }
     if (kind != Kind::kStripe) return;
     site.progress("storing what an unmount left unsent");
     const UnlistedStripe stripe = start_upload(content, site.head().roster, site.uploader);
@@ -257,25 +335,46 @@ void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) cons
       site.uploader.discard(stripe.pending);
       throw;
     }
-    if (const std::optional<Stripe> stored = stripe.pending->stored()) {
-      catalog->put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding});
-    }
+    add_stored_stripe(changes, stripe);
   });
+  if (state) {
+    for (const auto& [key, value] : changes) state->load({key, value});
+  } else {
+    log::warning("the state that {} was made to is gone, so only the files it changed are kept",
+                 path);
+    const std::scoped_lock upkeep(site.log_upkeep);
+    state = salvage(
+        changes, *load_commit(site.replicas(), site.head(), key_, site.config.memory_bytes / 16));
+  }
   const std::string name = path.substr(path_.size() + 1);
   keep_other_state(
       site, {.name = name, .time = site.clock().calendar(), .origin = Snapshot::Origin::kUnsent},
-      [&](const RecordSink& sink) { feed_records(*catalog, sink); });
-  unlink(path.c_str());
-  unlink((path + kCatalog).c_str());
+      [&](const RecordSink& sink) { feed_records(*state, sink); });
+  remove_spool(path);
   log::warning("what an unmount left unsent is kept as the snapshot {}", name);
 }
 
-void Spool::set_aside(std::string_view reason) {
-  const std::string kept = fmt::format("{}{}{:08x}", path_, kUnsent, random_.draw<std::uint32_t>());
-  if (rename(path_.c_str(), kept.c_str()) != 0) fail_errno("cannot set aside " + path_);
-  rename((path_ + kCatalog).c_str(), (kept + kCatalog).c_str());
-  log::warning("what the last unmount left pending cannot be added, since {}; it is kept as {}",
-               reason, kept);
+bool Spool::is_in(Catalog& catalog, const std::string& path) const {
+  return catalog.setting(kSpoolSetting) == as_text(read_header(path, key_).id);
+}
+
+std::vector<std::string> spools_in(const std::string& directory) {
+  std::vector<std::string> paths;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, unreadable)) {
+    const std::string name = entry.path().filename();
+    if (name == kSpoolName || (name.starts_with(kUnsent) && name.find(kCatalog) == name.npos)) {
+      paths.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::string set_spool_aside(const std::string& path, const std::string& directory, Random& random) {
+  std::string kept = fmt::format("{}/{}{:08x}", directory, kUnsent, random.draw<std::uint32_t>());
+  move_spool(path, kept);
+  return kept;
 }
 
 }  // namespace strewfs

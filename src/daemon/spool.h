@@ -10,36 +10,66 @@
 namespace strewfs {
 
 // What an unmount could not commit, kept encrypted in the state directory for the next mount.
+//
+// A spool is a difference: records, and the bytes of the stripes that were not stored. While the
+// volume is still as it was then, the next writer lays the spool over it. Once another writer has
+// changed the volume, the spool is set aside and becomes a snapshot. That needs the state which the
+// spool was made to, and takes the first of these that can be had:
+//
+//   1. the catalog that was closed and kept beside it;
+//   2. its base commit, if the backends still hold that;
+//   3. the newest commit, which gives only the files that the spool changed (see salvage.h).
+//
+// A spool's file is removed only when its changes are on the backends.
 class Spool {
  public:
   Spool(std::string path, const Key& key, Random& random);
 
   bool exists() const;
 
-  // Durable on return. `bases` are the commits that `backlog` may be laid over.
-  // The catalog, which is at `catalog_path`, is closed and kept beside it.
-  void save(Cut backlog, Vfs& vfs, const std::vector<CommitId>& bases,
-            const std::string& catalog_path);
+  // Durable on return, in the place of any earlier one. `backlog` is all that is not committed, and
+  // `bases` are the commits that it may be laid over. Commits may go on meanwhile and afterwards:
+  // the first one with a later cut marks the spool as stored.
+  void save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases);
+  // Closes the catalog, which is at `catalog_path`, and keeps it beside the spool. No file may have
+  // changed since the last `save`, and the catalog is not used again.
+  void keep_catalog(Vfs& vfs, const std::string& catalog_path);
+  // Both at once.
+  void save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases,
+            const std::string& catalog_path) {
+    save(backlog, vfs, bases);
+    keep_catalog(vfs, catalog_path);
+  }
 
-  // Lays the spool over the catalog, which is the state at `head`, as changes to be committed, and
+  // Lays a spool over the catalog, which is the state at `head`, as changes to be committed, and
   // starts storing its stripes. A spool that does not fit is set aside, never dropped.
   std::vector<UnlistedStripe> restore(const Commit& head, Catalog& catalog, Uploader& uploader);
-  // Call once what was restored is committed.
+  // Call once what was saved or restored is committed.
   void remove();
 
-  // The paths of the spools that were set aside, and have their catalogs.
+  // The paths of the spools that were set aside.
   std::vector<std::string> unsent() const;
-  // The stored shares that they refer to; nothing if a catalog cannot be read.
-  std::optional<NameSet> shares_of_unsent(const Config& config) const;
-  // Makes a snapshot of the state that one of those was to bring about, and removes it.
+  // The stored shares that they refer to; nothing if that cannot be told.
+  std::optional<NameSet> shares_of_unsent(const Config& config, Replicas* replicas = nullptr) const;
+  // Makes a snapshot of the state that one of those was to bring about, and removes it. Throws
+  // kCorrupt if the spool itself cannot be read.
   void keep_as_snapshot(const std::string& path, const Worksite& site) const;
 
- private:
-  void set_aside(std::string_view reason);
+  // Whether `catalog` has the changes of the spool at `path`.
+  bool is_in(Catalog& catalog, const std::string& path) const;
 
+ private:
   std::string path_;
   Key key_;
   Random& random_;
+  std::string saved_id_;
 };
+
+// These need no key.
+
+// The spools in a state directory, set aside or not.
+std::vector<std::string> spools_in(const std::string& directory);
+// Moves a spool and its catalog into `directory`, as one that is set aside. Returns its new path.
+std::string set_spool_aside(const std::string& path, const std::string& directory, Random& random);
 
 }  // namespace strewfs

@@ -323,7 +323,7 @@ TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
   }
 }
 
-TEST_F(Machines, AnUnsentSpoolWhoseCatalogCannotBeReadMayNeedAnyShare) {
+TEST_F(Machines, AnUnsentSpoolThatCannotBeReadMayNeedAnyShare) {
   make_directories(scratch / "state");
   for (const char* name : {"state/spool.unsent-1", "state/spool.unsent-1.catalog"}) {
     write_fully(open_file(scratch / name, O_WRONLY | O_CREAT).get(), as_bytes("damaged"));
@@ -331,7 +331,8 @@ TEST_F(Machines, AnUnsentSpoolWhoseCatalogCannotBeReadMayNeedAnyShare) {
   init();
   const Spool spool(scratch / "state/spool", Key(), environment.runtime.random);
   ASSERT_EQ(spool.unsent().size(), 1);
-  EXPECT_FALSE(spool.shares_of_unsent(config("first")));
+  OpenVolume open(config("first"), environment);
+  EXPECT_FALSE(spool.shares_of_unsent(open.config, &open.volume.replicas()));
 }
 
 TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
