@@ -85,7 +85,7 @@ void Fetcher::prefetch(const std::shared_ptr<const Stripe>& stripe, Range range)
 }
 
 // Unless another thread has begun to.
-void Fetcher::fill(Segment& segment, Lane lane) {
+void Fetcher::fill(CachedSegment& segment, Lane lane) {
   if (!segments_->claim(segment)) return;
   try {
     segment.bytes = Buffer(segment.range.size);

@@ -8,7 +8,7 @@
 namespace strewfs {
 
 class DiskCache;
-class Segment;
+class CachedSegment;
 class SegmentCache;
 class ShareReader;
 
@@ -31,7 +31,7 @@ class Fetcher {
   void on_damage(std::function<void(const StripeId&, int share)> listener);
 
  private:
-  void fill(Segment& segment, Lane lane);
+  void fill(CachedSegment& segment, Lane lane);
   void fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
   void fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
 

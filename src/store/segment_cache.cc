@@ -31,8 +31,8 @@ SegmentCache::SegmentCache(Clock& clock, std::uint64_t limit_bytes)
       segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)),
       long_segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 8), kStreamBytes, 4 * kMiB)) {}
 
-const std::shared_ptr<Segment>* SegmentCache::at_or_after(const StripeId& stripe,
-                                                          std::uint64_t offset) const {
+const std::shared_ptr<CachedSegment>* SegmentCache::at_or_after(const StripeId& stripe,
+                                                                std::uint64_t offset) const {
   const auto found = by_end_.upper_bound({stripe, offset});
   return found != by_end_.end() && found->first.first == stripe ? &found->second : nullptr;
 }
@@ -58,7 +58,7 @@ SegmentCache::Segments SegmentCache::reserve(const std::shared_ptr<const Stripe>
       if (!make_room(charge_for(rows))) break;
     }
     used_bytes_ += charge_for(rows);
-    added.push_back(std::make_shared<Segment>(stripe, rows));
+    added.push_back(std::make_shared<CachedSegment>(stripe, rows));
     by_end_.emplace(std::pair(stripe->id, rows.end()), added.back());
     offset = rows.end();
   }
@@ -81,10 +81,10 @@ bool SegmentCache::make_room(std::uint64_t size_bytes) {
   if (size_bytes > limit_bytes_) return false;
   const Instant now = clock_.now();
   while (used_bytes_ + size_bytes > limit_bytes_) {
-    const Segment* victim = nullptr;
+    const CachedSegment* victim = nullptr;
     std::pair<bool, Instant> least_worth{true, now};
     for (const auto& [key, segment] : by_end_) {
-      if (segment->stage_ != Segment::Stage::kReady) continue;
+      if (segment->stage_ != CachedSegment::Stage::kReady) continue;
       const bool is_needed = segment->consumed_bytes_ < segment->range.size;
       const Duration keep = segment->consumed_bytes_ > 0 ? kKeepBegun : kKeepUnread;
       const std::pair worth(is_needed, segment->last_use_ + keep);
@@ -98,21 +98,21 @@ bool SegmentCache::make_room(std::uint64_t size_bytes) {
   return true;
 }
 
-void SegmentCache::forget(const Segment& segment) {
+void SegmentCache::forget(const CachedSegment& segment) {
   used_bytes_ -= charge_for(segment.range);
   by_end_.erase({segment.stripe->id, segment.range.end()});
 }
 
-bool SegmentCache::claim(Segment& segment) {
+bool SegmentCache::claim(CachedSegment& segment) {
   const std::scoped_lock lock(mutex_);
-  if (segment.stage_ != Segment::Stage::kQueued) return false;
-  segment.stage_ = Segment::Stage::kClaimed;
+  if (segment.stage_ != CachedSegment::Stage::kQueued) return false;
+  segment.stage_ = CachedSegment::Stage::kClaimed;
   return true;
 }
 
-void SegmentCache::settle(Segment& segment, bool filled) {
+void SegmentCache::settle(CachedSegment& segment, bool filled) {
   std::unique_lock lock(mutex_);
-  segment.stage_ = filled ? Segment::Stage::kReady : Segment::Stage::kFailed;
+  segment.stage_ = filled ? CachedSegment::Stage::kReady : CachedSegment::Stage::kFailed;
   segment.last_use_ = clock_.now();
   if (!filled) forget(segment);
   lock.unlock();
@@ -128,12 +128,12 @@ SegmentCache::Lookup SegmentCache::find(const StripeId& stripe, Range range) {
   return {nullptr, std::min(range.size, held.offset - range.offset)};
 }
 
-bool SegmentCache::consume(Segment& segment, std::uint64_t offset, MutableByteView out) {
+bool SegmentCache::consume(CachedSegment& segment, std::uint64_t offset, MutableByteView out) {
   std::unique_lock lock(mutex_);
-  while (segment.stage_ == Segment::Stage::kClaimed) {
+  while (segment.stage_ == CachedSegment::Stage::kClaimed) {
     clock_.wait_until(segment.settled_, lock, clock_.now() + 1s);
   }
-  if (segment.stage_ != Segment::Stage::kReady) return false;
+  if (segment.stage_ != CachedSegment::Stage::kReady) return false;
   // A reader may have had the first bytes before the segment existed, or have no use for them.
   const bool at_end = offset + out.size() == segment.range.end();
   segment.consumed_bytes_ += at_end ? segment.range.size : out.size();

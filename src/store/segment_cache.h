@@ -12,9 +12,9 @@
 namespace strewfs {
 
 // Whole rows of a stripe that are read ahead as one.
-class Segment {
+class CachedSegment {
  public:
-  Segment(std::shared_ptr<const Stripe> its_stripe, Range its_range)
+  CachedSegment(std::shared_ptr<const Stripe> its_stripe, Range its_range)
       : stripe(std::move(its_stripe)), range(its_range) {}
 
   const std::shared_ptr<const Stripe> stripe;
@@ -34,10 +34,10 @@ class Segment {
 // The segments that are read ahead or waiting to be, within a memory limit. Thread-safe.
 class SegmentCache {
  public:
-  using Segments = std::vector<std::shared_ptr<Segment>>;
+  using Segments = std::vector<std::shared_ptr<CachedSegment>>;
   // How a range begins: with `size` bytes that are in `segment`, or in none.
   struct Lookup {
-    std::shared_ptr<Segment> segment;
+    std::shared_ptr<CachedSegment> segment;
     std::uint64_t size = 0;
   };
 
@@ -47,22 +47,23 @@ class SegmentCache {
   // offered to `claim`.
   Segments reserve(const std::shared_ptr<const Stripe>& stripe, Range range);
   // True for one caller, who must then fill the segment and call `settle`.
-  bool claim(Segment& segment);
-  void settle(Segment& segment, bool filled);
+  bool claim(CachedSegment& segment);
+  void settle(CachedSegment& segment, bool filled);
 
   Lookup find(const StripeId& stripe, Range range);
   // Waits for a segment that has been claimed. False if it could not be filled.
-  [[nodiscard]] bool consume(Segment& segment, std::uint64_t offset, MutableByteView out);
+  [[nodiscard]] bool consume(CachedSegment& segment, std::uint64_t offset, MutableByteView out);
 
  private:
-  using Index = std::map<std::pair<StripeId, std::uint64_t>, std::shared_ptr<Segment>>;
+  using Index = std::map<std::pair<StripeId, std::uint64_t>, std::shared_ptr<CachedSegment>>;
 
   // The first segment of the stripe that ends after `offset`; null if there is none.
-  const std::shared_ptr<Segment>* at_or_after(const StripeId& stripe, std::uint64_t offset) const;
+  const std::shared_ptr<CachedSegment>* at_or_after(const StripeId& stripe,
+                                                    std::uint64_t offset) const;
   Range choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
                      std::uint64_t size_bytes) const;
   bool make_room(std::uint64_t size_bytes);
-  void forget(const Segment& segment);
+  void forget(const CachedSegment& segment);
 
   Clock& clock_;
   const std::uint64_t limit_bytes_;
