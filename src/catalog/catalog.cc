@@ -2,6 +2,8 @@
 
 #include "catalog/catalog.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -30,7 +32,8 @@ Database::Aliases aliases_of(std::string_view key, std::string_view value) {
 }  // namespace
 
 Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes)
-    : key_(key),
+    : path_(path),
+      key_(key),
       memory_bytes_(memory_bytes),
       database_(std::make_unique<Database>(path, key, memory_bytes)) {}
 
@@ -49,11 +52,21 @@ std::unique_ptr<Catalog> Catalog::make_scratch() const {
   return std::make_unique<Catalog>("", key_, memory_bytes_);
 }
 
-void Catalog::swap(Catalog& other) noexcept {
-  require(!has_changes() && !other.has_changes());
-  database_.swap(other.database_);
-  counters_.swap(other.counters_);
-  stripe_bytes_.swap(other.stripe_bytes_);
+std::unique_ptr<Catalog> Catalog::make_replacement() const {
+  if (path_.empty()) return make_scratch();
+  const std::string path = path_ + ".next";
+  unlink(path.c_str());
+  return std::make_unique<Catalog>(path, key_, memory_bytes_);
+}
+
+void Catalog::swap(Catalog& replacement) {
+  require(!has_changes() && !replacement.has_changes());
+  if (!path_.empty() && rename(replacement.path_.c_str(), path_.c_str()) != 0) {
+    fail_errno("cannot replace " + path_);
+  }
+  database_.swap(replacement.database_);
+  counters_.swap(replacement.counters_);
+  stripe_bytes_.swap(replacement.stripe_bytes_);
 }
 
 void Catalog::write(std::string_view key, const std::optional<std::string>& value) {

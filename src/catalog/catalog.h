@@ -33,9 +33,11 @@ class Catalog {
   // Makes the file good for the next start, as the state at `position`. The last call.
   void close(const std::string& position);
 
-  // An empty, temporary catalog; and a way to put it in this one's place once it is filled.
+  // An empty, temporary catalog.
   std::unique_ptr<Catalog> make_scratch() const;
-  void swap(Catalog& other) noexcept;
+  // An empty catalog; and a way to put it in this one's place, on the disk too, once it is filled.
+  std::unique_ptr<Catalog> make_replacement() const;
+  void swap(Catalog& replacement);
 
   // Records of any table.
 
@@ -51,6 +53,7 @@ class Catalog {
   bool has_changes() const { return !changes_.empty(); }
   // Roughly the memory that the changes take.
   std::uint64_t change_bytes() const { return change_bytes_; }
+  const Changes& changes() const { return changes_; }
   Changes take_changes();
 
   std::optional<std::string> setting(std::string_view name);
@@ -132,6 +135,7 @@ class Catalog {
   void put_extent(const Extent& extent);
   std::uint64_t cut_out(const std::vector<Extent>& extents, Range range);
 
+  std::string path_;
   Key key_;
   std::uint64_t memory_bytes_;
   std::unique_ptr<Database> database_;

@@ -75,9 +75,10 @@ ExitCode run_mount(const Arguments& arguments) {
   OpenOptions options =
       open_options(arguments, session.read_only ? Access::kRead : Access::kWriteIfPossible);
   options.control_address = session.control_address;
+  options.waits_for_backends = true;
   options.snapshot = snapshot_in(arguments);
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
-  session.read_only = daemon->read_only();
+  session.read_only = !daemon->wants_to_write();
   warn_of_offline(daemon->members());
   daemon->start_timers();
   ControlServer control(*daemon, session.control_address);

@@ -4,26 +4,25 @@
 #include "base/text.h"
 #include "daemon/daemon.h"
 #include "daemon/recorded_policies.h"
-#include "daemon/writer.h"
 #include "maintenance/binding.h"
 
 namespace strewfs {
 
 Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
-  if (!edited.policies_given) return {.policies = role_->policies()};
-  const std::size_t seats = role_->head().roster.seats.size();
+  if (!edited.policies_given) return {.policies = replica_.policies()};
+  const std::size_t seats = replica_.head().roster.seats.size();
   if (edited.backends.size() > seats) {
     fail(Fault::kUsage, "{} lists {}, and the volume has {}; run `strewfs backend add` first",
          edited.path, count_of(edited.backends.size(), "backend"), seats);
   }
-  check_key_survives(role_->policies(), edited.policies, open_.volume.generation());
+  check_key_survives(replica_.policies(), edited.policies, open_.volume.generation());
   check_backends_are_known(edited.policies, members());
-  return bind_policies(edited.policies, role_->policies(), edited, role_->head().roster,
+  return bind_policies(edited.policies, replica_.policies(), edited, replica_.head().roster,
                        allow_weaker);
 }
 
 void Daemon::adopt_policies(const PolicySet& policies) {
-  writer_->adopt_policies(policies);
+  publisher().adopt_policies(policies);
 }
 
 BackendChangeReport Daemon::change_backend(const BackendChange& change, const Config& edited,
@@ -37,10 +36,10 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
           },
       .check_policies =
           [&](const PolicySet& wanted) {
-            check_key_survives(role_->policies(), wanted, open_.volume.generation());
+            check_key_survives(replica_.policies(), wanted, open_.volume.generation());
             check_backends_are_known(wanted, members());
           },
-      .adopt_policies = [&](const PolicySet& policies) { writer_->adopt_policies(policies); }};
+      .adopt_policies = [&](const PolicySet& policies) { publisher().adopt_policies(policies); }};
   BackendChangeReport report;
   if (change.dry_run) {
     inspect(progress, [&](const Site& site) { report = forecast_change(site, household, change); });
@@ -52,9 +51,9 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
 }
 
 void Daemon::keep_other_states() {
-  if (!writer_->has_other_states()) return;
+  if (!publisher().has_other_states()) return;
   jobs_.run_in_background([&](const Progress& progress) {
-    writer_->keep_other_states(writer_->equip(make_site(progress), fetcher_));
+    publisher().keep_other_states(publisher().equip(make_site(progress), fetcher_));
   });
 }
 

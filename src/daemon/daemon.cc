@@ -1,14 +1,13 @@
 #include "daemon/daemon.h"
 
 #include "base/log.h"
-#include "daemon/reader.h"
-#include "daemon/writer.h"
 #include "maintenance/repair.h"
 
 namespace strewfs {
 namespace {
 
 constexpr Duration kWatchInterval = std::chrono::milliseconds(500);
+constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr Duration kGlance = std::chrono::milliseconds(200);
 constexpr Duration kStatusPatience = std::chrono::seconds(1);
 
@@ -16,79 +15,53 @@ constexpr Duration kStatusPatience = std::chrono::seconds(1);
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
     : environment_{environment.runtime, environment.open_backend},
-      open_(std::move(config), environment),
+      open_(std::move(config), environment, options.waits_for_backends),
       damage_(open_.state.damage_path()),
       fetcher_(open_.store),
+      replica_(open_, options, fetcher_, *this),
       jobs_(open_.runtime.clock) {
   fetcher_.on_damage(
       [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
-  choose_role(options);
-  if (!read_only()) forget_lost_chunks(vfs(), damage_, role_->head().roster);
+  if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
   open_.volume.watch(kGlance, true);  // learns their space
-  std::vector<Chore> chores = role_->chores();
-  chores.push_back({"watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); }});
-  if (!read_only())
-    chores.push_back({"other states", kWatchInterval, [this] { keep_other_states(); }});
-  if (!read_only()) chores.push_back({"upkeep", kWatchInterval, [this] { look_after_data(); }});
-  for (Chore& chore : chores) {
-    timers_.push_back(std::make_unique<Timer>(chore.name, chore.interval, std::move(chore.run)));
-  }
+  add_timers();
 }
 
 Daemon::~Daemon() {
   jobs_.close();
 }
 
-// The head as it stands, which says who the members are.
-Head Daemon::first_look() {
-  Replicas& replicas = open_.volume.replicas();
-  Head head = find_head(replicas, open_.remembered);
-  open_.volume.set_roster(head.commit.roster);
-  if (replicas.is_quorum(head.log.answered)) return head;
-  // The slow were not waited for, but are needed after all.
-  open_.volume.watch(patience_of(config()), true);
-  head = find_head(replicas, open_.remembered);
-  open_.volume.set_roster(head.commit.roster);
-  return head;
+void Daemon::add_timers() {
+  const auto add = [&](std::string name, Duration interval, std::function<void()> chore) {
+    timers_.push_back(std::make_unique<Timer>(std::move(name), interval, std::move(chore)));
+  };
+  const auto add_for_publisher = [&](std::string name, Duration interval,
+                                     std::function<void()> chore) {
+    if (!wants_to_write()) return;
+    add(std::move(name), interval, [this, chore = std::move(chore)] {
+      if (!read_only()) chore();
+    });
+  };
+  add_for_publisher("commit", Publisher::kCommitTick, [this] { publisher().commit_if_due(); });
+  add_for_publisher("lease", std::chrono::seconds(1), [this] { publisher().keep_lease(); });
+  add_for_publisher("log upkeep", Publisher::kCommitTick, [this] { publisher().keep_log(); });
+  if (read_only()) add("following", kFollowInterval, [this] { refresh(); });
+  add("watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); });
+  if (read_only() && wants_to_write()) add("writing", kGlance, [this] { try_to_publish(); });
+  add_for_publisher("other states", kWatchInterval, [this] { keep_other_states(); });
+  add_for_publisher("upkeep", kWatchInterval, [this] { look_after_data(); });
 }
 
-void Daemon::choose_role(const OpenOptions& options) {
-  using Access = OpenOptions::Access;
-  if (options.access == Access::kWrite) require_private_key(config().signature);
-  const bool may_write = !config().signature || config().signature->can_sign();
-  if (options.access != Access::kRead && !may_write) {
-    log::warning("mounting read-only: the config holds only the public key of `signature`");
-  }
-  const bool wants_to_write = options.access != Access::kRead && may_write;
-  if (wants_to_write) open_.state.lock(options.control_address);
-  Head head = first_look();
-  VfsHost& host = *this;
-  std::string reason;
-  if (wants_to_write) {
-    try {
-      open_.require_known_volume();
-      auto writer = std::make_unique<Writer>(open_, options, fetcher_, host);
-      writer_ = writer.get();
-      role_ = std::move(writer);
-      return;
-    } catch (const Error& error) {
-      const bool cannot_store =
-          error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
-      if (!cannot_store) throw;
-      if (options.access == Access::kWrite) {
-        Replicas& replicas = open_.volume.replicas();
-        if (replicas.is_quorum(replicas.online())) throw;
-        fail(error.fault(), "{}; run `strewfs recover` if those are gone for good", error.what());
-      }
-      reason = error.what();
-      log::warning(
-          "mounting read-only: {}; mount again once that is mended, or run `strewfs "
-          "recover` if backends are gone for good",
-          reason);
-    }
-    head = find_head(open_.volume.replicas(), open_.remembered);
-  }
-  role_ = std::make_unique<Reader>(open_, options, std::move(head), reason, fetcher_, host);
+void Daemon::try_to_publish() {
+  if (!replica_.may_start_publishing()) return;
+  jobs_.run_in_background([&](const Progress&) {
+    replica_.try_to_publish();
+    if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
+  });
+}
+
+void Daemon::commit() {
+  if (!read_only()) publisher().commit();
 }
 
 void Daemon::start_timers() {
@@ -100,12 +73,12 @@ void Daemon::run_chores() {
 }
 
 void Daemon::settle() {
-  if (!read_only()) writer_->settle();
+  if (!read_only()) publisher().settle();
 }
 
 Status Daemon::status() {
   open_.volume.watch(kStatusPatience, true);
-  return gather_status(open_, *role_, census_.get(make_site([](const std::string&) {})));
+  return gather_status(open_, replica_, census_.get(make_site([](const std::string&) {})));
 }
 
 Site Daemon::make_site(const Progress& progress) {
@@ -114,13 +87,13 @@ Site Daemon::make_site(const Progress& progress) {
           .store = open_.store,
           .vfs = vfs(),
           .damage = damage_,
-          .policies = role_->policies(),
-          .head = [this] { return role_->head(); },
+          .policies = replica_.policies(),
+          .head = [this] { return replica_.head(); },
           .refresh = [this] { return refresh(); },
-          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : writer_->first_open_epoch(),
+          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : publisher().first_open_epoch(),
           .other_state_needs =
               [this](const ObjectName& share) {
-                return !read_only() && writer_->other_state_needs(share);
+                return !read_only() && publisher().other_state_needs(share);
               },
           .progress = progress};
 }
@@ -131,7 +104,7 @@ void Daemon::inspect(const Progress& progress, const std::function<void(const Si
     job(make_site(report));
     // Before the owner hears of a loss, and copies the files back.
     if (!read_only() && damage_.version() != known) {
-      forget_lost_chunks(vfs(), damage_, role_->head().roster);
+      forget_lost_chunks(vfs(), damage_, replica_.head().roster);
     }
     damage_.save();
   });
@@ -144,13 +117,13 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
          "it is mounted for writing");
   }
   inspect(progress, [&](const Site& site) {
-    Worksite worksite = writer_->equip(site, fetcher_);
+    Worksite worksite = publisher().equip(site, fetcher_);
     try {  // until they are snapshots, they keep shares from being removed
-      writer_->keep_other_states(worksite);
+      publisher().keep_other_states(worksite);
     } catch (const Error& error) {
       log::warning("another state of the volume has yet to become a snapshot: {}", error.what());
     }
-    worksite.first_open_epoch = writer_->first_open_epoch();
+    worksite.first_open_epoch = publisher().first_open_epoch();
     job(worksite);
     commit();
   });
@@ -158,24 +131,24 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
 
 void Daemon::look_after_data() {
   // While changes cannot be stored, more of them would only end up in the spool.
-  if (!writer_->can_store()) return;
+  if (!publisher().can_store()) return;
   jobs_.run_in_background([&](const Progress& progress) {
-    caretaker_.make_round(writer_->equip(make_site(progress), fetcher_));
+    caretaker_.make_round(publisher().equip(make_site(progress), fetcher_));
   });
 }
 
 Space Daemon::space() {
-  return usable_space(members(), role_->policies().policy_for("/").coding,
+  return usable_space(members(), replica_.policies().policy_for("/").coding,
                       vfs().totals().live_bytes);
 }
 
 void Daemon::close() {
   open_.state.announce_closing();
   jobs_.close();
-  role_->drain();  // while the timers still keep the lease
+  if (!read_only()) publisher().drain();  // while the timers still keep the lease
   timers_.clear();
   damage_.save();
-  role_->close();
+  replica_.close();
 }
 
 }  // namespace strewfs

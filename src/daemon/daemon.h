@@ -7,15 +7,13 @@
 #include "daemon/census_cache.h"
 #include "daemon/job_gate.h"
 #include "daemon/open_volume.h"
-#include "daemon/role.h"
+#include "daemon/replica.h"
 #include "daemon/status.h"
 #include "daemon/timer.h"
 #include "maintenance/binding.h"
 #include "maintenance/membership.h"
 
 namespace strewfs {
-
-class Writer;
 
 // A running volume, mounted or not. Destroying it without `close` is a crash. Thread-safe.
 class Daemon final : private VfsHost {
@@ -25,8 +23,10 @@ class Daemon final : private VfsHost {
 
   const Config& config() const { return open_.config; }
   const Members& members() const { return open_.members; }
-  Vfs& vfs() { return role_->vfs(); }
-  bool read_only() const { return writer_ == nullptr; }
+  Vfs& vfs() { return replica_.vfs(); }
+  bool read_only() const { return replica_.publisher() == nullptr; }
+  // Whether it is writable, or becomes so once changes can be stored.
+  bool wants_to_write() const { return replica_.wants_to_write(); }
 
   // Starts the background work: commits, the lease, upkeep of log and data, and watching the
   // backends.
@@ -34,7 +34,7 @@ class Daemon final : private VfsHost {
   // Does each part of it once instead, on this thread.
   void run_chores();
 
-  void commit() override { role_->commit(); }
+  void commit() override;
   // Waits, within the timeout, until every online backend has what is committed.
   void settle();
   // Takes a short look at the backends first.
@@ -55,9 +55,10 @@ class Daemon final : private VfsHost {
 
  private:
   Space space() override;
-  bool refresh() override { return role_->refresh(); }
-  void choose_role(const OpenOptions& options);
-  Head first_look();
+  bool refresh() override { return replica_.refresh(); }
+  void add_timers();
+  void try_to_publish();
+  Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();
   void look_after_data();
   Site make_site(const Progress& progress);
@@ -66,8 +67,7 @@ class Daemon final : private VfsHost {
   OpenVolume open_;
   Damage damage_;
   Fetcher fetcher_;
-  std::unique_ptr<Role> role_;
-  Writer* writer_ = nullptr;  // the role, if that is what it is
+  Replica replica_;
   JobGate jobs_;
   Caretaker caretaker_{open_.runtime.clock, open_.config.gc_grace};
   CensusCache census_;

@@ -45,6 +45,28 @@ UnlockRequest make_unlock_request(const Config& config, const StateDirectory& st
   return request;
 }
 
+// Tries again until `deadline` while too few backends answer, but asks for the passphrase only
+// once.
+Volume unlock_volume(const Members& members, const Runtime& runtime, UnlockRequest request,
+                     Instant deadline) {
+  std::optional<Secret> passphrase;
+  if (request.passphrase) {
+    request.passphrase = [&passphrase, obtain = request.passphrase] {
+      if (!passphrase) passphrase = obtain();
+      return *passphrase;
+    };
+  }
+  for (bool has_warned = false;; has_warned = true) {
+    try {
+      return {members, runtime, request};
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnavailable || runtime.clock.now() >= deadline) throw;
+      if (!has_warned) log::warning("waiting for the backends: {}", error.what());
+    }
+    runtime.clock.sleep_for(kPauseWhileBackendsAreAway);
+  }
+}
+
 Changes first_records(const Config& config, const Roster& roster, const Runtime& runtime) {
   Catalog catalog("", runtime.random.draw_key(), kMiB);
   const Timestamp now = runtime.clock.calendar();
@@ -95,12 +117,15 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
   return id;
 }
 
-OpenVolume::OpenVolume(Config configuration, const Environment& environment)
+OpenVolume::OpenVolume(Config configuration, const Environment& environment,
+                       bool waits_for_backends)
     : config(std::move(configuration)),
       runtime(environment.runtime),
+      deadline(runtime.clock.now() + (waits_for_backends ? patience_of(config) : Duration())),
       state(config.state_dir),
       members(make_members(config, environment)),
-      volume(members, runtime, make_unlock_request(config, state, environment.passphrase)),
+      volume(unlock_volume(members, runtime,
+                           make_unlock_request(config, state, environment.passphrase), deadline)),
       store{.runtime = runtime,
             .members = members,
             .data_key = volume.keys().data,
@@ -154,6 +179,7 @@ void OpenVolume::check_rollback(const Head& head, bool accepted) {
 }
 
 void OpenVolume::open_catalog(const std::string& path) {
+  catalog.reset();
   catalog = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
 }
 

@@ -25,18 +25,22 @@ struct OpenOptions {
   enum class Access : std::uint8_t {
     kRead,
     kWrite,
-    kWriteIfPossible,  // reads if there is no quorum
+    kWriteIfPossible,  // reads for as long as changes cannot be stored
   };
   Access access = Access::kRead;
   bool allow_weaker = false;
   bool accept_rollback = false;
   bool break_lease = false;
+  // Backends that are away are waited for, up to `timeout`.
+  bool waits_for_backends = false;
   std::string control_address;
   // A writer goes by the recorded policies, whatever the config says.
   bool keep_policies = false;
   // A reader shows this snapshot, if it is not empty.
   std::string snapshot;
 };
+
+constexpr Duration kPauseWhileBackendsAreAway = std::chrono::milliseconds(250);
 
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
 Duration patience_of(const Config& config);
@@ -50,7 +54,7 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
 
 // A config, unlocked: what a writer and a reader both stand on.
 struct OpenVolume {
-  OpenVolume(Config configuration, const Environment& environment);
+  OpenVolume(Config configuration, const Environment& environment, bool waits_for_backends = false);
 
   // Whether `commit` is part of the head's history, or of another that is kept.
   bool shows(const Head& head, CommitId commit);
@@ -71,6 +75,7 @@ struct OpenVolume {
 
   const Config config;
   const Runtime runtime;
+  const Instant deadline;  // of the wait for backends that are away as it opens
   StateDirectory state;
   CommitId remembered;
   bool is_pinned = false;

@@ -57,17 +57,17 @@ void report_old_markers(Volume& volume, Status& status) {
 
 }  // namespace
 
-Status gather_status(OpenVolume& open, Role& role, const Census& census) {
-  const Commit head = role.head();
+Status gather_status(OpenVolume& open, Replica& replica, const Census& census) {
+  const Commit head = replica.head();
   Status status{
-      .spare_backends = std::min(spare_backends(role.policies(), head.roster, open.members),
+      .spare_backends = std::min(spare_backends(replica.policies(), head.roster, open.members),
                                  census.spare_backends(open.members)),
       .volume = open.volume.keys().id,
       .last_commit = head.time,
-      .totals = role.vfs().totals(),
+      .totals = replica.vfs().totals(),
       .census = census,
-      .pending_bytes = role.pending_bytes(),
-      .problems = role.problems()};
+      .pending_bytes = replica.pending_bytes(),
+      .problems = replica.problems()};
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
     status.backends.push_back({member->name(), report});
@@ -84,7 +84,7 @@ Status gather_status(OpenVolume& open, Role& role, const Census& census) {
   }
   report_old_markers(open.volume, status);
   std::ranges::move(report_vacancies(head.roster), std::back_inserter(status.problems));
-  std::ranges::move(report_other_states(role.vfs().lock().catalog),
+  std::ranges::move(report_other_states(replica.vfs().lock().catalog),
                     std::back_inserter(status.problems));
   report_stripes(census, status.problems);
   if (!status.problems.empty()) status.health = Health::kDegraded;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "daemon/open_volume.h"
-#include "daemon/role.h"
+#include "daemon/replica.h"
 #include "maintenance/census.h"
 
 namespace strewfs {
@@ -34,7 +34,7 @@ struct Status {
 };
 
 // From memory.
-Status gather_status(OpenVolume& open, Role& role, const Census& census);
+Status gather_status(OpenVolume& open, Replica& replica, const Census& census);
 
 // How many more of its backends a stripe may lose now; negative if it cannot be read.
 int spare_shares(const Stripe& stripe, const Members& members);

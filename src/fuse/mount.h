@@ -27,7 +27,7 @@ struct Mount {
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
   // A reader tells it of each change, but that can overtake a reply that is under way.
-  double cache_seconds() const { return options.read_only ? 60 : 365 * 24 * 3600; }
+  double cache_seconds() const { return vfs.read_only() ? 60 : 365 * 24 * 3600; }
 };
 
 inline Mount& mount_of(fuse_req_t request) {

@@ -32,7 +32,7 @@ Mover::Mover(const Worksite& site, Reserve reserve)
     : site_(site),
       reserve_(reserve),
       policies_(site.vfs.lock().catalog, site.policies),
-      packer_(site.vfs.lock().catalog, site.uploader, site.store.runtime.random, Key(), {}) {}
+      packer_(site.vfs.lock().catalog, site.uploader, site.store.runtime.random, Key()) {}
 
 Mover::~Mover() {
   packer_.discard_all();

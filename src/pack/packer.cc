@@ -25,12 +25,13 @@ std::uint64_t alignment_for(Range write, Range run) {
 }  // namespace
 
 // Numbers start at random, since a mount cannot know which ones a crashed mount has used.
-Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
-               std::vector<UnlistedStripe> unlisted)
+Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key)
     : catalog_(catalog),
       uploader_(uploader),
       dedup_key_(dedup_key),
-      next_number_(random.draw<std::uint64_t>() >> 2) {
+      next_number_(random.draw<std::uint64_t>() >> 2) {}
+
+void Packer::adopt(std::vector<UnlistedStripe> unlisted) {
   for (UnlistedStripe& stripe : unlisted) unlisted_.emplace(stripe.number, std::move(stripe));
 }
 

@@ -24,9 +24,10 @@ struct UnlistedStripe {
 // without.
 class Packer {
  public:
-  // `unlisted` are sealed already.
-  Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
-         std::vector<UnlistedStripe> unlisted);
+  Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key);
+
+  // Takes over stripes that are sealed already.
+  void adopt(std::vector<UnlistedStripe> unlisted);
 
   // Blocks until `size_bytes` more may be appended. Call it with no lock held.
   void admit(const Policy& policy, std::uint64_t size_bytes);

@@ -25,7 +25,8 @@ void scan_in_batches(Tree& tree, Catalog& catalog, std::string_view prefix,
 
 void Follower::follow(bool from_scratch, const Feed& feed) {
   const std::scoped_lock following(follow_mutex_);
-  std::unique_ptr<Catalog> replacement = from_scratch ? tree_.catalog().make_scratch() : nullptr;
+  std::unique_ptr<Catalog> replacement =
+      from_scratch ? tree_.catalog().make_replacement() : nullptr;
   std::vector<Record> buffered;
   std::uint64_t buffered_bytes = 0;
   feed([&](const Record& record) {
@@ -41,7 +42,10 @@ void Follower::follow(bool from_scratch, const Feed& feed) {
     }
   });
 
-  Stale stale = replacement ? replace_catalog(*replacement) : load(buffered);
+  announce(replacement ? replace_catalog(*replacement) : load(buffered));
+}
+
+void Follower::announce(Stale stale) {
   const std::scoped_lock lock(listener_mutex_);
   if (listener_ && !(stale.names.empty() && stale.inodes.empty())) listener_(std::move(stale));
 }
@@ -53,28 +57,32 @@ void Follower::on_stale(std::function<void(Stale)> listener) {
 
 // The copy is consistent, since nothing but `follow` changes a reader's catalog.
 std::unique_ptr<Catalog> Follower::copy_of_catalog() {
-  std::unique_ptr<Catalog> copy = tree_.catalog().make_scratch();
+  std::unique_ptr<Catalog> copy = tree_.catalog().make_replacement();
   scan_in_batches(tree_, tree_.catalog(), "", [&](const Record& record) { copy->load(record); });
   return copy;
 }
 
-// Whatever changes a file's bytes or a directory's names also changes its inode.
 Stale Follower::load(const std::vector<Record>& records) {
   Stale stale;
   const Tree::Lock lock = tree_.lock();
   for (const Record& record : records) {
     tree_.catalog().load(record);
-    const Table table = table_of(record.key);
-    if (table != Table::kInode && table != Table::kEntry) continue;
-    const InodeId id{key_number(record.key, 0)};
-    if (!tree_.is_held(id)) continue;
-    if (table == Table::kInode) {
-      stale.inodes.push_back(id);
-    } else {
-      stale.names.emplace_back(id, key_name(record.key, 1));
-    }
+    note_stale(record.key, stale);
   }
   return stale;
+}
+
+// Whatever changes a file's bytes or a directory's names also changes its inode.
+void Follower::note_stale(std::string_view key, Stale& stale) const {
+  const Table table = table_of(key);
+  if (table != Table::kInode && table != Table::kEntry) return;
+  const InodeId id{key_number(key, 0)};
+  if (!tree_.is_held(id)) return;
+  if (table == Table::kInode) {
+    stale.inodes.push_back(id);
+  } else {
+    stale.names.emplace_back(id, key_name(key, 1));
+  }
 }
 
 Stale Follower::replace_catalog(Catalog& replacement) {

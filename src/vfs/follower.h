@@ -28,6 +28,10 @@ class Follower {
   // If `feed` throws, nothing has changed.
   void follow(bool from_scratch, const Feed& feed);
   void on_stale(std::function<void(Stale)> listener);
+  // Adds what a change of the record at `key` makes stale. It needs the tree's lock.
+  void note_stale(std::string_view key, Stale& stale) const;
+  // Tells the listener.
+  void announce(Stale stale);
 
  private:
   std::unique_ptr<Catalog> copy_of_catalog();

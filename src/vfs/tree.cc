@@ -33,18 +33,22 @@ Stat stat_of(InodeId id, const Inode& inode) {
   return stat;
 }
 
-Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options,
-           std::vector<UnlistedStripe> unlisted)
+Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options)
     : catalog_(catalog),
       host_(host),
       options_(std::move(options)),
-      packer_(catalog, uploader, options_.runtime.random, options_.dedup_key, std::move(unlisted)),
+      packer_(catalog, uploader, options_.runtime.random, options_.dedup_key),
       policies_{options_.policies},
-      rules_(catalog, policies_.back()) {
-  if (options_.read_only) return;
+      rules_(catalog, policies_.back()) {}
+
+void Tree::start_writing(const std::function<void()>& prepare) {
+  refusal_.emplace(Fault::kPosix, "the mount could not become writable; mount again", EROFS);
+  read_only_ = false;
   expect_change();
+  prepare();
   if (!catalog_.inode(InodeId::kRoot)) catalog_.add_inode(new_root());
   for (const InodeId id : catalog_.inodes_without_links()) catalog_.erase_inode(id);
+  refusal_.reset();
 }
 
 Inode Tree::new_root() const {
@@ -59,7 +63,7 @@ Inode Tree::new_root() const {
 }
 
 Tree::Lock Tree::lock_to_change() {
-  if (options_.read_only) refuse(EROFS);
+  if (read_only_) refuse(EROFS);
   Lock lock(mutex_);
   const std::uint64_t limit = options_.max_change_bytes;
   if (!refusal_ && limit > 0 && catalog_.change_bytes() + failed_cut_bytes_ > limit) {
@@ -74,7 +78,7 @@ Tree::Lock Tree::lock_to_change() {
 }
 
 void Tree::commit() {
-  if (!options_.read_only) host_.commit();
+  if (!read_only_) host_.commit();
 }
 
 Inode Tree::inode(InodeId id) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -17,8 +18,12 @@ class Tree {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
-  Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options,
-       std::vector<UnlistedStripe> unlisted);
+  // It starts read-only.
+  Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options);
+
+  bool read_only() const { return read_only_; }  // needs no lock
+  // As Vfs::start_writing. If `prepare` throws, every change is refused from then on.
+  void start_writing(const std::function<void()>& prepare);
 
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
   // Refuses if changes are not taken, and commits first if too many are waiting.
@@ -71,6 +76,7 @@ class Tree {
   Catalog& catalog_;
   VfsHost& host_;
   const VfsOptions options_;
+  std::atomic<bool> read_only_ = true;
   Packer packer_;
   std::deque<PolicySet> policies_;  // earlier ones stay, for the writes that are under way
   PolicyRules rules_;

@@ -8,13 +8,30 @@
 
 namespace strewfs {
 
-Vfs::Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options,
-         std::vector<UnlistedStripe> unlisted)
-    : tree_(
-          std::make_unique<Tree>(catalog, uploader, host, std::move(options), std::move(unlisted))),
-      reader_(*tree_, fetcher) {}
+Vfs::Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options)
+    : tree_(std::make_unique<Tree>(catalog, uploader, host, std::move(options))),
+      reader_(*tree_, fetcher) {
+  if (!tree_->options().read_only) tree_->start_writing([] {});
+}
 
 Vfs::~Vfs() = default;
+
+bool Vfs::read_only() const {
+  return tree_->read_only();
+}
+
+void Vfs::start_writing(PolicySet policies,
+                        const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare) {
+  Tree::Lock lock = tree_->lock();
+  tree_->start_writing([&] {
+    tree_->set_policies(std::move(policies));
+    tree_->packer().adopt(prepare(tree_->catalog()));
+  });
+  Stale stale;
+  for (const auto& [key, value] : tree_->catalog().changes()) follower_.note_stale(key, stale);
+  lock.unlock();
+  follower_.announce(std::move(stale));
+}
 
 std::optional<Instant> Vfs::changed_since() {
   const Tree::Lock lock = tree_->lock();

@@ -49,11 +49,16 @@ struct Cut {
 // POSIX behaviour over the catalog and the store, with no FUSE in it. Thread-safe.
 class Vfs {
  public:
-  // A writable one makes the root of an empty catalog, and frees files that were deleted while
-  // open. `unlisted` are stripes that an earlier mount left behind, filled and sealed anew.
-  Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options,
-      std::vector<UnlistedStripe> unlisted = {});
+  // Unless it is read-only, it begins as `start_writing` does.
+  Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options);
   ~Vfs();
+
+  bool read_only() const;
+  // Makes a read-only filesystem take changes. `prepare` runs first, under the lock: it may change
+  // the catalog, and returns the unlisted stripes that its changes refer to, filled and sealed.
+  // Then the root of an empty catalog is made, and files that were deleted while open are freed.
+  void start_writing(PolicySet policies,
+                     const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
 
   // The file operations. A cut has all of one or none of it.
   Names& names() { return names_; }

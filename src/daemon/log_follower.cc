@@ -1,9 +1,8 @@
-#include "daemon/reader.h"
+#include "daemon/log_follower.h"
 
 #include <algorithm>
 
 #include "base/log.h"
-#include "daemon/recorded_policies.h"
 #include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
 #include "volume/runs.h"
@@ -11,7 +10,6 @@
 namespace strewfs {
 namespace {
 
-constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr Duration kNewcomerPatience = std::chrono::seconds(1);
 constexpr int kMaxLoads = 4;
 constexpr const char* kRolledBack =
@@ -41,28 +39,24 @@ bool has_whole_quorum(Replicas& replicas, const Head& head) {
 
 }  // namespace
 
-Reader::Reader(OpenVolume& open, const OpenOptions& options, Head head, std::string reason,
-               Fetcher& fetcher, VfsHost& host)
+LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, Head head,
+                         std::string catalog_path)
     : open_(open),
       replicas_(open.volume.replicas()),
-      reason_(std::move(reason)),
-      snapshot_name_(options.snapshot),
-      uploader_(open.store) {
+      catalog_path_(std::move(catalog_path)),
+      snapshot_name_(options.snapshot) {
   load(std::move(head), options.accept_rollback);
-  policies_ = recorded_policies(*open.catalog, head_.roster);
-  vfs_ = std::make_unique<Vfs>(
-      *open.catalog, uploader_, fetcher, host,
-      VfsOptions{.runtime = open.runtime, .policies = policies_, .read_only = true});
 }
 
-void Reader::load(Head head, bool accept_rollback) {
+void LogFollower::load(Head head, bool accept_rollback) {
   for (int loads = 1;; ++loads) {
     open_.check_rollback(head, accept_rollback);
     required_ = head.commit.accounts_for(open_.remembered) ? open_.remembered : CommitId();
     confirmed_ = required_;
     has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
     try {
-      snapshot_name_.empty() ? open_.load_catalog("", head.commit) : load_snapshot(head.commit);
+      snapshot_name_.empty() ? open_.load_catalog(catalog_path_, head.commit)
+                             : load_snapshot(head.commit);
       arrive_at(head);
       return;
     } catch (const Error&) {
@@ -74,7 +68,7 @@ void Reader::load(Head head, bool accept_rollback) {
   }
 }
 
-void Reader::load_snapshot(const Commit& head) {
+void LogFollower::load_snapshot(const Commit& head) {
   open_.open_catalog("");
   Catalog& catalog = *open_.catalog;
   const RecordSink load = [&](const Record& record) { catalog.load(record); };
@@ -84,7 +78,7 @@ void Reader::load_snapshot(const Commit& head) {
 }
 
 // The stripes that come with the roster may count on them, which cannot wait for the next probe.
-void Reader::admit_newcomers(const Roster& roster) {
+void LogFollower::admit_newcomers(const Roster& roster) {
   const Roster before = replicas_.roster();
   const auto is_known = [&](const Roster::Seat& seat) { return before.contains(seat.id); };
   if (std::ranges::all_of(roster.seats, is_known)) return;
@@ -93,15 +87,17 @@ void Reader::admit_newcomers(const Roster& roster) {
 }
 
 // Under a snapshot's tree the stripes are still the head's, since they may be encoded anew.
-void Reader::take_in(const Commit& commit, const std::optional<std::vector<Run>>& runs) {
-  vfs_->follow(!runs, [&](const RecordSink& sink) {
+void LogFollower::take_in(Vfs& vfs, const Commit& commit) {
+  const std::optional<std::vector<Run>> runs = runs_since(commit, head().id);
+  if (runs && runs->empty()) return;
+  vfs.follow(!runs, [&](const RecordSink& sink) {
     const RecordSink shown = snapshot_ ? without_tree(sink) : sink;
     runs ? read_runs(replicas_, *runs, shown) : read_catalog(replicas_, commit, shown);
     if (snapshot_ && !runs) read_runs(replicas_, {*snapshot_}, sink);
   });
 }
 
-void Reader::arrive_at(const Head& head) {
+void LogFollower::arrive_at(const Head& head) {
   open_.volume.set_roster(head.commit.roster);
   if (head.commit.id > confirmed_ && has_whole_quorum(replicas_, head)) {
     confirmed_ = head.commit.id;
@@ -113,37 +109,33 @@ void Reader::arrive_at(const Head& head) {
   head_.roster = name_seats(head_.roster, open_.config, open_.members);
 }
 
-Commit Reader::head() {
+Commit LogFollower::head() {
   const std::scoped_lock lock(mutex_);
   return head_;
 }
 
-std::vector<Chore> Reader::chores() {
-  return {{"following", kFollowInterval, [this] { refresh(); }}};
-}
-
-bool Reader::refresh() {
-  const CommitId before = head().last_change;
-  const std::scoped_lock following(following_);
+void LogFollower::follow(Vfs& vfs) {
   const CommitId known = head().id;
   const Head newest = find_head(replicas_, known);
   if (newest.commit.id > known && !open_.shows(newest, required_)) {
     if (!is_rolled_back_.exchange(true)) log::warning("{}", kRolledBack);
-    return head().last_change != before;
+    return;
   }
   if (newest.commit.id > known) {
     is_rolled_back_ = false;
     admit_newcomers(newest.commit.roster);
-    const std::optional<std::vector<Run>> runs = runs_since(newest.commit, known);
-    if (!runs || !runs->empty()) take_in(newest.commit, runs);
+    take_in(vfs, newest.commit);
   }
   if (newest.commit.id >= known) arrive_at(newest);
-  return head().last_change != before;
 }
 
-std::vector<std::string> Reader::problems() {
+void LogFollower::move_to(Vfs& vfs, const Commit& commit) {
+  take_in(vfs, commit);
+  arrive_at({.commit = commit});
+}
+
+std::vector<std::string> LogFollower::problems() {
   std::vector<std::string> problems;
-  if (!reason_.empty()) problems.push_back("read-only: " + reason_);
   if (is_rolled_back_) problems.emplace_back(kRolledBack);
   if (has_rivals_) {
     problems.emplace_back(

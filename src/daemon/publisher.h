@@ -1,36 +1,47 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <optional>
 
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
-#include "daemon/role.h"
 #include "daemon/spool.h"
 #include "maintenance/site.h"
 
 namespace strewfs {
 
-// The one process that changes a volume.
-class Writer final : public Role {
+// What a replica needs in order to write: the lease, the committer, the spool, and the upkeep of
+// the log. Thread-safe.
+class Publisher {
  public:
-  // Takes the lease, loads the catalog and opens an epoch. The state directory must be locked.
-  Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, VfsHost& host);
+  // Opens an epoch, lays any spool over `vfs` and makes that writable. `log` has begun, `vfs` shows
+  // its head, and the state directory is locked. If it throws while `vfs` is still read-only, the
+  // catalog is unchanged.
+  Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log, Vfs& vfs,
+            Uploader& uploader);
 
-  Vfs& vfs() override { return *vfs_; }
-  Commit head() override { return log_.head(); }
-  PolicySet policies() override;
-  std::vector<Chore> chores() override;
-  void commit() override;
-  bool refresh() override { return false; }
-  std::uint64_t pending_bytes() override { return uploader_.pending_bytes(); }
-  std::vector<std::string> problems() override;
-  void drain() override;
-  void close() override;
+  Commit head() { return log_->head(); }
+  PolicySet policies();
+  std::vector<std::string> problems();
+  // Returns once every change made before the call is committed.
+  void commit();
+
+  // The chores: each is done again and again, on a thread of its own.
+  static constexpr Duration kCommitTick = std::chrono::milliseconds(100);
+  void commit_if_due();
+  void keep_lease();
+  void keep_log();
+
+  // Tries once to commit what is left; `close` reports a failure.
+  void drain();
+  // The last call, with no chore running. Throws if something could not be committed, and says what
+  // became of it.
+  void close();
 
   // None is closed while a state that may refer to its shares waits to become a snapshot.
-  Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_.first_epoch(); }
+  Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_->first_epoch(); }
   bool other_state_needs(const ObjectName& share) const;
   // Whether commits can go out, as far as is known.
   bool can_store() const;
@@ -50,20 +61,17 @@ class Writer final : public Role {
  private:
   PolicySet choose_policies(const Roster& roster, const OpenOptions& options);
   void commit(Duration patience);
-  void commit_if_due();
-  void keep_lease();
-  void keep_log();
   void catch_up_members();
 
   OpenVolume& open_;
   Replicas& replicas_;
-  LogWriter log_;
-  Uploader uploader_;
+  const std::unique_ptr<LogWriter> log_;
+  Vfs& vfs_;
+  Uploader& uploader_;
   Spool spool_;
   std::mutex policies_mutex_;
   PolicySet policies_;
-  std::unique_ptr<Vfs> vfs_;
-  std::unique_ptr<Committer> committer_;
+  Committer committer_;
   std::atomic<bool> spool_is_pending_ = false;
   std::atomic<bool> has_unsent_ = false;
   std::optional<NameSet> shares_of_unsent_;

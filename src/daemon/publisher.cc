@@ -1,10 +1,9 @@
-#include "daemon/writer.h"
+#include "daemon/publisher.h"
 
 #include <algorithm>
 
 #include "base/log.h"
 #include "base/wire.h"
-#include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
 #include "maintenance/binding.h"
 #include "maintenance/seat_names.h"
@@ -15,10 +14,7 @@
 namespace strewfs {
 namespace {
 
-using std::chrono::milliseconds;
 using std::chrono::seconds;
-
-constexpr Duration kCommitTick = milliseconds(100);
 
 // Differs whenever a member may have missed something.
 std::string health_record(const Members& members) {
@@ -32,73 +28,73 @@ std::string health_record(const Members& members) {
 
 }  // namespace
 
-Writer::Writer(OpenVolume& open, const OpenOptions& options, Fetcher& fetcher, VfsHost& host)
+Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
+                     Vfs& vfs, Uploader& uploader)
     : open_(open),
       replicas_(open.volume.replicas()),
-      log_(replicas_, this_process(open.state.identity())),
-      uploader_(open.store),
-      spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random) {
-  const Head head = log_.begin(open.remembered, options.break_lease);
-  open.check_rollback(head, options.accept_rollback);
-  open.load_catalog(open.state.catalog_path(), head.commit);
-  Roster roster = name_seats(head.commit.roster, open.config, open.members);
+      log_(std::move(log)),
+      vfs_(vfs),
+      uploader_(uploader),
+      spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
+      committer_(vfs, uploader, *log_, open.runtime.clock) {
+  const Commit found = log_->head();
+  Roster roster = name_seats(found.roster, open.config, open.members);
   policies_ = choose_policies(roster, options);
   roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
-  log_.publish(roster);
-  open.remember(log_.head().id);
-
-  uploader_.set_epoch(log_.epoch());
-  // A reader may have seen the inodes of a tail that is dropped, and still hold them.
-  open.catalog->skip_numbers_to(static_cast<std::uint64_t>(log_.epoch()));
-  std::vector<UnlistedStripe> unlisted = spool_.restore(head.commit, *open.catalog, uploader_);
+  log_->publish(roster);
+  open.remember(log_->head().id);
+  uploader_.set_epoch(log_->epoch());
+  vfs.start_writing(policies_, [&](Catalog& catalog) {
+    // A reader may have seen the inodes of a tail that is dropped, and still hold them.
+    catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
+    std::vector<UnlistedStripe> unlisted = spool_.restore(found, catalog, uploader_);
+    record_policies(catalog, policies_);
+    return unlisted;
+  });
   spool_is_pending_ = spool_.exists();
   has_unsent_ = !spool_.unsent().empty();
   shares_of_unsent_ = spool_.shares_of_unsent(open.config);
-  record_policies(*open.catalog, policies_);
-  vfs_ = std::make_unique<Vfs>(*open.catalog, uploader_, fetcher, host,
-                               VfsOptions{.runtime = open.runtime,
-                                          .policies = policies_,
-                                          .max_change_bytes = open.max_change_bytes(),
-                                          .dedup_key = open.volume.keys().dedup},
-                               std::move(unlisted));
-  committer_ = std::make_unique<Committer>(*vfs_, uploader_, log_, open.runtime.clock);
-  if (!spool_is_pending_) committer_->commit({});
+  try {
+    if (!spool_is_pending_) committer_.commit({});
+  } catch (const Error& error) {
+    log::debug("the first changes wait for a later commit: {}", error.what());
+  }
 }
 
-PolicySet Writer::choose_policies(const Roster& roster, const OpenOptions& options) {
+PolicySet Publisher::choose_policies(const Roster& roster, const OpenOptions& options) {
   const Config& config = open_.config;
-  PolicySet recorded = recorded_policies(*open_.catalog, roster);
+  PolicySet recorded = recorded_policies(vfs_.lock().catalog, roster);
   if (!config.policies_given || options.keep_policies) return recorded;
   check_key_survives(recorded, config.policies, open_.volume.generation());
   return bind_policies(config.policies, recorded, config, roster, options.allow_weaker).policies;
 }
 
-PolicySet Writer::policies() {
+PolicySet Publisher::policies() {
   const std::scoped_lock lock(policies_mutex_);
   return policies_;
 }
 
-void Writer::adopt_policies(const PolicySet& policies) {
-  Roster roster = log_.head().roster;
+void Publisher::adopt_policies(const PolicySet& policies) {
+  Roster roster = log_->head().roster;
   const std::uint32_t quorum = quorum_for(roster.seats.size(), policies.largest_parity());
-  if (std::exchange(roster.quorum, quorum) != quorum) log_.publish(roster);
-  record_policies(vfs_->lock().catalog, policies);
-  vfs_->set_policies(policies);
+  if (std::exchange(roster.quorum, quorum) != quorum) log_->publish(roster);
+  record_policies(vfs_.lock().catalog, policies);
+  vfs_.set_policies(policies);
   const std::scoped_lock lock(policies_mutex_);
   policies_ = policies;
 }
 
-bool Writer::other_state_needs(const ObjectName& share) const {
+bool Publisher::other_state_needs(const ObjectName& share) const {
   if (rival_count_ > 0) return true;
   return has_unsent_ && (!shares_of_unsent_ || shares_of_unsent_->contains(share));
 }
 
-void Writer::keep_other_states(const Worksite& site) {
+void Publisher::keep_other_states(const Worksite& site) {
   if (rival_count_ > 0) {
     absorb_rivals(site);
     const std::scoped_lock lock(upkeep_);
-    rival_count_ = trim(log_, replicas_).size();
+    rival_count_ = trim(*log_, replicas_).size();
   }
   if (!has_unsent_) return;
   for (const std::string& path : spool_.unsent()) {
@@ -112,31 +108,25 @@ void Writer::keep_other_states(const Worksite& site) {
   has_unsent_ = false;
 }
 
-std::vector<Chore> Writer::chores() {
-  return {{"commit", kCommitTick, [this] { commit_if_due(); }},
-          {"lease", seconds(1), [this] { keep_lease(); }},
-          {"log upkeep", milliseconds(100), [this] { keep_log(); }}};
+bool Publisher::can_store() const {
+  return !log_->overtaken() && !committer_.failure() && replicas_.is_quorum(replicas_.online());
 }
 
-bool Writer::can_store() const {
-  return !log_.overtaken() && !committer_->failure() && replicas_.is_quorum(replicas_.online());
+Worksite Publisher::equip(Site site, Fetcher& fetcher) {
+  if (const std::optional<Error> overtaken = log_->overtaken()) throw Error(*overtaken);
+  return {std::move(site), uploader_, fetcher, *log_, upkeep_, [this] { commit(); }};
 }
 
-Worksite Writer::equip(Site site, Fetcher& fetcher) {
-  if (const std::optional<Error> overtaken = log_.overtaken()) throw Error(*overtaken);
-  return {std::move(site), uploader_, fetcher, log_, upkeep_, [this] { commit(); }};
-}
-
-void Writer::commit() {
+void Publisher::commit() {
   commit(patience_of(open_.config));
 }
 
-void Writer::commit(Duration patience) {
-  committer_->commit(patience);
+void Publisher::commit(Duration patience) {
+  committer_.commit(patience);
   if (spool_is_pending_.exchange(false)) spool_.remove();
 }
 
-void Writer::settle() {
+void Publisher::settle() {
   replicas_.settle(patience_of(open_.config));
   const std::scoped_lock lock(upkeep_);
   try {
@@ -146,44 +136,44 @@ void Writer::settle() {
   }
 }
 
-void Writer::commit_if_due() {
+void Publisher::commit_if_due() {
   if (spool_is_pending_) commit({});
-  committer_->commit_if_due(open_.config.commit_interval - kCommitTick);
+  committer_.commit_if_due(open_.config.commit_interval - kCommitTick);
 }
 
-void Writer::keep_lease() {
+void Publisher::keep_lease() {
   uploader_.retry();
-  open_.remember(log_.head().id);
-  log_.keep_lease();
-  uploader_.set_epoch(log_.epoch());
+  open_.remember(log_->head().id);
+  log_->keep_lease();
+  uploader_.set_epoch(log_->epoch());
 }
 
-void Writer::catch_up_members() {
+void Publisher::catch_up_members() {
   const std::string health = health_record(open_.members);
   if (replicas_.take_skipped()) caught_up_with_.clear();
   if (health == caught_up_with_) return;
-  replicate(replicas_, log_.head());
+  replicate(replicas_, log_->head());
   restore_ballast(replicas_);
   caught_up_with_ = health;
   trim_is_due_ = true;
 }
 
-void Writer::keep_log() {
+void Publisher::keep_log() {
   const std::scoped_lock lock(upkeep_);
-  if (log_.overtaken() || !replicas_.is_quorum(replicas_.online())) return;
+  if (log_->overtaken() || !replicas_.is_quorum(replicas_.online())) return;
   catch_up_members();
-  if (const std::vector<Run> runs = runs_to_merge(log_.head().runs); !runs.empty()) {
-    merge(log_, replicas_, runs);
+  if (const std::vector<Run> runs = runs_to_merge(log_->head().runs); !runs.empty()) {
+    merge(*log_, replicas_, runs);
     trim_is_due_ = true;
   }
-  if (trim_is_due_) rival_count_ = trim(log_, replicas_).size();
+  if (trim_is_due_) rival_count_ = trim(*log_, replicas_).size();
   trim_is_due_ = false;
 }
 
-std::vector<std::string> Writer::problems() {
+std::vector<std::string> Publisher::problems() {
   std::vector<std::string> problems;
-  std::optional<Error> failure = log_.overtaken();
-  if (!failure) failure = committer_->failure();
+  std::optional<Error> failure = log_->overtaken();
+  if (!failure) failure = committer_.failure();
   if (!failure) failure = uploader_.failure();
   if (failure) problems.push_back(fmt::format("changes cannot be stored: {}", failure->what()));
   if (rival_count_ > 0) {
@@ -193,7 +183,7 @@ std::vector<std::string> Writer::problems() {
   return problems;
 }
 
-void Writer::drain() {
+void Publisher::drain() {
   try {
     commit({});
   } catch (const Error& error) {
@@ -202,13 +192,13 @@ void Writer::drain() {
   }
 }
 
-void Writer::close() {
+void Publisher::close() {
   try {
     commit({});
   } catch (const Error& error) {
-    spool_.save(committer_->take_backlog(), *vfs_, log_.possible_last_changes(),
+    spool_.save(committer_.take_backlog(), vfs_, log_->possible_last_changes(),
                 open_.state.catalog_path());
-    open_.remember(log_.head().id);
+    open_.remember(log_->head().id);
     fail(error.fault(),
          "not everything could be stored ({}); the rest is kept in {}, and goes out at the next "
          "mount",
@@ -218,11 +208,11 @@ void Writer::close() {
     replicas_.settle();
     keep_log();
     replicas_.settle();
-    open_.catalog->close(to_wire(log_.head().id));
+    open_.catalog->close(to_wire(log_->head().id));
   } catch (const Error& error) {
     log::warning("all is committed, but the next mount has some tidying to do: {}", error.what());
   }
-  open_.remember(log_.head().id);
+  open_.remember(log_->head().id);
 }
 
 }  // namespace strewfs

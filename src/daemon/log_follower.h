@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "daemon/open_volume.h"
+#include "vfs/vfs.h"
+
+namespace strewfs {
+
+// Keeps the catalog of a replica that does not write in step with the log. It writes nothing to
+// the backends. One thread at a time may call `follow` or `move_to`; the rest is thread-safe.
+class LogFollower {
+ public:
+  // Loads the catalog, at `catalog_path` or, if that is empty, in a temporary file.
+  LogFollower(OpenVolume& open, const OpenOptions& options, Head head, std::string catalog_path);
+
+  Commit head();
+  std::vector<std::string> problems();
+  // Takes in the newest commit, unless the volume has been rolled back.
+  void follow(Vfs& vfs);
+  // Takes in `commit`, which the caller has checked, whether it is newer or not.
+  void move_to(Vfs& vfs, const Commit& commit);
+
+ private:
+  void load(Head head, bool accept_rollback);
+  void load_snapshot(const Commit& head);
+  void admit_newcomers(const Roster& roster);
+  void take_in(Vfs& vfs, const Commit& commit);
+  void arrive_at(const Head& head);
+
+  OpenVolume& open_;
+  Replicas& replicas_;
+  const std::string catalog_path_;
+  const std::string snapshot_name_;
+  std::optional<Run> snapshot_;  // the tree that is shown in place of the head's
+  bool has_rivals_ = false;      // when it was opened
+  CommitId confirmed_;           // the newest commit that was seen on a quorum
+  CommitId required_;            // the last change up to that: no history without it is followed
+  std::atomic<bool> is_rolled_back_ = false;
+  std::mutex mutex_;  // guards the head
+  Commit head_;
+};
+
+}  // namespace strewfs

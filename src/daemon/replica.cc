@@ -1,0 +1,187 @@
+#include "daemon/replica.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "daemon/claimant.h"
+#include "daemon/recorded_policies.h"
+
+namespace strewfs {
+namespace {
+
+// A mount that can read already is not held up for long, since it becomes writable by itself.
+constexpr Duration kLongestWaitForQuorum = std::chrono::seconds(5);
+constexpr Duration kFirstPublishingPause = std::chrono::seconds(1);
+constexpr Duration kLongestPublishingPause = std::chrono::seconds(30);
+
+bool asks_and_may_write(const Config& config, OpenOptions::Access access) {
+  if (access == OpenOptions::Access::kRead) return false;
+  if (access == OpenOptions::Access::kWrite) require_private_key(config.signature);
+  if (!config.signature || config.signature->can_sign()) return true;
+  log::warning("mounting read-only: the config holds only the public key of `signature`");
+  return false;
+}
+
+bool may_pass(const Error& error) {
+  return error.fault() == Fault::kUnavailable || error.fault() == Fault::kFull;
+}
+
+}  // namespace
+
+Replica::Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHost& host)
+    : open_(open),
+      options_(std::move(options)),
+      fetcher_(fetcher),
+      host_(host),
+      wants_to_write_(asks_and_may_write(open.config, options_.access)),
+      uploader_(open.store) {
+  if (wants_to_write_) open.state.lock(options_.control_address);
+  Head head = first_look();
+  const std::string catalog_path = wants_to_write_ ? open.state.catalog_path() : "";
+  if (wants_to_write_) {
+    try {
+      start_publishing([&](const Commit& commit) {
+        open.load_catalog(catalog_path, commit);
+        make_vfs(commit.roster);
+      });
+      return;
+    } catch (const Error& error) {
+      if (!may_pass(error) || (vfs_ && !vfs_->read_only())) throw;
+      obstacle_ = explain_obstacle(error);
+      if (options_.access == OpenOptions::Access::kWrite) throw Error(error.fault(), obstacle_);
+      log::warning("mounting read-only until changes can be stored: {}", obstacle_);
+    }
+    vfs_.reset();
+    head = find_head(open.volume.replicas(), open.remembered);
+  }
+  follower_ = std::make_unique<LogFollower>(open, options_, std::move(head), catalog_path);
+  make_vfs(follower_->head().roster);
+  // The user gave these for the state that the volume is in now, not for whatever comes later.
+  options_.break_lease = options_.accept_rollback = false;
+}
+
+// Returns the head as it stands, which says who the members are.
+Head Replica::look_once() {
+  Replicas& replicas = open_.volume.replicas();
+  Head head = find_head(replicas, open_.remembered);
+  open_.volume.set_roster(head.commit.roster);
+  if (replicas.is_quorum(head.log.answered)) return head;
+  // The slow were not waited for, but are needed after all.
+  open_.volume.watch(patience_of(open_.config), true);
+  head = find_head(replicas, open_.remembered);
+  open_.volume.set_roster(head.commit.roster);
+  return head;
+}
+
+Head Replica::first_look() {
+  Clock& clock = open_.runtime.clock;
+  const Instant quorum_deadline = std::min(open_.deadline, clock.now() + kLongestWaitForQuorum);
+  for (;;) {
+    try {
+      Head head = look_once();
+      if (!wants_to_write_ || open_.volume.replicas().is_quorum(head.log.answered) ||
+          clock.now() >= quorum_deadline) {
+        return head;
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnavailable || clock.now() >= open_.deadline) throw;
+    }
+    clock.sleep_for(kPauseWhileBackendsAreAway);
+    open_.volume.watch(kPauseWhileBackendsAreAway, true);
+  }
+}
+
+void Replica::make_vfs(const Roster& roster) {
+  recorded_policies_ = recorded_policies(*open_.catalog, roster);
+  vfs_ = std::make_unique<Vfs>(*open_.catalog, uploader_, fetcher_, host_,
+                               VfsOptions{.runtime = open_.runtime,
+                                          .policies = recorded_policies_,
+                                          .read_only = true,
+                                          .max_change_bytes = open_.max_change_bytes(),
+                                          .dedup_key = open_.volume.keys().dedup});
+}
+
+// `show` brings the filesystem to the commit that was read under the lease.
+void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
+  open_.require_known_volume();
+  auto log =
+      std::make_unique<LogWriter>(open_.volume.replicas(), this_process(open_.state.identity()));
+  const Head head = log->begin(open_.remembered, options_.break_lease);
+  open_.check_rollback(head, options_.accept_rollback);
+  show(head.commit);
+  publisher_ = std::make_unique<Publisher>(open_, options_, std::move(log), *vfs_, uploader_);
+  active_publisher_ = publisher_.get();
+}
+
+// `recover` gives backends up for good, so it is named only if some answer, but too few.
+std::string Replica::explain_obstacle(const Error& error) {
+  Replicas& replicas = open_.volume.replicas();
+  open_.volume.watch(std::chrono::seconds(1), true);
+  const std::vector<Member*> online = replicas.online();
+  if (error.fault() == Fault::kFull || online.empty() || replicas.is_quorum(online)) {
+    return error.what();
+  }
+  return fmt::format("{}; bring them back, or run `strewfs recover` if they are gone for good",
+                     error.what());
+}
+
+bool Replica::may_start_publishing() {
+  if (!wants_to_write_ || !vfs_->read_only()) return false;
+  Replicas& replicas = open_.volume.replicas();
+  const std::scoped_lock lock(mutex_);
+  return open_.runtime.clock.now() >= next_try_ && replicas.is_quorum(replicas.online());
+}
+
+void Replica::try_to_publish() {
+  std::unique_lock following(following_, std::defer_lock);
+  try {
+    start_publishing([&](const Commit& commit) {
+      following.lock();
+      follower_->move_to(*vfs_, commit);
+    });
+    log::info("changes can be stored, so the mount is writable");
+  } catch (const Error& error) {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(obstacle_, error.what()) != error.what()) {
+      log::warning("the mount stays read-only: {}", obstacle_);
+    }
+    pause_ = std::clamp(2 * pause_, kFirstPublishingPause, kLongestPublishingPause);
+    next_try_ = open_.runtime.clock.now() + pause_;
+  }
+}
+
+Commit Replica::head() {
+  return publisher() != nullptr ? publisher()->head() : follower_->head();
+}
+
+PolicySet Replica::policies() {
+  return publisher() != nullptr ? publisher()->policies() : recorded_policies_;
+}
+
+bool Replica::refresh() {
+  if (publisher() != nullptr) return false;
+  const CommitId before = follower_->head().last_change;
+  const std::scoped_lock following(following_);
+  if (vfs_->read_only()) follower_->follow(*vfs_);
+  return follower_->head().last_change != before;
+}
+
+std::vector<std::string> Replica::problems() {
+  if (publisher() != nullptr) return publisher()->problems();
+  std::vector<std::string> problems = follower_->problems();
+  const std::scoped_lock lock(mutex_);
+  if (!obstacle_.empty()) problems.insert(problems.begin(), "read-only: " + obstacle_);
+  return problems;
+}
+
+void Replica::close() {
+  if (publisher() != nullptr) return publisher()->close();
+  if (!wants_to_write_ || !vfs_->read_only()) return;
+  try {
+    open_.catalog->close(to_wire(follower_->head().id));
+  } catch (const Error& error) {
+    log::debug("the next mount rebuilds the local catalog: {}", error.what());
+  }
+}
+
+}  // namespace strewfs

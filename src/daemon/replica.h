@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "daemon/log_follower.h"
+#include "daemon/open_volume.h"
+#include "daemon/publisher.h"
+
+namespace strewfs {
+
+// This machine's copy of the volume: a catalog, and the filesystem over it.
+//
+// A replica is in one of two states. With a Publisher it holds the lease, takes changes and commits
+// them. Without one it refuses changes, and a LogFollower takes in what others commit. A replica
+// that was asked to write but found no quorum starts in the second state, and moves to the first
+// once `try_to_publish` succeeds. It never moves back. Thread-safe.
+class Replica {
+ public:
+  Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHost& host);
+
+  Vfs& vfs() { return *vfs_; }
+  // Null while the replica only reads.
+  Publisher* publisher() const { return active_publisher_; }
+  // Whether it has a publisher, or is waiting to get one.
+  bool wants_to_write() const { return wants_to_write_; }
+  Commit head();
+  PolicySet policies();
+  std::uint64_t pending_bytes() const { return uploader_.pending_bytes(); }
+  // What the owner should know, a line each.
+  std::vector<std::string> problems();
+
+  // Takes in the newest commit, unless there is a publisher. True if anything changed.
+  bool refresh();
+  // Whether `try_to_publish` is worth a call now.
+  bool may_start_publishing();
+  // No maintenance job may be running.
+  void try_to_publish();
+  // The last call. Throws if something could not be committed, and says what became of it.
+  void close();
+
+ private:
+  Head first_look();
+  Head look_once();
+  void start_publishing(const std::function<void(const Commit&)>& show);
+  std::string explain_obstacle(const Error& error);
+  void make_vfs(const Roster& roster);
+
+  OpenVolume& open_;
+  OpenOptions options_;
+  Fetcher& fetcher_;
+  VfsHost& host_;
+  const bool wants_to_write_;
+  Uploader uploader_;
+  PolicySet recorded_policies_;  // as the catalog was loaded
+  std::unique_ptr<Vfs> vfs_;
+  std::unique_ptr<LogFollower> follower_;
+  std::unique_ptr<Publisher> publisher_;
+  std::atomic<Publisher*> active_publisher_ = nullptr;
+
+  std::mutex following_;  // held while the follower or `try_to_publish` changes the catalog
+  std::mutex mutex_;      // guards what follows
+  std::string obstacle_;  // why it has no publisher, though it wants one
+  Duration pause_{};      // after a failed `try_to_publish`
+  Instant next_try_ = Instant::min();
+};
+
+}  // namespace strewfs
