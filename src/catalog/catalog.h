@@ -97,6 +97,8 @@ class Catalog {
   // Unmaps its range first, and returns what `unmap` would. Joins the extent before it if it
   // continues that in the stripe as well.
   std::uint64_t map(const Extent& extent);
+  // Gives all extents of one file to another, which must have none.
+  void move_extents(InodeId from, InodeId to);
   // Those that lie in a stripe, by inode and offset.
   std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll);
 

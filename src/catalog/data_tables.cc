@@ -87,6 +87,14 @@ std::uint64_t Catalog::map(const Extent& extent) {
   return removed_bytes;
 }
 
+void Catalog::move_extents(InodeId from, InodeId to) {
+  for (Extent extent : extents(from, {0, UINT64_MAX})) {
+    change(extent_key(from, extent.offset), std::nullopt);
+    extent.inode = to;
+    put_extent(extent);
+  }
+}
+
 std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) {
   const std::string alias = make_key(Table::kExtent, stripe);
   std::vector<Extent> extents;

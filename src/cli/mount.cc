@@ -30,7 +30,9 @@ std::string prepare_mount_point(const std::string& directory, const Config& conf
 }
 
 SessionOptions session_options(const Arguments& arguments, const Config& config) {
-  SessionOptions session{.source = config.path, .control_address = make_control_address()};
+  SessionOptions session{.source = config.path,
+                         .control_address = make_control_address(),
+                         .timeout = patience_of(config)};
   for (const std::string& list : arguments.values("--options")) {
     for (const std::string_view option : split(list, ',')) {
       session.options.emplace_back(option);
@@ -55,8 +57,6 @@ void warn_of_offline(const Members& members) {
 
 // Lets go of the lease and the state directory, whether or not all could be stored.
 std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
-  // A second signal must not cut the draining short.
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) std::signal(signal, SIG_IGN);
   try {
     daemon->close();
     return std::nullopt;
@@ -79,11 +79,12 @@ ExitCode run_mount(const Arguments& arguments) {
   options.snapshot = snapshot_in(arguments);
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = !daemon->wants_to_write();
+  std::signal(SIGPIPE, SIG_IGN);  // a log that nobody reads any more must not end the daemon
   warn_of_offline(daemon->members());
   daemon->start_timers();
   ControlServer control(*daemon, session.control_address);
 
-  serve_mount(daemon->vfs(), session, [&] { readiness.announce(); });
+  serve_mount(daemon->vfs(), session, [&] { readiness.announce(); }, [] {});
 
   control.stop();
   const std::optional<Error> failure = shut_down(std::move(daemon));

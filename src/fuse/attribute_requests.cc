@@ -32,11 +32,12 @@ AttributeChange change_of(const Stat& wanted, int fields) {
 }
 
 void on_setattr(fuse_req_t request, fuse_ino_t inode, Stat* wanted, int fields,
-                fuse_file_info* /*file*/) {
-  answer(request, [&](Mount& mount) {
-    reply_stat(mount, request,
-               mount.vfs.attributes().set(InodeId{inode}, change_of(*wanted, fields)));
-  });
+                fuse_file_info* file) {
+  const AttributeChange change = change_of(*wanted, fields);
+  const auto set = [&](Mount& mount) {
+    reply_stat(mount, request, mount.vfs.attributes().set(InodeId{inode}, change, handle_of(file)));
+  };
+  answer_change(request, set, change.kind());
 }
 
 void on_readlink(fuse_req_t request, fuse_ino_t inode) {
@@ -101,7 +102,7 @@ XattrMode xattr_mode(int flags) {
 
 void on_setxattr(fuse_req_t request, fuse_ino_t inode, const char* name, const char* value,
                  std::size_t size_bytes, int flags) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     if (is_control_attribute(inode, name)) refuse(EPERM);
     if (Xattrs::supports(name)) {
       mount.vfs.xattrs().set(InodeId{inode}, name, {value, size_bytes}, xattr_mode(flags));
@@ -113,7 +114,7 @@ void on_setxattr(fuse_req_t request, fuse_ino_t inode, const char* name, const c
 }
 
 void on_removexattr(fuse_req_t request, fuse_ino_t inode, const char* name) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     if (is_control_attribute(inode, name)) refuse(EPERM);
     mount.vfs.xattrs().remove(InodeId{inode}, name);
     fuse_reply_err(request, 0);

@@ -1,18 +1,20 @@
-// The requests that read, write and sync what files hold.
+// The requests that open files, and read, write and sync what they hold.
 #include <linux/falloc.h>
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "fuse/mount.h"
 
 namespace strewfs {
 namespace {
 
-// The filesystem keeps no state for an open file, since a lookup holds it. Told ENOSYS once, the
-// kernel opens and closes files by itself, and keeps their pages and listings between opens.
-template <bool Mount::* kKernelOpensAlone>
-void on_open(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
-  if (mount_of(request).*kKernelOpensAlone) {
+constexpr Duration kLongestWaitForInvalidation = std::chrono::milliseconds(100);
+
+// A lookup holds a directory, so the filesystem keeps nothing for an open one. Told ENOSYS once,
+// the kernel opens and closes directories by itself, and keeps their listings between opens.
+void on_opendir(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+  if (mount_of(request).kernel_opens_directories) {
     fuse_reply_err(request, ENOSYS);
   } else {
     file->keep_cache = 1;
@@ -20,42 +22,99 @@ void on_open(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
   }
 }
 
+// The kernel leaves it to us to clear the set-id bits when `open` truncates.
+AttributeChange truncation_by(const fuse_ctx& caller, const Stat& stat) {
+  const mode_t set_id = S_ISUID | ((stat.st_mode & S_IXGRP) != 0 ? S_ISGID : 0);
+  AttributeChange change{.size_bytes = 0};
+  if (caller.uid != 0 && (stat.st_mode & set_id) != 0) change.permissions = stat.st_mode & ~set_id;
+  return change;
+}
+
+void truncate_on_open(Mount& mount, fuse_req_t request, InodeId id, HandleId handle) {
+  try {
+    const AttributeChange change =
+        truncation_by(*fuse_req_ctx(request), mount.vfs.attributes().get(id));
+    mount.vfs.attributes().set(id, change, handle);
+    if (change.permissions) mount.invalidator->drop_attributes(id);
+  } catch (const std::exception&) {
+    mount.vfs.files().release(handle);
+    throw;
+  }
+}
+
+void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+  const InodeId id{inode};
+  const bool truncates = (file->flags & O_TRUNC) != 0;
+  const auto wait = [&](Mount& mount) {
+    if (mount.vfs.read_only()) return;
+    mount.vfs.files().await_undoing(id);
+    mount.invalidator->await_idle(kLongestWaitForInvalidation);
+    if (truncates) mount.vfs.files().admit_overwrite(id);
+  };
+  answer_after(request, wait, [&](Mount& mount) {
+    open_handle(mount, id, *file);
+    if (truncates) truncate_on_open(mount, request, id, handle_of(file));
+    if (fuse_reply_open(request, file) != 0) mount.vfs.files().release(handle_of(file));
+  });
+}
+
+void on_release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+  if (handle_of(file) != HandleId::kNone) mount_of(request).vfs.files().release(handle_of(file));
+  fuse_reply_err(request, 0);
+}
+
+// Reads that queue behind hung ones must not each wait for a timeout of their own.
+std::size_t read_unless_overdue(Mount& mount, Instant arrival, InodeId id, std::uint64_t offset,
+                                MutableByteView out) {
+  Clock& clock = system_clock();
+  if (clock.now() - std::max(arrival, mount.last_good_read.load()) >= mount.options.timeout) {
+    fail(Fault::kUnavailable, "no read has been answered for {}",
+         format_duration(mount.options.timeout));
+  }
+  const std::size_t size_bytes = mount.vfs.reader().read(id, offset, out);
+  mount.last_good_read = clock.now();
+  return size_bytes;
+}
+
 void on_read(fuse_req_t request, fuse_ino_t inode, std::size_t size_bytes, off_t offset,
              fuse_file_info* /*file*/) {
-  mount_of(request).reads.run([=] {
-    answer(request, [&](Mount& mount) {
-      const Buffer buffer(size_bytes);
-      const std::size_t got = mount.vfs.reader().read(InodeId{inode}, offset, buffer.view());
-      fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), got);
+  answer(request, [&](Mount& mount) {
+    const auto watched = std::make_shared<KillWatch::Wait>(mount.kill_watch, request);
+    mount.reads.run([=, &mount, arrival = system_clock().now()] {
+      try {
+        const Buffer buffer(size_bytes);
+        const std::size_t got =
+            read_unless_overdue(mount, arrival, InodeId{inode}, offset, buffer.view());
+        if (watched->end()) fuse_reply_buf(request, as_text(buffer.view()).data(), got);
+      } catch (const std::exception& failure) {
+        if (watched->end()) reply_failure(request, failure);
+      }
     });
   });
 }
 
 template <typename Reply>
-void reply_once_committed(fuse_req_t request, Reply reply) {
-  mount_of(request).commits.run([=] {
-    answer(request, [&](Mount& mount) {
-      mount.vfs.contents().sync();
-      reply();
-    });
-  });
+void reply_once_committed(fuse_req_t request, InodeId id, const Reply& reply) {
+  answer_after(
+      request, [&](Mount& mount) { mount.vfs.contents().sync(id); }, [&](Mount&) { reply(); });
 }
 
 void on_write(fuse_req_t request, fuse_ino_t inode, const char* bytes, std::size_t size_bytes,
               off_t offset, fuse_file_info* file) {
-  answer(request, [&](Mount& mount) {
-    mount.vfs.contents().write(InodeId{inode}, offset, as_bytes({bytes, size_bytes}));
+  const InodeId id{inode};
+  const auto wait = [&](Mount& mount) { mount.vfs.contents().wait_for_room(id, size_bytes); };
+  answer_after(request, wait, [&](Mount& mount) {
+    mount.vfs.contents().write_at_once(id, offset, as_bytes({bytes, size_bytes}), handle_of(file));
     if ((file->flags & O_DSYNC) != 0) {  // O_SYNC includes it
-      reply_once_committed(request, [=] { fuse_reply_write(request, size_bytes); });
+      reply_once_committed(request, id, [&] { fuse_reply_write(request, size_bytes); });
     } else {
       fuse_reply_write(request, size_bytes);
     }
   });
 }
 
-void on_fsync(fuse_req_t request, fuse_ino_t /*inode*/, int /*data_only*/,
-              fuse_file_info* /*file*/) {
-  reply_once_committed(request, [=] { fuse_reply_err(request, 0); });
+void on_fsync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_info* /*file*/) {
+  reply_once_committed(request, InodeId{inode}, [&] { fuse_reply_err(request, 0); });
 }
 
 Allocation allocation_of(int mode) {
@@ -76,7 +135,7 @@ Allocation allocation_of(int mode) {
 
 void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, off_t size_bytes,
                   fuse_file_info* /*file*/) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     const Range range{static_cast<std::uint64_t>(offset), static_cast<std::uint64_t>(size_bytes)};
     mount.vfs.contents().allocate(InodeId{inode}, range, allocation_of(mode));
     fuse_reply_err(request, 0);
@@ -98,12 +157,12 @@ void on_lseek(fuse_req_t request, fuse_ino_t inode, off_t offset, int whence,
 
 void on_copy_file_range(fuse_req_t request, fuse_ino_t from, off_t from_offset,
                         fuse_file_info* /*from_file*/, fuse_ino_t to, off_t to_offset,
-                        fuse_file_info* /*to_file*/, std::size_t size_bytes, int flags) {
+                        fuse_file_info* to_file, std::size_t size_bytes, int flags) {
   answer(request, [&](Mount& mount) {
     if (flags != 0) refuse(EINVAL);
     const Range range{static_cast<std::uint64_t>(from_offset), size_bytes};
-    if (const auto shared =
-            mount.vfs.contents().share(InodeId{from}, range, InodeId{to}, to_offset)) {
+    if (const auto shared = mount.vfs.contents().share(InodeId{from}, range, InodeId{to}, to_offset,
+                                                       handle_of(to_file))) {
       fuse_reply_write(request, *shared);
     } else {
       fuse_reply_err(request, EXDEV);  // the kernel then reads and writes the bytes
@@ -115,8 +174,9 @@ void on_copy_file_range(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 
 // Without a flush handler the kernel stops asking, and without lock handlers it keeps locks itself.
 void add_data_requests(fuse_lowlevel_ops& requests) {
-  requests.open = on_open<&Mount::kernel_opens_files>;
-  requests.opendir = on_open<&Mount::kernel_opens_directories>;
+  requests.open = on_open;
+  requests.release = on_release;
+  requests.opendir = on_opendir;
   requests.read = on_read;
   requests.write = on_write;
   requests.fsync = on_fsync;

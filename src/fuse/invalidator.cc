@@ -22,6 +22,17 @@ void Invalidator::stop() {
   stopped_ = true;
 }
 
+void Invalidator::await_idle(Duration timeout) const {
+  if (!is_busy()) return;
+  Clock& clock = system_clock();
+  const Instant deadline = clock.now() + timeout;
+  while (is_busy() && clock.now() < deadline) clock.sleep_for(std::chrono::milliseconds(1));
+}
+
+void Invalidator::drop_attributes(InodeId id) {
+  fuse_lowlevel_notify_inval_inode(session_, static_cast<fuse_ino_t>(id), -1, 0);
+}
+
 // The results are of no use: a failure means that the kernel has dropped the thing already.
 void Invalidator::invalidate(const Stale& stale) {
   for (const auto& [directory, name] : stale.names) {

@@ -8,7 +8,7 @@
 
 namespace strewfs {
 
-// Makes the kernel drop what a reader's newer commits have made stale. It has its own thread,
+// Makes the kernel drop what has changed behind its back. It has its own thread,
 // since the kernel first waits for the requests that are under way on a file.
 class Invalidator {
  public:
@@ -19,6 +19,9 @@ class Invalidator {
   // No invalidation starts after this.
   void stop();
   bool is_busy() const { return jobs_ > 0; }
+  void await_idle(Duration timeout) const;
+  // At once, on the caller's thread: the kernel waits for nothing to do this.
+  void drop_attributes(InodeId id);
 
  private:
   void invalidate(const Stale& stale);

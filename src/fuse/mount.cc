@@ -11,4 +11,13 @@ void reply_failure(fuse_req_t request, const std::exception& failure) {
   fuse_reply_err(request, error != nullptr ? error->to_errno() : EIO);
 }
 
+void open_handle(Mount& mount, InodeId id, fuse_file_info& file) {
+  const bool writes = (file.flags & O_ACCMODE) != O_RDONLY || (file.flags & O_TRUNC) != 0;
+  file.fh =
+      static_cast<std::uint64_t>(writes ? mount.vfs.files().open_for_writing(id) : HandleId::kNone);
+  // Never direct_io, though it is faster: a program that reads the file as it grows would be given
+  // zeros from the end of a page that the kernel had cached before the write.
+  file.keep_cache = 1;
+}
+
 }  // namespace strewfs

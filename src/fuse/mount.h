@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cerrno>
 #include <exception>
 
+#include "fuse/invalidator.h"
+#include "fuse/kill_watch.h"
 #include "fuse/libfuse.h"
 #include "fuse/lookout.h"
 #include "fuse/session.h"
@@ -10,19 +13,20 @@
 
 namespace strewfs {
 
-// Each thread has a buffer for the largest request, 1 MiB, so their number bounds our memory.
-constexpr int kMaxThreads = 64;
+// A request that waits for the backends holds a thread, so there are enough for every caller and
+// still some for `ls`. Reads queue instead, since each needs a buffer and they come in dozens.
+constexpr int kMaxThreads = 4096;
 constexpr int kMaxReadingThreads = 24;
-constexpr int kMaxCommittingThreads = 16;
 
 // What the request handlers of one session share.
 struct Mount {
   Vfs& vfs;
   const SessionOptions& options;
-  bool kernel_opens_files = false;
   bool kernel_opens_directories = false;
   ThreadQuota reads{kMaxReadingThreads};
-  ThreadQuota commits{kMaxCommittingThreads};
+  std::atomic<Instant> last_good_read = Instant::min();
+  KillWatch kill_watch{};
+  Invalidator* invalidator = nullptr;
   Lookout lookout{};
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
@@ -45,6 +49,35 @@ void answer(fuse_req_t request, const Handler& handler) noexcept {
     reply_failure(request, failure);
   }
 }
+
+// Runs `wait`, which may take long, and then `handler`, unless the caller was killed meanwhile.
+template <typename Wait, typename Handler>
+void answer_after(fuse_req_t request, const Wait& wait, const Handler& handler) noexcept {
+  answer(request, [&](Mount& mount) {
+    KillWatch::Wait watched(mount.kill_watch, request);
+    try {
+      wait(mount);
+    } catch (const std::exception&) {
+      if (watched.end()) throw;
+    }
+    if (watched.end()) handler(mount);
+  });
+}
+
+// For a change that may first have to wait for a commit.
+template <typename Handler>
+void answer_change(fuse_req_t request, const Handler& handler,
+                   ChangeKind kind = ChangeKind::kAny) noexcept {
+  answer_after(request, [&](Mount& mount) { mount.vfs.wait_to_change(kind); }, handler);
+}
+
+// Null `file` gives kNone.
+inline HandleId handle_of(const fuse_file_info* file) {
+  return file != nullptr ? HandleId{file->fh} : HandleId::kNone;
+}
+
+// Fills in the reply to an `open` or a `create`.
+void open_handle(Mount& mount, InodeId id, fuse_file_info& file);
 
 void add_name_requests(fuse_lowlevel_ops& requests);
 void add_data_requests(fuse_lowlevel_ops& requests);

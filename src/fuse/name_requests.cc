@@ -28,7 +28,7 @@ NewFile new_file(fuse_req_t request, mode_t mode) {
 }
 
 void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewFile& file) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     reply_entry(mount, request, mount.vfs.names().make({InodeId{parent}, name}, file));
   });
 }
@@ -75,36 +75,41 @@ void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const
 
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
                fuse_file_info* file) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     const Stat made = mount.vfs.names().make({InodeId{parent}, name}, new_file(request, mode));
-    // Never direct_io, though it is faster: a program that reads the file as it grows would be
-    // given zeros from the end of a page that the kernel had cached before the write.
-    file->keep_cache = 1;
+    open_handle(mount, InodeId{made.st_ino}, *file);
     const fuse_entry_param entry = entry_of(mount, made);
     if (fuse_reply_create(request, &entry, file) != 0) {
+      mount.vfs.files().release(handle_of(file));
       mount.vfs.names().forget(InodeId{made.st_ino}, 1);
     }
   });
 }
 
 void on_link(fuse_req_t request, fuse_ino_t inode, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     reply_entry(mount, request, mount.vfs.names().link(InodeId{inode}, {InodeId{parent}, name}));
   });
 }
 
 void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Mount& mount) {
-    mount.vfs.names().unlink({InodeId{parent}, name});
-    fuse_reply_err(request, 0);
-  });
+  answer_change(
+      request,
+      [&](Mount& mount) {
+        mount.vfs.names().unlink({InodeId{parent}, name});
+        fuse_reply_err(request, 0);
+      },
+      ChangeKind::kDeletion);
 }
 
 void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  answer(request, [&](Mount& mount) {
-    mount.vfs.names().remove_directory({InodeId{parent}, name});
-    fuse_reply_err(request, 0);
-  });
+  answer_change(
+      request,
+      [&](Mount& mount) {
+        mount.vfs.names().remove_directory({InodeId{parent}, name});
+        fuse_reply_err(request, 0);
+      },
+      ChangeKind::kDeletion);
 }
 
 RenameMode rename_mode(unsigned flags) {
@@ -116,7 +121,7 @@ RenameMode rename_mode(unsigned flags) {
 
 void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
                const char* new_name, unsigned flags) {
-  answer(request, [&](Mount& mount) {
+  answer_change(request, [&](Mount& mount) {
     mount.vfs.names().rename({InodeId{parent}, name}, {InodeId{new_parent}, new_name},
                              rename_mode(flags));
     fuse_reply_err(request, 0);

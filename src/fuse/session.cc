@@ -17,6 +17,7 @@
 #include "fuse/kernel_read_ahead.h"
 #include "fuse/mount.h"
 #include "fuse/mount_options.h"
+#include "fuse/stop_signals.h"
 
 namespace strewfs {
 namespace {
@@ -34,11 +35,12 @@ void forward_log(fuse_log_level level, const char* format, va_list arguments) {
 
 void on_init(void* context, fuse_conn_info* kernel) {
   Mount& mount = *static_cast<Mount*>(context);
-  mount.kernel_opens_files = (kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT) != 0;
   mount.kernel_opens_directories = (kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT) != 0;
 
-  // The kernel truncates on open and clears setuid bits, by asking for a change of attributes.
-  kernel->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
+  // `open` truncates, so that it can refuse to. Elsewhere the kernel clears setuid bits, by asking
+  // for a change of attributes.
+  kernel->want |= kernel->capable & FUSE_CAP_ATOMIC_O_TRUNC;
+  kernel->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
   // Pages go stale only when we say so, and attributes cost little beside a request for each.
   kernel->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
   kernel->want |= kernel->capable & FUSE_CAP_CACHE_SYMLINKS;
@@ -63,11 +65,6 @@ Handle<fuse_session, fuse_session_destroy> new_session(Mount& mount) {
       fuse_session_new(&arguments, &requests, sizeof requests, &mount));
   if (!session) fail(Fault::kUsage, "libfuse refuses the options {}", printable(options));
   return session;
-}
-
-Handle<fuse_session, fuse_remove_signal_handlers> stop_on_signals(fuse_session* session) {
-  if (fuse_set_signal_handlers(session) != 0) fail_errno("cannot handle signals");
-  return Handle<fuse_session, fuse_remove_signal_handlers>(session);
 }
 
 Handle<fuse_session, fuse_session_unmount> attach(fuse_session* session, const std::string& path) {
@@ -136,11 +133,12 @@ void finish_invalidating(Invalidator& invalidator, fuse_session* session) {
 
 }  // namespace
 
-void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready) {
+void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready,
+                 const std::function<void()>& on_signal) {
   fuse_set_log_func(forward_log);
   Mount mount{.vfs = vfs, .options = options};
   const auto session = new_session(mount);
-  const auto signals = stop_on_signals(session.get());
+  std::optional<StopSignals> signals(std::in_place, session.get(), on_signal);
   const auto attached = attach(session.get(), options.mount_point);
 
   // The first request is the handshake, which also sets the read-ahead that we then widen.
@@ -150,9 +148,12 @@ void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<vo
   widen_kernel_read_ahead(options.mount_point);
   post_lookout(session.get());
   Invalidator invalidator(vfs, session.get());
+  mount.invalidator = &invalidator;
   on_ready();
 
   const int outcome = answer_until_stopped(session.get());
+  signals.reset();
+  vfs.files().release_all();
   finish_invalidating(invalidator, session.get());
   // Not thrown: the caller still has to store what was written.
   if (outcome < 0) log::error("lost the connection to the kernel: {}", errno_text(-outcome));

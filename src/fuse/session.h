@@ -18,13 +18,16 @@ struct SessionOptions {
   std::vector<std::string> options;  // of -o, one each, as mount(8) may pass them
   bool read_only = false;
   std::string control_address;
+  Duration timeout{};  // for which the backends may stay silent
 };
 
 // Throws kUsage for an option that a mount cannot take.
 void check_mount_options(const std::vector<std::string>& options);
 
 // Mounts, and answers the kernel until the folder is unmounted or SIGTERM, SIGINT or SIGHUP comes;
-// it is unmounted on return. Calls `on_ready` once the folder is usable.
-void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready);
+// it is unmounted on return. Calls `on_ready` once the folder is usable, and `on_signal`, which
+// must not throw, as soon as such a signal comes.
+void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready,
+                 const std::function<void()>& on_signal);
 
 }  // namespace strewfs

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "vfs/open_files.h"
 #include "vfs/tree.h"
 
 namespace strewfs {
@@ -22,13 +23,14 @@ Stat Attributes::get(InodeId id) {
   return stat_of(id, tree_.inode(id));
 }
 
-Stat Attributes::set(InodeId id, const AttributeChange& change) {
-  const Tree::Lock lock = tree_.lock_to_change();
+Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
+  const Tree::Lock lock = tree_.lock_to_change(change.kind());
   Inode inode = change.size_bytes ? tree_.regular_file(id) : tree_.inode(id);
   if (change.size_bytes > kMaxFileBytes) refuse(EFBIG);
 
   const Timestamp now = tree_.now();
   if (const std::optional<std::uint64_t> size = change.size_bytes) {
+    files_.note_truncation(handle, id, inode, *size);
     if (*size < inode.size_bytes) {
       inode.mapped_bytes -= tree_.catalog().unmap(id, {*size, inode.size_bytes - *size});
     }

@@ -16,16 +16,18 @@ struct AttributeChange {
   std::optional<std::uint64_t> size_bytes;
   std::optional<timespec> accessed;  // UTIME_NOW means what it does to utimensat(2)
   std::optional<timespec> modified;
+
+  ChangeKind kind() const { return size_bytes == 0 ? ChangeKind::kDeletion : ChangeKind::kAny; }
 };
 
 // What is known of a file besides its names and bytes. Never waits for a backend, unless a change
 // has to wait for a commit. Thread-safe.
 class Attributes {
  public:
-  explicit Attributes(Tree& tree) : tree_(tree) {}
+  Attributes(Tree& tree, OpenFiles& files) : tree_(tree), files_(files) {}
 
   Stat get(InodeId id);
-  Stat set(InodeId id, const AttributeChange& change);
+  Stat set(InodeId id, const AttributeChange& change, HandleId handle = HandleId::kNone);
   std::string link_target(InodeId id);
 
   // Of the whole volume.
@@ -33,6 +35,7 @@ class Attributes {
 
  private:
   Tree& tree_;
+  OpenFiles& files_;
 };
 
 }  // namespace strewfs

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "vfs/open_files.h"
 #include "vfs/tree.h"
 
 namespace strewfs {
@@ -11,6 +12,8 @@ namespace {
 // These bound how long one call holds the lock.
 constexpr std::size_t kMaxSharedExtents = 4096;
 constexpr std::size_t kSeekBatch = 64;
+// libfuse before 3.18 cuts the count to 32 bits, and `cp` takes what is left for the whole.
+constexpr std::uint64_t kMaxSharedBytes = kGiB;
 
 void check_fits(Range range) {
   if (range.size > kMaxFileBytes || range.offset > kMaxFileBytes - range.size) refuse(EFBIG);
@@ -26,6 +29,17 @@ void put_modified(Tree& tree, InodeId id, Inode& inode, std::uint64_t least_size
   tree.catalog().put_inode(id, inode);
 }
 
+// Runs a step of a write to `id`, which takes the lock itself.
+void noting_refusal(Tree& tree, OpenFiles& files, InodeId id, const auto& step) {
+  try {
+    step();
+  } catch (const std::exception&) {
+    const Tree::Lock lock = tree.lock();
+    files.note_refused_write(id);
+    throw;
+  }
+}
+
 std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std::uint64_t end) {
   for (;;) {
     const std::vector<Extent> batch = catalog.extents(id, {offset, end - offset}, kSeekBatch);
@@ -39,21 +53,35 @@ std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std:
 
 }  // namespace
 
-void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes) {
-  const Range range{offset, bytes.size()};
-  if (range.size == 0) return;
-  check_fits(range);
-  Tree::Lock lock = tree_.lock_to_change();
-  const Policy& policy = tree_.policy_of(id);
-  lock.unlock();
-  tree_.packer().admit(policy, range.size);
+void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
+  if (bytes.empty()) return;
+  check_fits({offset, bytes.size()});
+  wait_for_room(id, bytes.size());
+  write_at_once(id, offset, bytes, handle);
+}
 
-  lock = tree_.lock_to_change();
-  Inode inode = tree_.regular_file(id);
-  for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
-    map(tree_, inode, extent);
-  }
-  put_modified(tree_, id, inode, range.end());
+void Contents::wait_for_room(InodeId id, std::uint64_t size_bytes) {
+  noting_refusal(tree_, files_, id, [&] {
+    Tree::Lock lock = tree_.lock_to_change();
+    const Policy& policy = tree_.policy_of(id);
+    lock.unlock();
+    tree_.packer().admit(policy, size_bytes);
+  });
+}
+
+void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
+  if (bytes.empty()) return;
+  const Range range{offset, bytes.size()};
+  check_fits(range);
+  noting_refusal(tree_, files_, id, [&] {
+    const Tree::Lock lock = tree_.lock_to_change();
+    Inode inode = tree_.regular_file(id);
+    for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
+      map(tree_, inode, extent);
+    }
+    put_modified(tree_, id, inode, range.end());
+    files_.note_write(handle, id);
+  });
 }
 
 void Contents::allocate(InodeId id, Range range, Allocation allocation) {
@@ -70,8 +98,10 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
 }
 
 std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeId target,
-                                             std::uint64_t target_offset) {
-  const Tree::Lock lock = tree_.lock_to_change();
+                                             std::uint64_t target_offset, HandleId handle) {
+  Tree::Lock lock;
+  noting_refusal(tree_, files_, target, [&] { lock = tree_.lock_to_change(); });
+  range.size = std::min(range.size, kMaxSharedBytes);
   range = range.intersect({0, tree_.regular_file(source).size_bytes});
   Inode inode = tree_.regular_file(target);
   if (range.size == 0) return 0;
@@ -93,6 +123,7 @@ std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeI
     map(tree_, inode, copy);
   }
   put_modified(tree_, target, inode, target_offset + range.size);
+  files_.note_write(handle, target);
   return range.size;
 }
 
@@ -108,7 +139,11 @@ std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Se
   return std::max(offset, next.front().offset);
 }
 
-void Contents::sync() {
+void Contents::sync(InodeId id) {
+  {
+    const Tree::Lock lock = tree_.lock();
+    files_.note_sync(id);
+  }
   tree_.commit();
 }
 

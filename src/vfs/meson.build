@@ -9,6 +9,7 @@ vfs = declare_dependency(
       'file_reader.cc',
       'follower.cc',
       'names.cc',
+      'open_files.cc',
       'policy_rules.cc',
       'read_ahead.cc',
       'rename.cc',

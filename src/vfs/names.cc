@@ -56,7 +56,7 @@ void add_last_entry(Tree& tree, Place place, InodeId id, const Inode& inode) {
 }
 
 void remove(Tree& tree, Place place, bool as_directory) {
-  const Tree::Lock lock = tree.lock_to_change();
+  const Tree::Lock lock = tree.lock_to_change(ChangeKind::kDeletion);
   const std::optional<Entry> entry = find_entry_to_change(tree, place);
   if (!entry) refuse(ENOENT);
   check_removable(tree, *entry, as_directory);

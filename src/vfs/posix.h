@@ -31,6 +31,13 @@ struct Place {
   std::string_view name;
 };
 
+// One `open` for writing. kNone stands for a change that comes through none.
+enum class HandleId : std::uint64_t { kNone = 0 };  // NOLINT(performance-enum-size)
+
+// Lack of space never stops a change that frees space.
+enum class ChangeKind : bool { kAny, kDeletion };
+
+class OpenFiles;
 class Tree;
 
 }  // namespace strewfs

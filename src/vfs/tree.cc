@@ -62,7 +62,7 @@ Inode Tree::new_root() const {
           .changed = time};
 }
 
-Tree::Lock Tree::lock_to_change() {
+Tree::Lock Tree::lock_to_change(ChangeKind /*kind*/) {
   if (read_only_) refuse(EROFS);
   Lock lock(mutex_);
   const std::uint64_t limit = options_.max_change_bytes;

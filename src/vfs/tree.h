@@ -27,7 +27,7 @@ class Tree {
 
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
   // Refuses if changes are not taken, and commits first if too many are waiting.
-  [[nodiscard]] Lock lock_to_change();
+  [[nodiscard]] Lock lock_to_change(ChangeKind kind = ChangeKind::kAny);
   // Returns once every change so far is committed. Call it without the lock.
   void commit();
 

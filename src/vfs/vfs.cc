@@ -33,6 +33,10 @@ void Vfs::start_writing(PolicySet policies,
   follower_.announce(std::move(stale));
 }
 
+void Vfs::wait_to_change(ChangeKind kind) {
+  const Tree::Lock lock = tree_->lock_to_change(kind);
+}
+
 std::optional<Instant> Vfs::changed_since() {
   const Tree::Lock lock = tree_->lock();
   return tree_->changed_since();

@@ -14,6 +14,7 @@
 #include "vfs/file_reader.h"
 #include "vfs/follower.h"
 #include "vfs/names.h"
+#include "vfs/open_files.h"
 #include "vfs/xattrs.h"
 
 namespace strewfs {
@@ -60,11 +61,15 @@ class Vfs {
   void start_writing(PolicySet policies,
                      const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
 
+  // Does the waiting that a change of that kind would do first, and refuses as it would.
+  void wait_to_change(ChangeKind kind);
+
   // The file operations. A cut has all of one or none of it.
   Names& names() { return names_; }
   Attributes& attributes() { return attributes_; }
   Xattrs& xattrs() { return xattrs_; }
   Contents& contents() { return contents_; }
+  OpenFiles& files() { return files_; }
   FileReader& reader() { return reader_; }
 
   // When the oldest change that no cut has taken was made.
@@ -83,8 +88,8 @@ class Vfs {
   // record to its argument; operations see all of them or none. With `from_scratch` they replace
   // the whole catalog.
   void follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed);
-  // Is told what each `follow` made stale, on its thread, which may be one that is answering a
-  // read. It must not block. Once it is replaced, it is not called again.
+  // Is told what has changed behind the kernel's back, on a thread that may be answering a
+  // request. It must not block. Once it is replaced, it is not called again.
   void on_stale(std::function<void(Stale)> listener);
 
   // The catalog, with every operation held off. Never call a backend while holding it.
@@ -113,12 +118,13 @@ class Vfs {
 
  private:
   std::unique_ptr<Tree> tree_;
-  Names names_{*tree_};
-  Attributes attributes_{*tree_};
-  Xattrs xattrs_{*tree_};
-  Contents contents_{*tree_};
-  FileReader reader_;
   Follower follower_{*tree_};
+  OpenFiles files_{*tree_, follower_};
+  Names names_{*tree_};
+  Attributes attributes_{*tree_, files_};
+  Xattrs xattrs_{*tree_};
+  Contents contents_{*tree_, files_};
+  FileReader reader_;
 };
 
 }  // namespace strewfs
