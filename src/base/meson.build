@@ -14,10 +14,11 @@ base = declare_dependency(
       'executor.cc',
       'file.cc',
       'log.cc',
+      'mount_table.cc',
       'text.cc',
       'wire.cc',
     ),
     include_directories: includes,
-    dependencies: [fmt, threads, dependency('spdlog')],
+    dependencies: [fmt, threads, dependency('mount'), dependency('spdlog')],
   ),
 )
