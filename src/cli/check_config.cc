@@ -7,11 +7,69 @@
 #include "cli/verbs.h"
 #include "config/config.h"
 #include "config/describe.h"
+#include "config/key_note.h"
 
 namespace strewfs {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// A config, set against what this machine knows of its volume.
+struct Assessment {
+  Config config;  // with the protection that the volume has, where that is known to be less
+  bool lists_survivors = false;  // too few backends for a new volume, or to tell what it protects
+  std::vector<std::string> warnings;
+};
+
+void lower_to_stored_key(Assessment& found, const KeyNote& note) {
+  KeyConfig& key = found.config.key;
+  if (key.passphrase.kind != PassphraseSource::Kind::kNone && !note.has_passphrase) {
+    key.passphrase = {};
+    found.warnings.emplace_back(
+        "the config names a passphrase, but the volume had none when this machine last opened it; "
+        "run `strewfs key passwd` with this config to set it");
+  }
+  if (std::cmp_greater(key.secrecy, note.secrecy)) {
+    key.secrecy = static_cast<int>(note.secrecy);
+    found.warnings.push_back(fmt::format(
+        "the config asks for more, but {} opened the key when this machine last did; run `strewfs "
+        "{}` with this config",
+        count_of(note.secrecy + 1, "backend"),
+        found.config.backends.size() > note.backend_count ? "backend add" : "key reshare"));
+  }
+  if (found.config.signature && !note.is_signed) {
+    found.config.signature.reset();
+    found.warnings.emplace_back(
+        "the config has a `signature`, but the volume was made without one; remove it, or make a "
+        "new volume and copy the files");
+  }
+}
+
+Assessment assess(Config config) {
+  const std::optional<KeyNote> note = recall_key_note(config);
+  const bool may_lack_some =
+      note ? config.backends.size() < note->backend_count : config.volume.has_value();
+  Assessment found{.lists_survivors = !config.shortfall.empty(), .warnings = find_warnings(config)};
+  if (found.lists_survivors && !may_lack_some) {
+    fail(Fault::kUsage, "{}{}", config.shortfall,
+         note ? "" : ". If these are the survivors of a volume, mount it as it is");
+  }
+  if (found.lists_survivors) {
+    found.warnings.push_back(
+        "these backends may open the volume, but `init`, `backend` and `key reshare` would refuse "
+        "them: " +
+        config.shortfall);
+  }
+  found.config = std::move(config);
+  if (note) lower_to_stored_key(found, *note);
+  if (!note && found.config.volume &&
+      found.config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
+    found.warnings.emplace_back(
+        "this machine has not opened the volume; if that has no passphrase yet, `strewfs key "
+        "passwd` sets it");
+  }
+  return found;
+}
 
 Json directory_report(const DirectoryRule& rule, const Config& config) {
   const Policy& policy = config.policies.policy_for(rule.path);
@@ -38,14 +96,15 @@ Json directory_report(const DirectoryRule& rule, const Config& config) {
   };
 }
 
-void print_config_json(const Config& config) {
+void print_config_json(const Assessment& found) {
+  const Config& config = found.config;
   Json backends = Json::array();
   for (const BackendConfig& backend : config.backends) {
     backends.push_back({{"name", backend.name}, {"url", describe(backend.options)}});
   }
   Json directories = Json::array();
   for (const DirectoryRule& rule : config.policies.rules) {
-    directories.push_back(directory_report(rule, config));
+    if (!found.lists_survivors) directories.push_back(directory_report(rule, config));
   }
   const bool has_passphrase = config.key.passphrase.kind != PassphraseSource::Kind::kNone;
   const Json report = {
@@ -57,16 +116,18 @@ void print_config_json(const Config& config) {
       {"state_dir", config.state_dir},
       {"memory_bytes", config.memory_bytes},
       {"timeout_seconds", std::chrono::duration<double>(config.timeout).count()},
-      {"warnings", find_warnings(config)},
+      {"warnings", found.warnings},
   };
   fmt::print("{}\n", report.dump(2, ' ', true, Json::error_handler_t::replace));
 }
 
-void print_text(const Config& config) {
+void print_text(const Assessment& found) {
+  const Config& config = found.config;
   for (const BackendConfig& backend : config.backends) {
     fmt::print("backend \"{}\": {}\n", backend.name, printable(describe(backend.options)));
   }
-  fmt::print("{}", describe_config(config));
+  if (!found.lists_survivors) fmt::print("{}", describe_config(config));
+  for (const std::string& warning : found.warnings) fmt::print("warning: {}\n", printable(warning));
   if (!config.policies_given) {
     fmt::print("No policy is named, so a volume that exists keeps those that it has recorded.\n");
   }
@@ -74,11 +135,11 @@ void print_text(const Config& config) {
 }
 
 ExitCode check_config(const Arguments& arguments) {
-  const Config config = load_config(arguments.value("CONFIG"));
+  const Assessment found = assess(load_config(arguments.value("CONFIG")));
   if (arguments.has("--json")) {
-    print_config_json(config);
+    print_config_json(found);
   } else {
-    print_text(config);
+    print_text(found);
   }
   return ExitCode::kFine;
 }

@@ -109,6 +109,7 @@ void print_cost(const Json& report) {
 
 ExitCode run_cost(const Arguments& arguments) {
   const Config config = load_config(config_of(arguments.value("VOLUME")));
+  require_enough_backends(config);
   const Json report = make_report(config, read_workload(arguments, config));
   if (arguments.has("--json")) {
     print_json(report);

@@ -1,18 +1,40 @@
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "cli/mounts.h"
 #include "cli/verbs.h"
 #include "config/describe.h"
+#include "config/key_note.h"
+#include "config/paths.h"
 #include "daemon/open_volume.h"
 
 namespace strewfs {
 namespace {
 
+// An empty file is what an init leaves that was killed, as by Ctrl-C at its prompt.
+void refuse_existing_config(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || (S_ISREG(status.st_mode) && status.st_size == 0)) return;
+  fail(Fault::kUsage, "{} exists already; name a new file, or leave out the backends to use it",
+       path);
+}
+
+Descriptor claim_config(const std::string& path) {
+  make_directories(absolute_path("..", path));
+  Descriptor file = open_file(path, O_WRONLY | O_CREAT);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    fail(Fault::kFailed, "another `strewfs init` is writing {}; wait for it", path);
+  }
+  refuse_existing_config(path);
+  return file;
+}
+
 // The file is claimed first and filled last, so that a failure leaves neither it nor a volume.
 VolumeId initialise_with_new_config(const Config& config, const std::string& text) {
-  const Descriptor file = open_file(config.path, O_WRONLY | O_CREAT | O_EXCL);
+  const Descriptor file = claim_config(config.path);
   VolumeId id;
   try {
     id = initialise_volume(config, {});
@@ -28,16 +50,23 @@ VolumeId initialise_with_new_config(const Config& config, const std::string& tex
 ExitCode run_init(const Arguments& arguments) {
   const std::string path = arguments.value("CONFIG");
   const bool writes_config = arguments.has("BACKEND");
-  if (writes_config && access(path.c_str(), F_OK) == 0) {
-    fail(Fault::kUsage, "{} exists already; name a new file, or leave out the backends to use it",
-         path);
-  }
+  if (writes_config) refuse_existing_config(path);
   const std::string text = writes_config ? draft_config(arguments.values("BACKEND")) : "";
   const Config config = writes_config ? parse_config(text, resolve_path(path)) : load_config(path);
+  require_enough_backends(config);
   const VolumeId id =
       writes_config ? initialise_with_new_config(config, text) : initialise_volume(config, {});
+  keep_key_note(config,
+                {.volume = id,
+                 .backend_count = static_cast<std::uint32_t>(config.backends.size()),
+                 .secrecy = static_cast<std::uint32_t>(config.key.secrecy),
+                 .has_passphrase = config.key.passphrase.kind != PassphraseSource::Kind::kNone,
+                 .is_signed = config.signature.has_value()});
 
   fmt::print("Made volume {}.\n\n{}\n", to_hex(id), describe_config(config));
+  for (const std::string& warning : find_warnings(config)) {
+    fmt::print("warning: {}\n", printable(warning));
+  }
   if (!writes_config) {
     fmt::print("To pin it on every machine, add this line to the config:\n  volume: {}\n",
                to_hex(id));

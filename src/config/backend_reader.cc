@@ -40,6 +40,17 @@ std::string read_endpoint(const Setting& entry, bool may_have_path) {
   return url.text();
 }
 
+// For a credential that a request carries as it is. A key that only signs requests is never sent.
+void check_transport(const Setting& entry, std::string_view url, std::string_view credential,
+                     const Secret& value) {
+  const std::optional<Setting> permission = entry.find("allow_http");
+  if ((permission && permission->boolean()) || value.empty() || !travels_in_the_clear(url)) return;
+  entry.refuse(
+      "would send its {} unencrypted, over http://; use https://, or add `allow_http: true` if "
+      "you trust the whole network between",
+      credential);
+}
+
 S3Options read_s3(const Setting& entry, const Setting& location) {
   check_options(entry, kS3Keys);
   const Url url = read_url(location);
@@ -68,6 +79,7 @@ S3Options read_s3(const Setting& entry, const Setting& location) {
     entry.refuse("has only part of its credentials; add \"{}\"",
                  s3.access_key.empty() ? "access_key" : "secret_key");
   }
+  check_transport(entry, s3.endpoint, "session_token", s3.session_token);
   return s3;
 }
 
@@ -86,6 +98,8 @@ WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
   if (dav.user.find(':') != std::string::npos) {
     entry.find("user")->refuse("holds a colon; put what follows it in \"password\"");
   }
+  check_transport(entry, dav.url, "password", dav.password);
+  check_transport(entry, dav.url, "bearer_token", dav.bearer_token);
   return dav;
 }
 
@@ -112,6 +126,7 @@ AzureOptions read_azure(const Setting& entry, const Setting& location) {
   if (!is_made_of(azure.sas.reveal(), "-._~%&=+/:,;") || azure.sas.reveal().starts_with("http")) {
     entry.refuse("has a sas that is not a query string; give only what follows the ? of its URL");
   }
+  check_transport(entry, azure.endpoint, "sas", azure.sas);
   return azure;
 }
 

@@ -70,26 +70,44 @@ PassphraseSource read_passphrase_source(const Setting& key, const ConfigFile& fi
   return sources.empty() ? PassphraseSource() : sources.front();
 }
 
-// The key is whole while secrecy + 1 backends are left, and must outlast every policy's data.
+// The most secrecy that a key can have: it is whole while secrecy + 1 backends are left, and must
+// outlast every policy's data.
+int most_key_secrecy(const Config& config, int parity) {
+  return static_cast<int>(config.backends.size()) - parity - 1;
+}
+
+Policy widest_policy(const Config& config) {
+  return std::ranges::max(config.policies.policies, {},
+                          [](const Policy& policy) { return policy.coding.parity; });
+}
+
 KeyConfig read_key(const Setting& top, const ConfigFile& file, const Config& config) {
+  KeyConfig key{std::max(most_key_secrecy(config, widest_policy(config).coding.parity), 0)};
   const std::optional<Setting> section = top.find("key");
-  if (section) section->check_keys(kKeyKeys);
-  const std::optional<Setting> secrecy = section ? section->find("secrecy") : std::nullopt;
-  const Policy widest = std::ranges::max(config.policies.policies, {},
-                                         [](const Policy& policy) { return policy.coding.parity; });
+  if (!section) return key;
+  section->check_keys(kKeyKeys);
+  key.passphrase = read_passphrase_source(*section, file);
+  if (const auto secrecy = section->find("secrecy")) {
+    key.secrecy = secrecy->integer(0, kMaxShares);
+    key.secrecy_given = true;
+  }
+  return key;
+}
+
+void check_new_key(const Setting& top, const Config& config) {
+  const KeyConfig& key = config.key;
+  const Policy widest = widest_policy(config);
   const int count = static_cast<int>(config.backends.size());
   const int parity = widest.coding.parity;
-  const int most = count - parity - 1;
-
-  KeyConfig key{secrecy ? secrecy->integer(0, kMaxShares) : most, secrecy.has_value()};
-  if (section) key.passphrase = read_passphrase_source(*section, file);
-  if (key.secrecy > most) {
+  const int most = most_key_secrecy(config, parity);
+  const auto secrecy = key.secrecy_given ? top.find("key")->find("secrecy") : std::nullopt;
+  if (secrecy && key.secrecy > most) {
     secrecy->refuse(
         "is {}, so the key needs {} backends, but parity {} of policy \"{}\" may leave only {} of "
         "{}; lower secrecy to {}, or add backends",
         key.secrecy, key.secrecy + 1, parity, widest.name, count - parity, count, most);
   }
-  if (key.secrecy > 0 || key.passphrase.kind != PassphraseSource::Kind::kNone) return key;
+  if (key.secrecy > 0 || key.passphrase.kind != PassphraseSource::Kind::kNone) return;
   constexpr std::string_view kMend =
       "set a passphrase, by `key: {passphrase_file: FILE}` or `key: {passphrase: ask}`";
   if (most > 0) secrecy->refuse("is 0, so one backend could read the key; raise it, or {}", kMend);
@@ -155,7 +173,7 @@ bool has_entries(const Setting& top, std::string_view key) {
 
 }  // namespace
 
-Config load_config(const std::string& path) {
+Config load_config(const std::string& path, const Variables& variables) {
   Bytes bytes(kMaxConfigBytes + 1);
   try {
     bytes.resize(read_fully(open_file(path, O_RDONLY).get(), bytes));
@@ -165,36 +183,56 @@ Config load_config(const std::string& path) {
          "cannot read the config {}{}; name a YAML file, or make one with `strewfs init`", path,
          message.substr(message.rfind(':')));
   }
-  Config config = parse_config(as_text(bytes), path);
+  Config config = parse_config(as_text(bytes), path, variables);
   wipe(bytes);
   return config;
 }
 
-Config parse_config(std::string_view text, const std::string& path) {
+Config parse_config(std::string_view text, const std::string& path, const Variables& variables) {
   Config config;
   config.path = follow_links(path.starts_with('/') ? path : current_directory() + '/' + path);
-  const ConfigFile file{path, absolute_path("..", config.path)};
+  const ConfigFile file{path, absolute_path("..", config.path), variables};
   const YamlNode root = parse_yaml(text, path);
   const Setting top(file, root, std::string(kWholeConfig));
   top.check_keys(kTopKeys);
 
   if (const auto volume = top.find("volume")) config.volume = read_volume_id(*volume);
   config.backends = read_backends(top);
-  std::vector<std::string> names;
-  for (const BackendConfig& backend : config.backends) names.push_back(backend.name);
-  config.policies = read_policies(top, names);
+  read_policies(top, config);
   config.policies_given = has_entries(top, "policies") || has_entries(top, "directories");
 
   const std::optional<Setting> state_dir = top.find("state_dir");
   config.state_dir = state_dir ? state_dir->path() : default_state_dir(top, config.path);
+  config.state_dir_is_default = !state_dir;
   if (const auto cache = top.find("disk_cache")) {
     config.disk_cache = read_disk_cache(*cache, config.state_dir);
   }
   read_tuning(top, config);
   config.key = read_key(top, file, config);
+  note_shortfall(config, [&] { check_new_key(top, config); });
   if (const auto signature = top.find("signature")) config.signature = read_signature(*signature);
   check_places(config, top);
   return config;
+}
+
+void require_enough_backends(const Config& config) {
+  if (!config.shortfall.empty()) throw Error(Fault::kUsage, config.shortfall);
+}
+
+PolicySet policies_among(const Config& config, std::size_t member_count) {
+  const int count = static_cast<int>(std::max(member_count, config.backends.size()));
+  PolicySet set = config.policies;
+  for (Policy& policy : set.policies) {
+    const auto shape = config.shapes.find(policy.name);
+    if (shape == config.shapes.end()) continue;
+    if (!shape->second.fits(policy.coding, count)) {
+      require_enough_backends(config);
+      fail(Fault::kUsage, "{}: policy \"{}\" does not fit the volume's {}; give it its `data`",
+           config.path, policy.name, count_of(count, "backend"));
+    }
+    policy.coding = shape->second.fill_in(policy.coding, count);
+  }
+  return set;
 }
 
 }  // namespace strewfs

@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "base/clock.h"
 #include "config/policy.h"
 #include "config/prices.h"
+#include "config/shape.h"
 #include "crypto/signature.h"
 #include "store/store_options.h"
 
@@ -41,11 +43,16 @@ struct Config {
   std::string path;  // absolute, links resolved
   std::optional<std::array<std::uint8_t, 16>> volume;
   std::vector<BackendConfig> backends;
-  PolicySet policies;
+  PolicySet policies;  // as a new volume on `backends` would have them; see `policies_among`
+  std::map<std::string, GivenShape> shapes;  // of the policies that use all the backends, by name
+  // Why `backends` are too few for a new volume, with file and line; empty if they are enough.
+  // They may still be the survivors of a volume, which has its key and its policies already.
+  std::string shortfall;
   bool policies_given = false;  // false: an existing volume's recorded policies apply instead
   KeyConfig key;
   std::optional<SignatureKey> signature;
-  std::string state_dir;  // absolute; by default one of this config file's own
+  std::string state_dir;              // absolute; by default one of this config file's own
+  bool state_dir_is_default = false;  // then locate_state puts the volume's own in its place
   std::uint64_t memory_bytes = 256 * kMiB;
   Duration timeout = std::chrono::seconds(30);
   Duration commit_interval = std::chrono::seconds(5);
@@ -56,10 +63,22 @@ struct Config {
   std::optional<DiskCacheConfig> disk_cache;
 };
 
+// Values for ${NAME}, which go before the environment's.
+using Variables = std::map<std::string, Secret>;
+
 // Both throw kUsage with file, line, cause and mend, and touch no backend.
-Config load_config(const std::string& path);
+Config load_config(const std::string& path, const Variables& variables = {});
 // `text` as if it were the file at `path`, which need not exist.
-Config parse_config(std::string_view text, const std::string& path);
+Config parse_config(std::string_view text, const std::string& path,
+                    const Variables& variables = {});
+
+// Throws the config's shortfall as kUsage. For whatever makes a volume, or changes its key or its
+// members after the config.
+void require_enough_backends(const Config& config);
+
+// The config's policies for a volume of `member_count` backends, which the config may not list
+// all. Throws kUsage if one of them does not fit.
+PolicySet policies_among(const Config& config, std::size_t member_count);
 
 // The text of a config for these backend paths or URLs, as typed in the current directory.
 std::string draft_config(const std::vector<std::string>& backends);
@@ -68,8 +87,13 @@ std::string draft_config(const std::vector<std::string>& backends);
 // `mount_point` lies in a backend.
 void check_mount_point(const Config& config, const std::string& mount_point);
 
-// Without one trailing LF or CRLF; an empty one is refused. Asks only on a terminal, and twice
-// if `is_new`. `source` must not be kNone.
+// A new passphrase comes in its normal form, and is refused unless it is one line of text. Any
+// other comes as it was read, for `forms_of_passphrase`. An empty one is refused. Asks only on a
+// terminal, and twice if `is_new`. `source` must not be kNone.
 Secret obtain_passphrase(const PassphraseSource& source, bool is_new);
+
+// What a key may be wrapped under, given `input` as it was read: its normal form, and its bytes
+// less one line end, which is what release 1 took.
+std::vector<Secret> forms_of_passphrase(const Secret& input);
 
 }  // namespace strewfs

@@ -118,7 +118,6 @@ std::string describe_config(const Config& config) {
   }
   lines.push_back("The volume key is " + describe_key(config) + '.');
   if (config.signature) lines.push_back(describe_signature(*config.signature));
-  for (const std::string& warning : find_warnings(config)) lines.push_back("warning: " + warning);
 
   std::string text;
   for (const std::string& line : lines) text += printable(line) + '\n';

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/handle.h"
+#include "crypto/key.h"
 
 namespace strewfs {
 namespace {
@@ -33,6 +34,7 @@ std::optional<std::string> to_utf8(std::string input, const char* encoding) {
   std::size_t unread = input.size();
   std::size_t room = output.size();
   iconv(converter.get(), &from, &unread, &to, &room);
+  const Secret wiped(std::move(input));
   if (unread > 0) return std::nullopt;
   output.resize(output.size() - room);
   return output;
@@ -42,14 +44,16 @@ std::optional<std::string> to_utf8(std::string input, const char* encoding) {
 
 std::optional<std::string> decode_text(std::string_view bytes) {
   const char* encoding = wide_encoding_of(bytes);
-  const std::optional<std::string> utf8 =
+  std::optional<std::string> utf8 =
       encoding != nullptr ? to_utf8(std::string(bytes), encoding) : std::string(bytes);
   if (!utf8) return std::nullopt;
+  const Secret decoded(std::move(*utf8));  // it may be a passphrase, so no copy stays behind
 
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::string_view rest = *utf8;
+  std::string_view rest = decoded.reveal();
   while (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
   std::string text;
+  text.reserve(rest.size());
   for (; !rest.empty(); rest.remove_prefix(1)) {
     if (!rest.starts_with("\r\n")) text += rest.front() == '\r' ? '\n' : rest.front();
   }

@@ -1,6 +1,10 @@
 #include "config/places.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "base/error.h"
+#include "base/text.h"
 #include "config/backend_reader.h"
 #include "config/paths.h"
 
@@ -12,6 +16,30 @@ struct Place {
   std::string path;
   std::string key;  // the top-level key that sets it
 };
+
+// A file that no provider may see.
+struct PrivateFile {
+  Setting setting;  // that brings it in
+  std::string label;
+  std::string path;
+};
+
+constexpr std::string_view kCredentialKeys =
+    "secret_key session_token password bearer_token key sas dedup_secret";
+
+// Where `path` lies in its filesystem, which is the same through every bind mount.
+std::string origin_of(const std::string& path, const std::vector<MountedFilesystem>& mounts) {
+  const MountedFilesystem* mount = path.starts_with('/') ? mount_holding(mounts, path) : nullptr;
+  if (mount == nullptr) return path;
+  const std::string beneath = mount->root + '/' + path.substr(mount->point.size());
+  return fmt::format("{}:{}", mount->device, absolute_path(beneath, "/"));
+}
+
+// Both are free of links.
+bool lies_in_by_any_name(const std::string& inner, const std::string& outer,
+                         const std::vector<MountedFilesystem>& mounts) {
+  return lies_in(inner, outer) || lies_in(origin_of(inner, mounts), origin_of(outer, mounts));
+}
 
 // The backends first, in their order.
 std::vector<Place> places_of(const Config& config) {
@@ -39,9 +67,10 @@ void follow_local_links(std::vector<Place>& places) {
 }
 
 // How `place` stands to `other`, if they overlap.
-std::optional<std::string> find_overlap(const Place& place, const Place& other) {
-  const bool inside = lies_in(place.path, other.path);
-  const bool around = lies_in(other.path, place.path);
+std::optional<std::string> find_overlap(const Place& place, const Place& other,
+                                        const std::vector<MountedFilesystem>& mounts) {
+  const bool inside = lies_in_by_any_name(place.path, other.path, mounts);
+  const bool around = lies_in_by_any_name(other.path, place.path, mounts);
   if (!inside && !around) return std::nullopt;
   std::string_view relation = inside ? "lies inside" : "contains";
   if (inside && around) relation = "is the same place as";
@@ -49,23 +78,69 @@ std::optional<std::string> find_overlap(const Place& place, const Place& other) 
                      other.path.starts_with('/') ? " (" + other.path + ")" : "");
 }
 
+// The files that hold credentials or keys, and the config if it holds a credential itself.
+std::vector<PrivateFile> private_files_of(const Config& config, const Setting& top) {
+  std::vector<PrivateFile> files;
+  const auto add_file = [&](const Setting& section, const std::string& key, std::string label) {
+    if (const auto file = section.find(key))
+      files.push_back({*file, std::move(label), file->path()});
+  };
+  if (const auto key = top.find("key")) add_file(*key, "passphrase_file", "the passphrase file");
+  if (const auto key = top.find("signature")) add_file(*key, "key_file", "the private key");
+  for (const char* name : {"backends", "policies"}) {
+    const std::optional<Setting> section = top.find(name);
+    for (const Setting& entry : section ? section->entries(name) : std::vector<Setting>()) {
+      for (const std::string_view key : split(kCredentialKeys, ' ')) {
+        add_file(entry, fmt::format("{}_file", key), fmt::format("the {}_file", key));
+        if (const auto value = entry.find(key); value && !value->has_variable()) {
+          files.push_back({*value, fmt::format("the config, with its {},", key), config.path});
+        }
+      }
+    }
+  }
+  return files;
+}
+
+// Reports and the log name files in plain text.
+void check_output(const std::vector<Place>& backends,
+                  const std::vector<MountedFilesystem>& mounts) {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat status{};
+    if (fstat(stream, &status) != 0 || !S_ISREG(status.st_mode)) continue;
+    const std::string path = follow_links(fmt::format("/proc/self/fd/{}", stream));
+    for (const Place& backend : backends) {
+      if (!lies_in_by_any_name(path, backend.path, mounts)) continue;
+      fail(Fault::kUsage,
+           "the output goes to {}, inside {}, whose provider could read the file names in it; "
+           "send it elsewhere",
+           path, backend.label);
+    }
+  }
+}
+
 }  // namespace
 
 void check_places(const Config& config, const Setting& top) {
+  const std::vector<MountedFilesystem> mounts = read_mount_table();
+  const std::vector<PrivateFile> files = private_files_of(config, top);
   std::vector<Place> places = places_of(config);
-  if (config.key.passphrase.kind == PassphraseSource::Kind::kFile) {
-    places.push_back({"the passphrase file", config.key.passphrase.argument, "key"});
-  }
+  const std::size_t first_file = places.size();
+  for (const PrivateFile& file : files) places.push_back({file.label, file.path});
   follow_local_links(places);
 
   const std::vector<Setting> entries = top.find("backends")->entries("backend");
   for (std::size_t i = 0; i < places.size(); ++i) {
     for (std::size_t backend = 0; backend < std::min(i, entries.size()); ++backend) {
-      const std::optional<std::string> overlap = find_overlap(places[i], places[backend]);
+      const std::optional<std::string> overlap = find_overlap(places[i], places[backend], mounts);
       if (!overlap) continue;
       if (i < entries.size()) {
         entries[i].refuse("{}, so they are not independent; give each a place of its own",
                           *overlap);
+      }
+      if (i >= first_file) {
+        files[i - first_file]
+            .setting.labelled(places[i].label)
+            .refuse("{}, whose provider could read it; move it out of there", *overlap);
       }
       top.find(places[i].key)
           .value_or(entries[backend])
@@ -73,6 +148,23 @@ void check_places(const Config& config, const Setting& top) {
           .refuse("{}; set \"{}\" to keep it apart from the backends", *overlap, places[i].key);
     }
   }
+  places.resize(entries.size());
+  check_output(places, mounts);
+}
+
+BackendDirectories::BackendDirectories(const Config& config) : mounts_(read_mount_table()) {
+  std::vector<Place> places = places_of(config);
+  follow_local_links(places);
+  for (std::size_t i = 0; i < config.backends.size(); ++i) {
+    paths_.emplace_back(config.backends[i].name, places[i].path);
+  }
+}
+
+std::optional<std::string> BackendDirectories::holder_of(const std::string& path) const {
+  for (const auto& [name, directory] : paths_) {
+    if (lies_in_by_any_name(path, directory, mounts_)) return name;
+  }
+  return std::nullopt;
 }
 
 void check_mount_point(const Config& config, const std::string& mount_point) {
@@ -83,8 +175,9 @@ void check_mount_point(const Config& config, const std::string& mount_point) {
   const Place mount = places.back();
   places.pop_back();
 
+  const std::vector<MountedFilesystem> mounts = read_mount_table();
   for (const Place& place : places) {
-    const std::optional<std::string> overlap = find_overlap(place, mount);
+    const std::optional<std::string> overlap = find_overlap(place, mount, mounts);
     if (overlap && (place.key == "backends" || lies_in(place.path, mount.path))) {
       fail(Fault::kUsage, "{}: {} {}; mount elsewhere, or change \"{}\"", config.path, place.label,
            *overlap, place.key);

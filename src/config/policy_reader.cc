@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "config/prices.h"
 #include "config/secrets.h"
@@ -47,29 +48,16 @@ CipherKind read_cipher(const Setting& setting) {
   return setting.choice(choices);
 }
 
-// Fills in data, parity and secrecy. Where the backends are too few, `data` is the least that
-// the scheme takes, so that the refusal counts the backends that are missing.
-void read_shape(const Setting& entry, int backend_count, Coding& coding) {
-  const auto count = [&](std::string_view key, int least) -> std::optional<int> {
-    const std::optional<Setting> setting = entry.find(key);
-    return setting ? std::optional(setting->integer(least, kMaxShares)) : std::nullopt;
-  };
-  const std::optional<int> data = count("data", 1);
-  const std::optional<int> secrecy = count("secrecy", 0);
-  coding.parity = count("parity", 0).value_or(1);
-  const int room = backend_count - coding.parity;
+std::optional<int> read_count(const Setting& entry, std::string_view key, int least) {
+  const std::optional<Setting> setting = entry.find(key);
+  return setting ? std::optional(setting->integer(least, kMaxShares)) : std::nullopt;
+}
 
-  const SecrecyRule rule = traits_of(coding.scheme).secrecy_rule;
-  if (rule == SecrecyRule::kNone) {
-    coding.secrecy = secrecy.value_or(0);
-    coding.data = data.value_or(std::max(room, 1));
-  } else if (rule == SecrecyRule::kExtraShares) {
-    coding.secrecy = secrecy.value_or(1);
-    coding.data = data.value_or(std::max(room - coding.secrecy, 1));
-  } else {
-    coding.data = data.value_or(std::max(room, 2));
-    coding.secrecy = secrecy.value_or(coding.data - 1);
+bool fits_more_backends(const GivenShape& shape, const Coding& coding, int backend_count) {
+  for (int count = backend_count + 1; count <= static_cast<int>(kMaxShares); ++count) {
+    if (shape.fits(coding, count)) return true;
   }
+  return false;
 }
 
 void check_fit(const Setting& entry, const Coding& coding, int backend_count) {
@@ -98,13 +86,7 @@ void read_packing(const Setting& entry, Policy& policy) {
   }
   const bool convergent = traits_of(policy.coding.scheme).convergent;
   const std::optional<Setting> dedup = entry.find("dedup");
-  if (dedup ? dedup->choice<bool>({{"true", true},
-                                   {"false", false},
-                                   {"yes", true},
-                                   {"no", false},
-                                   {"on", true},
-                                   {"off", false}})
-            : convergent) {
+  if (dedup ? dedup->boolean() : convergent) {
     const std::optional<Setting> size = entry.find("chunk_size");
     policy.chunk_size = size ? size->size(kKiB, 2 * kMiB) : kDefaultChunkSize;
     policy.group = read_group(entry);
@@ -117,7 +99,7 @@ void read_packing(const Setting& entry, Policy& policy) {
   }
 }
 
-Policy read_policy(const Setting& entry, const std::vector<std::string>& backends) {
+Policy read_policy(const Setting& entry, const std::vector<std::string>& backends, Config& config) {
   if (entry.is_blank()) entry.refuse("is empty; indent its keys beneath it, or write {{}}");
   entry.check_keys(kPolicyKeys);
   Policy policy{.name = to_lower(entry.key()) == kDefault ? std::string(kDefault) : entry.key()};
@@ -133,23 +115,34 @@ Policy read_policy(const Setting& entry, const std::vector<std::string>& backend
   if (const auto size = entry.find("cell_size")) coding.cell_size = size->size(64, kMiB);
 
   const int count = static_cast<int>((policy.backends.empty() ? backends : policy.backends).size());
-  read_shape(entry, count, coding);
-  check_fit(entry, coding, count);
-  if (const auto flaw = find_flaw(coding)) entry.refuse("cannot be used: {}", *flaw);
+  const GivenShape shape{read_count(entry, "data", 1), read_count(entry, "secrecy", 0)};
+  coding.parity = read_count(entry, "parity", 0).value_or(1);
+  coding = shape.fill_in(coding, count);
+  const auto check_coding = [&] {
+    check_fit(entry, coding, count);
+    if (const auto flaw = find_flaw(coding)) entry.refuse("cannot be used: {}", *flaw);
+  };
+  if (policy.backends.empty()) config.shapes[policy.name] = shape;
+  if (policy.backends.empty() && fits_more_backends(shape, coding, count)) {
+    note_shortfall(config, check_coding);
+  } else {
+    check_coding();
+  }
   read_packing(entry, policy);
   return policy;
 }
 
-Policy implied_default(const Setting& top, const std::vector<std::string>& backends) {
-  if (backends.size() == 1) {
+Policy implied_default(const Setting& top, Config& config) {
+  const int count = static_cast<int>(config.backends.size());
+  note_shortfall(config, [&] {
+    if (count > 1) return;
     top.find("backends")
         ->refuse(
             "lists 1 backend, but the default policy (data 1 + parity 1) needs 2; add backends, or "
-            "do "
-            "without redundancy by `policies: {{default: {{parity: 0}}}}` and set a passphrase");
-  }
-  return {.name = std::string(kDefault),
-          .coding = {.data = static_cast<int>(backends.size()) - 1, .parity = 1}};
+            "do without redundancy by `policies: {{default: {{parity: 0}}}}` and set a passphrase");
+  });
+  const GivenShape& shape = config.shapes[std::string(kDefault)];
+  return {.name = std::string(kDefault), .coding = shape.fill_in({.parity = 1}, count)};
 }
 
 std::string read_directory_path(const Setting& entry) {
@@ -188,24 +181,33 @@ std::vector<DirectoryRule> read_rules(const Setting& top, const std::vector<Poli
 
 }  // namespace
 
-PolicySet read_policies(const Setting& top, const std::vector<std::string>& backends) {
-  PolicySet set;
+void note_shortfall(Config& config, const std::function<void()>& rule) {
+  try {
+    rule();
+  } catch (const Error& refusal) {
+    if (config.shortfall.empty()) config.shortfall = refusal.what();
+  }
+}
+
+void read_policies(const Setting& top, Config& config) {
+  std::vector<std::string> backends;
+  for (const BackendConfig& backend : config.backends) backends.push_back(backend.name);
+  PolicySet& set = config.policies;
   if (const auto policies = top.find("policies")) {
     for (const Setting& entry : policies->named_entries("policy")) {
       if (set.policies.size() == kMaxPolicies) {
         entry.refuse("is past the limit of {} policies; let directories share them", kMaxPolicies);
       }
-      set.policies.push_back(read_policy(entry, backends));
+      set.policies.push_back(read_policy(entry, backends, config));
     }
   }
   set.rules = read_rules(top, set.policies);
   if (std::ranges::count(set.rules, kDefault, &DirectoryRule::policy) > 0 &&
       std::ranges::count(set.policies, kDefault, &Policy::name) == 0) {
-    set.policies.push_back(implied_default(top, backends));
+    set.policies.push_back(implied_default(top, config));
   }
   // The order of the file means nothing, so it must not make two sets differ.
   std::ranges::sort(set.policies, {}, &Policy::name);
-  return set;
 }
 
 }  // namespace strewfs

@@ -1,14 +1,18 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <functional>
 
-#include "config/policy.h"
+#include "config/config.h"
 #include "config/setting.h"
 
 namespace strewfs {
 
-// From the "policies" and "directories" of the whole config, given the names of its backends.
-PolicySet read_policies(const Setting& top, const std::vector<std::string>& backends);
+// Fills in the config's policies and shapes from "policies" and "directories". Its backends must
+// have been read.
+void read_policies(const Setting& top, Config& config);
+
+// Runs `rule`, which more backends would satisfy. Its refusal becomes the config's shortfall,
+// unless that has one already.
+void note_shortfall(Config& config, const std::function<void()>& rule);
 
 }  // namespace strewfs

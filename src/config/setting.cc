@@ -93,7 +93,10 @@ std::string Setting::multiline_text() const {
       if (end == std::string_view::npos || !is_word(rest.substr(2, end - 2))) {
         refuse("has a malformed variable; write ${{NAME}}, or $${{ for a plain ${{");
       }
-      result += value_of_variable(*this, std::string(rest.substr(2, end - 2)));
+      const std::string name(rest.substr(2, end - 2));
+      const auto given = file_->variables.find(name);
+      result += given != file_->variables.end() ? std::string(given->second.reveal())
+                                                : value_of_variable(*this, name);
       rest.remove_prefix(end + 1);
     } else {
       result += rest.front();
@@ -170,6 +173,15 @@ Duration Setting::duration(Duration least, Duration most) const {
            format_duration(least), format_duration(most));
   }
   return *value;
+}
+
+bool Setting::boolean() const {
+  return choice<bool>({{"true", true},
+                       {"false", false},
+                       {"yes", true},
+                       {"no", false},
+                       {"on", true},
+                       {"off", false}});
 }
 
 std::size_t Setting::position_in(const std::vector<std::string>& names) const {

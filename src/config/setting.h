@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,12 +13,14 @@
 #include "base/clock.h"
 #include "config/keys.h"
 #include "config/yaml_tree.h"
+#include "crypto/key.h"
 
 namespace strewfs {
 
 struct ConfigFile {
-  std::string name;       // as the user typed it
-  std::string directory;  // absolute, links resolved
+  std::string name;                         // as the user typed it
+  std::string directory;                    // absolute, links resolved
+  std::map<std::string, Secret> variables;  // these go before the environment's
 };
 
 // One value of a config, which knows where it stands. A reader throws kUsage with file, line, cause
@@ -40,12 +43,16 @@ class Setting {
   bool is_map() const { return node_->kind == YamlNode::Kind::kMap; }
   bool is_blank() const { return node_->kind == YamlNode::Kind::kNothing; }
 
+  bool has_variable() const { return node_->text.find("${") != std::string::npos; }
+
   // Not empty, with variables expanded.
   std::string multiline_text() const;
   // The same, on one line and without control characters.
   std::string text() const;
   // Absolute: `~` is expanded, and a relative path starts at the config's directory.
   std::string path() const;
+  // true, yes or on; or false, no or off.
+  bool boolean() const;
   int integer(int least, int most) const;
   std::uint64_t size(std::uint64_t least, std::uint64_t most) const;
   // A size, with or without "/s".

@@ -1,5 +1,7 @@
 #include "config/url.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -31,6 +33,19 @@ bool is_host_and_port(std::string_view text) {
   const bool is_ipv6 = text.size() > 2 && text.starts_with('[') && text.ends_with(']');
   if (is_ipv6) return is_made_of(text.substr(1, text.size() - 2), ":.%");
   return !text.empty() && is_made_of(text, "-._");
+}
+
+// A name other than localhost could lead anywhere tomorrow, whatever it leads to today.
+bool names_loopback(const std::string& host_and_port) {
+  if (host_and_port.starts_with('[')) {
+    in6_addr address{};
+    const std::string host = host_and_port.substr(1, host_and_port.find(']') - 1);
+    return inet_pton(AF_INET6, host.c_str(), &address) == 1 && IN6_IS_ADDR_LOOPBACK(&address);
+  }
+  in_addr address{};
+  const std::string host = to_lower(host_and_port.substr(0, host_and_port.find(':')));
+  return host == "localhost" || (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
+                                 ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
 }
 
 std::string percent_decoded(std::string_view text) {
@@ -86,6 +101,11 @@ Url read_web_url(const Setting& setting) {
     setting.refuse("has a malformed host or port; write https://host or https://host:port");
   }
   return url;
+}
+
+bool travels_in_the_clear(std::string_view text) {
+  const Url url = split_url(text);
+  return url.scheme == "http" && !names_loopback(url.host);
 }
 
 std::string comparable_url(std::string_view text) {

@@ -23,6 +23,10 @@ Url read_url(const Setting& setting);
 // http or https, with a well-formed host and port.
 Url read_web_url(const Setting& setting);
 
+// Whether what is sent to the web address `text` can be read on the way: it is http://, and its
+// host is not this machine's loopback.
+bool travels_in_the_clear(std::string_view text);
+
 // The same text for every spelling of one place on the web.
 std::string comparable_url(std::string_view text);
 

@@ -17,8 +17,8 @@ Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   }
   check_key_survives(replica_.policies(), edited.policies, open_.volume.generation());
   check_backends_are_known(edited.policies, members());
-  return bind_policies(edited.policies, replica_.policies(), edited, replica_.head().roster,
-                       allow_weaker);
+  return bind_policies(configured_policies(edited, replica_.head().roster), replica_.policies(),
+                       edited, replica_.head().roster, allow_weaker);
 }
 
 void Daemon::adopt_policies(const PolicySet& policies) {
@@ -27,6 +27,7 @@ void Daemon::adopt_policies(const PolicySet& policies) {
 
 BackendChangeReport Daemon::change_backend(const BackendChange& change, const Config& edited,
                                            const Progress& progress) {
+  require_enough_backends(edited);
   const Household household{
       .members = open_.members,
       .config = edited,

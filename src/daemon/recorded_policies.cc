@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/wire.h"
+#include "config/key_note.h"
 #include "maintenance/binding.h"
 
 namespace strewfs {
@@ -17,6 +18,11 @@ constexpr std::string_view kPoliciesSetting = "policies";
 PolicySet recorded_policies(Catalog& catalog, const Roster& roster) {
   return follow_successors(from_wire<PolicySet>(catalog.setting(kPoliciesSetting).value_or("")),
                            roster);
+}
+
+PolicySet configured_policies(const Config& config, const Roster& roster) {
+  const auto vacancies = std::ranges::count_if(roster.former, &Roster::Former::is_open);
+  return policies_among(config, roster.seats.size() + static_cast<std::size_t>(vacancies));
 }
 
 void record_policies(Catalog& catalog, const PolicySet& policies) {
@@ -46,6 +52,15 @@ void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
          "key reshare` with this config first",
          wanted.largest_parity(), count_of(key_parity, "backend"));
   }
+}
+
+void note_key(const Config& config, const Generation& generation) {
+  keep_key_note(config,
+                {.volume = generation.volume,
+                 .backend_count = static_cast<std::uint32_t>(generation.share_digests.size()),
+                 .secrecy = generation.secrecy,
+                 .has_passphrase = generation.has_passphrase,
+                 .is_signed = !generation.public_key.empty()});
 }
 
 }  // namespace strewfs

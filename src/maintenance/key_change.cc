@@ -7,6 +7,7 @@
 namespace strewfs {
 
 Reshare plan_reshare(const Site& site, const Config& edited) {
+  require_enough_backends(edited);
   const int seat_count = static_cast<int>(site.head().roster.seats.size());
   const int parity = std::max(site.policies.largest_parity(),
                               edited.policies_given ? edited.policies.largest_parity() : 0);

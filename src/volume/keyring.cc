@@ -106,7 +106,8 @@ std::string find_mismatch(const Generation& generation, const UnlockRequest& req
            "`passphrase: ask` under `key:` in the config";
   }
   if (!generation.has_passphrase && request.passphrase) {
-    return "the config names a passphrase, but this volume has none; remove it from the config";
+    return "the config names a passphrase, but this volume has none; run `strewfs key passwd` with "
+           "this config to set it, or remove it from the config";
   }
   if (!generation.has_passphrase && generation.secrecy == 0) {
     return "a marker offers a key that one backend alone could read, which strewfs never writes; "

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/wire.h"
+#include "config/config.h"
 #include "crypto/gcm.h"
 #include "scheme/secret_split.h"
 #include "volume/names.h"
@@ -184,8 +185,12 @@ std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
   Secret secret = join_wrapped_key(markers).bytes;
   if (generation.has_passphrase) {
     if (!passphrase) return std::nullopt;
-    auto key = open_envelope(stretch_passphrase(*passphrase, generation.salt, generation.cost),
-                             kWrapLabel, secret.reveal());
+    std::optional<std::string> key;
+    for (const Secret& form : forms_of_passphrase(*passphrase)) {
+      key = open_envelope(stretch_passphrase(form, generation.salt, generation.cost), kWrapLabel,
+                          secret.reveal());
+      if (key) break;
+    }
     if (!key) return std::nullopt;
     secret = Secret(std::move(*key));
   }

@@ -22,6 +22,7 @@ void parse(std::string_view input) {
   if (is_off_limits(input)) return;
   try {
     const Config config = parse_config(input, "/nonexistent/volume.yaml");
+    require_enough_backends(config);
     require(!config.backends.empty());
     for (const DirectoryRule& rule : config.policies.rules) {
       const Coding& coding = config.policies.policy_for(rule.path).coding;

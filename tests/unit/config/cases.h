@@ -33,7 +33,9 @@ inline testing::AssertionResult mentions(const std::string& text, const std::str
 }
 
 inline Config parse(const std::string& text) {
-  return parse_config(text, "/nowhere/vault.yaml");
+  Config config = parse_config(text, "/nowhere/vault.yaml");
+  require_enough_backends(config);
+  return config;
 }
 
 inline std::string refusal(const std::string& text) {

@@ -50,7 +50,7 @@ class OnThisMachine : public testing::Test {
   }
 
   static std::string passphrase(const PassphraseSource& source, bool is_new = false) {
-    return std::string(obtain_passphrase(source, is_new).reveal());
+    return std::string(forms_of_passphrase(obtain_passphrase(source, is_new)).back().reveal());
   }
 
   const std::string origin_ = current_directory();
@@ -142,7 +142,7 @@ TEST_F(OnThisMachine, ADraftNamesExactlyThePlacesThatWereTyped) {
   EXPECT_TRUE(mentions(refusal_of([] { draft_config({"a", "b\nkey:"}); }), "control character"));
 }
 
-TEST_F(OnThisMachine, APassphraseFileLosesOneLineEndAndNothingElse) {
+TEST_F(OnThisMachine, TheExactFormOfAPassphraseLosesOneLineEndAndNothingElse) {
   const auto from_file = [](const std::string& content) {
     replace_file("pass", as_bytes(content));
     return passphrase({Kind::kFile, "pass"});

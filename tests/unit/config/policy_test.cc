@@ -175,7 +175,7 @@ key: {secrecy: 2, passphrase: ask}
   EXPECT_TRUE(mentions(at("/bare").readers, "whoever holds 3 backends;"));
   EXPECT_TRUE(mentions(at("/open").warning, "parity 0"));
   EXPECT_TRUE(mentions(describe_config(config), "rs is not secret"));
-  EXPECT_TRUE(mentions(describe_config(config), "policy \"idle\" protects nothing"));
+  EXPECT_TRUE(mentions(find_warnings(config).at(0), "policy \"idle\" protects nothing"));
 }
 
 }  // namespace

@@ -247,7 +247,8 @@ TEST(BackendReader, ReadsEachKindOfPlace) {
   EXPECT_EQ(dav.bearer_token.reveal(), "B");
 
   const auto azure = third_backend<AzureOptions>(
-      "{url: 'azure://acc/box/p/q', endpoint: 'http://h:1/acc', sas: '?sv=1&sig=a%3D'}");
+      "{url: 'azure://acc/box/p/q', endpoint: 'http://h:1/acc', allow_http: yes, "
+      "sas: '?sv=1&sig=a%3D'}");
   EXPECT_EQ(join({azure.account, azure.container, azure.prefix, azure.endpoint}, "|"),
             "acc|box|p/q|http://h:1/acc");
   EXPECT_EQ(azure.sas.reveal(), "sv=1&sig=a%3D");
