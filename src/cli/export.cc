@@ -35,7 +35,11 @@ ExitCode run_export(const Arguments& arguments) {
     ProgressLine progress;
     daemon.inspect(progress.sink(), [&](const Site& site) {
       report =
-          export_tree(site.vfs, arguments.value("PATH"), arguments.value("DEST"), site.progress);
+          export_tree(site.vfs, arguments.value("PATH"), arguments.value("DEST"), site.progress,
+                      {.backends = BackendDirectories(site.config),
+                       .ledger_directory = site.config.state_dir + "/exports",
+                       .ledger_key = site.volume.keys().local,
+                       .snapshot = options.snapshot});
     });
   }
   daemon.close();

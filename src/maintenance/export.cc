@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -14,6 +15,9 @@
 #include "base/buffer.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/wire.h"
+#include "config/paths.h"
+#include "maintenance/export_ledger.h"
 #include "vfs/policy_rules.h"
 
 namespace strewfs {
@@ -24,6 +28,8 @@ constexpr int kMaxDepth = 512;  // each level holds a descriptor
 constexpr std::uint64_t kExportPieceBytes = kMiB;
 constexpr std::uint64_t kSalvageBytes = 64 * kKiB;
 constexpr int kMaxCopyAttempts = 4;
+// In the ledger, the version of a directory, and of anything that the next run should make anew.
+constexpr std::uint64_t kNoVersion = 0;
 
 // One entry of the volume, and where it goes.
 struct Item {
@@ -33,6 +39,12 @@ struct Item {
   int directory = -1;
   std::string name;
   int depth = 0;
+};
+
+// What has an item's name in the destination.
+struct Occupant {
+  ExportLedger::Status status;
+  std::optional<std::uint64_t> version;  // nothing unless it is this export's own work
 };
 
 void check(int result, std::string_view action) {
@@ -60,23 +72,18 @@ Descriptor open_beneath(int directory, const std::string& name, int flags) {
   return file;
 }
 
-// Whether an earlier export has made it. Throws if something else has its name.
-bool is_there(const Item& item) {
-  Stat found{};
-  if (fstatat(item.directory, item.name.c_str(), &found, AT_SYMLINK_NOFOLLOW) != 0) return false;
+[[noreturn]] void refuse_occupant() {
+  fail(Fault::kFailed, "something else has its name in the destination; it is left");
+}
+
+// For anything but a directory or a regular file.
+bool is_same_node(const Item& item, const ExportLedger::Status& found) {
   const Inode& inode = item.inode;
-  bool is_same = (found.st_mode & S_IFMT) == (inode.mode & S_IFMT);
-  if (is_same && S_ISREG(inode.mode)) {
-    is_same = std::cmp_equal(found.st_size, inode.size_bytes) &&
-              found.st_mtim.tv_sec == inode.modified.seconds;
-  } else if (is_same && S_ISLNK(inode.mode)) {
-    std::string target(inode.target.size() + 1, '\0');
-    const ssize_t size =
-        readlinkat(item.directory, item.name.c_str(), target.data(), target.size());
-    is_same = target.substr(0, std::max<ssize_t>(size, 0)) == inode.target;
-  }
-  if (!is_same) fail(Fault::kFailed, "something else has its name in the destination; it is left");
-  return true;
+  if (!S_ISLNK(inode.mode))
+    return makedev(found.stx_rdev_major, found.stx_rdev_minor) == inode.device;
+  std::string target(inode.target.size() + 1, '\0');
+  const ssize_t size = readlinkat(item.directory, item.name.c_str(), target.data(), target.size());
+  return target.substr(0, std::max<ssize_t>(size, 0)) == inode.target;
 }
 
 void set_owner_mode_and_times(const Inode& inode, int directory, const std::string& name) {
@@ -94,9 +101,15 @@ void set_owner_mode_and_times(const Inode& inode, int directory, const std::stri
         "cannot set its times");
 }
 
+std::string name_beside(const Item& item, std::string_view kind) {
+  return fmt::format("{}.{}.strewfs-{}", item.name.substr(0, 200),
+                     static_cast<std::uint64_t>(item.id), kind);
+}
+
 class Exporter {
  public:
-  Exporter(Vfs& vfs, const Progress& progress) : vfs_(vfs), progress_(progress) {}
+  Exporter(Vfs& vfs, const Progress& progress, const ExportOptions& options)
+      : vfs_(vfs), progress_(progress), options_(options) {}
 
   ExportReport run(std::string_view path, const std::string& destination) {
     Item top{.path = fmt::format("/{}", fmt::join(split(path, '/'), "/"))};
@@ -106,16 +119,14 @@ class Exporter {
     top.inode = inode_of(top.id);
     top_path_ = top.path == "/" ? "" : top.path;
 
+    place_ = follow_links(destination.starts_with('/') ? destination
+                                                       : current_directory() + '/' + destination);
+    keep_out_of_backends(place_);
     if (S_ISDIR(top.inode.mode)) {
-      const bool is_new = mkdir(destination.c_str(), S_IRWXU) == 0;
-      if (!is_new && errno != EEXIST) fail_errno("cannot make " + destination);
-      top_ = open_file(destination, O_RDONLY | O_DIRECTORY);
-      top.directory = top_.get();
-      top.name = ".";
-      copy_entries(top, top_);
-      if (is_new) attempt(top, [&] { finish(top, top_, top.name); });
+      copy_top_directory(top, destination);
     } else {
       open_place_of_file(top, destination);
+      open_ledger();
       copy(top);
     }
     check(syncfs(top_.get()), "cannot write " + destination);
@@ -127,6 +138,62 @@ class Exporter {
     std::optional<Inode> inode = vfs_.lock().catalog.inode(id);
     if (!inode) fail(Fault::kFailed, "it was deleted meanwhile");
     return std::move(*inode);
+  }
+
+  void keep_out_of_backends(const std::string& place) const {
+    const auto backend = options_.backends ? options_.backends->holder_of(place) : std::nullopt;
+    if (!backend) return;
+    fail(Fault::kUsage,
+         "{} is in backend \"{}\", whose provider would get the files as plain text; export to "
+         "another place",
+         place, *backend);
+  }
+
+  void open_ledger() {
+    if (options_.ledger_directory.empty()) return;
+    ledger_ = ExportLedger(options_.ledger_directory, options_.ledger_key,
+                           to_wire(options_.snapshot, top_path_),
+                           ExportLedger::look_at(top_.get(), "").value());
+  }
+
+  std::uint64_t version_of(const Item& item) const {
+    const Inode& inode = item.inode;
+    return ledger_.digest_of(to_wire(item.id, inode.changed, inode.modified, inode.size_bytes));
+  }
+
+  std::optional<Occupant> find_occupant(int directory, const std::string& name) const {
+    const std::optional<ExportLedger::Status> found = ExportLedger::look_at(directory, name);
+    if (!found) return std::nullopt;
+    return Occupant{*found, ledger_.version_of(*found)};
+  }
+
+  // Runs `step`, which takes the item's name from whatever has it, unless that is a stranger's.
+  void displace(const Item& item, const std::function<void()>& step) {
+    const std::optional<Occupant> old = find_occupant(item.directory, item.name);
+    if (old && !old->version) refuse_occupant();
+    const Descriptor held = old ? open_beneath(item.directory, item.name, O_PATH) : Descriptor();
+    step();
+    if (old) ledger_.note(held.get(), "", *old->version);  // it may have other names
+  }
+
+  void make_room(const Item& item) {
+    const std::optional<Occupant> old = find_occupant(item.directory, item.name);
+    if (!old) return;
+    displace(item, [&] {
+      check(unlinkat(item.directory, item.name.c_str(),
+                     S_ISDIR(old->status.stx_mode) ? AT_REMOVEDIR : 0),
+            "cannot remove what an earlier run put under its name");
+    });
+  }
+
+  void copy_top_directory(Item& top, const std::string& destination) {
+    const bool is_new = mkdir(destination.c_str(), S_IRWXU) == 0;
+    if (!is_new && errno != EEXIST) fail_errno("cannot make " + destination);
+    top_ = open_file(destination, O_RDONLY | O_DIRECTORY);
+    top.directory = top_.get();
+    top.name = ".";
+    open_ledger();
+    fill_directory(top, is_new || find_occupant(top_.get(), "")->version.has_value());
   }
 
   void open_place_of_file(Item& item, const std::string& destination) {
@@ -158,30 +225,73 @@ class Exporter {
   void copy(const Item& item) {
     report_progress();
     attempt(item, [&] {
-      const bool exists = is_there(item);
-      if (S_ISDIR(item.inode.mode)) {
-        copy_directory(item, exists);
-      } else if (!S_ISREG(item.inode.mode) && exists) {
-        set_owner_mode_and_times(item.inode, item.directory, item.name);
-      } else if (!exists && !link_to_first(item)) {
-        S_ISREG(item.inode.mode) ? copy_file(item) : copy_node(item);
-      }
-      if (!S_ISDIR(item.inode.mode) && item.inode.links > 1)
-        first_paths_.emplace(item.id, item.path);
+      S_ISDIR(item.inode.mode) ? copy_directory(item) : copy_leaf(item);
       ++report_.entries;
     });
   }
 
-  void copy_directory(const Item& item, bool exists) {
+  void copy_leaf(const Item& item) {
+    const std::optional<Occupant> old = find_occupant(item.directory, item.name);
+    if (old && !old->version) {
+      if (!has_same_contents(item, old->status)) refuse_occupant();
+      return;
+    }
+    if ((!old || old->version != version_of(item)) && !link_to_first(item)) {
+      if (old && S_ISDIR(old->status.stx_mode)) make_room(item);
+      S_ISREG(item.inode.mode) ? copy_file(item) : copy_node(item);
+    }
+    if (item.inode.links > 1) first_paths_.emplace(item.id, item.path);
+  }
+
+  // Size and time prove nothing: a file can be rewritten and keep both.
+  bool has_same_contents(const Item& item, const ExportLedger::Status& found) {
+    if ((found.stx_mode & S_IFMT) != (item.inode.mode & S_IFMT)) return false;
+    if (!S_ISREG(item.inode.mode)) return is_same_node(item, found);
+    if (found.stx_size != item.inode.size_bytes) return false;
+    const Descriptor file = open_beneath(item.directory, item.name, O_RDONLY | O_NONBLOCK);
+    Buffer other(kExportPieceBytes);
+    for (std::uint64_t offset = 0; offset < found.stx_size; offset += kExportPieceBytes) {
+      const std::size_t size = std::min<std::uint64_t>(kExportPieceBytes, found.stx_size - offset);
+      const MutableByteView ours = buffer_.view().first(size);
+      const MutableByteView theirs = other.view().first(size);
+      if (!read_range(item, offset, ours)) {
+        fail(Fault::kCorrupt, "it cannot be read, to compare it with the file in the destination");
+      }
+      if (read_fully_at(file.get(), offset, theirs) < size || as_text(ours) != as_text(theirs)) {
+        return false;
+      }
+      report_progress();
+    }
+    return true;
+  }
+
+  void copy_directory(const Item& item) {
     if (item.depth > kMaxDepth) {
       fail(Fault::kFailed, "it lies more than {} levels deep; export it by itself", kMaxDepth);
     }
-    check(exists ? fchmodat(item.directory, item.name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW)
-                 : mkdirat(item.directory, item.name.c_str(), S_IRWXU),
-          "cannot make it in the destination");
+    keep_out_of_backends(absolute_path(item.path.substr(top_path_.size() + 1), place_));
+    const std::optional<Occupant> old = find_occupant(item.directory, item.name);
+    const bool is_there = old && S_ISDIR(old->status.stx_mode);
+    if (!is_there) {
+      make_room(item);
+      check(mkdirat(item.directory, item.name.c_str(), S_IRWXU),
+            "cannot make it in the destination");
+    }
+    fill_directory(item, !is_there || old->version.has_value());
+  }
+
+  // A directory that is not the export's own keeps its owner, mode and attributes.
+  void fill_directory(const Item& item, bool is_own) {
+    if (is_own) {
+      // One that takes no modes is reported when it is finished.
+      fchmodat(item.directory, item.name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW);
+      ledger_.note(item.directory, item.name, kNoVersion);
+    }
     const Descriptor directory = open_beneath(item.directory, item.name, O_RDONLY | O_DIRECTORY);
     copy_entries(item, directory);
-    finish(item, directory, item.name);
+    if (!is_own) return;
+    attempt(item, [&] { finish(item, directory, item.name); });
+    ledger_.note(directory.get(), "", kNoVersion);
   }
 
   void copy_entries(const Item& parent, const Descriptor& directory) {
@@ -215,18 +325,26 @@ class Exporter {
       directory = Descriptor(openat(directory.get(), std::string(names[i]).c_str(),
                                     O_PATH | O_DIRECTORY | O_NOFOLLOW));
     }
-    return directory && linkat(directory.get(), std::string(names.back()).c_str(), item.directory,
-                               item.name.c_str(), 0) == 0;
+    if (!directory) return false;
+    make_room(item);
+    const std::string name(names.back());
+    if (linkat(directory.get(), name.c_str(), item.directory, item.name.c_str(), 0) != 0)
+      return false;
+    ledger_.note(item.directory, item.name, version_of(item));
+    return true;
   }
 
-  static void copy_node(const Item& item) {
+  void copy_node(const Item& item) {
     const Inode& inode = item.inode;
     if (has_nul(inode.target)) fail(Fault::kFailed, "no link can have its target");
+    make_room(item);
     check(S_ISLNK(inode.mode)
               ? symlinkat(inode.target.c_str(), item.directory, item.name.c_str())
               : mknodat(item.directory, item.name.c_str(), inode.mode & S_IFMT, inode.device),
           "cannot make it in the destination");
+    ledger_.note(item.directory, item.name, kNoVersion);
     set_owner_mode_and_times(inode, item.directory, item.name);
+    ledger_.note(item.directory, item.name, version_of(item));
   }
 
   // A read that meets a collected stripe takes in the writer's newer commits, so a file can change
@@ -240,8 +358,7 @@ class Exporter {
 
   // It gets its name only once it is whole. False, with nothing left behind, if it has changed.
   bool copy_version(const Item& item) {
-    const std::string draft = fmt::format("{}.{}.strewfs-partial", item.name.substr(0, 200),
-                                          static_cast<std::uint64_t>(item.id));
+    const std::string draft = name_beside(item, "draft");
     unlinkat(item.directory, draft.c_str(), 0);
     const Descriptor file = open_beneath(item.directory, draft, O_WRONLY | O_CREAT | O_EXCL);
     const std::uint64_t bytes_before = report_.bytes;
@@ -257,14 +374,38 @@ class Exporter {
       unlinkat(item.directory, draft.c_str(), 0);
       fail(Fault::kCorrupt, "none of it can be read");
     }
-    if (lost_bytes > 0) {
-      fail(Fault::kCorrupt, "{} of it cannot be read; the rest is in {}, with zeros in the gaps",
-           format_size(lost_bytes), draft);
-    }
+    if (lost_bytes > 0) keep_partial(item, draft, lost_bytes);
+    const std::size_t losses_before = report_.losses.size();
     attempt(item, [&] { finish(item, file, draft); });
-    check(renameat(item.directory, draft.c_str(), item.directory, item.name.c_str()),
-          "cannot name it in the destination");
+    displace(item, [&] {
+      check(renameat(item.directory, draft.c_str(), item.directory, item.name.c_str()),
+            "cannot name it in the destination");
+    });
+    const bool is_whole = report_.losses.size() == losses_before;
+    ledger_.note(item.directory, item.name, is_whole ? version_of(item) : kNoVersion);
+    const std::string partial = name_beside(item, "partial");
+    if (const auto old = find_occupant(item.directory, partial); old && old->version) {
+      unlinkat(item.directory, partial.c_str(), 0);
+    }
     return true;
+  }
+
+  // An earlier run may have saved more, and its owner may have mended that since. The ledger has
+  // a partial file's count of lost bytes as its version.
+  [[noreturn]] void keep_partial(const Item& item, const std::string& draft,
+                                 std::uint64_t lost_bytes) {
+    const std::string partial = name_beside(item, "partial");
+    const std::optional<Occupant> old = find_occupant(item.directory, partial);
+    if (old && old->version.value_or(0) < lost_bytes) {
+      unlinkat(item.directory, draft.c_str(), 0);
+      fail(Fault::kCorrupt, "{} of it cannot be read; {}, of an earlier run, is left as it is",
+           format_size(lost_bytes), partial);
+    }
+    check(renameat(item.directory, draft.c_str(), item.directory, partial.c_str()),
+          "cannot name it in the destination");
+    ledger_.note(item.directory, partial, lost_bytes);
+    fail(Fault::kCorrupt, "{} of it cannot be read; the rest is in {}, with zeros in the gaps",
+         format_size(lost_bytes), partial);
   }
 
   // Returns how many bytes could not be read. Holes stay holes.
@@ -295,13 +436,17 @@ class Exporter {
     return lost_bytes;
   }
 
-  bool copy_range(const Item& item, Range range, const Descriptor& file) {
-    const MutableByteView bytes = buffer_.view().first(range.size);
+  bool read_range(const Item& item, std::uint64_t offset, MutableByteView bytes) {
     try {
-      if (vfs_.reader().read(item.id, range.offset, bytes) < bytes.size()) return false;
+      return vfs_.reader().read(item.id, offset, bytes) == bytes.size();
     } catch (const Error&) {
       return false;  // the reader has logged why
     }
+  }
+
+  bool copy_range(const Item& item, Range range, const Descriptor& file) {
+    const MutableByteView bytes = buffer_.view().first(range.size);
+    if (!read_range(item, range.offset, bytes)) return false;
     write_fully_at(file.get(), range.offset, bytes);
     report_.bytes += bytes.size();
     return true;
@@ -322,8 +467,11 @@ class Exporter {
 
   Vfs& vfs_;
   const Progress& progress_;
+  const ExportOptions& options_;
+  ExportLedger ledger_;
   Descriptor top_;
-  std::string top_path_;
+  std::string top_path_;                        // in the volume
+  std::string place_;                           // the destination, absolute and free of links
   std::map<InodeId, std::string> first_paths_;  // of files with several links
   Buffer buffer_{kExportPieceBytes};
   ExportReport report_;
@@ -332,8 +480,8 @@ class Exporter {
 }  // namespace
 
 ExportReport export_tree(Vfs& vfs, std::string_view path, const std::string& destination,
-                         const Progress& progress) {
-  return Exporter(vfs, progress).run(path, destination);
+                         const Progress& progress, const ExportOptions& options) {
+  return Exporter(vfs, progress, options).run(path, destination);
 }
 
 }  // namespace strewfs

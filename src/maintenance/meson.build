@@ -11,6 +11,7 @@ maintenance = declare_dependency(
       'damage.cc',
       'evacuation.cc',
       'export.cc',
+      'export_ledger.cc',
       'extent_batch.cc',
       'gc.cc',
       'key_change.cc',
