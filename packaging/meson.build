@@ -17,6 +17,13 @@ install_data(
 )
 install_data('completions/_strewfs', install_dir: get_option('zsh_completion_dir'))
 
+# umount(8) looks for its helpers in /sbin alone, whatever the prefix.
+install_symlink(
+  'umount.fuse.strewfs',
+  pointing_to: get_option('prefix') / get_option('bindir') / 'strewfs',
+  install_dir: get_option('umount_helper_dir'),
+)
+
 # The same units serve the system's manager and each user's.
 managers = {
   'system': {'mount_root': '/mnt', 'target': 'multi-user.target', 'dir': get_option('system_unit_dir')},

@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
@@ -7,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/umount_helper.h"
 #include "cli/verb.h"
 
 namespace strewfs {
@@ -82,9 +85,23 @@ void allow_many_descriptors() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-ExitCode run(int argc, char** argv) {
-  allow_many_descriptors();
-  forbid_core_dumps();
+// A file that took the number of a closed stream would be printed into, and closed by the daemon.
+void open_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) != stream) {
+      fail_errno("cannot open /dev/null");
+    }
+  }
+}
+
+// A script must not take a cut report for a whole one. Some filesystems tell only on a close.
+void finish_output() {
+  constexpr std::string_view kAction = "cannot write to standard output";
+  if (std::fflush(stdout) != 0 || close(dup(STDOUT_FILENO)) != 0) fail_errno(kAction);
+  if (std::ferror(stdout) != 0) fail(Fault::kFailed, "{}", kAction);
+}
+
+ExitCode run_verb(int argc, char** argv) {
   CLI::App program("Spreads a folder over several clouds: none can read it, and any can be lost.",
                    "strewfs");
   program.set_version_flag("--version", "strewfs " STREWFS_VERSION);
@@ -107,6 +124,16 @@ ExitCode run(int argc, char** argv) {
   return ExitCode::kUsage;
 }
 
+int run(int argc, char** argv) {
+  open_standard_streams();
+  if (argc > 0 && is_umount_helper(argv[0])) return run_umount_helper({argv + 1, argv + argc});
+  allow_many_descriptors();
+  forbid_core_dumps();
+  const ExitCode code = run_verb(argc, argv);
+  finish_output();
+  return static_cast<int>(code);
+}
+
 ExitCode report(const std::exception& failure) noexcept {
   std::fputs(("strewfs: " + printable(failure.what()) + "\n").c_str(), stderr);
   const auto* error = dynamic_cast<const Error*>(&failure);
@@ -118,7 +145,7 @@ ExitCode report(const std::exception& failure) noexcept {
 
 int main(int argc, char** argv) {
   try {
-    return static_cast<int>(strewfs::run(argc, argv));
+    return strewfs::run(argc, argv);
   } catch (const std::exception& failure) {
     return static_cast<int>(strewfs::report(failure));
   }

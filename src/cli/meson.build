@@ -28,6 +28,7 @@ cli = declare_dependency(
       'status.cc',
       'sync.cc',
       'target.cc',
+      'umount_helper.cc',
       'unmount.cc',
       'verbs.cc',
     ),
