@@ -54,6 +54,15 @@ Descriptor open_file(const std::string& path, int flags) {
   return file;
 }
 
+Descriptor open_temporary_file() {
+  const char* chosen = secure_getenv("TMPDIR");
+  std::string path = fmt::format("{}/strewfs-XXXXXX", chosen != nullptr ? chosen : "/tmp");
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (!file) fail_errno("cannot make the temporary file " + path);
+  unlink(path.c_str());
+  return file;
+}
+
 std::size_t read_fully(int fd, MutableByteView out) {
   return transfer(out.size(), "cannot read",
                   [&](std::size_t done) { return read(fd, &out[done], out.size() - done); });

@@ -32,6 +32,8 @@ class Descriptor {
 
 // open(2) with O_CLOEXEC. A new file is readable by its owner alone.
 Descriptor open_file(const std::string& path, int flags);
+// A file with no name, in $TMPDIR or else in /tmp.
+Descriptor open_temporary_file();
 
 // Both return less than was asked only at the end of the file.
 std::size_t read_fully(int fd, MutableByteView out);

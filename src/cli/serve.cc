@@ -33,7 +33,9 @@ ExitCode run_serve(const Arguments& arguments) {
   serve::Dav dav(config, depot, config.memory_bytes - index_bytes);
 
   const sigset_t stop_signals = block_stop_signals();
-  const serve::HttpServer server(config, std::move(socket), dav);
+  serve::HttpServer server(config, std::move(socket), dav);
+  Timer doorkeeper("door", std::chrono::milliseconds(250), [&] { server.end_overdue(); });
+  doorkeeper.start();
   Timer collector("gc", config.gc_interval, [&] { depot.collect(); });
   collector.start();
   log::info("serving {} at {}", describe(config.backend), serve::url_of(config));

@@ -50,6 +50,10 @@ void Containers::store_one(const std::vector<Content>& contents) {
                        [](const Entry&) { return true; });
 }
 
+bool Containers::is_spared(const ContainerUse& use) const {
+  return spares_strays_ && use.had_strays && shelf_.is_inherited(use.stored.serial);
+}
+
 void Containers::sweep() {
   index_.walk_leftovers([&](const Leftover& leftover) {
     // A server that starts now could choose its copies, and remove those that are in use here.
@@ -59,7 +63,7 @@ void Containers::sweep() {
     index_.erase_leftover(leftover);
   });
   index_.walk_containers([&](const ContainerUse& use) {
-    if (use.live_bytes > 0) return;
+    if (use.live_bytes > 0 || is_spared(use)) return;
     // A server that starts after this sees it as dead too, or prefers a newer copy.
     shelf_.confirm_turn();
     shelf_.remove(Kind::kContainer, use.stored.serial);
@@ -71,7 +75,7 @@ std::vector<ContainerUse> Containers::choose_for_repacking() {
   std::vector<ContainerUse> chosen;
   std::vector<ContainerUse> small;
   index_.walk_containers([&](const ContainerUse& use) {
-    if (use.live_bytes == 0 || damaged_.contains(use.stored.serial)) return;
+    if (use.live_bytes == 0 || damaged_.contains(use.stored.serial) || is_spared(use)) return;
     if (use.live_bytes < use.piece_bytes / 2) {
       if (chosen.size() < kMostRepacked) chosen.push_back(use);
     } else if (is_small(use) && small.size() < kMostRepacked) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -20,7 +21,11 @@ class Containers {
   // Moves what is live out of mostly dead containers, and out of small ones. A bounded amount.
   void repack();
 
+  // While `spares`, both leave alone an inherited container with pieces that no known recipe names.
+  void spare_strays(bool spares) { spares_strays_ = spares; }
+
  private:
+  bool is_spared(const ContainerUse& use) const;
   void store_one(const std::vector<Content>& contents);
   std::vector<ContainerUse> choose_for_repacking();
   // The live pieces of a container that are intact.
@@ -28,6 +33,7 @@ class Containers {
 
   Shelf& shelf_;
   Index& index_;
+  std::atomic<bool> spares_strays_ = false;
   std::mutex repacking_;
   std::set<Serial> damaged_;  // not worth reading again
 };

@@ -1,6 +1,8 @@
 #include "serve/dav.h"
 
 #include <algorithm>
+#include <array>
+#include <set>
 
 #include "backends/http/syntax.h"
 #include "base/error.h"
@@ -15,10 +17,13 @@ constexpr std::size_t kMostPathBytes = 512;
 constexpr std::uint64_t kMostIgnoredBodyBytes = 64 * kKiB;
 constexpr std::uint64_t kMostListingBytes = 32 * kMiB;
 constexpr std::string_view kMethods = "GET, PUT, DELETE, MKCOL, PROPFIND";
+// HTTP's two, sabre/dav's, ownCloud's chunks, and resumable uploads.
+constexpr std::array kPartialUpdateHeaders = {"content-range", "range",           "x-update-range",
+                                              "oc-chunked",    "oc-chunk-offset", "upload-offset"};
 
 Reply say(unsigned status, std::string_view text, std::map<std::string, std::string> headers = {}) {
   headers["Content-Type"] = "text/plain";
-  return {status, fmt::format("{}\n", text), std::move(headers)};
+  return {status, Body(fmt::format("{}\n", text)), std::move(headers)};
 }
 
 // What is left needs no escaping in a URL, in XML or in a log.
@@ -52,6 +57,12 @@ std::string describe_member(std::string_view href, std::string_view properties) 
       href, properties);
 }
 
+// A server that ignored one of these would replace the whole object with a part of it.
+bool asks_for_partial_update(const Request& request) {
+  return std::ranges::any_of(kPartialUpdateHeaders,
+                             [&](const char* name) { return request.headers.contains(name); });
+}
+
 Reply reply_to(const Error& error) {
   if (error.fault() == Fault::kFull) return say(507, "The server is out of space.");
   if (error.fault() == Fault::kCorrupt) return say(410, "The stored copy is damaged.");
@@ -70,6 +81,7 @@ Dav::Dav(const ServerConfig& config, Depot& depot, std::uint64_t memory_bytes)
   for (const ServerUser& user : config.users) {
     const Secret pair(fmt::format("{}:{}", user.name, user.secret.reveal()));
     accounts_.push_back({user.name, sha256(as_bytes(pair.reveal()))});
+    rooms_.try_emplace(user.name, system_clock(), memory_bytes);
   }
 }
 
@@ -92,6 +104,7 @@ std::optional<Reply> Dav::find_refusal(const Request& request, Admission& admiss
     return say(401, "The user or the secret is wrong.",
                {{"WWW-Authenticate", R"(Basic realm="strewfs")"}});
   }
+  admission.user = *user;
   const bool is_for_folder = request.method == "PROPFIND" || request.method == "MKCOL";
   const bool is_put = request.method == "PUT";
   if (!is_for_folder && !is_put && request.method != "GET" && request.method != "DELETE") {
@@ -101,31 +114,39 @@ std::optional<Reply> Dav::find_refusal(const Request& request, Admission& admiss
   if (!path || (!is_for_folder && request.target.ends_with('/'))) {
     return say(400, "A path has names of letters, digits and -_. that do not start with a dot.");
   }
+  if (is_put && asks_for_partial_update(request)) {
+    return say(400, "A PUT stores a whole object; send no range or offset.");
+  }
+  if (is_put &&
+      !std::set<std::string_view>{"", "identity"}.contains(request.header("content-encoding"))) {
+    return say(415, "A PUT stores its body as it is; send no Content-Encoding.");
+  }
   if (!admission.body_bytes) return say(411, "Send a Content-Length.");
   const std::uint64_t most_bytes = is_put ? max_body_bytes_ : kMostIgnoredBodyBytes;
   if (*admission.body_bytes > most_bytes) {
     return say(413, fmt::format("The body is over the limit of {}.", format_size(most_bytes)));
   }
-  admission.user = *user;
   admission.path = *path;
   return std::nullopt;
 }
 
-Admission Dav::admit(const Request& request) {
+Admission Dav::admit(const Request& request) const {
   Admission admission;
   if (!request.headers.contains("transfer-encoding")) {
     const std::string_view length = request.header("content-length");
     admission.body_bytes = http::parse_number(length.empty() ? "0" : length);
   }
   admission.refusal = find_refusal(request, admission);
-  if (!admission.refusal && request.method == "PUT") {
-    // The body, a container made of it, and its recipe.
-    admission.pass = std::make_unique<MemoryGate::Pass>(gate_, 3 * *admission.body_bytes);
-  }
   return admission;
 }
 
-Reply Dav::answer(const Request& request, const Admission& admission, ByteView body) {
+std::unique_ptr<MemoryGate::Pass> Dav::wait_for_room(const std::string& user,
+                                                     std::uint64_t body_bytes) {
+  if (body_bytes <= Body::kMostInMemoryBytes) return nullptr;
+  return std::make_unique<MemoryGate::Pass>(rooms_.at(user), body_bytes);
+}
+
+Reply Dav::answer(const Request& request, const Admission& admission, const Body& body) {
   try {
     return dispatch(request, admission, body);
   } catch (const Error& error) {
@@ -134,13 +155,17 @@ Reply Dav::answer(const Request& request, const Admission& admission, ByteView b
   }
 }
 
-Reply Dav::dispatch(const Request& request, const Admission& admission, ByteView body) {
+Reply Dav::dispatch(const Request& request, const Admission& admission, const Body& body) {
   if (request.method == "GET") return get(admission, request.header("range"));
   if (request.method == "PROPFIND") return propfind(admission, request.header("depth"));
   if (request.method == "DELETE") {
     return {depot_.remove(admission.user, admission.path) ? 204U : 404U};
   }
-  if (request.method == "PUT") depot_.put(admission.user, admission.path, body);
+  if (request.method == "PUT") {
+    // The body, a container made of it, and its recipe.
+    const MemoryGate::Pass memory(gate_, 3 * body.size());
+    depot_.put(admission.user, admission.path, as_bytes(body.read_all()));
+  }
   return {201};  // to MKCOL too: every folder exists
 }
 
@@ -155,12 +180,13 @@ Reply Dav::get(const Admission& admission, std::string_view range_header) {
   const Range range = part.value_or(Range{0, object->size_bytes});
   Reply reply{.status = part ? 206U : 200U,
               .headers = {{"Content-Type", "application/octet-stream"}},
-              .pass = std::make_unique<MemoryGate::Pass>(gate_, 2 * range.size)};
+              .pass = wait_for_room(admission.user, range.size)};
   if (part) {
     reply.headers["Content-Range"] =
         fmt::format("bytes {}-{}/{}", range.offset, range.end() - 1, object->size_bytes);
   }
-  reply.body = depot_.read(*object, range);
+  const MemoryGate::Pass memory(gate_, 2 * range.size);
+  reply.body.append(depot_.read(*object, range));
   return reply;
 }
 
@@ -183,11 +209,11 @@ Reply Dav::propfind(const Admission& admission, std::string_view depth) {
   if (listing_bytes > kMostListingBytes) return say(403, "The folder is too large to list.");
 
   Reply reply{.status = 207,
-              .body = R"(<?xml version="1.0" encoding="utf-8"?><multistatus xmlns="DAV:">)",
               .headers = {{"Content-Type", "application/xml; charset=utf-8"}},
-              .pass = std::make_unique<MemoryGate::Pass>(gate_, 2 * listing_bytes)};
-  walk([&](const std::string& member) { reply.body += member; });
-  reply.body += "</multistatus>";
+              .pass = wait_for_room(admission.user, listing_bytes)};
+  reply.body.append(R"(<?xml version="1.0" encoding="utf-8"?><multistatus xmlns="DAV:">)");
+  walk([&](const std::string& member) { reply.body.append(member); });
+  reply.body.append("</multistatus>");
   return reply;
 }
 

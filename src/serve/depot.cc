@@ -5,12 +5,32 @@
 #include "serve/rebuild.h"
 
 namespace strewfs::serve {
+namespace {
 
-Depot::Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes)
+// A cloud mount caches listings for minutes, and a sync folder delivers objects in any order.
+constexpr Duration kListingsLag = std::chrono::hours(1);
+
+}  // namespace
+
+Depot::Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes,
+             Clock& clock)
     : shelf_(std::move(backend), may_create),
       index_(index_memory_bytes),
-      containers_(shelf_, index_) {
-  rebuild_index(shelf_, index_);
+      containers_(shelf_, index_),
+      clock_(clock),
+      settles_(clock.now() + kListingsLag),
+      loader_(std::in_place, shelf_, index_) {
+  loader_->load();
+  containers_.spare_strays(true);
+}
+
+void Depot::look_for_latecomers() {
+  if (!loader_) return;
+  const bool has_settled = clock_.now() >= settles_ || shelf_.is_first_turn();
+  loader_->load();
+  if (!has_settled) return;
+  loader_.reset();
+  containers_.spare_strays(false);
 }
 
 void Depot::put(const std::string& user, const std::string& path, ByteView bytes) {
@@ -19,7 +39,11 @@ void Depot::put(const std::string& user, const std::string& path, ByteView bytes
     store(cut);
   } catch (const Error& error) {
     if (error.fault() != Fault::kFull) throw;
-    containers_.sweep();  // the user may just have removed something to make room
+    {  // the user may just have removed something to make room
+      const std::scoped_lock lock(freeing_);
+      look_for_latecomers();
+      containers_.sweep();
+    }
     store(cut);
   }
   // Any server that starts after this finds the recipe.
@@ -87,6 +111,8 @@ void Depot::walk_folder(const std::string& user, std::string_view folder,
 }
 
 void Depot::collect() {
+  const std::scoped_lock lock(freeing_);
+  look_for_latecomers();
   containers_.sweep();
   containers_.repack();
   containers_.sweep();

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "serve/containers.h"
+#include "serve/rebuild.h"
 
 namespace strewfs::serve {
 
@@ -14,7 +15,8 @@ namespace strewfs::serve {
 class Depot {
  public:
   // Reads the index from the backend. `may_create` is as for Shelf.
-  Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes);
+  Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes,
+        Clock& clock = system_clock());
 
   // Durable on return. Replaces what was at `path`.
   void put(const std::string& user, const std::string& path, ByteView bytes);
@@ -34,11 +36,17 @@ class Depot {
 
  private:
   void store(const CutObject& cut);
+  // Needs `freeing_`.
+  void look_for_latecomers();
   void remove_leftovers(const std::string& user, const std::string& path);
 
   Shelf shelf_;
   Index index_;
   Containers containers_;
+  Clock& clock_;
+  const Instant settles_;  // from then on, listings are taken to show all that was inherited
+  std::mutex freeing_;
+  std::optional<IndexLoader> loader_;  // until then
 };
 
 }  // namespace strewfs::serve

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "serve/dav.h"
+#include "serve/doorkeeper.h"
 
 struct MHD_Daemon;
 
@@ -22,11 +23,21 @@ class HttpServer {
  public:
   HttpServer(const ServerConfig& config, Descriptor socket, Dav& dav);
 
+  // Closes the connections that have not logged in on time. To be called several times a second.
+  void end_overdue() { service_.doorkeeper.end_overdue(); }
+
+  // What the library's callbacks are given.
+  struct Service {
+    Dav& dav;
+    Doorkeeper doorkeeper;
+  };
+
  private:
   struct Stop {
     void operator()(MHD_Daemon* daemon) const;
   };
 
+  Service service_;
   std::string certificate_;
   Secret key_;  // ends in a NUL
   std::unique_ptr<MHD_Daemon, Stop> daemon_;

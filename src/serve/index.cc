@@ -147,12 +147,16 @@ bool Index::note_damage(const Fingerprint& fingerprint, const Location& location
 void Index::add_container(const Stored& stored, const std::vector<Entry>& entries,
                           const std::function<bool(const Entry&)>& is_intact) {
   const std::scoped_lock lock(mutex_);
-  ContainerUse use{.stored = stored};
+  const auto before = get<ContainerUse>(container_key(stored.serial));
+  ContainerUse use{.stored = stored, .live_bytes = before ? before->live_bytes : 0};
   for (const Entry& entry : entries) {
     use.piece_bytes += entry.piece.size_bytes;
     const std::string key = piece_key(entry.piece.fingerprint);
     const auto record = get<PieceRecord>(key);
-    if (!record) continue;
+    if (!record) {
+      use.had_strays = true;
+      continue;
+    }
     if (record->copy == Copy::kGood &&
         (stored.serial < record->location.container || !is_intact(entry))) {
       continue;

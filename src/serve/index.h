@@ -23,10 +23,12 @@ struct Location {
 struct ContainerUse {
   Stored stored;
   std::uint64_t piece_bytes = 0;  // all that it was written with
-  std::uint64_t live_bytes = 0;   // never grows
+  std::uint64_t live_bytes = 0;   // grows only when the container is added again
+  bool had_strays = false;        // pieces that no recipe named when it was added
 
   static void fields(auto& self, auto& wire) {
-    wire(self.stored.serial, self.stored.size_bytes, self.piece_bytes, self.live_bytes);
+    wire(self.stored.serial, self.stored.size_bytes, self.piece_bytes, self.live_bytes,
+         self.had_strays);
   }
 };
 
@@ -61,7 +63,8 @@ class Index {
   bool note_damage(const Fingerprint& fingerprint, const Location& location);
 
   // Of a durable container. A piece that is referred to moves there if it has no good copy, or if
-  // this one is newer and intact. So two servers agree on which copy is dead.
+  // this one is newer and intact. So two servers agree on which copy is dead. A container may be
+  // added again, for recipes that were found late, but not while it is being freed.
   void add_container(const Stored& stored, const std::vector<Entry>& entries,
                      const std::function<bool(const Entry&)>& is_intact);
   void erase_container(const Serial& serial);

@@ -4,9 +4,11 @@ serve = declare_dependency(
     'serve',
     files(
       'assembly.cc',
+      'body.cc',
       'containers.cc',
       'dav.cc',
       'depot.cc',
+      'doorkeeper.cc',
       'formats.cc',
       'http_server.cc',
       'index.cc',

@@ -12,36 +12,30 @@ namespace {
 
 constexpr std::size_t kThreads = 16;
 
-void unless_damaged(Kind kind, const Stored& stored, const std::function<void()>& load) {
+// False if the object is torn or damaged.
+bool try_to_load(Kind kind, const Stored& stored, const std::function<void()>& load) {
   try {
     if (stored.size_bytes > kMostStoredBytes) fail(Fault::kCorrupt, "it is too large");
     load();
+    return true;
   } catch (const Error& error) {
     if (error.fault() != Fault::kCorrupt) throw;
     log::warning("{} is ignored: {}; after a crash that is harmless, and it can be deleted",
                  name_of(kind, stored.serial), error.what());
+    return false;
   }
 }
 
-// `visit` is called from several threads.
-void visit_all(Shelf& shelf, Kind kind, const std::function<void(const Stored&)>& visit) {
-  std::atomic<int> next = 0;
+// Calls `visit` with each number below `count`, from several threads.
+void visit_all(std::size_t count, const std::function<void(std::size_t)>& visit) {
+  std::atomic<std::size_t> next = 0;
   std::vector<std::future<void>> threads;
-  while (threads.size() < kThreads) {
+  while (threads.size() < std::min(count, kThreads)) {
     threads.push_back(std::async(std::launch::async, [&] {
-      for (int folder = next++; folder < Shelf::kFolders; folder = next++) {
-        for (const Stored& stored : shelf.list(kind, folder)) visit(stored);
-      }
+      for (std::size_t i = next++; i < count; i = next++) visit(i);
     }));
   }
   for (std::future<void>& thread : threads) thread.get();
-}
-
-void load_recipe(Shelf& shelf, Index& index, const Stored& stored) {
-  const Recipe recipe =
-      decode_recipe(shelf.get(Kind::kRecipe, stored.serial, {0, stored.size_bytes}));
-  index.hold(recipe.pieces);
-  index.add_recipe(stored.serial, recipe);
 }
 
 // Of two copies of a piece one may be torn or damaged, so the later one is read.
@@ -56,37 +50,67 @@ void load_container(Shelf& shelf, Index& index, const Stored& stored,
                       [&](const Entry& entry) { return entry.is_intact_in(bytes); });
 }
 
-// Oldest first, so that each piece ends up in its newest intact copy: the server before may still
-// be removing an older one.
-void load_containers(Shelf& shelf, Index& index) {
-  std::mutex adding;
+}  // namespace
+
+std::vector<Stored> IndexLoader::list_inherited(Kind kind) {
   std::vector<Stored> all;
-  visit_all(shelf, Kind::kContainer, [&](const Stored& stored) {
-    const std::scoped_lock lock(adding);
-    all.push_back(stored);
+  visit_all(Shelf::kFolders, [&](std::size_t folder) {
+    for (const Stored& stored : shelf_.list(kind, static_cast<int>(folder))) {
+      const std::scoped_lock lock(mutex_);
+      if (shelf_.is_inherited(stored.serial)) all.push_back(stored);
+    }
   });
   std::ranges::sort(all, {}, &Stored::serial);
+  return all;
+}
 
+bool IndexLoader::is_done_with(const Stored& stored) const {
+  const auto tried = tried_.find(stored.serial);
+  return tried != tried_.end() && tried->second.value_or(stored.size_bytes) == stored.size_bytes;
+}
+
+void IndexLoader::load_recipes(const std::vector<Stored>& recipes) {
+  visit_all(recipes.size(), [&](std::size_t i) {
+    const Stored& stored = recipes[i];
+    const bool is_whole = try_to_load(Kind::kRecipe, stored, [&] {
+      const Recipe recipe =
+          decode_recipe(shelf_.get(Kind::kRecipe, stored.serial, {0, stored.size_bytes}));
+      index_.hold(recipe.pieces);
+      index_.add_recipe(stored.serial, recipe);
+    });
+    const std::scoped_lock lock(mutex_);
+    tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
+    has_new_recipes_ |= is_whole;
+  });
+}
+
+// Oldest first, so that each piece ends up in its newest intact copy: the server before may still
+// be removing an older one.
+void IndexLoader::load_containers(const std::vector<Stored>& containers) {
   std::deque<std::future<std::vector<Entry>>> tables;
-  auto unasked = all.begin();
-  for (const Stored& stored : all) {
-    while (unasked != all.end() && tables.size() < kThreads) {
-      tables.push_back(std::async(std::launch::async, read_entries, std::ref(shelf), *unasked++));
+  auto unasked = containers.begin();
+  for (const Stored& stored : containers) {
+    while (unasked != containers.end() && tables.size() < kThreads) {
+      tables.push_back(std::async(std::launch::async, read_entries, std::ref(shelf_), *unasked++));
     }
-    unless_damaged(Kind::kContainer, stored,
-                   [&] { load_container(shelf, index, stored, tables.front().get()); });
+    const bool is_whole = try_to_load(Kind::kContainer, stored, [&] {
+      load_container(shelf_, index_, stored, tables.front().get());
+    });
+    tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
     tables.pop_front();
   }
 }
 
-}  // namespace
-
-void rebuild_index(Shelf& shelf, Index& index) {
-  visit_all(shelf, Kind::kRecipe, [&](const Stored& stored) {
-    unless_damaged(Kind::kRecipe, stored, [&] { load_recipe(shelf, index, stored); });
-  });
-  load_containers(shelf, index);
-  shelf.confirm_turn();
+void IndexLoader::load() {
+  const auto is_done = [&](const Stored& stored) { return is_done_with(stored); };
+  std::vector<Stored> recipes = list_inherited(Kind::kRecipe);
+  std::erase_if(recipes, is_done);
+  load_recipes(recipes);
+  std::vector<Stored> containers = list_inherited(Kind::kContainer);
+  if (!has_new_recipes_) std::erase_if(containers, is_done);
+  load_containers(containers);
+  has_new_recipes_ = false;
+  shelf_.confirm_turn();
 }
 
 }  // namespace strewfs::serve

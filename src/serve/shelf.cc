@@ -107,6 +107,12 @@ Serial Shelf::next_serial() {
   return serial;
 }
 
+bool Shelf::is_inherited(const Serial& serial) const {
+  std::string turn;
+  append_key_part(turn, turn_);
+  return as_text(serial) < turn;
+}
+
 void Shelf::put(Kind kind, const Serial& serial, ByteView bytes) {
   Call call(system_clock());
   backend_->put(name_of(kind, serial), bytes, call);

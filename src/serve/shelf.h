@@ -39,6 +39,9 @@ class Shelf {
   // `owner` is empty for bytes that all users may have in common.
   Fingerprint fingerprint(std::string_view owner, ByteView bytes) const;
   Serial next_serial();
+  // Whether a server before this one wrote it.
+  bool is_inherited(const Serial& serial) const;
+  bool is_first_turn() const { return turn_ >> 32 == 1; }
 
   void put(Kind kind, const Serial& serial, ByteView bytes);
   std::string get(Kind kind, const Serial& serial, Range range);

@@ -20,22 +20,6 @@ POLICY = {"scheme": "caont-rs", "data": 3, "parity": 1, "dedup_secret": "shared 
 
 
 @pytest.fixture
-def new_server(scratch):
-    servers = []
-    with contextlib.ExitStack() as stack:
-
-        def make(**settings):
-            servers.append(ShareServer(scratch / f"server{len(servers)}", **settings))
-            return stack.enter_context(servers[-1])
-
-        yield make
-    for server in servers:
-        log = server.log.read_text()
-        print(f"--- log of {server.directory.name}\n{log[-3000:]}")
-        assert not [secret for secret in SECRETS.values() if secret in log]
-
-
-@pytest.fixture
 def server(new_server):
     return new_server(max_body="1MiB")
 
