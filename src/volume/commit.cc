@@ -6,11 +6,6 @@
 #include "volume/names.h"
 
 namespace strewfs {
-namespace {
-
-constexpr std::size_t kMaxPlaces = 16;
-
-}  // namespace
 
 ObjectName CommitId::name() const {
   return numbered_name(kLogFolder, {static_cast<std::uint64_t>(epoch), sequence});
@@ -35,6 +30,22 @@ void Roster::Seat::move_to(std::uint64_t place) {
 
 bool Roster::contains(MemberId id) const {
   return std::ranges::count(seats, id, &Seat::id) > 0;
+}
+
+const Roster::Former* Roster::find_former(MemberId id) const {
+  const auto gone = std::ranges::find(former, id, [](const Former& one) { return one.seat.id; });
+  return gone != former.end() ? &*gone : nullptr;
+}
+
+bool Roster::counts_on(MemberId id) const {
+  const Former* gone = find_former(id);
+  return contains(id) || (gone != nullptr && !gone->is_cleared);
+}
+
+std::vector<Roster::Seat> Roster::staying() const {
+  std::vector<Seat> kept = seats;
+  std::erase_if(kept, [&](const Seat& seat) { return find_former(seat.id) != nullptr; });
+  return kept;
 }
 
 MemberId Roster::heir_of(MemberId id) const {

@@ -44,6 +44,8 @@ struct Run {
 // Who the volume's backends are, and how many must hold a commit.
 struct Roster {
   struct Seat {
+    static constexpr std::size_t kMaxPlaces = 16;
+
     MemberId id{};
     std::string name;  // in the config of the last writer
     // Hashes of the paths or URLs at which writers have found it, the latest last.
@@ -55,7 +57,8 @@ struct Roster {
     bool operator==(const Seat&) const = default;
     static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.places); }
   };
-  // A member that has left.
+  // A member that has left. One that is replaced while it still works is listed here a commit
+  // before it gives up its seat, so that the volume is never a member short.
   struct Former {
     Seat seat;
     MemberId successor = MemberId::kNone;  // the member that replaced it
@@ -76,6 +79,12 @@ struct Roster {
   std::vector<Former> former;  // oldest first
 
   bool contains(MemberId id) const;
+  // Null unless `id` has left, or is about to.
+  const Former* find_former(MemberId id) const;
+  // Whether `id` has a seat, or has left shares behind that are not all made again.
+  bool counts_on(MemberId id) const;
+  // The seats, less one that its successor has taken over.
+  std::vector<Seat> staying() const;
   // Who may be given the shares of `id`: itself while it has a seat, else its heir, else kNone.
   MemberId heir_of(MemberId id) const;
   // The last of those who replaced `id` in turn, seated or not; itself if nobody has.

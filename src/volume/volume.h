@@ -33,9 +33,12 @@ class Volume {
   void set_generation(const Generation& generation, const WrappedKey& wrapped);
   // The online members that showed only markers of earlier generations when last looked at.
   std::vector<Member*> members_with_old_markers() const;
+  // How many of the online backends the key could do without, under the generation that spares the
+  // most. It goes by the markers that they showed when last looked at.
+  int spare_key_shares() const;
   Replicas& replicas() { return replicas_; }
 
-  // Takes offline the backends that have no seat in `roster`.
+  // Takes offline the backends that `roster` does not count on.
   void set_roster(const Roster& roster);
   // Looks at the markers of the members that are due, or of all `at_once`, and sets each online or
   // offline by what it finds. An answer that takes longer than `patience` is left for a later call.
@@ -54,7 +57,8 @@ class Volume {
   Clock& clock_;
   UnlockedKey key_;
   mutable std::mutex generation_mutex_;
-  std::set<const Member*> outdated_;  // under that mutex too
+  std::set<const Member*> outdated_;  // these two: under that mutex too
+  std::map<const Member*, std::vector<Generation>> shown_;
   Replicas replicas_;
   std::mutex admission_;
   std::mutex watching_;
