@@ -14,8 +14,6 @@
 namespace strewfs {
 namespace {
 
-constexpr std::uint64_t kBytesPerChange = 144;  // a map's node and two allocations
-
 // Each alias starts with the table, so that tables do not mix.
 Database::Aliases aliases_of(std::string_view key, std::string_view value) {
   const Table table = table_of(key);
@@ -44,7 +42,7 @@ const std::string& Catalog::position() const {
 }
 
 void Catalog::close(const std::string& position) {
-  require(!has_changes());
+  require(branch_.empty());
   database_->close(position);
 }
 
@@ -60,7 +58,7 @@ std::unique_ptr<Catalog> Catalog::make_replacement() const {
 }
 
 void Catalog::swap(Catalog& replacement) {
-  require(!has_changes() && !replacement.has_changes());
+  require(branch_.empty() && replacement.branch_.empty());
   if (!path_.empty() && rename(replacement.path_.c_str(), path_.c_str()) != 0) {
     fail_errno("cannot replace " + path_);
   }
@@ -79,15 +77,22 @@ void Catalog::write(std::string_view key, const std::optional<std::string>& valu
 
 void Catalog::change(std::string key, std::optional<std::string> value) {
   database_->check();
+  if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
+    write(key, value);
+    branch_.add_ready(std::move(key), std::move(value));
+    return;
+  }
+  std::optional<std::string> before;
+  if (branch_.open().find(key) == nullptr) before = database_->get(key);
   if (table_of(key) != Table::kInode) write(key, value);
-  const std::uint64_t size = kBytesPerChange + key.size() + (value ? value->size() : 0);
-  if (changes_.insert_or_assign(std::move(key), std::move(value)).second) change_bytes_ += size;
+  branch_.add_open(std::move(key), {std::move(before), std::move(value)});
 }
 
 void Catalog::write_changed_inodes() {
-  for (auto change = changes_.lower_bound(make_key(Table::kInode));
-       change != changes_.end() && table_of(change->first) == Table::kInode; ++change) {
-    write(change->first, change->second);
+  const Transaction::Records& open = branch_.open().records();
+  for (auto change = open.lower_bound(make_key(Table::kInode));
+       change != open.end() && table_of(change->first) == Table::kInode; ++change) {
+    write(change->first, change->second.after);
   }
 }
 
@@ -102,7 +107,7 @@ void Catalog::load(const Record& record) {
 }
 
 void Catalog::clear() {
-  require(!has_changes());
+  require(branch_.empty());
   database_->clear();
   counters_.reset();
   stripe_bytes_.reset();
@@ -116,7 +121,7 @@ void Catalog::apply(const Record& record) {
 std::optional<std::string> Catalog::get(std::string_view key) {
   database_->check();
   if (table_of(key) == Table::kInode) {
-    if (const auto changed = changes_.find(key); changed != changes_.end()) return changed->second;
+    if (const auto* change = branch_.open().find(key)) return change->after;
   }
   return database_->get(key);
 }
@@ -127,14 +132,29 @@ std::vector<Record> Catalog::scan(std::string_view prefix, std::string_view from
   return database_->scan(Database::By::kKey, std::max(prefix, from), end_of_prefix(prefix), limit);
 }
 
-Changes Catalog::take_changes() {
+void Catalog::put_counters() {
   database_->check();
-  if (std::exchange(counters_changed_, false)) {
-    change(make_key(Table::kCounters), to_wire(counters()));
-  }
+  if (!std::exchange(counters_changed_, false)) return;
+  const std::string key = make_key(Table::kCounters);
+  if (const std::string value = to_wire(counters()); value != get(key)) change(key, value);
+}
+
+void Catalog::cut() {
+  put_counters();
   write_changed_inodes();
-  change_bytes_ = 0;
-  return std::exchange(changes_, {});
+  branch_.cut();
+}
+
+Changes Catalog::all_changes() {
+  put_counters();
+  return branch_.all_changes();
+}
+
+Changes Catalog::take_changes() {
+  cut();
+  branch_.promote();
+  branch_.send();
+  return branch_.acknowledge();
 }
 
 std::optional<std::string> Catalog::setting(std::string_view name) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "catalog/branch.h"
 #include "catalog/record.h"
 #include "catalog/rows.h"
 #include "crypto/key.h"
@@ -14,8 +15,8 @@ namespace strewfs {
 
 class Database;
 
-// The volume's tables, in an encrypted SQLite file that is only a cache of the log. It remembers
-// what changed, for the next commit. Not thread-safe.
+// The volume's tables, in an encrypted SQLite file that is only a cache of the log. Its branch
+// holds what has changed since the last commit. Not thread-safe.
 //
 // Once the file has failed (a full or damaged disk), every later call throws, so half an operation
 // is never committed.
@@ -50,10 +51,24 @@ class Catalog {
   // In key order: those that start with `prefix`, from the key `from` on.
   std::vector<Record> scan(std::string_view prefix, std::string_view from, std::size_t limit);
 
-  bool has_changes() const { return !changes_.empty(); }
-  // Roughly the memory that the changes take.
-  std::uint64_t change_bytes() const { return change_bytes_; }
-  const Changes& changes() const { return changes_; }
+  // While one of these lives, changes are a job's: see Branch.
+  class JobScope {
+   public:
+    explicit JobScope(Catalog& catalog) : catalog_(catalog) { ++catalog.job_scopes_; }
+    JobScope(const JobScope&) = delete;
+    JobScope& operator=(const JobScope&) = delete;
+    ~JobScope() { --catalog_.job_scopes_; }
+
+   private:
+    Catalog& catalog_;
+  };
+
+  // Change and cut it only through the catalog.
+  Branch& branch() { return branch_; }
+  void cut();
+  // All that the branch holds, in a state that is whole.
+  Changes all_changes();
+  // Empties the branch at once, for a catalog that has no committer.
   Changes take_changes();
 
   std::optional<std::string> setting(std::string_view name);
@@ -113,8 +128,8 @@ class Catalog {
 
   std::optional<StripeRow> stripe(StripeNumber number);
   void put_stripe(StripeNumber number, const StripeRow& row);
-  // As a change of the cut that `changes` belongs to, rather than of the next one.
-  void put_stripe(StripeNumber number, const StripeRow& row, Changes& changes);
+  // Whether an extent lies in it, now or in a state that is committed or may yet be.
+  bool is_stripe_in_use(StripeNumber number);
   // With its chunks.
   void erase_stripe(StripeNumber number);
   // The written bytes in all stripes, live or dead.
@@ -131,6 +146,7 @@ class Catalog {
   void change(std::string key, std::optional<std::string> value);
   void write(std::string_view key, const std::optional<std::string>& value);
   void write_changed_inodes();
+  void put_counters();
   void forget_sums(Table table);
   Counters& changed_counters();
   std::uint64_t next_number();
@@ -141,9 +157,9 @@ class Catalog {
   Key key_;
   std::uint64_t memory_bytes_;
   std::unique_ptr<Database> database_;
-  // Inodes change many times in a row, so theirs reach the database only when it must know.
-  Changes changes_;
-  std::uint64_t change_bytes_ = 0;
+  // Inodes change many times in a row, so the open ones reach the database only when it must know.
+  Branch branch_;
+  int job_scopes_ = 0;
   std::optional<Counters> counters_;
   bool counters_changed_ = false;
   std::uint64_t skipped_to_ = 0;

@@ -111,16 +111,15 @@ std::optional<StripeRow> Catalog::stripe(StripeNumber number) {
 }
 
 void Catalog::put_stripe(StripeNumber number, const StripeRow& row) {
-  put_stripe(number, row, changes_);
-}
-
-void Catalog::put_stripe(StripeNumber number, const StripeRow& row, Changes& changes) {
   if (stripe_bytes_) {
     const std::optional<StripeRow> old = stripe(number);
     *stripe_bytes_ += row.stripe.size_bytes - (old ? old->stripe.size_bytes : 0);
   }
-  const std::string key = make_key(Table::kStripe, number);
-  write(key, changes[key] = to_wire(row));
+  change(make_key(Table::kStripe, number), to_wire(row));
+}
+
+bool Catalog::is_stripe_in_use(StripeNumber number) {
+  return branch_.rests_on(number) || !extents_in(number, 1).empty();
 }
 
 void Catalog::erase_stripe(StripeNumber number) {

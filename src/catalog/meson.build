@@ -3,9 +3,11 @@ catalog = declare_dependency(
   link_with: static_library(
     'catalog',
     files(
+      'branch.cc',
       'catalog.cc',
       'data_tables.cc',
       'database.cc',
+      'early_deletion.cc',
       'page_file.cc',
       'page_vfs.cc',
       'record.cc',

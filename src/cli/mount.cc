@@ -7,6 +7,7 @@
 #include "cli/background.h"
 #include "cli/mounts.h"
 #include "cli/target.h"
+#include "cli/umount_helper.h"
 #include "cli/verbs.h"
 #include "control/server.h"
 #include "daemon/daemon.h"
@@ -84,8 +85,13 @@ ExitCode run_mount(const Arguments& arguments) {
   daemon->start_timers();
   ControlServer control(*daemon, session.control_address);
 
-  serve_mount(daemon->vfs(), session, [&] { readiness.announce(); }, [] {});
-
+  std::optional<UmountHook> hook;
+  const auto on_ready = [&] {
+    hook.emplace(session.source, session.mount_point);
+    readiness.announce();
+  };
+  serve_mount(daemon->vfs(), session, on_ready, [&] { daemon->prepare_to_stop(); });
+  hook.reset();
   control.stop();
   const std::optional<Error> failure = shut_down(std::move(daemon));
   if (failure) log::error("{}", failure->what());

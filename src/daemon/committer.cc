@@ -8,23 +8,78 @@ namespace {
 
 constexpr Duration kRetryPause = std::chrono::milliseconds(200);
 
-PendingStripes pending_of(const Cut& cut) {
-  PendingStripes stripes;
-  for (const UnlistedStripe& stripe : cut.stripes) stripes.push_back(stripe.pending);
-  return stripes;
+PendingStripes pending_of(const std::vector<UnlistedStripe>& stripes) {
+  PendingStripes pending;
+  for (const UnlistedStripe& stripe : stripes) pending.push_back(stripe.pending);
+  return pending;
 }
 
 }  // namespace
 
-Committer::Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Clock& clock)
-    : vfs_(vfs), uploader_(uploader), log_(log), clock_(clock) {}
+Committer::Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock)
+    : vfs_(vfs), uploader_(uploader), log_(log), spool_(spool), clock_(clock) {}
 
 void Committer::attempt() {
-  vfs_.extend(backlog_);
-  uploader_.wait_until_stored(pending_of(backlog_));  // a commit names only stored stripes
-  vfs_.list_stripes(backlog_);
-  if (!backlog_.changes.empty()) log_.publish(backlog_.changes);
-  backlog_ = {};
+  const std::vector<UnlistedStripe> stripes = vfs_.cut();
+  try {
+    uploader_.wait_until_stored(pending_of(stripes));  // a commit names only stored stripes
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kFull) throw;
+    vfs_.promote_deletions();
+    publish();
+    throw;
+  }
+  vfs_.promote(stripes);
+  publish();
+}
+
+void Committer::publish() {
+  const std::scoped_lock publishing(publishing_);
+  const auto [changes, is_out_of_order] = [&] {
+    const Vfs::Locked locked = vfs_.lock();
+    Branch& branch = locked.catalog.branch();
+    return std::pair(&branch.send(), branch.is_out_of_order());
+  }();
+  if (changes->empty()) return;
+  try {
+    prepare_spool_for(*changes, is_out_of_order);
+    log_.publish(*changes);
+  } catch (const std::exception&) {
+    can_publish_ = false;
+    throw;
+  }
+  can_publish_ = true;
+  const Changes published = vfs_.lock().catalog.branch().acknowledge();
+  const std::scoped_lock spooling(spooling_);
+  if (spool_.is_pending() && spool_.is_stored_by(published)) spool_.remove();
+}
+
+// Deletions that overtake earlier changes may remove the last copy on the backends of what those
+// changes copied. So the earlier changes are made durable here first.
+void Committer::prepare_spool_for(const Changes& changes, bool is_out_of_order) {
+  std::unique_lock spooling(spooling_);
+  if (spool_.is_pending() ? spool_.is_stored_by(changes) : !is_out_of_order) return;
+  spooling.unlock();
+  log_.keep_lease();  // the spool names the epoch
+  spooling.lock();
+  save_spool_if_outdated();
+}
+
+bool Committer::save_spool() {
+  const std::scoped_lock spooling(spooling_);
+  if (vfs_.lock().catalog.branch().empty()) return false;
+  save_spool_if_outdated();
+  return true;
+}
+
+void Committer::save_spool_if_outdated() {
+  const Epoch epoch = log_.epoch();
+  if (spool_.is_pending() && spooled_epoch_ == epoch &&
+      spooled_version_ == vfs_.lock().catalog.branch().version()) {
+    return;
+  }
+  spooled_version_ = spool_.save(vfs_, log_);
+  spooled_epoch_ = epoch;
 }
 
 void Committer::lead(std::unique_lock<std::mutex>& lock) {
@@ -68,21 +123,26 @@ void Committer::commit(Duration patience) {
   }
 }
 
+void Committer::commit_ready(Duration patience) {
+  for (const Instant deadline = clock_.now() + patience;; clock_.sleep_for(kRetryPause)) {
+    try {
+      publish();
+      return;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnavailable || clock_.now() + kRetryPause >= deadline) throw;
+    }
+  }
+}
+
 void Committer::commit_if_due(Duration interval) {
   const std::optional<Instant> since = vfs_.changed_since();
+  if (const std::scoped_lock spooling(spooling_); spool_.is_pending()) interval = {};
   if (failure() || (since && clock_.now() - *since >= interval)) commit({});
 }
 
 std::optional<Error> Committer::failure() const {
   const std::scoped_lock lock(mutex_);
   return failure_;
-}
-
-Cut Committer::take_backlog() {
-  std::unique_lock lock(mutex_);
-  attempt_ended_.wait(lock, [&] { return started_ == ended_; });
-  vfs_.extend(backlog_);
-  return std::exchange(backlog_, {});
 }
 
 }  // namespace strewfs

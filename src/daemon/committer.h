@@ -1,42 +1,65 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <optional>
 
+#include "daemon/spool.h"
 #include "vfs/vfs.h"
 #include "volume/log_writer.h"
 
 namespace strewfs {
 
-// Turns the filesystem's changes into commits. What fails to go out is kept, and goes with the
-// next attempt. Thread-safe.
+// Publishes the catalog's branch (see catalog/branch.h). What fails to go out stays in the branch,
+// and goes with the next attempt.
+//
+// An *attempt* cuts the user's changes, waits for their stripes, and publishes. One runs at a time,
+// led by one of its callers. What is ready can be published meanwhile.
+//
+// The committer also keeps the spool true. A spool on the disk must fit every commit that follows
+// it, so it is saved anew before any commit that does not hold all of it, and removed after one
+// that does. Thread-safe.
 class Committer {
  public:
-  Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Clock& clock);
+  Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock);
 
   // Returns once every change made before the call is committed; concurrent callers share a
   // commit. While backends are unavailable it goes on trying for `patience`.
   void commit(Duration patience);
+  // The same for the changes of jobs, and whatever else is ready. It waits for no stripe.
+  void commit_ready(Duration patience);
   // Commits if a change has waited for `interval`, or an attempt has failed.
   void commit_if_due(Duration interval);
-
   // Why the last attempt failed, if it did.
   std::optional<Error> failure() const;
-  // All that is not committed, for the spool. No commit may follow.
-  Cut take_backlog();
+  // Whether the last commit that was tried went out, whatever became of the user's stripes.
+  bool can_publish() const { return can_publish_; }
+
+  // Makes all that is not committed durable in the spool. False if there is nothing.
+  bool save_spool();
 
  private:
   void attempt();
   void lead(std::unique_lock<std::mutex>& lock);
+  void publish();
+  void prepare_spool_for(const Changes& changes, bool is_out_of_order);
+  void save_spool_if_outdated();
 
   Vfs& vfs_;
   Uploader& uploader_;
   LogWriter& log_;
+  Spool& spool_;
   Clock& clock_;
-  Cut backlog_;  // belongs to the running attempt
 
-  mutable std::mutex mutex_;
+  std::mutex publishing_;  // held from taking a commit's changes until they are acknowledged
+  std::atomic<bool> can_publish_ = true;
+
+  std::mutex spooling_;  // guards the spool and the next two; never held across a backend call
+  std::optional<std::uint64_t> spooled_version_;  // of the branch
+  Epoch spooled_epoch_ = Epoch::kNone;
+
+  mutable std::mutex mutex_;  // guards what follows
   std::condition_variable attempt_ended_;
   std::uint64_t started_ = 0;
   std::uint64_t ended_ = 0;

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "base/log.h"
+#include "daemon/recorded_policies.h"
 #include "maintenance/repair.h"
 
 namespace strewfs {
@@ -25,6 +26,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
   if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
   open_.volume.watch(kGlance, true);  // learns their space
   add_timers();
+  note_key(open_.config, open_.volume.generation());
 }
 
 Daemon::~Daemon() {
@@ -72,8 +74,8 @@ void Daemon::run_chores() {
   for (const auto& timer : timers_) timer->run_once();
 }
 
-void Daemon::settle() {
-  if (!read_only()) publisher().settle();
+std::vector<std::string> Daemon::settle() {
+  return read_only() ? std::vector<std::string>() : publisher().settle();
 }
 
 Status Daemon::status() {
@@ -125,13 +127,13 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
     }
     worksite.first_open_epoch = publisher().first_open_epoch();
     job(worksite);
-    commit();
+    note_key(config(), open_.volume.generation());
+    worksite.commit_what_fits();
   });
 }
 
 void Daemon::look_after_data() {
-  // While changes cannot be stored, more of them would only end up in the spool.
-  if (!publisher().can_store()) return;
+  if (!publisher().can_publish()) return;
   jobs_.run_in_background([&](const Progress& progress) {
     caretaker_.make_round(publisher().equip(make_site(progress), fetcher_));
   });
@@ -140,6 +142,13 @@ void Daemon::look_after_data() {
 Space Daemon::space() {
   return usable_space(members(), replica_.policies().policy_for("/").coding,
                       vfs().totals().live_bytes);
+}
+
+void Daemon::prepare_to_stop() {
+  jobs_.close();
+  if (read_only()) return;
+  vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
+  publisher().keep_unsent();
 }
 
 void Daemon::close() {

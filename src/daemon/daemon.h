@@ -35,8 +35,11 @@ class Daemon final : private VfsHost {
   void run_chores();
 
   void commit() override;
-  // Waits, within the timeout, until every online backend has what is committed.
-  void settle();
+  // Waits, within the timeout, until every online backend has what is committed. Returns the
+  // names of those that are still behind.
+  std::vector<std::string> settle();
+  // Written bytes that are not on the backends yet.
+  std::uint64_t pending_bytes() const { return replica_.pending_bytes(); }
   // Takes a short look at the backends first.
   Status status();
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which
@@ -50,6 +53,9 @@ class Daemon final : private VfsHost {
   Binding wanted_policies(const Config& edited, bool allow_weaker);
   // For a job of the writer: records those, and writes under them from now on.
   void adopt_policies(const PolicySet& policies);
+  // For a signal, which SIGKILL may soon follow: takes no more changes, and makes those that are
+  // not committed durable on the local disk. It waits for no backend.
+  void prepare_to_stop();
   // The last call. Commits what is left, or spools it and throws.
   void close();
 

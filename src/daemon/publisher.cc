@@ -10,11 +10,14 @@
 #include "maintenance/snapshots.h"
 #include "volume/ballast.h"
 #include "volume/log_upkeep.h"
+#include "volume/names.h"
 
 namespace strewfs {
 namespace {
 
 using std::chrono::seconds;
+
+constexpr Duration kUpkeepPollInterval = std::chrono::milliseconds(2);
 
 // Differs whenever a member may have missed something.
 std::string health_record(const Members& members) {
@@ -36,7 +39,7 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
       vfs_(vfs),
       uploader_(uploader),
       spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
-      committer_(vfs, uploader, *log_, open.runtime.clock) {
+      committer_(vfs, uploader, *log_, spool_, open.runtime.clock) {
   const Commit found = log_->head();
   Roster roster = name_seats(found.roster, open.config, open.members);
   policies_ = choose_policies(roster, options);
@@ -52,11 +55,10 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
     record_policies(catalog, policies_);
     return unlisted;
   });
-  spool_is_pending_ = spool_.exists();
   has_unsent_ = !spool_.unsent().empty();
-  shares_of_unsent_ = spool_.shares_of_unsent(open.config);
+  shares_of_unsent_ = spool_.shares_of_unsent(open.config, &replicas_);
   try {
-    if (!spool_is_pending_) committer_.commit({});
+    if (!spool_.is_pending()) committer_.commit({});
   } catch (const Error& error) {
     log::debug("the first changes wait for a later commit: {}", error.what());
   }
@@ -67,7 +69,9 @@ PolicySet Publisher::choose_policies(const Roster& roster, const OpenOptions& op
   PolicySet recorded = recorded_policies(vfs_.lock().catalog, roster);
   if (!config.policies_given || options.keep_policies) return recorded;
   check_key_survives(recorded, config.policies, open_.volume.generation());
-  return bind_policies(config.policies, recorded, config, roster, options.allow_weaker).policies;
+  return bind_policies(configured_policies(config, roster), recorded, config, roster,
+                       options.allow_weaker)
+      .policies;
 }
 
 PolicySet Publisher::policies() {
@@ -108,36 +112,54 @@ void Publisher::keep_other_states(const Worksite& site) {
   has_unsent_ = false;
 }
 
-bool Publisher::can_store() const {
-  return !log_->overtaken() && !committer_.failure() && replicas_.is_quorum(replicas_.online());
+bool Publisher::can_publish() const {
+  return !log_->overtaken() && committer_.can_publish() && replicas_.is_quorum(replicas_.online());
 }
 
 Worksite Publisher::equip(Site site, Fetcher& fetcher) {
   if (const std::optional<Error> overtaken = log_->overtaken()) throw Error(*overtaken);
-  return {std::move(site), uploader_, fetcher, *log_, upkeep_, [this] { commit(); }};
+  return {std::move(site),
+          uploader_,
+          fetcher,
+          *log_,
+          upkeep_,
+          [this] { commit(); },
+          [this] { committer_.commit_ready(patience_of(open_.config)); }};
 }
 
 void Publisher::commit() {
-  commit(patience_of(open_.config));
+  committer_.commit(patience_of(open_.config));
 }
 
-void Publisher::commit(Duration patience) {
-  committer_.commit(patience);
-  if (spool_is_pending_.exchange(false)) spool_.remove();
-}
-
-void Publisher::settle() {
+std::vector<std::string> Publisher::settle() {
+  Clock& clock = open_.runtime.clock;
+  const Instant deadline = clock.now() + patience_of(open_.config);
+  const CommitId committed = log_->head().id;
   replicas_.settle(patience_of(open_.config));
-  const std::scoped_lock lock(upkeep_);
+  // A long job can hold off the log's upkeep.
+  std::unique_lock lock(upkeep_, std::defer_lock);
+  while (!lock.try_lock() && clock.now() < deadline) clock.sleep_for(kUpkeepPollInterval);
   try {
-    if (can_store()) catch_up_members();
+    if (lock && can_store() && clock.now() < deadline) catch_up_members();
   } catch (const Error& error) {
     log::debug("all is committed, but a backend has yet to catch up: {}", error.what());
   }
+  return members_behind(committed);
+}
+
+std::vector<std::string> Publisher::members_behind(CommitId commit) {
+  std::vector<Member*> behind = replicas_.online();
+  for (const auto& [name, holders] : replicas_.list(kLogFolder).holders) {
+    if (CommitId::from_name(name) < commit) continue;
+    for (Member* holder : holders) std::erase(behind, holder);
+  }
+  std::vector<std::string> names;
+  names.reserve(behind.size());
+  for (const Member* member : behind) names.push_back(member->name());
+  return names;
 }
 
 void Publisher::commit_if_due() {
-  if (spool_is_pending_) commit({});
   committer_.commit_if_due(open_.config.commit_interval - kCommitTick);
 }
 
@@ -183,26 +205,46 @@ std::vector<std::string> Publisher::problems() {
   return problems;
 }
 
-void Publisher::drain() {
+void Publisher::keep_unsent() noexcept {
   try {
-    commit({});
+    committer_.save_spool();
+  } catch (const std::exception& error) {
+    log::warning("what is not stored yet cannot be kept on the local disk: {}", error.what());
+  }
+}
+
+void Publisher::drain() {
+  keep_unsent();
+  try {
+    committer_.commit({});
   } catch (const Error& error) {
     log::debug("{}", error.what());
     open_.volume.watch(seconds(1), true);
   }
 }
 
+void Publisher::close_with_spool(const Error& cause) {
+  open_.remember(log_->head().id);
+  try {
+    committer_.save_spool();
+  } catch (const Error& error) {
+    fail(Fault::kFailed,
+         "not everything could be stored ({}), and the latest changes are lost, since they could "
+         "not be kept on the local disk either ({})",
+         cause.what(), error.what());
+  }
+  spool_.keep_catalog(vfs_, open_.state.catalog_path());
+  fail(
+      Fault::kUnavailable,
+      "not everything could be stored ({}); the rest is kept in {}, and goes out at the next mount",
+      cause.what(), open_.state.spool_path());
+}
+
 void Publisher::close() {
   try {
-    commit({});
+    committer_.commit({});
   } catch (const Error& error) {
-    spool_.save(committer_.take_backlog(), vfs_, log_->possible_last_changes(),
-                open_.state.catalog_path());
-    open_.remember(log_->head().id);
-    fail(error.fault(),
-         "not everything could be stored ({}); the rest is kept in {}, and goes out at the next "
-         "mount",
-         error.what(), open_.state.spool_path());
+    close_with_spool(error);
   }
   try {
     replicas_.settle();

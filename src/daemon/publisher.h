@@ -34,19 +34,23 @@ class Publisher {
   void keep_lease();
   void keep_log();
 
-  // Tries once to commit what is left; `close` reports a failure.
+  // Makes what is not committed durable on the local disk. A failure is logged.
+  void keep_unsent() noexcept;
+  // Does that, and then tries once to commit it; `close` reports a failure.
   void drain();
-  // The last call, with no chore running. Throws if something could not be committed, and says what
-  // became of it.
+  // The last call, with no chore running. Throws if something could not be committed: kUnavailable
+  // if it is safe in the spool.
   void close();
 
   // None is closed while a state that may refer to its shares waits to become a snapshot.
   Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_->first_epoch(); }
   bool other_state_needs(const ObjectName& share) const;
-  // Whether commits can go out, as far as is known.
-  bool can_store() const;
-  // Waits for the online members that the commits so far did not wait for.
-  void settle();
+  // Whether a job's commits can go out, as far as is known; and whether the user's changes do.
+  bool can_publish() const;
+  bool can_store() const { return can_publish() && !committer_.failure(); }
+  // Waits, within the timeout, for the online members that the commits so far did not wait for.
+  // Returns the names of those that are still behind.
+  std::vector<std::string> settle();
   // Adds what only the writer has.
   Worksite equip(Site site, Fetcher& fetcher);
 
@@ -60,8 +64,9 @@ class Publisher {
 
  private:
   PolicySet choose_policies(const Roster& roster, const OpenOptions& options);
-  void commit(Duration patience);
   void catch_up_members();
+  std::vector<std::string> members_behind(CommitId commit);
+  [[noreturn]] void close_with_spool(const Error& cause);
 
   OpenVolume& open_;
   Replicas& replicas_;
@@ -72,7 +77,6 @@ class Publisher {
   std::mutex policies_mutex_;
   PolicySet policies_;
   Committer committer_;
-  std::atomic<bool> spool_is_pending_ = false;
   std::atomic<bool> has_unsent_ = false;
   std::optional<NameSet> shares_of_unsent_;
 

@@ -37,9 +37,22 @@ enum class Kind : std::uint8_t { kHeader, kStripe, kRecords, kEnd };
 struct Header {
   std::array<std::uint8_t, 16> id{};
   std::vector<CommitId> bases;
+  // This commit and the later ones of its epoch are bases too. Release 1 left it out.
+  CommitId open_base;
 
-  static void fields(auto& self, auto& wire) { wire(self.id, self.bases); }
+  bool fits(CommitId last_change) const {
+    return std::ranges::count(bases, last_change) > 0 ||
+           (last_change.epoch == open_base.epoch && last_change >= open_base);
+  }
 };
+
+Header parse_header(std::string_view frame) {
+  Header header;
+  WireReader wire(frame);
+  wire(header.id, header.bases);
+  if (!wire.rest().empty()) wire(header.open_base);
+  return header;
+}
 
 struct SpooledStripe {
   StripeNumber number{};
@@ -81,7 +94,7 @@ void read_frames(const std::string& path, const Key& key,
 Header read_header(const std::string& path, const Key& key, std::uint64_t frames_to_check = 1) {
   Header header;
   const auto take = [&](Kind kind, std::string_view content) {
-    if (kind == Kind::kHeader) header = from_wire<Header>(content);
+    if (kind == Kind::kHeader) header = parse_header(content);
   };
   read_frames(path, key, take, frames_to_check);
   return header;
@@ -132,6 +145,18 @@ UnlistedStripe start_upload(std::string_view frame, const Roster& roster, Upload
   pending->append(rest);
   uploader.seal(pending);
   return {spooled.number, spooled.policy, pending};
+}
+
+// No job was told that what it left in a spool is committed, and each can do it again. So of the
+// volume's own tables only the new stripes are taken, which the files need.
+void lay_over(Catalog& catalog, const Record& record) {
+  const Table table = table_of(record.key);
+  if (is_tree_key(record.key) || table == Table::kChunk) {
+    catalog.apply(record);
+  } else if (table == Table::kStripe && record.value && !catalog.get(record.key)) {
+    const Catalog::JobScope ahead_of_user(catalog);
+    catalog.apply(record);
+  }
 }
 
 // Nothing unless it is whole, and that spool's own.
@@ -193,11 +218,13 @@ void feed_records(Catalog& catalog, const RecordSink& sink) {
 Spool::Spool(std::string path, const Key& key, Random& random)
     : path_(std::move(path)), key_(key), random_(random) {}
 
-bool Spool::exists() const {
-  return access(path_.c_str(), F_OK) == 0;
+bool Spool::is_stored_by(const Changes& changes) const {
+  const auto mark = changes.find(make_key(Table::kSetting, kSpoolSetting));
+  return mark != changes.end() && mark->second == saved_id_;
 }
 
-void Spool::save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases) {
+std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
+  const Backlog backlog = vfs.backlog();
   const std::string draft = path_ + ".new";
   make_directories(directory_of(path_));
   const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
@@ -209,25 +236,19 @@ void Spool::save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& base
     write_fully(file.get(), as_bytes(envelope));
   };
 
-  const Header header{random_.draw<decltype(Header::id)>(), bases};
-  write_frame(Kind::kHeader, to_wire(header));
-  Changes stored;
-  for (const UnlistedStripe& stripe : backlog.stripes) {
-    Bytes bytes(stripe.pending->size_bytes());
-    if (stripe.pending->read(0, bytes)) {
-      write_frame(Kind::kStripe,
-                  to_wire(SpooledStripe{stripe.number, stripe.policy, stripe.pending->spec(),
-                                        stripe.pending->row_sizes(), as_text(bytes)}));
-    } else {
-      add_stored_stripe(stored, stripe);
-    }
+  const auto id = random_.draw<decltype(Header::id)>();
+  const CommitId next{log.epoch(), log.head().id.sequence + 1};
+  write_frame(Kind::kHeader, to_wire(id, log.possible_last_changes(), next));
+  for (const UnstoredStripe& stripe : backlog.stripes) {
+    const PendingStripe& pending = *stripe.pending;
+    const ByteView bytes = stripe.bytes->view().first(pending.size_bytes());
+    write_frame(Kind::kStripe, to_wire(SpooledStripe{stripe.number, stripe.policy, pending.spec(),
+                                                     pending.row_sizes(), as_text(bytes)}));
   }
   std::string records;
-  for (const Changes* changes : {&backlog.changes, &std::as_const(stored)}) {
-    for (const auto& [key, value] : *changes) {
-      append_record(records, key, value);
-      if (records.size() >= kPartBytes) write_frame(Kind::kRecords, std::exchange(records, {}));
-    }
+  for (const auto& [key, value] : backlog.changes) {
+    append_record(records, key, value);
+    if (records.size() >= kPartBytes) write_frame(Kind::kRecords, std::exchange(records, {}));
   }
   write_frame(Kind::kRecords, records);
   write_frame(Kind::kEnd, "");
@@ -236,8 +257,9 @@ void Spool::save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& base
     fail_errno("cannot store " + path_);
   }
   sync_file(file.get(), path_);
-  saved_id_ = as_text(header.id);
-  vfs.lock().catalog.put_setting(kSpoolSetting, saved_id_);
+  saved_id_ = as_text(id);
+  vfs.put_setting_in_order(kSpoolSetting, saved_id_);
+  return backlog.version + 1;
 }
 
 void Spool::keep_catalog(Vfs& vfs, const std::string& catalog_path) {
@@ -264,7 +286,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
         remove_spool(path);
         continue;
       }
-      if (!fitting && std::ranges::count(read_header(path, key_).bases, head.last_change) > 0) {
+      if (!fitting && read_header(path, key_).fits(head.last_change)) {
         read_header(path, key_, UINT64_MAX);  // all of it or none
         fitting = path;
         continue;
@@ -282,16 +304,19 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
   move_spool(*fitting, path_);
   std::vector<UnlistedStripe> stripes;
   read_frames(path_, key_, [&](Kind kind, std::string_view content) {
-    while (kind == Kind::kRecords && !content.empty()) catalog.apply(take_record(content));
-    if (kind == Kind::kStripe) stripes.push_back(start_upload(content, head.roster, uploader));
+    while (kind == Kind::kRecords && !content.empty()) lay_over(catalog, take_record(content));
+    if (kind != Kind::kStripe || catalog.stripe(from_wire<StripeNumber>(content))) return;
+    stripes.push_back(start_upload(content, head.roster, uploader));
   });
-  catalog.put_setting(kSpoolSetting, as_text(read_header(path_, key_).id));
+  saved_id_ = as_text(read_header(path_, key_).id);
+  catalog.put_setting(kSpoolSetting, saved_id_);
   log::info("storing what the last unmount left pending");
   return stripes;
 }
 
 void Spool::remove() {
   remove_spool(path_);
+  saved_id_.clear();
 }
 
 std::vector<std::string> Spool::unsent() const {

@@ -25,21 +25,18 @@ class Spool {
  public:
   Spool(std::string path, const Key& key, Random& random);
 
-  bool exists() const;
+  // Whether one has been saved or restored, and not removed since.
+  bool is_pending() const { return !saved_id_.empty(); }
+  // Whether a commit of `changes` holds all that the pending one does.
+  bool is_stored_by(const Changes& changes) const;
 
-  // Durable on return, in the place of any earlier one. `backlog` is all that is not committed, and
-  // `bases` are the commits that it may be laid over. Commits may go on meanwhile and afterwards:
-  // the first one with a later cut marks the spool as stored.
-  void save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases);
+  // Saves all that `vfs` has not committed to `log`, in the place of any earlier spool; durable on
+  // return. Commits may go on meanwhile, and the spool fits the later ones of this epoch too: see
+  // Committer. Returns the branch's version if nothing else has changed.
+  std::uint64_t save(Vfs& vfs, const LogWriter& log);
   // Closes the catalog, which is at `catalog_path`, and keeps it beside the spool. No file may have
   // changed since the last `save`, and the catalog is not used again.
   void keep_catalog(Vfs& vfs, const std::string& catalog_path);
-  // Both at once.
-  void save(const Cut& backlog, Vfs& vfs, const std::vector<CommitId>& bases,
-            const std::string& catalog_path) {
-    save(backlog, vfs, bases);
-    keep_catalog(vfs, catalog_path);
-  }
 
   // Lays a spool over the catalog, which is the state at `head`, as changes to be committed, and
   // starts storing its stripes. A spool that does not fit is set aside, never dropped.
@@ -50,7 +47,7 @@ class Spool {
   // The paths of the spools that were set aside.
   std::vector<std::string> unsent() const;
   // The stored shares that they refer to; nothing if that cannot be told.
-  std::optional<NameSet> shares_of_unsent(const Config& config, Replicas* replicas = nullptr) const;
+  std::optional<NameSet> shares_of_unsent(const Config& config, Replicas* replicas) const;
   // Makes a snapshot of the state that one of those was to bring about, and removes it. Throws
   // kCorrupt if the spool itself cannot be read.
   void keep_as_snapshot(const std::string& path, const Worksite& site) const;

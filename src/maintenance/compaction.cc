@@ -61,7 +61,7 @@ std::uint64_t condemn_if_dead(const Worksite& site, const std::vector<WastedStri
     site.commit_if_heavy();
     const Vfs::Locked locked = site.vfs.lock();
     // Dedup can bring a dead stripe back to life, up to this moment.
-    if (!locked.catalog.extents_in(stripe.number, 1).empty()) continue;
+    if (locked.catalog.is_stripe_in_use(stripe.number)) continue;
     condemn_stripe(locked.catalog, site.store.runtime, stripe.number);
     ++condemned;
   }

@@ -42,7 +42,7 @@ void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObje
 }
 
 void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number) {
-  require(catalog.extents_in(number, 1).empty());
+  require(!catalog.is_stripe_in_use(number));
   condemn(catalog, runtime, objects_of(listed_row(catalog, number).stripe));
   catalog.erase_stripe(number);
 }

@@ -142,7 +142,7 @@ class Collection {
 }  // namespace
 
 GcReport collect_garbage(const Worksite& site, Duration grace) {
-  site.commit();
+  site.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
   Collection collection(site, grace);
   GcReport& report = collection.report();
   // First what needs no room.
@@ -158,7 +158,9 @@ GcReport collect_garbage(const Worksite& site, Duration grace) {
   }
   collection.compact(waste.sparse);
   for (std::string& obstacle : collection.remove()) report.notes.push_back(std::move(obstacle));
-  site.commit();
+  if (const std::optional<Error> lack = site.commit_what_fits()) {
+    report.notes.push_back(fmt::format("written data is still waiting: {}", lack->what()));
+  }
   if (log_is_bloated(site)) {
     collection.unless_hindered("the log is left as long as it is", [&] { renew_log(site); });
   }

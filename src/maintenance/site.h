@@ -48,11 +48,26 @@ struct Worksite : Site {
   std::mutex& log_upkeep;
   // Returns once every change made before the call is acknowledged.
   std::function<void()> commit;
+  // The same for the job's own changes, which need not wait for the user's data. Moved extents of a
+  // file that the user has changed since its last commit are not among them.
+  std::function<void()> commit_own;
+
+  // As `commit`, but the user's changes may stay behind for lack of space. Returns that lack.
+  std::optional<Error> commit_what_fits() const {
+    try {
+      commit();
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kFull) throw;
+      commit_own();
+      return error;
+    }
+  }
 
   // Keeps a long job's changes within the memory budget.
   void commit_if_heavy() const {
-    const bool heavy = vfs.lock().catalog.change_bytes() > config.memory_bytes / 32;
-    if (heavy) commit();
+    const bool heavy = vfs.lock().catalog.branch().ready_bytes() > config.memory_bytes / 32;
+    if (heavy) commit_own();
   }
 };
 

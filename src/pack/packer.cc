@@ -146,12 +146,28 @@ void Packer::discard_all() {
     uploader_.discard(stripe.pending);
 }
 
-void Packer::list(const UnlistedStripe& stripe, Changes& changes) {
+// No extent need refer to a listed stripe, so its record never waits for the user's changes.
+void Packer::list(const UnlistedStripe& stripe) {
+  if (!unlisted_.contains(stripe.number)) return;
   const std::optional<Stripe> stored = stripe.pending->stored();
   require(stored.has_value());  // a commit names only stored stripes
-  catalog_.put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding},
-                      changes);
+  const Catalog::JobScope ahead_of_user(catalog_);
+  catalog_.put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding});
   unlisted_.erase(stripe.number);
+}
+
+std::vector<UnstoredStripe> Packer::list_stored() {
+  for (auto& [policy, stage] : stages_) stage.flush();
+  seal_open();
+  std::vector<UnstoredStripe> unstored;
+  for (const auto& [number, stripe] : std::map(unlisted_)) {
+    if (std::shared_ptr<const Buffer> bytes = stripe.pending->bytes()) {
+      unstored.push_back({stripe, std::move(bytes)});
+    } else {
+      list(stripe);
+    }
+  }
+  return unstored;
 }
 
 const PendingStripe* Packer::unlisted(StripeNumber number) const {

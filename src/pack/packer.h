@@ -19,6 +19,11 @@ struct UnlistedStripe {
   std::shared_ptr<PendingStripe> pending;
 };
 
+// An unlisted stripe with a hold on its bytes, which so outlast its being stored.
+struct UnstoredStripe : UnlistedStripe {
+  std::shared_ptr<const Buffer> bytes;
+};
+
 // Puts written bytes into stripes, of which each policy has one open, and keeps the stripes until
 // the catalog lists them. Not thread-safe: it shares the catalog's lock, which only `admit` does
 // without.
@@ -47,8 +52,10 @@ class Packer {
   // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
   // the others.
   std::vector<UnlistedStripe> seal_all();
-  // Moves a stripe that is stored by now into the catalog, as one of `changes`.
-  void list(const UnlistedStripe& stripe, Changes& changes);
+  // Moves a stripe that is stored by now into the catalog, unless it is there already.
+  void list(const UnlistedStripe& stripe);
+  // Seals the open stripes, and lists those that are stored. Returns the others, with their bytes.
+  std::vector<UnstoredStripe> list_stored();
   // For a caller that maps its extents only once they are stored: it takes stripes out of the
   // packer, and lists or discards them itself.
   void seal_open();

@@ -31,13 +31,14 @@ class PendingStripe {
 
   // False once the stripe is stored and its bytes are let go: then fetch it.
   [[nodiscard]] bool read(std::uint64_t offset, MutableByteView out) const;
+  // Null once it is stored. Only the first `size_bytes` mean anything.
+  std::shared_ptr<const Buffer> bytes() const;
   std::optional<Stripe> stored() const;
 
  private:
   friend class Uploader;
 
   void seal();
-  std::shared_ptr<const Buffer> bytes() const;
   void set_stored(Stripe stripe);
 
   const StripeSpec spec_;

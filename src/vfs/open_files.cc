@@ -128,6 +128,12 @@ void OpenFiles::note_sync(InodeId id) {
   if (found != overwrites_.end() && !found->second.is_failing) end_overwrite(id);
 }
 
+std::set<InodeId> OpenFiles::overwrites() const {
+  std::set<InodeId> files;
+  for (const auto& [id, overwrite] : overwrites_) files.insert(id);
+  return files;
+}
+
 void OpenFiles::end_overwrite(InodeId id) {
   tree_.expect_change();
   tree_.catalog().erase_inode(overwrites_.extract(id).mapped().old_contents);

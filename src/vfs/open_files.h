@@ -1,7 +1,7 @@
 #pragma once
 
 #include <condition_variable>
-#include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "vfs/follower.h"
@@ -40,7 +40,8 @@ class OpenFiles {
   void note_write(HandleId handle, InodeId id);
   void note_refused_write(InodeId id);
   void note_sync(InodeId id);
-  bool is_being_overwritten(InodeId id) const { return overwrites_.contains(id); }
+  // The files in which an overwrite is under way.
+  std::set<InodeId> overwrites() const;
 
  private:
   struct OpenFile {

@@ -62,15 +62,29 @@ Inode Tree::new_root() const {
           .changed = time};
 }
 
-Tree::Lock Tree::lock_to_change(ChangeKind /*kind*/) {
+// One budget's worth may be on its way while the next gathers.
+bool Tree::is_over_budget(ChangeKind kind) const {
+  const std::uint64_t limit = options_.max_change_bytes;
+  const Branch& branch = catalog_.branch();
+  const std::uint64_t excused = kind == ChangeKind::kDeletion ? excused_bytes_ : 0;
+  return limit > 0 &&
+         (branch.open().size_bytes() > limit || branch.size_bytes() > 2 * limit + excused);
+}
+
+Tree::Lock Tree::lock_to_change(ChangeKind kind) {
   if (read_only_) refuse(EROFS);
   Lock lock(mutex_);
-  const std::uint64_t limit = options_.max_change_bytes;
-  if (!refusal_ && limit > 0 && catalog_.change_bytes() + failed_cut_bytes_ > limit) {
+  if (!refusal_ && is_over_budget(kind)) {
     lock.unlock();
-    host_.commit();
+    bool is_stuck = false;
+    try {
+      host_.commit();
+    } catch (const Error& error) {
+      if (kind != ChangeKind::kDeletion || error.fault() != Fault::kFull) throw;
+      is_stuck = true;
+    }
     lock.lock();
-    failed_cut_bytes_ = 0;
+    excused_bytes_ = is_stuck ? catalog_.branch().size_bytes() : 0;
   }
   if (refusal_) throw Error(*refusal_);
   expect_change();
@@ -157,19 +171,21 @@ const Policy& Tree::policy_of(InodeId file) {
   return *held->second.policy;
 }
 
+bool Tree::has_new_changes() const {
+  return !catalog_.branch().open().empty() || !catalog_.branch().ready().empty();
+}
+
 void Tree::expect_change() {
-  if (!catalog_.has_changes() || !changed_since_) changed_since_ = options_.runtime.clock.now();
+  if (!has_new_changes() || !changed_since_) changed_since_ = options_.runtime.clock.now();
 }
 
 std::optional<Instant> Tree::changed_since() {
   expect_change();
-  return catalog_.has_changes() ? changed_since_ : std::nullopt;
+  return has_new_changes() ? changed_since_ : std::nullopt;
 }
 
-void Tree::move_changes_to(Changes& cut) {
-  failed_cut_bytes_ = cut.empty() ? 0 : failed_cut_bytes_ + last_cut_bytes_;
-  last_cut_bytes_ = catalog_.change_bytes();
-  overlay(cut, catalog_.take_changes());
+void Tree::cut() {
+  catalog_.cut();
   changed_since_.reset();
 }
 

@@ -61,7 +61,7 @@ class Tree {
   // Call it before changing the catalog, so that `changed_since` is right.
   void expect_change();
   std::optional<Instant> changed_since();
-  void move_changes_to(Changes& cut);
+  void cut();
 
  private:
   struct Held {
@@ -71,6 +71,8 @@ class Tree {
   };
 
   Inode new_root() const;
+  bool has_new_changes() const;
+  bool is_over_budget(ChangeKind kind) const;
 
   std::mutex mutex_;
   Catalog& catalog_;
@@ -83,8 +85,7 @@ class Tree {
   std::unordered_map<InodeId, Held> held_;
   std::optional<Error> refusal_;
   std::optional<Instant> changed_since_;
-  std::uint64_t last_cut_bytes_ = 0;
-  std::uint64_t failed_cut_bytes_ = 0;  // taken by cuts whose commits have failed
+  std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck
 };
 
 Stat stat_of(InodeId id, const Inode& inode);

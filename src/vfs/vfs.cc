@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "catalog/early_deletion.h"
 #include "vfs/tree.h"
 
 namespace strewfs {
@@ -28,7 +29,8 @@ void Vfs::start_writing(PolicySet policies,
     tree_->packer().adopt(prepare(tree_->catalog()));
   });
   Stale stale;
-  for (const auto& [key, value] : tree_->catalog().changes()) follower_.note_stale(key, stale);
+  for (const auto& [key, change] : tree_->catalog().branch().open().records())
+    follower_.note_stale(key, stale);
   lock.unlock();
   follower_.announce(std::move(stale));
 }
@@ -42,16 +44,39 @@ std::optional<Instant> Vfs::changed_since() {
   return tree_->changed_since();
 }
 
-void Vfs::extend(Cut& cut) {
+std::vector<UnlistedStripe> Vfs::cut() {
   const Tree::Lock lock = tree_->lock();
-  cut.stripes = tree_->packer().seal_all();
-  tree_->move_changes_to(cut.changes);
+  std::vector<UnlistedStripe> stripes = tree_->packer().seal_all();
+  tree_->cut();
+  being_overwritten_ = files_.overwrites();
+  return stripes;
 }
 
-void Vfs::list_stripes(Cut& cut) {
+void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
   const Tree::Lock lock = tree_->lock();
-  for (const UnlistedStripe& stripe : cut.stripes) tree_->packer().list(stripe, cut.changes);
-  cut.stripes.clear();
+  for (const UnlistedStripe& stripe : stripes) tree_->packer().list(stripe);
+  tree_->catalog().branch().promote();
+}
+
+void Vfs::promote_deletions() {
+  const Tree::Lock lock = tree_->lock();
+  Branch& branch = tree_->catalog().branch();
+  branch.overtake(find_early_deletions(branch.waiting(), being_overwritten_));
+}
+
+Backlog Vfs::backlog() {
+  const Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  Backlog backlog{.stripes = tree_->packer().list_stored()};
+  backlog.changes = tree_->catalog().all_changes();
+  backlog.version = tree_->catalog().branch().version();
+  return backlog;
+}
+
+void Vfs::put_setting_in_order(std::string_view name, std::string_view value) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  tree_->catalog().put_setting(name, value);
 }
 
 void Vfs::set_policies(PolicySet policies) {

@@ -41,10 +41,11 @@ struct VfsOptions {
   Key dedup_key;  // keys chunk boundaries and fingerprints
 };
 
-// A consistent state, as its difference from the last commit.
-struct Cut {
+// The present state, as its difference from the last commit.
+struct Backlog {
   Changes changes;
-  std::vector<UnlistedStripe> stripes;
+  std::vector<UnstoredStripe> stripes;
+  std::uint64_t version = 0;  // of the branch
 };
 
 // POSIX behaviour over the catalog and the store, with no FUSE in it. Thread-safe.
@@ -74,11 +75,18 @@ class Vfs {
 
   // When the oldest change that no cut has taken was made.
   std::optional<Instant> changed_since();
-  // Seals the open stripes, and adds the changes since the last call to `cut.changes`. Sets
-  // `cut.stripes` to every unlisted stripe that is still referred to, and discards the others.
-  void extend(Cut& cut);
-  // Once `cut.stripes` are stored: moves them into the catalog and into `cut.changes`.
-  void list_stripes(Cut& cut);
+  // Seals the open stripes, and cuts the branch. Returns every unlisted stripe that is still
+  // referred to, and discards the others.
+  std::vector<UnlistedStripe> cut();
+  // Once the last cut's stripes are stored: lists them, and makes its changes ready.
+  void promote(const std::vector<UnlistedStripe>& stripes);
+  // Once they have failed for lack of space: makes its deletions ready.
+  void promote_deletions();
+  // All that is not committed. It disturbs no commit that is under way.
+  Backlog backlog();
+  // Changes a setting behind the user's changes so far: a commit that has it has those too.
+  void put_setting_in_order(std::string_view name, std::string_view value);
+
   // For all that is written from now on.
   void set_policies(PolicySet policies);
   // From now on every change is refused with `error`; with nothing, changes are taken again.
@@ -92,10 +100,12 @@ class Vfs {
   // request. It must not block. Once it is replaced, it is not called again.
   void on_stale(std::function<void(Stale)> listener);
 
-  // The catalog, with every operation held off. Never call a backend while holding it.
+  // The catalog, with every operation held off. Never call a backend while holding it. What is
+  // changed through it is a job's change.
   struct Locked {
     std::unique_lock<std::mutex> lock;
     Catalog& catalog;
+    Catalog::JobScope scope{catalog};
   };
   Locked lock();
 
@@ -125,6 +135,7 @@ class Vfs {
   Xattrs xattrs_{*tree_};
   Contents contents_{*tree_, files_};
   FileReader reader_;
+  std::set<InodeId> being_overwritten_;  // at the last cut
 };
 
 }  // namespace strewfs

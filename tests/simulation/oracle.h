@@ -14,6 +14,8 @@ namespace strewfs::simulation {
 struct State {
   Model model;
   Image image = model.image();
+  // If it came about by early deletions: the state that they were taken out of.
+  std::shared_ptr<const State> origin;
 };
 using SharedState = std::shared_ptr<const State>;
 
@@ -29,6 +31,8 @@ class Oracle {
   void acknowledge(int machine, const SharedState& state);
   // The writer has closed, and left the last state that it offered in its spool.
   void spool(int machine);
+  // The writer has crashed with a spool on the disk, which may hold any state that it offered.
+  void crash_with_spool(int machine);
   // The spool may or may not be of use any more.
   void doubt_spool(int machine);
   void lose_spool(int machine) { writers_[machine].spool.reset(); }
@@ -50,7 +54,7 @@ class Oracle {
  private:
   using States = std::vector<SharedState>;
   struct Spooled {
-    SharedState state;
+    States states;           // what it may hold
     States bases;            // what it may be laid over
     bool contested = false;  // it may not fit any more
   };
@@ -62,6 +66,7 @@ class Oracle {
   };
 
   States expected_on(const Writer& writer) const;
+  SharedState after_early_deletions(const SharedState& state, const Image& found) const;
   SharedState match(const States& states, const Image& found, std::string_view who);
 
   Journal& journal_;

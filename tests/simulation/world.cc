@@ -309,6 +309,10 @@ Failure World::close(Machine& machine) {
 
 void World::crash(Machine& machine) {
   has_writer_crashed_ |= machine.daemon && machine.writes();
+  if (machine.daemon && machine.writes() &&
+      access((machine.state_dir + "/spool").c_str(), F_OK) == 0) {
+    oracle->crash_with_spool(machine.number);
+  }
   if (machine.line) machine.line->cut = true;
   machine.daemon.reset();
   machine.model.reset();
@@ -383,7 +387,10 @@ Failure World::work_and_commit(Machine& machine, std::string_view name,
                                const std::function<void(Daemon&)>& job) {
   const SharedState state = offer(machine);
   Failure failure = work(machine, name, job);
-  if (!failure) oracle->acknowledge(machine.number, state);
+  // A job succeeds without the user's changes if those lack space.
+  if (!failure && machine.daemon->vfs().lock().catalog.branch().waiting().empty()) {
+    oracle->acknowledge(machine.number, state);
+  }
   return failure;
 }
 

@@ -91,6 +91,21 @@ std::vector<InodeId> Model::held() const {
   return ids;
 }
 
+void Model::delete_early(InodeId id, const FileImage* emptied) {
+  if (emptied == nullptr) {
+    for (auto& [parent_id, parent] : files_) {
+      std::erase_if(parent.children, [&](const auto& child) { return child.second == id; });
+    }
+    files_.erase(id);
+    return;
+  }
+  File& file = files_.at(id);
+  file.image.bytes.assign(emptied->bytes.size(), '\0');
+  file.mapped.assign(emptied->bytes.size(), kHole);
+  file.image.modified = emptied->modified;
+  file.image.changed = emptied->changed;
+}
+
 void Model::remount() {
   for (auto& [id, file] : files_) file.lookups = 0;
   collect_garbage();

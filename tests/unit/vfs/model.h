@@ -25,6 +25,8 @@ class Model {
   std::uint32_t mode(InodeId id) const { return files_.at(id).image.mode; }
   // As a new mount finds it: nothing is looked up.
   void remount();
+  // As a commit of early deletions leaves it: `id` is gone, or is as `emptied` shows it.
+  void delete_early(InodeId id, const FileImage* emptied);
 
   std::optional<InodeId> lookup(Place place);
   void forget(InodeId id);

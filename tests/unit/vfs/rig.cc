@@ -76,11 +76,13 @@ void Rig::commit() {
 
 void Rig::finish_commit() {
   PendingStripes stripes;
-  for (const UnlistedStripe& stripe : cut_.stripes) stripes.push_back(stripe.pending);
+  for (const UnlistedStripe& stripe : cut_) stripes.push_back(stripe.pending);
   uploader_.wait_until_stored(stripes);
-  vfs_->list_stripes(cut_);
-  if (storage_.on_commit) storage_.on_commit(cut_.changes);
-  overlay(storage_.committed, std::exchange(cut_, {}).changes);
+  vfs_->promote(std::exchange(cut_, {}));
+  catalog_.branch().send();
+  Changes changes = catalog_.branch().acknowledge();
+  if (storage_.on_commit) storage_.on_commit(changes);
+  overlay(storage_.committed, std::move(changes));
   ++commit_count_;
 }
 

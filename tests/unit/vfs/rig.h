@@ -49,11 +49,10 @@ class Rig final : public VfsHost {
   bool refresh() override { return on_refresh && on_refresh(); }
 
   // The halves of `commit`. Files may change in between, and the first may come again.
-  void begin_commit() { vfs_->extend(cut_); }
+  void begin_commit() { cut_ = vfs_->cut(); }
   void finish_commit();
 
   Vfs& vfs() { return *vfs_; }
-  const Cut& cut() const { return cut_; }
   int commit_count() const { return commit_count_; }
   void follow(bool from_scratch, const Changes& changes);
 
@@ -66,7 +65,7 @@ class Rig final : public VfsHost {
   Uploader uploader_{store_options_};
   Fetcher fetcher_{store_options_};
   Catalog catalog_;
-  Cut cut_;
+  std::vector<UnlistedStripe> cut_;
   int commit_count_ = 0;
   std::unique_ptr<Vfs> vfs_;
 };

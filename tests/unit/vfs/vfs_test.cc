@@ -306,7 +306,7 @@ TEST_F(VfsTest, TooManyChangesForceACommit) {
   remount({.max_change_bytes = 4 * kKiB});
   for (int i = 0; i < 100; ++i) {
     make({kRoot, std::to_string(i)});
-    ASSERT_LT(vfs().lock().catalog.change_bytes(), 5 * kKiB);
+    ASSERT_LT(vfs().lock().catalog.branch().open().size_bytes(), 5 * kKiB);
   }
   EXPECT_LT(rig_->commit_count(), 20);
 }
