@@ -3,15 +3,31 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "daemon/daemon.h"
 
 namespace strewfs {
 namespace {
 
+constexpr Duration kSyncReportInterval = std::chrono::milliseconds(200);
+
 Json sync_command(const Command& command) {
+  std::atomic<bool> is_committed = false;
+  Timer reporter("sync", kSyncReportInterval, [&] {
+    const std::uint64_t left = command.daemon.pending_bytes();
+    try {
+      command.progress(is_committed ? "all is committed; waiting for a slow backend"
+                       : left > 0   ? fmt::format("{} left to upload", format_size(left))
+                                    : "committing");
+    } catch (const Error&) {
+      // The caller has gone, which is no reason to stop storing.
+    }
+  });
+  reporter.start();
   command.daemon.commit();
-  if (command.request.value("everywhere", false)) command.daemon.settle();
-  return Json::object();
+  is_committed = true;
+  if (!command.request.value("everywhere", false)) return Json::object();
+  return {{"behind", command.daemon.settle()}};
 }
 
 using Handler = std::pair<std::string_view, Json (*)(const Command&)>;
