@@ -8,6 +8,7 @@
 #include "config/config.h"
 #include "config/describe.h"
 #include "config/key_note.h"
+#include "daemon/state_search.h"
 
 namespace strewfs {
 namespace {
@@ -135,7 +136,9 @@ void print_text(const Assessment& found) {
 }
 
 ExitCode check_config(const Arguments& arguments) {
-  const Assessment found = assess(load_config(arguments.value("CONFIG")));
+  Config config = load_config(arguments.value("CONFIG"));
+  locate_state(config);
+  const Assessment found = assess(std::move(config));
   if (arguments.has("--json")) {
     print_config_json(found);
   } else {

@@ -7,19 +7,28 @@
 #include "cli/target.h"
 #include "cli/verbs.h"
 #include "daemon/daemon.h"
+#include "daemon/unsent.h"
 
 namespace strewfs {
 namespace {
 
-void print_export(const ExportReport& report, bool as_json) {
+void print_export(const ExportReport& report, const Unsent& unsent, bool as_json) {
   Json losses = Json::array();
   for (const ExportReport::Loss& loss : report.losses) {
     losses.push_back({{"path", printable(loss.path)}, {"reason", printable(loss.reason)}});
     if (!as_json) fmt::print("not saved: {}: {}\n", printable(loss.path), printable(loss.reason));
   }
+  Json problems = Json::array();
+  for (const std::string& problem : unsent.problems) {
+    problems.push_back(printable(problem));
+    if (!as_json) fmt::print("not exported: {}\n", printable(problem));
+  }
   if (as_json) {
-    print_json(
-        {{"entries", report.entries}, {"bytes", report.bytes}, {"losses", std::move(losses)}});
+    print_json({{"entries", report.entries},
+                {"bytes", report.bytes},
+                {"losses", std::move(losses)},
+                {"pending_bytes", unsent.bytes},
+                {"problems", std::move(problems)}});
   } else {
     fmt::print("Exported {}, and copied {}.\n", count_of(report.entries, "item"),
                format_size(report.bytes));
@@ -31,6 +40,7 @@ ExitCode run_export(const Arguments& arguments) {
   options.snapshot = snapshot_in(arguments);
   Daemon daemon(load_config(arguments.value("CONFIG")), options);
   ExportReport report;
+  Unsent unsent;
   {
     ProgressLine progress;
     daemon.inspect(progress.sink(), [&](const Site& site) {
@@ -40,11 +50,12 @@ ExitCode run_export(const Arguments& arguments) {
                        .ledger_directory = site.config.state_dir + "/exports",
                        .ledger_key = site.volume.keys().local,
                        .snapshot = options.snapshot});
+      if (options.snapshot.empty()) unsent = find_unsent(site);
     });
   }
   daemon.close();
-  print_export(report, arguments.has("--json"));
-  if (report.losses.empty()) return ExitCode::kFine;
+  print_export(report, unsent, arguments.has("--json"));
+  if (report.losses.empty()) return unsent.problems.empty() ? ExitCode::kFine : ExitCode::kReduced;
   return std::ranges::any_of(report.losses, &ExportReport::Loss::is_unreadable)
              ? ExitCode::kUnreadable
              : ExitCode::kFailed;

@@ -10,6 +10,7 @@
 #include "config/key_note.h"
 #include "config/paths.h"
 #include "daemon/open_volume.h"
+#include "daemon/state_search.h"
 
 namespace strewfs {
 namespace {
@@ -52,10 +53,11 @@ ExitCode run_init(const Arguments& arguments) {
   const bool writes_config = arguments.has("BACKEND");
   if (writes_config) refuse_existing_config(path);
   const std::string text = writes_config ? draft_config(arguments.values("BACKEND")) : "";
-  const Config config = writes_config ? parse_config(text, resolve_path(path)) : load_config(path);
+  Config config = writes_config ? parse_config(text, resolve_path(path)) : load_config(path);
   require_enough_backends(config);
   const VolumeId id =
       writes_config ? initialise_with_new_config(config, text) : initialise_volume(config, {});
+  locate_state(config);
   keep_key_note(config,
                 {.volume = id,
                  .backend_count = static_cast<std::uint32_t>(config.backends.size()),

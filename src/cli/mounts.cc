@@ -38,22 +38,33 @@ namespace {
 struct MountEntry {
   std::string point;
   std::string source;
+  bool is_ours = false;
+  bool is_read_only = false;
 };
 
-std::optional<MountEntry> find_mount(const std::string& path) {
+// Oldest first.
+std::vector<MountEntry> list_mounts() {
   const Handle<FILE, endmntent> table(setmntent("/proc/self/mounts", "r"));
   if (!table) fail_errno("cannot read /proc/self/mounts");
-  MountEntry nearest;
-  bool is_ours = false;
+  std::vector<MountEntry> mounts;
   mntent entry{};
   std::array<char, 4 * std::size_t{PATH_MAX}> strings{};
   while (getmntent_r(table.get(), &entry, strings.data(), strings.size()) != nullptr) {
-    const std::string point = entry.mnt_dir;
-    if (point.size() < nearest.point.size() || !(path + "/").starts_with(point + "/")) continue;
-    nearest = {point, entry.mnt_fsname};
-    is_ours = std::string_view(entry.mnt_type) == "fuse.strewfs";
+    mounts.push_back({entry.mnt_dir, entry.mnt_fsname,
+                      std::string_view(entry.mnt_type) == "fuse.strewfs",
+                      hasmntopt(&entry, MNTOPT_RO) != nullptr});
   }
-  return is_ours ? std::optional(nearest) : std::nullopt;
+  return mounts;
+}
+
+std::optional<MountEntry> find_mount(const std::string& path) {
+  MountEntry nearest;
+  for (const MountEntry& mount : list_mounts()) {
+    if (mount.point.size() >= nearest.point.size() && (path + "/").starts_with(mount.point + "/")) {
+      nearest = mount;
+    }
+  }
+  return nearest.is_ours ? std::optional(nearest) : std::nullopt;
 }
 
 }  // namespace
@@ -86,6 +97,20 @@ Connection connect_to_mount(const std::string& mount_point) {
     fail(Fault::kFailed, "the daemon of {} has died; mount it again", mount_point);
   }
   return std::move(*connection);
+}
+
+std::optional<Connection> connect_to_mount_of(const std::string& config_path, bool read_only) {
+  for (const MountEntry& mount : list_mounts()) {
+    if (!mount.is_ours || mount.source != config_path || mount.is_read_only != read_only) continue;
+    const std::optional<MountEntry> on_top = find_mount(mount.point);
+    if (!on_top || on_top->source != config_path) continue;
+    try {
+      return connect_to_mount(mount.point);
+    } catch (const Error&) {
+      // It is dead, or another user's.
+    }
+  }
+  return std::nullopt;
 }
 
 void detach_mount(const std::string& mount_point, bool lazily) {

@@ -23,6 +23,10 @@ bool is_dead_mount(const std::string& mount_point);
 // Throws if the daemon cannot be reached.
 Connection connect_to_mount(const std::string& mount_point);
 
+// To a daemon that was given the config at this resolved path, and has mounted it in that way.
+// That takes neither the file's contents nor the environment.
+std::optional<Connection> connect_to_mount_of(const std::string& config_path, bool read_only);
+
 // `lazily`: also while it is in use.
 void detach_mount(const std::string& mount_point, bool lazily);
 

@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "cli/findings.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
@@ -14,12 +13,14 @@ Json fetch_report(const Arguments& arguments) {
                          open_options(arguments, OpenOptions::Access::kRead));
   } catch (const Error& error) {
     if (error.fault() != Fault::kUnavailable && error.fault() != Fault::kCorrupt) throw;
-    return {{"state", "unavailable"}, {"problems", {printable(error.what())}}};
+    return report_unopened(arguments.value("VOLUME"), error);
   }
 }
 
-std::string_view verdict_on(ExitCode code) {
+std::string_view verdict_on(const Json& report) {
+  const ExitCode code = exit_code_of(report);
   if (code == ExitCode::kFine) return "no damage";
+  if (report.value("stored_data_is_whole", false)) return "no damage, but not all is stored";
   if (code == ExitCode::kReduced)
     return "redundancy is reduced; bring any absent backend back, and run `strewfs repair`";
   return "some data cannot be read; bring any absent backend back, and run `strewfs repair`";
@@ -31,8 +32,11 @@ ExitCode run_scrub(const Arguments& arguments) {
     print_json(report);
   } else if (report.contains("stripes")) {
     print_findings(report);
-    fmt::print("{:12}{}\n", "result", verdict_on(exit_code_of(report)));
+    fmt::print("{:12}{}\n", "result", verdict_on(report));
   } else {
+    for (std::size_t i = 1; i < report["problems"].size(); ++i) {
+      fmt::print("{:12}{}\n", "problem", report["problems"][i].get<std::string>());
+    }
     fmt::print("{:12}the volume cannot be opened: {}\n", "result",
                report["problems"][0].get<std::string>());
   }

@@ -6,14 +6,21 @@
 #include <array>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <variant>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "cli/mounts.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
+#include "daemon/state_search.h"
+#include "daemon/unsent.h"
 
 namespace strewfs {
 namespace {
+
+// How long a command waits for a mount that has the volume, but does not listen yet.
+constexpr Duration kPatienceWithAMount = std::chrono::minutes(5);
 
 Json ask(Connection connection, const Json& request) {
   ProgressLine progress;
@@ -24,6 +31,56 @@ Json ask(Connection connection, const Json& request) {
 bool is_regular_file(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+std::optional<Connection> connect_to_writer(const Config& config) {
+  return connect_to(StateDirectory(config.state_dir).control_address());
+}
+
+// A daemon that was started in another environment, on which the config and the default state
+// directory may depend.
+std::optional<Connection> find_in_mount_table(const std::string& path, bool may_be_read_only) {
+  std::optional<Connection> daemon = connect_to_mount_of(resolve_path(path), false);
+  if (!daemon && may_be_read_only) daemon = connect_to_mount_of(resolve_path(path), true);
+  return daemon;
+}
+
+// The config at `path`, or else the daemon that should answer for it.
+std::variant<Config, Connection> find_volume(const std::string& path, bool only_reads) {
+  Config config;
+  try {
+    config = load_config(path);
+  } catch (const Error&) {
+    if (auto daemon = find_in_mount_table(path, only_reads)) return std::move(*daemon);
+    throw;
+  }
+  const bool has_state = locate_state(config);
+  std::optional<Connection> daemon = connect_to_writer(config);
+  if (!daemon && config.state_dir_is_default) {
+    daemon = find_in_mount_table(path, only_reads && !has_state);
+  }
+  if (daemon) return std::move(*daemon);
+  return config;
+}
+
+Json run_unmounted(Config config, const Json& request, const OpenOptions& options,
+                   const Environment& environment) {
+  Daemon daemon(std::move(config), options, environment);
+  // The state directory of a config that is new here is known only now.
+  if (auto writer = connect_to_writer(daemon.config())) {
+    daemon.close();
+    return ask(std::move(*writer), request);
+  }
+  daemon.start_timers();
+  ProgressLine progress;
+  Json result = run_command({daemon, false, request, progress.sink()});
+  if (daemon.read_only() && !result.contains("pending_bytes")) {
+    daemon.inspect(nullptr, [](const Site& site) {
+      for (const std::string& problem : find_unsent(site).problems) log::warning("{}", problem);
+    });
+  }
+  daemon.close();
+  return result;
 }
 
 }  // namespace
@@ -82,16 +139,29 @@ Json run_on_volume(const std::string& volume, const Json& request, const OpenOpt
     }
     return run_on_mount(*mount_point, request);
   }
-  Config config = load_config(volume);
-  if (auto connection = connect_to(StateDirectory(config.state_dir).control_address())) {
-    return ask(std::move(*connection), request);
+  for (const Instant start = system_clock().now();;) {
+    auto found = find_volume(volume, options.access == OpenOptions::Access::kRead);
+    if (auto* daemon = std::get_if<Connection>(&found)) return ask(std::move(*daemon), request);
+    try {
+      return run_unmounted(std::get<Config>(std::move(found)), request, options, environment);
+    } catch (const StateDirectory::Mounted&) {
+      if (system_clock().now() - start > kPatienceWithAMount) throw;
+    }
   }
-  Daemon daemon(std::move(config), options, environment);
-  daemon.start_timers();
-  ProgressLine progress;
-  Json result = run_command({daemon, false, request, progress.sink()});
-  daemon.close();
-  return result;
+}
+
+Json report_unopened(const std::string& volume, const Error& error) {
+  Unsent unsent;
+  if (is_regular_file(volume)) {
+    Config config = load_config(volume);
+    locate_state(config);
+    unsent = find_unsent(config);
+  }
+  Json report = {{"state", "unavailable"}, {"problems", Json::array({printable(error.what())})}};
+  for (const std::string& problem : unsent.problems)
+    report["problems"].push_back(printable(problem));
+  report["pending_bytes"] = unsent.bytes;
+  return report;
 }
 
 std::string config_path_of(const std::string& volume) {

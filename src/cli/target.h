@@ -31,9 +31,13 @@ OpenOptions administration_options(const Arguments& arguments);
 std::string snapshot_in(const Arguments& arguments);
 
 // Runs a command on VOLUME, a config file or a mount point: in its daemon if it is mounted, and
-// else in this process, opened with `options`.
+// else in this process, opened with `options`. One that writes waits for any other that does.
 Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options,
                    const Environment& environment = {});
+// What can be said of a VOLUME that `error` keeps from being opened: `state`, `problems` and
+// `pending_bytes`.
+Json report_unopened(const std::string& volume, const Error& error);
+
 // VOLUME's config file.
 std::string config_path_of(const std::string& volume);
 

@@ -27,6 +27,14 @@ Json sync_command(const Command& command) {
   command.daemon.commit();
   is_committed = true;
   if (!command.request.value("everywhere", false)) return Json::object();
+  if (command.daemon.read_only()) {
+    if (const Status status = command.daemon.status(); status.pending_bytes > 0) {
+      fail(Fault::kFailed,
+           "{} of changes are only on this machine, and this mount cannot write; see `strewfs "
+           "status`",
+           format_size(status.pending_bytes));
+    }
+  }
   return {{"behind", command.daemon.settle()}};
 }
 

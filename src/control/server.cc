@@ -7,7 +7,9 @@
 namespace strewfs {
 namespace {
 
-constexpr int kMaxCommandsAtOnce = 16;
+// Each command has a thread, also while it waits for its turn, so that those which need no turn are
+// answered at once. Threads are made as they are needed.
+constexpr int kMaxCommandsAtOnce = 1024;
 
 }  // namespace
 

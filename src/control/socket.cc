@@ -15,7 +15,6 @@
 namespace strewfs {
 namespace {
 
-constexpr int kBacklog = 16;
 constexpr std::chrono::milliseconds kSendPatience{5000};
 
 // True too if the other end has gone, since a send then fails at once.
@@ -98,7 +97,7 @@ std::string make_control_address() {
 }
 
 Listener::Listener(const std::string& address) : socket_(make_socket()) {
-  if (attach(bind, socket_, address) != 0 || listen(socket_.get(), kBacklog) != 0) {
+  if (attach(bind, socket_, address) != 0 || listen(socket_.get(), SOMAXCONN) != 0) {
     fail_errno("cannot open the control socket");
   }
 }

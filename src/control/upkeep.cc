@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
+#include "daemon/unsent.h"
 #include "maintenance/gc.h"
 #include "maintenance/repair.h"
 #include "maintenance/restripe.h"
@@ -31,9 +32,10 @@ Json texts(const auto& lines) {
   return array;
 }
 
-Json to_json(const ScrubReport& report) {
-  const char* state = report.is_whole() ? "healthy" : "degraded";
-  Json problems = texts(report.problems.first);
+Json to_json(const ScrubReport& report, const Unsent& unsent) {
+  const char* state = report.is_whole() && unsent.problems.empty() ? "healthy" : "degraded";
+  Json problems = texts(unsent.problems);
+  for (const std::string& problem : report.problems.first) problems.push_back(printable(problem));
   if (report.cold_mount_failure) {
     problems.push_back(
         printable("a new machine could not mount it: " + *report.cold_mount_failure));
@@ -41,6 +43,8 @@ Json to_json(const ScrubReport& report) {
   Json bad_shares = Json::object();
   for (const auto& [backend, count] : report.bad_shares) bad_shares[printable(backend)] = count;
   return {{"state", report.has_unreadable_data() ? "unavailable" : state},
+          {"stored_data_is_whole", report.is_whole()},
+          {"pending_bytes", unsent.bytes},
           {"stripes", report.stripes},
           {"bytes", report.bytes},
           {"metadata_copies", report.metadata_copies},
@@ -61,22 +65,30 @@ Json to_json(const ScrubReport& report) {
 Json scrub_command(const Command& command) {
   const CheckOptions options = check_options(command);
   ScrubReport report;
-  command.daemon.inspect(command.progress,
-                         [&](const Site& site) { report = scrub(site, options); });
-  return to_json(report);
+  Unsent unsent;
+  command.daemon.inspect(command.progress, [&](const Site& site) {
+    report = scrub(site, options);
+    unsent = find_unsent(site);
+  });
+  return to_json(report, unsent);
 }
 
 Json repair_command(const Command& command) {
   const CheckOptions options = check_options(command);
   RepairReport report;
+  Unsent unsent;
   if (is_dry_run(command)) {
-    command.daemon.inspect(command.progress,
-                           [&](const Site& site) { report.left = scrub(site, options); });
+    command.daemon.inspect(command.progress, [&](const Site& site) {
+      report.left = scrub(site, options);
+      unsent = find_unsent(site);
+    });
   } else {
-    command.daemon.maintain(command.progress,
-                            [&](const Worksite& site) { report = repair(site, options); });
+    command.daemon.maintain(command.progress, [&](const Worksite& site) {
+      report = repair(site, options);
+      unsent = find_unsent(site);
+    });
   }
-  Json result = to_json(report.left);
+  Json result = to_json(report.left, unsent);
   result["dry_run"] = is_dry_run(command);
   result["repaired"] = {{"shares", report.rebuilt_shares},
                         {"irregular_stripes", report.reencoded_stripes},

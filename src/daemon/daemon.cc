@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "daemon/recorded_policies.h"
+#include "daemon/unsent.h"
 #include "maintenance/repair.h"
 
 namespace strewfs {
@@ -16,7 +17,7 @@ constexpr Duration kStatusPatience = std::chrono::seconds(1);
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
     : environment_{environment.runtime, environment.open_backend},
-      open_(std::move(config), environment, options.waits_for_backends),
+      open_(std::move(config), environment, options),
       damage_(open_.state.damage_path()),
       fetcher_(open_.store),
       replica_(open_, options, fetcher_, *this),
@@ -80,7 +81,13 @@ std::vector<std::string> Daemon::settle() {
 
 Status Daemon::status() {
   open_.volume.watch(kStatusPatience, true);
-  return gather_status(open_, replica_, census_.get(make_site([](const std::string&) {})));
+  const Site site = make_site([](const std::string&) {});
+  Status status = gather_status(open_, replica_, census_.get(site));
+  const Unsent unsent = find_unsent(site);
+  status.pending_bytes += unsent.bytes;
+  status.problems.insert(status.problems.begin(), unsent.problems.begin(), unsent.problems.end());
+  if (!unsent.problems.empty()) status.health = std::max(status.health, Health::kDegraded);
+  return status;
 }
 
 Site Daemon::make_site(const Progress& progress) {

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
+#include "daemon/state_search.h"
 #include "maintenance/binding.h"
 #include "volume/runs.h"
 
@@ -31,6 +32,19 @@ Members make_members(const Config& config, const Environment& environment) {
     members.push_back(make_member(backend, config, environment));
   }
   return Members(std::move(members));
+}
+
+bool will_write(const Config& config, const OpenOptions& options) {
+  return options.access != OpenOptions::Access::kRead &&
+         (!config.signature || config.signature->can_sign());
+}
+
+// As far as it can be told before the backends have shown the volume.
+StateDirectory expected_state(Config& config, const OpenOptions& options) {
+  const bool is_known = locate_state(config);
+  StateDirectory state(config.state_dir);
+  if (is_known && will_write(config, options)) state.lock(options.control_address);
+  return state;
 }
 
 UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state,
@@ -102,7 +116,6 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
     fail(Fault::kUsage, "{} pins an existing volume; remove `volume:` to make a new one",
          config.path);
   }
-  StateDirectory state(config.state_dir);
   KeyProtection protection{.secrecy = config.key.secrecy, .cost = environment.passphrase_cost};
   if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
     protection.passphrase = obtain_passphrase(config.key.passphrase, true);
@@ -113,16 +126,19 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
   const VolumeId id =
       create_volume(make_members(config, environment), environment.runtime, protection,
                     config.policies.largest_parity(), records, config.signature);
-  state.remember({.volume = id});
+  Config settled = config;
+  settle_state(settled, id);
+  StateDirectory(settled.state_dir).remember({.volume = id});
   return id;
 }
 
 OpenVolume::OpenVolume(Config configuration, const Environment& environment,
-                       bool waits_for_backends)
+                       const OpenOptions& options)
     : config(std::move(configuration)),
       runtime(environment.runtime),
-      deadline(runtime.clock.now() + (waits_for_backends ? patience_of(config) : Duration())),
-      state(config.state_dir),
+      state(expected_state(config, options)),
+      deadline(runtime.clock.now() +
+               (options.waits_for_backends ? patience_of(config) : Duration())),
       members(make_members(config, environment)),
       volume(unlock_volume(members, runtime,
                            make_unlock_request(config, state, environment.passphrase), deadline)),
@@ -135,9 +151,15 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
             .timeout = patience_of(config),
             .upload_memory_bytes = budget(config, kUploadShare),
             .read_memory_bytes = budget(config, kReadShare),
-            .disk_cache = config.disk_cache,
             .table_hash = config.signature ? config.signature->hash() : HashKind::kNone,
             .has_left = [this](MemberId id) { return volume.replicas().has_left(id); }} {
+  settle_state(config, volume.keys().id);
+  if (state.path() != config.state_dir) state = StateDirectory(config.state_dir);
+  store.disk_cache = config.disk_cache;
+  if (will_write(config, options)) {
+    state.lock(options.control_address);
+    take_over_other_states(config, runtime.random);
+  }
   if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
     remembered = memory->commit;
     is_pinned = true;

@@ -54,7 +54,9 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
 
 // A config, unlocked: what a writer and a reader both stand on.
 struct OpenVolume {
-  OpenVolume(Config configuration, const Environment& environment, bool waits_for_backends = false);
+  // If it is to write, it locks the state directory, and does so before it reads anything that an
+  // earlier command may be changing.
+  OpenVolume(Config configuration, const Environment& environment, const OpenOptions& options = {});
 
   // Whether `commit` is part of the head's history, or of another that is kept.
   bool shows(const Head& head, CommitId commit);
@@ -73,15 +75,15 @@ struct OpenVolume {
   // The share of the memory budget that uncommitted changes may take.
   std::uint64_t max_change_bytes() const;
 
-  const Config config;
+  Config config;  // with the volume's own `state_dir`; not changed once it is open
   const Runtime runtime;
-  const Instant deadline;  // of the wait for backends that are away as it opens
   StateDirectory state;
-  CommitId remembered;
-  bool is_pinned = false;
+  const Instant deadline;  // of the wait for backends that are away as it opens
   Members members;
   Volume volume;
-  const StoreOptions store;
+  CommitId remembered;
+  bool is_pinned = false;
+  StoreOptions store;
   std::unique_ptr<Catalog> catalog;
 };
 

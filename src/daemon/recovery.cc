@@ -10,8 +10,10 @@ namespace strewfs {
 
 Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
                         const Environment& environment) {
-  OpenVolume open(std::move(config), environment);
-  if (!dry_run) open.state.lock("");
+  using Access = OpenOptions::Access;
+  if (!dry_run) require_private_key(config.signature);
+  OpenVolume open(std::move(config), environment,
+                  {.access = dry_run ? Access::kRead : Access::kWrite});
   Replicas& replicas = open.volume.replicas();
   open.volume.watch(patience_of(open.config), true);  // a slow backend is not a lost one
   const Head head = find_head(replicas, open.remembered);

@@ -115,15 +115,33 @@ std::string directory_of(const std::string& path) {
   return std::filesystem::path(path).parent_path();
 }
 
+bool is_empty_file(const std::string& path) {
+  std::error_code missing;
+  return std::filesystem::file_size(path, missing) == 0;
+}
+
+// People and their scripts may delete a state directory that has no file named "spool". So an empty
+// one stands in while all spools are set aside.
+void update_stand_in(const std::string& directory) {
+  const std::string path = fmt::format("{}/{}", directory, kSpoolName);
+  if (!spools_in(directory).empty()) {
+    const Descriptor made(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  } else if (is_empty_file(path)) {
+    unlink(path.c_str());
+  }
+}
+
 void remove_spool(const std::string& path) {
   unlink((path + kCatalog).c_str());
   unlink(path.c_str());
+  update_stand_in(directory_of(path));
 }
 
 void move_spool(const std::string& from, const std::string& to) {
   if (from == to) return;
   if (rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot move " + from);
   rename((from + kCatalog).c_str(), (to + kCatalog).c_str());  // a spool can do without
+  for (const std::string* path : {&to, &from}) update_stand_in(directory_of(*path));
 }
 
 void add_stored_stripe(Changes& changes, const UnlistedStripe& stripe) {
@@ -186,16 +204,15 @@ std::unique_ptr<Catalog> load_commit(Replicas& replicas, const Commit& commit, c
 }
 
 // The state that the spool at `path` was made to, or made; nothing if that is gone.
-std::unique_ptr<Catalog> open_base(const std::string& path, const Key& key, Replicas* replicas,
+std::unique_ptr<Catalog> open_base(const std::string& path, const Key& key, Replicas& replicas,
                                    const Config& config) {
   const Header header = read_header(path, key);
   const std::uint64_t memory_bytes = config.memory_bytes / 16;
   if (auto kept = open_kept_catalog(path, header, key, memory_bytes)) return kept;
-  if (replicas == nullptr) fail(Fault::kUnavailable, "it has no catalog beside it");
   for (const CommitId base : header.bases) {
     try {
-      if (const std::optional<Commit> commit = fetch_commit(*replicas, base, {})) {
-        return load_commit(*replicas, *commit, key, memory_bytes);
+      if (const std::optional<Commit> commit = fetch_commit(replicas, base, {})) {
+        return load_commit(replicas, *commit, key, memory_bytes);
       }
     } catch (const Error& error) {
       if (error.fault() != Fault::kCorrupt) throw;
@@ -277,6 +294,7 @@ void Spool::keep_catalog(Vfs& vfs, const std::string& catalog_path) {
 
 std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
                                            Uploader& uploader) {
+  update_stand_in(directory_of(path_));
   // One that was set aside can fit too, if it came from another state directory.
   std::optional<std::string> fitting;
   for (const std::string& path : spools_in(directory_of(path_))) {
@@ -335,7 +353,7 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config, Replicas* r
   };
   for (const std::string& path : unsent()) {
     try {
-      if (const auto base = open_base(path, key_, replicas, config))
+      if (const auto base = open_base(path, key_, *replicas, config))
         feed_records(*base, add_shares);
       for (const auto& [key, value] : read_changes(path, key_)) add_shares({key, value});
     } catch (const Error& error) {
@@ -349,7 +367,7 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config, Replicas* r
 
 void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) const {
   Changes changes = read_changes(path, key_);
-  std::unique_ptr<Catalog> state = open_base(path, key_, &site.replicas(), site.config);
+  std::unique_ptr<Catalog> state = open_base(path, key_, site.replicas(), site.config);
   read_frames(path, key_, [&](Kind kind, std::string_view content) {
     if (kind != Kind::kStripe) return;
     site.progress("storing what an unmount left unsent");
@@ -388,7 +406,8 @@ std::vector<std::string> spools_in(const std::string& directory) {
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator(directory, unreadable)) {
     const std::string name = entry.path().filename();
-    if (name == kSpoolName || (name.starts_with(kUnsent) && name.find(kCatalog) == name.npos)) {
+    const bool is_aside = name.starts_with(kUnsent) && name.find(kCatalog) == name.npos;
+    if ((name == kSpoolName || is_aside) && !is_empty_file(entry.path())) {
       paths.push_back(entry.path());
     }
   }

@@ -21,7 +21,6 @@ constexpr std::string_view kClosing = "closing";
 constexpr std::size_t kMaxFileBytes = kKiB;
 // `umount` and `kill` return before the daemon has noticed.
 constexpr Duration kPatience = std::chrono::seconds(2);
-constexpr Duration kPatienceWhileClosing = std::chrono::minutes(10);
 
 std::string read_if_there(const std::string& path) {
   try {
@@ -34,24 +33,46 @@ std::string read_if_there(const std::string& path) {
 }  // namespace
 
 void StateDirectory::lock(const std::string& control_address) {
-  make_directories(path_);
-  Descriptor file = open_file(path_ + "/lock", O_RDWR | O_CREAT);
   Clock& clock = system_clock();
-  const Instant start = clock.now();
-  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) fail_errno("cannot lock " + path_);
-    if (clock.now() - start > (read_note() == kClosing ? kPatienceWhileClosing : kPatience)) {
+  std::string holder;
+  Instant since = clock.now();
+  bool has_said_why = false;
+  while (!try_lock(control_address)) {
+    if (const std::string note = read_note(); std::exchange(holder, note) != note) {
+      since = clock.now();
+    }
+    const bool is_long = clock.now() - since > kPatience;
+    if (is_long && !holder.empty() && holder != kClosing) {
       std::array<char, 256> host{};
       gethostname(host.data(), host.size() - 1);
-      fail(Fault::kFailed,
-           "the volume is already being written on this machine, {}, from the state directory {}; "
-           "unmount it first, or mount with -o ro",
-           host.data(), path_);
+      throw Mounted(fmt::format(
+          "the volume is already being written on this machine, {}, from the state directory {}; "
+          "unmount it first, or mount with -o ro",
+          host.data(), path_));
+    }
+    if (is_long && !std::exchange(has_said_why, true)) {
+      log::warning("waiting for {} to finish with this volume",
+                   holder.empty() ? "another command" : "an unmount");
     }
     clock.sleep_for(std::chrono::milliseconds(20));
   }
+}
+
+bool StateDirectory::try_lock() {
+  return try_lock("");
+}
+
+bool StateDirectory::try_lock(const std::string& control_address) {
+  if (lock_) return true;
+  make_directories(path_);
+  Descriptor file = open_file(path_ + "/lock", O_RDWR | O_CREAT);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) fail_errno("cannot lock " + path_);
+    return false;
+  }
   lock_ = std::move(file);
   write_note(control_address);
+  return true;
 }
 
 void StateDirectory::announce_closing() {

@@ -3,13 +3,15 @@
 #include <optional>
 #include <string>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "volume/commit.h"
 #include "volume/keys.h"
 
 namespace strewfs {
 
-// What a machine keeps of a volume between mounts. All of it but the spool can be lost.
+// What a machine keeps of a volume between mounts. All of it but the spools can be lost.
+// state_search.h says where it is.
 class StateDirectory {
  public:
   // The volume that was last opened with it, and the newest commit known to have a quorum.
@@ -18,10 +20,21 @@ class StateDirectory {
     CommitId commit;
   };
 
+  // What `lock` throws when the volume is mounted for writing.
+  class Mounted : public Error {
+   public:
+    explicit Mounted(const std::string& message) : Error(Fault::kFailed, message) {}
+  };
+
   explicit StateDirectory(std::string path) : path_(std::move(path)) {}
 
-  // Makes it this process's alone, as a writer must. Waits for a writer that is closing.
+  const std::string& path() const { return path_; }
+
+  // Makes it this process's alone, as a writer must; a second call does nothing. A mount gives its
+  // address, and a command none. Waits for as long as a command has it, or a mount that is closing.
   void lock(const std::string& control_address);
+  // As a command, but false in the place of any wait.
+  bool try_lock();
   void announce_closing();
   // Where the writer that locked it last took requests; empty if it took none.
   std::string control_address() const;
@@ -38,6 +51,7 @@ class StateDirectory {
   std::string identity() const;
 
  private:
+  bool try_lock(const std::string& control_address);
   std::string read_note() const;
   void write_note(std::string_view note);
 
