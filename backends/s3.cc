@@ -124,7 +124,7 @@ class S3 final : public http::Protocol {
     if (std::ranges::find(kPassingCodes, code) != kPassingCodes.end()) {
       http::fail_for_now(response, code);
     }
-    if (code.ends_with("QuotaExceeded")) fail(Fault::kFull, "the bucket is full ({})", code);
+    if (error.is_out_of_space) fail(Fault::kFull, "the bucket has reached its quota ({})", code);
     if (code == "NoSuchBucket" || code == "InvalidBucketName") {
       fail(Fault::kDenied, "there is no bucket \"{}\" ({}); check its name, or create it",
            printable(options_.bucket), code);

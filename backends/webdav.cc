@@ -1,6 +1,7 @@
 #include "backends/webdav.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -20,6 +21,10 @@ using Members = std::vector<http::DavMember>;
 
 // WebDAV has no pages: a whole folder comes in one reply.
 constexpr std::size_t kMaxListingBytes = 32 * kMiB;
+// Enough that a server which fails at random is not taken for full.
+constexpr int kTriesUntilFull = 4;
+// No object can have this name, so listings leave it out.
+constexpr const char* kEmptyFileName = "strewfs.probe";
 
 Secret authorization_for(const WebDavOptions& options) {
   if (!options.bearer_token.empty()) {
@@ -29,6 +34,10 @@ Secret authorization_for(const WebDavOptions& options) {
   const Secret pair(fmt::format("{}:{}", options.user, options.password.reveal()));
   const Secret encoded(http::to_base64(as_bytes(pair.reveal())));
   return Secret(fmt::format("Basic {}", encoded.reveal()));
+}
+
+bool says_stored(const Response& response) {
+  return response.status == 200 || response.status == 201 || response.status == 204;
 }
 
 bool may_lack_parent(const Response& response) {
@@ -43,21 +52,26 @@ class WebDav final : public http::Protocol {
         authorization_(authorization_for(options)),
         client_(client, clock) {}
 
+  // nginx answers a full disk with 500, and rclone with 405. Both mean other things too, so a
+  // server counts as full only if it keeps taking an empty file while it refuses this one.
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
-    const std::string path = path_of(name);
-    const std::string folder(folder_of(path));
-    // First, because learning of a missing folder from the PUT would cost a whole upload.
-    if (!is_known(folder)) make_folder(folder, call);
-    const Response response = send({.method = "PUT",
-                                    .path = path,
-                                    .headers = {{"content-type", "application/octet-stream"}},
-                                    .body = bytes},
-                                   call);
-    const bool stored = response.status == 200 || response.status == 201 || response.status == 204;
-    set_known(folder, stored);
-    if (stored) return;
-    if (may_lack_parent(response)) http::fail_for_now(response);
-    report(response);
+    for (int tries = 1;; ++tries) {
+      const Response response = upload(path_of(name), bytes, call);
+      if (says_stored(response)) {
+        if (bytes.size() >= unfit_bytes_) unfit_bytes_ = SIZE_MAX;
+        return;
+      }
+      const bool may_be_full = response.status == 500 || response.status == 405;
+      if (!may_be_full || bytes.empty() || !takes_empty_file(call)) {
+        if (may_lack_parent(response)) http::fail_for_now(response);
+        report(response);
+      }
+      if (tries < kTriesUntilFull && unfit_bytes_ == SIZE_MAX) continue;
+      unfit_bytes_ = bytes.size();
+      fail(Fault::kFull,
+           "out of space or quota (the server answers {} to {}, and takes an empty file)",
+           response.status, format_size(bytes.size()));
+    }
   }
 
   Response get(const ObjectName& name, Request request, Call& call) override {
@@ -126,6 +140,30 @@ class WebDav final : public http::Protocol {
     request.origin = root_.origin;
     if (!authorization_.empty()) request.headers["authorization"] = authorization_.reveal();
     return client_.send(request, call);
+  }
+
+  Response send_put(const std::string& path, ByteView bytes, Call& call) {
+    return send({.method = "PUT",
+                 .path = path,
+                 .headers = {{"content-type", "application/octet-stream"}},
+                 .body = bytes},
+                call);
+  }
+
+  Response upload(const std::string& path, ByteView bytes, Call& call) {
+    const std::string folder(folder_of(path));
+    // First, because learning of a missing folder from the PUT would cost a whole upload.
+    if (!is_known(folder)) make_folder(folder, call);
+    Response response = send_put(path, bytes, call);
+    set_known(folder, says_stored(response));
+    return response;
+  }
+
+  bool takes_empty_file(Call& call) {
+    const std::string path = path_of(kEmptyFileName);
+    if (!says_stored(send_put(path, {}, call))) return false;
+    send({.method = "DELETE", .path = path}, call);
+    return true;
   }
 
   Response propfind(const std::string& path, const char* depth, std::string_view properties,
@@ -221,6 +259,8 @@ class WebDav final : public http::Protocol {
   const http::Url root_;
   const Secret authorization_;
   http::Client client_;
+  // The size that last did not fit, until one as large does. Meanwhile a single try is believed.
+  std::atomic<std::size_t> unfit_bytes_ = SIZE_MAX;
   std::mutex mutex_;
   std::set<std::string> known_folders_;
 };

@@ -120,8 +120,16 @@ S3Error parse_s3_error(std::string_view xml) {
   pugi::xml_document document;
   if (!document.load_buffer(xml.data(), xml.size())) return {};
   const Node error = document.child("Error");
-  return {.code = std::string(plain_word(text_of(error.child("Code")))),
-          .region = std::string(plain_word(text_of(error.child("Region"))))};
+  const std::string code(plain_word(text_of(error.child("Code"))));
+  // Garage and B2 answer AccessDenied, and say what they mean only in words.
+  const std::string message = to_lower(text_of(error.child("Message")));
+  const auto says = [&](std::string_view words) {
+    return message.find(words) != std::string::npos;
+  };
+  return {.code = code,
+          .region = std::string(plain_word(text_of(error.child("Region")))),
+          .is_out_of_space = code.ends_with("QuotaExceeded") || says("quota is reached") ||
+                             says("storage cap exceeded")};
 }
 
 std::vector<DavMember> parse_dav_members(std::string_view xml) {

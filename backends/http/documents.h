@@ -22,6 +22,7 @@ Page parse_azure_page(std::string_view xml, std::string_view prefix, std::string
 struct S3Error {
   std::string code;
   std::string region;
+  bool is_out_of_space = false;
 };
 S3Error parse_s3_error(std::string_view xml);
 

@@ -10,6 +10,7 @@
 
 #include "backends/http/syntax.h"
 #include "base/bytes.h"
+#include "base/text.h"
 
 namespace strewfs::http {
 
@@ -18,6 +19,9 @@ using Headers = std::map<std::string, std::string, std::less<>>;
 
 // The bound on error pages and acknowledgements.
 constexpr std::size_t kSmallReplyBytes = 64 * kKiB;
+
+constexpr const char* kWebPageProblem =
+    "the server answered with a web page; check the address, and any login portal or proxy";
 
 // A part of an object, and where it goes.
 struct Window {
@@ -37,16 +41,23 @@ struct Request {
   // Takes a successful reply's bytes in place of Response::body, even if Range was ignored.
   std::optional<Window> window;
   std::size_t max_reply_bytes = kSmallReplyBytes;
+  // The reply is an object, which may have any bytes and so be given any content type.
+  bool wants_object = false;
 };
 
 struct Response {
   int status = 0;
   Headers headers;
   std::string body;
-  bool too_large = false;        // `body` is only the start
-  std::size_t window_bytes = 0;  // how much of the window was filled
+  bool too_large = false;            // `body` is only the start
+  std::size_t window_bytes = 0;      // how much of the window was filled
+  std::uint64_t received_bytes = 0;  // of the body, kept or not
+  bool is_cut_off = false;           // by us, since no more was wanted
 
   bool ok() const { return status >= 200 && status < 300; }
+  bool is_labelled_web_page() const {
+    return status == 200 && to_lower(header("content-type")).starts_with("text/html");
+  }
   // Empty if there is none.
   std::string_view header(std::string_view name) const {
     const auto found = headers.find(name);

@@ -30,6 +30,12 @@ bool says_object_ends_before(const Response& response, std::uint64_t end) {
   return parse_number(range.substr(range.rfind('/') + 1)).value_or(end) < end;
 }
 
+bool may_have_size(const Response& response, std::uint64_t size_bytes) {
+  if (!response.is_cut_off) return response.received_bytes == size_bytes;
+  const auto stated = parse_number(response.header("content-length"));
+  return stated ? *stated == size_bytes : response.received_bytes <= size_bytes;
+}
+
 void check_window(const ObjectName& name, const Window& window, const Response& response) {
   const bool has_bytes = response.status == 200 || response.status == 206;
   if (has_bytes && response.window_bytes == window.out.size()) return;
@@ -59,14 +65,14 @@ class RetryingBackend final : public Backend {
     const Request request{
         .headers = {{"range", fmt::format("bytes={}-{}", offset, offset + out.size() - 1)}},
         .window = window};
-    persist(call, [&] { check_window(name, window, protocol_->get(name, request, call)); });
+    persist(call, [&] { check_window(name, window, fetch(name, request, call)); });
   }
 
   std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {
     check_our_path(name);
     Response response;
     persist(call, [&] {
-      response = protocol_->get(name, {.max_reply_bytes = max_bytes}, call);
+      response = fetch(name, {.max_reply_bytes = max_bytes}, call);
       if (!is_whole_object(response)) {
         throw PassingError(fmt::format("the server may have sent only a part of {}", name));
       }
@@ -108,6 +114,21 @@ class RetryingBackend final : public Backend {
   }
 
  private:
+  // Go's servers guess a content type from the first bytes, so an object can be called a web page.
+  // A real one, from a login portal, must still not pass for a damaged object. The listing tells
+  // them apart: what has the object's size goes on to its tag.
+  Response fetch(const ObjectName& name, Request request, Call& call) {
+    request.wants_object = true;
+    Response response = protocol_->get(name, std::move(request), call);
+    if (!response.is_labelled_web_page()) return response;
+    const std::vector<ObjectInfo> listed = list(std::string(folder_of(name)), call);
+    const auto object = std::ranges::find(listed, name, &ObjectInfo::name);
+    if (object == listed.end() || !may_have_size(response, object->size_bytes)) {
+      throw PassingError(kWebPageProblem);
+    }
+    return response;
+  }
+
   void persist(Call& call, const std::function<void()>& attempt) {
     retry(call, timeout_, clock_, attempt);
   }

@@ -30,6 +30,7 @@ bool ReplyReader::take_header(std::string_view line) {
 bool ReplyReader::take_body(ByteView bytes) {
   if (bytes.empty()) return !stopped_;
   if (!in_body_) begin_body();
+  response_.received_bytes += bytes.size();
   const bool go_on =
       flaw_.empty() &&
       (response_.ok() && request_.window ? fill_window(*request_.window, bytes) : append(bytes));
@@ -39,10 +40,7 @@ bool ReplyReader::take_body(ByteView bytes) {
 
 void ReplyReader::begin_body() {
   in_body_ = true;
-  if (response_.status == 200 &&
-      to_lower(response_.header("content-type")).starts_with("text/html")) {
-    flaw_ = "the server answered with a web page; check the address, and any login portal or proxy";
-  }
+  if (!request_.wants_object && response_.is_labelled_web_page()) flaw_ = kWebPageProblem;
   if (!request_.window || !response_.ok()) return;
   bytes_to_skip_ = request_.window->offset;
   if (response_.status != 206) return;
@@ -77,6 +75,7 @@ bool ReplyReader::append(ByteView bytes) {
 
 Response ReplyReader::finish() {
   if (!flaw_.empty()) throw PassingError(flaw_);
+  response_.is_cut_off = stopped_;
   return std::move(response_);
 }
 

@@ -33,7 +33,8 @@ constexpr std::array kVolumeMetrics = {
 
 constexpr std::array kBackendMetrics = {
     Metric{"up", "backend_up", "Whether it is online."},
-    Metric{"full", "backend_full", "Whether it has refused data for lack of space."},
+    Metric{"full", "backend_full", "Whether it lacks the space for more data."},
+    Metric{"refusing", "backend_refuses_writes", "Whether it answers reads and refuses writes."},
     Metric{"latency_seconds", "backend_latency_seconds", "Of recent small requests."},
     Metric{"free_bytes", "backend_free_bytes", "Space left, where the backend says."},
     Metric{"gets", "backend_gets_total", "Objects or ranges read by this process."},
@@ -82,6 +83,7 @@ void print_prometheus(const Json& status) {
   for (Json& backend : backends) {
     backend["up"] = static_cast<int>(backend["state"] != "offline");
     backend["full"] = static_cast<int>(backend["state"] == "full");
+    backend["refusing"] = static_cast<int>(backend.value("refuses_writes", false));
     backend["latency_seconds"] = backend["latency_ms"].get<double>() / 1000;
   }
   for (const Metric& metric : kBackendMetrics) {

@@ -47,18 +47,21 @@ void print_backends(const Json& backends) {
   std::size_t width = 8;
   for (const Json& backend : backends)
     width = std::max(width, backend["name"].get<std::string>().size());
-  constexpr std::string_view kRow = "{:{}}  {:8}{:>10}{:>10}{:>8}{:>11}{:>11}\n";
+  constexpr std::string_view kRow = "{:{}}  {:15}{:>10}{:>10}{:>8}{:>11}{:>11}{:>11}\n";
   fmt::print("\n");
-  fmt::print(kRow, "backend", width, "state", "latency", "requests", "errors", "read", "written");
+  fmt::print(kRow, "backend", width, "state", "latency", "requests", "errors", "read", "written",
+             "free");
   for (const Json& backend : backends) {
     std::uint64_t requests = 0;
     for (const char* kind : {"gets", "puts", "lists", "removes"})
       requests += backend[kind].get<std::uint64_t>();
     fmt::print(kRow, printable(backend["name"].get<std::string>()), width,
-               backend["state"].get<std::string>(),
+               backend.value("refuses_writes", false) ? "refuses writes"
+                                                      : backend["state"].get<std::string>(),
                fmt::format("{:.1f} ms", backend["latency_ms"].get<double>()), requests,
                backend["errors"].get<std::uint64_t>(), format_size(backend["bytes_read"]),
-               format_size(backend["bytes_written"]));
+               format_size(backend["bytes_written"]),
+               backend["free_bytes"].is_null() ? "unknown" : format_size(backend["free_bytes"]));
   }
 }
 

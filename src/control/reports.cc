@@ -19,6 +19,7 @@ Json to_json(const BackendStatus& backend) {
   const char* state = report.full ? "full" : "online";
   return {{"name", backend.name},
           {"state", report.online ? state : "offline"},
+          {"refuses_writes", report.refuses_writes},
           {"problem", printable(report.problem)},
           {"latency_ms", std::chrono::duration<double, std::milli>(report.latency).count()},
           {"gets", report.gets},

@@ -25,7 +25,7 @@ std::string describe_backends(const Members& members) {
   std::string description;
   for (const auto& member : members) {
     const MemberReport report = member->report();
-    description += to_wire(member->id(), report.online, report.full);
+    description += to_wire(member->id(), report.online, report.full, report.refuses_writes);
   }
   return description;
 }

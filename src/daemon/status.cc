@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "maintenance/membership.h"
 #include "maintenance/snapshots.h"
+#include "store/vitals.h"
 
 namespace strewfs {
 namespace {
@@ -71,9 +72,10 @@ Status gather_status(OpenVolume& open, Replica& replica, const Census& census) {
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
     status.backends.push_back({member->name(), report});
-    if (report.online && !report.full) continue;
+    if (report.online && !report.full && !report.refuses_writes) continue;
+    const char* state = report.full ? "is full" : "refuses writes";
     status.problems.push_back(
-        fmt::format("backend {} is {}: {}", member->name(), report.online ? "full" : "offline",
+        fmt::format("backend {} {}: {}", member->name(), report.online ? state : "is offline",
                     report.problem.empty() ? "no answer yet" : report.problem));
   }
   for (const Roster::Seat& seat : head.roster.seats) {
@@ -102,6 +104,7 @@ Space usable_space(const Members& members, const Coding& coding, std::uint64_t u
   // Shares are spread evenly, so the backend with the least room decides.
   std::uint64_t free_bytes = kUnlimitedBytes;
   for (const auto& member : members) {
+    if (member->vitals().is_leaving()) continue;
     const MemberReport report = member->report();
     if (report.full) free_bytes = 0;
     if (!report.online || !report.space) continue;

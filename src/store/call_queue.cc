@@ -56,7 +56,29 @@ void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
   lock.unlock();
 
   if (sweep) expire_silent();
-  if (hire) threads.submit([self = shared_from_this(), lane] { self->work_off(lane); });
+  if (!hire) return;
+  try {
+    threads.submit([self = shared_from_this(), lane] { self->work_off(lane); });
+  } catch (const std::exception& error) {
+    turn_away(lane, Error(Fault::kFailed, error.what()));
+  }
+}
+
+// The worker that was counted on does not come. If it was the lane's last, no job there would
+// start.
+void CallQueue::turn_away(Lane lane, const Error& error) {
+  std::unique_lock lock(mutex_);
+  LaneState& state = state_of(lane);
+  --state.workers;
+  while (state.workers == 0 && !state.waiting.empty()) {
+    const std::shared_ptr<Job> job = std::move(state.waiting.front());
+    state.waiting.pop_front();
+    job->ended = true;
+    lock.unlock();
+    job->work = nullptr;
+    report(*job, error);
+    lock.lock();
+  }
 }
 
 bool CallQueue::get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out) {
@@ -93,7 +115,7 @@ void CallQueue::work_off(Lane lane) {
 }
 
 std::optional<Error> CallQueue::run(Job& job) {
-  MeteredBackend backend(*backend_, *vitals_, clock_, job.lane);
+  MeteredBackend backend(*backend_, *vitals_, clock_, job);
   try {
     std::exchange(job.work, nullptr)(backend, job.call);
     return std::nullopt;
@@ -108,7 +130,11 @@ void CallQueue::report(Job& job, const std::optional<Error>& error) const {
   if (!error) return job.on_end(std::nullopt);
   if (!job.call.cancelled()) {
     if (error->fault() != Fault::kNotFound) vitals_->count_error();
-    if (means_offline(error)) vitals_->set_offline(error->what());
+    if (means_offline(error) && !job.met_refusal) {
+      const std::uint64_t put_bytes = job.putting_bytes;
+      put_bytes > 0 ? vitals_->note_lost_put(error->what(), put_bytes)
+                    : vitals_->set_offline(error->what());
+    }
   }
   job.on_end(Error(error->fault(), fmt::format("{}: {}", vitals_->name(), error->what())));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -22,6 +23,11 @@ struct Job {
   std::function<void(Backend&, Call&)> work;
   // Is called once, on any thread, with no lock held.
   std::function<void(std::optional<Error>)> on_end;
+  bool is_probe = false;  // its puts go past a WriteBlock
+
+  // What a failure of the job says of its member. The MeteredBackend sets both.
+  std::atomic<std::uint64_t> putting_bytes = 0;  // of a put that has not succeeded
+  std::atomic<bool> met_refusal = false;         // the backend is up, and will not be written
 
   Instant heard;  // the last sign of life before it started
   std::optional<Instant> started;
@@ -38,6 +44,7 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   // Of all lanes together.
   static int thread_count();
 
+  // A job that can get no thread ends at once with kFailed.
   void submit(const std::shared_ptr<Job>& job, Executor& threads);
   // Backend::get_at_once, which needs no thread.
   bool get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out);
@@ -66,6 +73,7 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
 
   LaneState& state_of(Lane lane) { return lanes_.at(static_cast<std::size_t>(lane)); }
   const LaneState& state_of(Lane lane) const { return lanes_.at(static_cast<std::size_t>(lane)); }
+  void turn_away(Lane lane, const Error& error);
   void work_off(Lane lane);
   std::optional<Error> run(Job& job);
   void report(Job& job, const std::optional<Error>& error) const;

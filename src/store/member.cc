@@ -1,5 +1,6 @@
 #include "store/member.h"
 
+#include "store/ballast.h"
 #include "store/call_queue.h"
 #include "store/vitals.h"
 
@@ -7,7 +8,8 @@ namespace strewfs {
 
 Member::Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
                const Runtime& runtime)
-    : vitals_(std::make_shared<Vitals>(std::move(name), runtime.clock)),
+    : runtime_(runtime),
+      vitals_(std::make_shared<Vitals>(std::move(name), runtime.clock)),
       calls_(std::make_shared<CallQueue>(std::move(backend), vitals_, timeout, runtime.clock)),
       threads_(runtime.make_executor("io-" + vitals_->name(), CallQueue::thread_count(),
                                      Shutdown::kAbandon)) {}
@@ -26,6 +28,10 @@ bool Member::online() const {
   return vitals_->online();
 }
 
+bool Member::takes_commits() const {
+  return online() && !vitals_->writes().find_bar();
+}
+
 MemberReport Member::report() const {
   calls_->expire_silent();
   return vitals_->report();
@@ -41,6 +47,27 @@ void Member::set_offline(const std::string& problem) {
 
 void Member::set_space(Space space) {
   vitals_->set_space(space);
+}
+
+void Member::probe_if_due(std::uint64_t share_bytes) {
+  WriteBlock& writes = vitals_->writes();
+  if (writes.is_probing()) calls_->expire_silent();  // no Round does that for a probe
+  if (!online() || vitals_->is_leaving()) return;
+  const std::optional<WriteBlock::Trial> trial = writes.begin_probe(share_bytes);
+  if (!trial) return;
+  try {
+    const auto job = std::make_shared<Job>(runtime_.clock, Lane::kUpload);
+    job->is_probe = true;
+    job->work = [trial = *trial, seed = runtime_.random.draw_key()](Backend& backend, Call& call) {
+      probe_writes(backend, trial, seed, call);
+    };
+    job->on_end = [vitals = vitals_](const std::optional<Error>& error) {
+      vitals->writes().end_probe(!error);
+    };
+    calls_->submit(job, *threads_);
+  } catch (const std::bad_alloc&) {
+    writes.end_probe(false);
+  }
 }
 
 Members::List Members::list() const {

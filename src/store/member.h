@@ -14,9 +14,12 @@ namespace strewfs {
 
 struct MemberReport {
   bool online = false;
-  bool full = false;
-  std::string problem;  // why it is offline or full
-  Duration latency{};   // of recent small requests
+  bool full = false;            // it has said so, or reports too little space for a write
+  bool refuses_writes = false;  // for another reason, though it answers reads
+  std::string problem;          // why it is offline, full or refusing
+  // Grows whenever it may have missed an object that it would take now.
+  std::uint64_t setbacks = 0;
+  Duration latency{};  // of recent small requests
   std::uint64_t gets = 0, puts = 0, lists = 0, removes = 0, errors = 0;
   std::uint64_t bytes_read = 0, bytes_written = 0;
   std::uint64_t share_gets = 0, share_bytes_read = 0;  // the part of the above that is file data
@@ -31,7 +34,8 @@ class Vitals;
 
 // A backend in use: its own threads, its health and its counters. Calls go through a Round.
 // It starts offline, and goes offline again when a call fails with kUnavailable or kDenied or
-// stays silent for `timeout`. Only whoever has checked its marker brings it online. Thread-safe.
+// stays silent for `timeout`. Only whoever has checked its marker brings it online. One that fails
+// only its writes stays online, under a WriteBlock. Thread-safe.
 class Member {
  public:
   Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
@@ -41,12 +45,16 @@ class Member {
   const std::string& name() const;
   MemberId id() const;  // kNone until its marker has been read
   bool online() const;
+  // Whether it is online, and a commit is worth sending to it.
+  bool takes_commits() const;
   MemberReport report() const;
 
   void set_online(MemberId id);
   void set_offline(const std::string& problem);
   // What the backend last said of its space. Bytes put since then count against it.
   void set_space(Space space);
+  // Starts a probe if it is online and its WriteBlock has one due. Does not wait.
+  void probe_if_due(std::uint64_t share_bytes = 0);
 
   // For the rest of the store.
   Vitals& vitals() const { return *vitals_; }
@@ -54,6 +62,7 @@ class Member {
 
  private:
   friend class Round;
+  const Runtime runtime_;
   // Shared with calls, which may outlive the member.
   std::shared_ptr<Vitals> vitals_;
   std::shared_ptr<CallQueue> calls_;

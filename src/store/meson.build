@@ -1,4 +1,5 @@
 store_sources = files(
+  'ballast.cc',
   'call_queue.cc',
   'codec_cache.cc',
   'disk_cache.cc',
@@ -23,6 +24,7 @@ store_sources = files(
   'upkeep.cc',
   'uploader.cc',
   'vitals.cc',
+  'write_block.cc',
 )
 store = declare_dependency(
   link_with: static_library('store', store_sources, dependencies: [scheme, backends]),

@@ -1,19 +1,50 @@
 #include "store/metered_backend.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 
 namespace strewfs {
 
 void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
+  WriteBlock& writes = vitals_.writes();
+  // A job that was let through may finish: it tries again once it has given up the ballast.
+  if (!std::exchange(has_put_, true) && !job_.is_probe) {
+    if (const std::optional<Error> bar = writes.find_bar()) {
+      job_.met_refusal = true;
+      throw Error(*bar);
+    }
+  }
+  job_.met_refusal = false;
+  job_.putting_bytes = std::max<std::size_t>(bytes.size(), 1);
   try {
     backend_.put(name, bytes, call);
   } catch (const Error& error) {
-    if (error.fault() == Fault::kFull) vitals_.set_full(error.what());
-    throw;
+    const bool is_full = error.fault() == Fault::kFull;
+    if (!is_full && !is_refusal(error, call)) throw;
+    job_.met_refusal = true;
+    writes.note_refused(is_full ? WriteBlock::Cause::kFull : WriteBlock::Cause::kRefusal,
+                        error.what(), bytes.size());
+    throw RefusedPut(error);
   }
+  job_.putting_bytes = 0;
   call.note_progress();
   vitals_.count_put(bytes.size());
-  vitals_.clear_full();
+  writes.note_stored(bytes.size());
+}
+
+// Whether a write has failed on a backend that still reads. A backend that may be down is not
+// asked, since its caller would wait for a second timeout; see WriteBlock::note_lost.
+bool MeteredBackend::is_refusal(const Error& error, Call& call) {
+  if (call.cancelled()) return false;
+  if (vitals_.online() && vitals_.writes().cause() == WriteBlock::Cause::kRefusal) return true;
+  if (error.fault() == Fault::kUnavailable) return false;
+  try {
+    return !list(std::string(kMarkerFolder), call).empty();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 void MeteredBackend::get(const ObjectName& name, std::uint64_t offset, MutableByteView out,
@@ -40,11 +71,18 @@ std::vector<ObjectInfo> MeteredBackend::list(const std::string& folder, Call& ca
 }
 
 void MeteredBackend::remove(const ObjectName& name, Call& call) {
-  backend_.remove(name, call);
+  try {
+    backend_.remove(name, call);
+  } catch (const Error& error) {
+    if (is_refusal(error, call)) job_.met_refusal = true;
+    throw;
+  }
   call.note_progress();
   vitals_.count_remove();
   // Clearing away an upload that did not fit makes no room that it did not have.
-  if (lane_ != Lane::kUpload) vitals_.clear_full();
+  if (job_.lane != Lane::kUpload && name.starts_with(kShareFolder)) {
+    vitals_.writes().note_room_made();
+  }
 }
 
 }  // namespace strewfs

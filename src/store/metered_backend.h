@@ -1,15 +1,22 @@
 #pragma once
 
 #include "backends/backend.h"
+#include "store/call_queue.h"
 #include "store/vitals.h"
 
 namespace strewfs {
 
-// Passes calls on to a backend, and tells its vitals how they went.
+// A put failed on a backend that is full, or that is known to answer reads.
+class RefusedPut : public Error {
+ public:
+  explicit RefusedPut(const Error& error) : Error(error) {}
+};
+
+// Passes one job's calls on to a backend, and tells its vitals how they went.
 class MeteredBackend final : public Backend {
  public:
-  MeteredBackend(Backend& backend, Vitals& vitals, Clock& clock, Lane lane)
-      : backend_(backend), vitals_(vitals), clock_(clock), lane_(lane) {}
+  MeteredBackend(Backend& backend, Vitals& vitals, Clock& clock, Job& job)
+      : backend_(backend), vitals_(vitals), clock_(clock), job_(job) {}
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override;
   void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override;
@@ -20,10 +27,13 @@ class MeteredBackend final : public Backend {
   std::optional<Space> space(Call& call) override { return backend_.space(call); }
 
  private:
+  bool is_refusal(const Error& error, Call& call);
+
   Backend& backend_;
   Vitals& vitals_;
   Clock& clock_;
-  const Lane lane_;
+  Job& job_;
+  bool has_put_ = false;
 };
 
 }  // namespace strewfs

@@ -35,7 +35,12 @@ void PendingStripe::seal() {
   require(size_bytes_ > 0 && !sealed_.exchange(true));
   // The budget counts written bytes, so a nearly empty stripe must not sit on a whole buffer.
   if (size_bytes_ > capacity_bytes_ / 8) return;
-  auto fitted = std::make_shared<const Buffer>(size_bytes_);
+  std::shared_ptr<const Buffer> fitted;
+  try {
+    fitted = std::make_shared<const Buffer>(size_bytes_);
+  } catch (const std::bad_alloc&) {
+    return;  // the large buffer serves as well
+  }
   copy_bytes(bytes_->view().first(size_bytes_), fitted->view());
   const std::scoped_lock lock(mutex_);
   bytes_.swap(fitted);

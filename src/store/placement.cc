@@ -8,8 +8,6 @@
 namespace strewfs {
 namespace {
 
-constexpr std::uint64_t kCommitReserveBytes = 4 * kMiB;
-
 // The policy's members in its order, with null for one that no backend has shown itself to be.
 // Under a convergent scheme share i belongs to member i, so there are no spares.
 std::vector<Member*> members_of(const Members& members, const StripeSpec& spec) {
@@ -35,14 +33,17 @@ Coding narrowed(Coding coding, int member_count) {
   return coding;
 }
 
-enum class Standing : std::uint8_t { kReady, kFull, kAway };
+enum class Standing : std::uint8_t { kReady, kFull, kAway, kLeaving };
 
 Standing standing_of(const Member* member, const Refusals& refusals) {
+  if (member != nullptr && member->vitals().is_leaving()) return Standing::kLeaving;
   if (member == nullptr || !member->online()) return Standing::kAway;
   if (const auto refusal = refusals.find(member->name()); refusal != refusals.end()) {
     return refusal->second.fault() == Fault::kFull ? Standing::kFull : Standing::kAway;
   }
-  return member->vitals().full() ? Standing::kFull : Standing::kReady;
+  const WriteBlock::Cause block = member->vitals().writes().cause();
+  if (block == WriteBlock::Cause::kRefusal) return Standing::kAway;
+  return block == WriteBlock::Cause::kFull ? Standing::kFull : Standing::kReady;
 }
 
 // Without a majority no commit could name the stripe, and by the time one can, it can be stored
@@ -51,7 +52,8 @@ bool has_majority(const Members& members, const Refusals& refusals) {
   int lead = 0;
   for (const auto& member : members) {
     if (member->id() == MemberId::kNone || member->vitals().is_outsider()) continue;
-    lead += standing_of(member.get(), refusals) == Standing::kAway ? -1 : 1;
+    const Standing standing = standing_of(member.get(), refusals);
+    if (standing != Standing::kLeaving) lead += standing == Standing::kAway ? -1 : 1;
   }
   return lead > 0;
 }
@@ -61,17 +63,12 @@ std::string list_problems(const Members& members, const Refusals& refusals, Stan
   for (const auto& member : members) {
     if (standing_of(member.get(), refusals) != standing) continue;
     const auto refusal = refusals.find(member->name());
-    problems.push_back(refusal != refusals.end()
-                           ? refusal->second.what()
-                           : member->name() + ": " + member->vitals().report().problem);
+    const MemberReport report = member->vitals().report();
+    const char* link = report.refuses_writes ? " refuses writes: " : ": ";
+    problems.push_back(refusal != refusals.end() ? refusal->second.what()
+                                                 : member->name() + link + report.problem);
   }
   return problems.empty() ? "its other backends are not in the config" : join(problems, "; ");
-}
-
-bool has_space(const Member& member, std::uint64_t share_bytes) {
-  const std::optional<Space> space = member.vitals().space();
-  return !space ||
-         space->free_bytes >= share_bytes + std::min(kCommitReserveBytes, space->total_bytes / 8);
 }
 
 }  // namespace
@@ -80,6 +77,7 @@ Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusal
   int present = 0;
   for (Member* member : members_of(members, spec)) {
     const Standing standing = standing_of(member, refusals);
+    if (standing == Standing::kLeaving) continue;
     // Two with one id are one place, or copies of it.
     if (standing == Standing::kAway || find_member(members, member->id()) != member) continue;
     ++present;
@@ -104,7 +102,7 @@ Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusal
 std::optional<Error> Prospect::find_lack_of_space(std::uint64_t share_bytes) const {
   std::vector<std::string> lacking;
   for (const Member* member : candidates) {
-    if (!has_space(*member, share_bytes)) lacking.push_back(member->name());
+    if (!member->vitals().has_room_for(share_bytes)) lacking.push_back(member->name());
   }
   if (candidates.size() - lacking.size() >= width) return std::nullopt;
   return Error(Fault::kFull, fmt::format("no space is left on {}; delete files and run strewfs gc, "
@@ -133,7 +131,7 @@ std::vector<Member*> Placer::place(const StripeSpec& spec, const Prospect& prosp
     std::map<const Member*, std::tuple<bool, std::uint64_t, std::size_t>> burden;
     for (std::size_t place = 0; place < chosen.size(); ++place) {
       const Member* member = chosen[place];
-      burden[member] = {!has_space(*member, share_bytes), placed_bytes_[member], place};
+      burden[member] = {!member->vitals().has_room_for(share_bytes), placed_bytes_[member], place};
     }
     std::ranges::sort(chosen, {}, [&](const Member* member) { return burden.at(member); });
     chosen.resize(prospect.width);

@@ -14,7 +14,7 @@ namespace strewfs {
 // The members that failed to take a stripe, by name, and how.
 using Refusals = std::map<std::string, Error>;
 
-// What the members that are online now can do for a policy.
+// What the members that are online now can do for a policy. One that refuses writes counts as away.
 struct Prospect {
   Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals = {});
 

@@ -23,7 +23,7 @@ void start_put(Round& round, Member& member, ObjectName name, Buffer bytes) {
       lane);
 }
 
-void start_removing_shares(const StoreOptions& options, const Stripe& stripe) {
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe, Lane lane) {
   Round round(options.runtime.clock);
   for (int share = 0; share < std::ssize(stripe.shares); ++share) {
     Member* member = find_member(options.members, stripe.shares[share].member);
@@ -33,7 +33,7 @@ void start_removing_shares(const StoreOptions& options, const Stripe& stripe) {
         [name = share_name(stripe, share)](Backend& backend, Call& call) {
           backend.remove(name, call);
         },
-        Lane::kUpload);
+        lane);
   }
 }
 
@@ -97,7 +97,7 @@ bool ShareUpload::give_up_stragglers(Refusals& refusals) {
   }
   if (Prospect(options_.members, spec_, widened).obstacle) return false;
 
-  for (Member* member : unanswered_) member->set_offline(problem);
+  for (Member* member : unanswered_) member->vitals().note_lost_put(problem, share_size(stripe_));
   refusals = std::move(widened);
   return true;
 }

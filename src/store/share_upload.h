@@ -15,7 +15,8 @@ constexpr std::uint64_t kSmallShareBytes = 128 * kKiB;
 
 void start_put(Round& round, Member& member, ObjectName name, Buffer bytes);
 // For a stripe that no commit names. Does not wait; what stays is an orphan, for gc to sweep.
-void start_removing_shares(const StoreOptions& options, const Stripe& stripe);
+// In Lane::kUpload the removal does not count as making room on a full backend.
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe, Lane lane);
 
 // One try at putting one encoding of a stripe on its members. Used by one thread.
 class ShareUpload {

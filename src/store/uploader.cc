@@ -8,6 +8,7 @@
 #include "store/call_queue.h"
 #include "store/share_upload.h"
 #include "store/stripe_codec.h"
+#include "store/vitals.h"
 
 namespace strewfs {
 namespace {
@@ -17,6 +18,7 @@ constexpr int kUploadWorkers = 16;
 constexpr std::uint64_t kPipelineDepth = 4;
 constexpr std::uint64_t kLeastStripeBytes = 64 * kKiB;
 constexpr Duration kRecheckInterval = std::chrono::milliseconds(100);
+constexpr Duration kProbeCheckInterval = std::chrono::milliseconds(5);
 
 // Errs high, to cover tags and padding.
 std::uint64_t share_bytes_for(const Coding& coding, std::uint64_t written_bytes) {
@@ -34,6 +36,15 @@ std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_byte
   return std::max(size / step * step, kLeastStripeBytes);
 }
 
+bool is_any_blocked(const Members& members) {
+  for (const auto& member : members) {
+    if (member->online() && member->vitals().writes().cause() != WriteBlock::Cause::kNone) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 enum class UploadStage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
@@ -47,6 +58,7 @@ struct Uploader::Upload {
   Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
   std::optional<Error> failure;  // stays while it is tried again
   int failure_count = 0;
+  bool has_lacked_space = false;  // changes only while it does not run
 };
 
 struct Uploader::Load {
@@ -83,29 +95,48 @@ Uploader::Load Uploader::measure_load(const StripeSpec& spec) const {
 }
 
 void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
+  const Instant start = clock_.now();
   Lock lock(mutex_);
   for (bool retried = false;;) {
     const Prospect prospect(options_.members, spec);
-    if (prospect.obstacle) throw Error(*prospect.obstacle);
     const Load load = measure_load(spec);
-
-    if (load.troubled.empty()) {
-      const auto lack = prospect.find_lack_of_space(load.share_bytes +
-                                                    share_bytes_for(prospect.coding, size_bytes));
-      const bool fits = load.memory_bytes + memory_for(prospect.coding, size_bytes) <=
-                        options_.upload_memory_bytes;
-      // Memory that open stripes or another policy's failures hold is not freed by waiting.
-      if (!lack && (fits || !load.moving)) return;
-      if (!load.moving) throw Error(*lack);
+    if (!prospect.obstacle && load.troubled.empty()) {
+      if (has_room(prospect, load, size_bytes)) return;
+    } else if (prospect.obstacle && !is_any_blocked(options_.members)) {
+      throw Error(*prospect.obstacle);
     } else if (!std::exchange(retried, true)) {
+      for (const auto& member : options_.members) member->vitals().writes().note_wanted();
       retry(load.troubled, lock);
+      if (load.troubled.empty()) {
+        lock.unlock();
+        probe_until_clear(spec, 0);
+        lock.lock();
+      }
       continue;
+    } else if (load.troubled.empty()) {
+      throw Error(*prospect.obstacle);
     } else {
       const auto failed = std::ranges::find(load.troubled, UploadStage::kFailed, &Upload::stage);
       if (failed != load.troubled.end()) throw Error(*(*failed)->failure);
     }
+    give_up_if_silent(start);
     clock_.wait_until(changed_, lock, clock_.now() + kRecheckInterval);
   }
+}
+
+// False if the stripes that are under way must arrive first. Throws kFull if that would not help.
+bool Uploader::has_room(const Prospect& prospect, const Load& load,
+                        std::uint64_t size_bytes) const {
+  const std::optional<Error> lack =
+      prospect.find_lack_of_space(load.share_bytes + share_bytes_for(prospect.coding, size_bytes));
+  if (lack && !load.moving) {
+    for (Member* member : prospect.candidates) member->vitals().set_promised(load.share_bytes);
+    throw Error(*lack);
+  }
+  const bool fits =
+      load.memory_bytes + memory_for(prospect.coding, size_bytes) <= options_.upload_memory_bytes;
+  // Memory that open stripes or another policy's failures hold is not freed by waiting.
+  return !lack && (fits || !load.moving);
 }
 
 std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
@@ -208,14 +239,46 @@ void Uploader::give_up_if_silent(Instant waiting_since) const {
 }
 
 void Uploader::retry() {
+  if (!failure()) {  // otherwise the stripes that wait say what size to probe with
+    for (const auto& member : options_.members) member->probe_if_due();
+  }
   Lock lock(mutex_);
   retry(uploads_, lock);
   while (!removals_.empty() && removals_.front().first <= clock_.now()) {
     const Stripe stripe = std::move(removals_.front().second);
     removals_.pop_front();
     lock.unlock();
-    start_removing_shares(options_, stripe);
+    start_removing_shares(options_, stripe, Lane::kSmall);
     lock.lock();
+  }
+}
+
+void Uploader::hurry() {
+  for (const auto& member : options_.members) member->vitals().writes().note_user_waits();
+}
+
+// Returns once no obstacle is left, or no probe that could remove it is due or running.
+Prospect Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const {
+  std::vector<const Member*> settled;
+  for (bool is_probing = true;;) {
+    Prospect prospect(options_.members, spec);
+    if (!prospect.obstacle || !is_probing || closing_) return prospect;
+    is_probing = false;
+    for (const auto& member : options_.members) {
+      // Once for each, or a long gc would keep giving reason for another.
+      if (std::ranges::count(settled, member.get()) > 0) continue;
+      WriteBlock& writes = member->vitals().writes();
+      const bool was_probing = writes.is_probing();
+      writes.note_in_the_way();
+      member->probe_if_due(share_bytes);
+      if (!was_probing) settled.push_back(member.get());
+    }
+    for (const auto& member : options_.members) {
+      member->calls().expire_silent();
+      is_probing |= member->vitals().writes().is_probing();
+    }
+    is_probing |= settled.size() < options_.members.size();
+    if (is_probing) clock_.sleep_for(kProbeCheckInterval);
   }
 }
 
@@ -232,7 +295,14 @@ void Uploader::retry(Uploads uploads, Lock& lock) {
 }
 
 void Uploader::submit(const std::shared_ptr<Upload>& upload) {
-  workers_->submit([this, upload] { work_on(upload); });
+  try {
+    workers_->submit([this, upload] { work_on(upload); });
+  } catch (const std::exception& error) {
+    const std::scoped_lock lock(mutex_);
+    if (upload->stage != UploadStage::kQueued) return;
+    note_failure(*upload, Error(Fault::kFailed, error.what()));
+    changed_.notify_all();
+  }
 }
 
 void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
@@ -257,10 +327,7 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   if (stored || upload->discarded) {
     retire(*upload);
   } else if (failure) {
-    if (!upload->failure) log::error("written data is waiting: {}", failure->what());
-    upload->stage = UploadStage::kFailed;
-    upload->failure = std::move(failure);
-    ++upload->failure_count;
+    note_failure(*upload, *failure);
   } else {
     upload->stage = UploadStage::kQueued;
   }
@@ -273,7 +340,12 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
 // Nothing if some member refused, so that it must be placed anew. Throws if it cannot be placed.
 std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
   const PendingStripe& pending = *upload.stripe;
-  const Prospect prospect(options_.members, pending.spec(), upload.refusals);
+  std::optional<MemoryGate::Pass> turn;
+  if (upload.has_lacked_space && options_.runtime.threaded) turn.emplace(single_file_, 1);
+  const Prospect prospect =
+      upload.refusals.empty()
+          ? probe_until_clear(pending.spec(), share_bytes_for(upload.coding, pending.size_bytes()))
+          : Prospect(options_.members, pending.spec(), upload.refusals);
   if (prospect.obstacle) throw Error(*prospect.obstacle);
 
   // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
@@ -293,13 +365,24 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
   const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
   if (shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_))
     return stripe;
-  start_removing_shares(options_, stripe);
+  start_removing_shares(options_, stripe, Lane::kUpload);
   return std::nullopt;
 }
 
+void Uploader::note_failure(Upload& upload, Error failure) {
+  if (!upload.failure) log::error("written data is waiting: {}", failure.what());
+  upload.stage = UploadStage::kFailed;
+  upload.has_lacked_space |= failure.fault() == Fault::kFull;
+  upload.failure = std::move(failure);
+  ++upload.failure_count;
+}
+
 void Uploader::retire(Upload& upload) {
+  const StripeSpec spec = upload.stripe->spec();
   upload.stage = UploadStage::kDone;
   std::erase_if(uploads_, [&](const auto& other) { return other.get() == &upload; });
+  const std::uint64_t share_bytes = measure_load(spec).share_bytes;
+  for (const auto& member : options_.members) member->vitals().limit_promised(share_bytes);
 }
 
 std::shared_ptr<Uploader::Upload> Uploader::find(

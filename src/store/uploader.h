@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "store/memory_gate.h"
 #include "store/pending_stripe.h"
 #include "store/placement.h"
 #include "store/store_options.h"
@@ -16,7 +17,8 @@
 namespace strewfs {
 
 // Encodes stripes and stores their shares, on worker threads. A stripe that cannot be stored is
-// kept and tried again. Thread-safe; only `admit` and `wait_until_stored` block.
+// kept and tried again; while a WriteBlock is in its way, such a try sends nothing but the probe
+// that is due. Thread-safe; only `admit` and `wait_until_stored` block.
 class Uploader {
  public:
   explicit Uploader(const StoreOptions& options);
@@ -26,22 +28,26 @@ class Uploader {
   void set_epoch(Epoch epoch);
 
   // Back-pressure: returns once `size_bytes` more may be written under `spec`. Throws kFull or
-  // kUnavailable if they could not be stored. Call it before taking any lock.
+  // kUnavailable if they could not be stored, or once no backend has answered for the timeout. Call
+  // it before taking any lock.
   void admit(const StripeSpec& spec, std::uint64_t size_bytes);
 
   // It may hold less than `spec.stripe_size`, if memory is short; never less than
   // `at_least_bytes`.
   std::shared_ptr<PendingStripe> open(const StripeSpec& spec, std::uint64_t at_least_bytes = 0);
-  // Starts storing it. It must not be empty.
+  // Starts storing it. It must not be empty. Never throws: a refused thread fails the stripe.
   void seal(const std::shared_ptr<PendingStripe>& stripe);
   // Gives up a stripe that nothing refers to and no commit names: open, sealed or stored.
   void discard(const std::shared_ptr<PendingStripe>& stripe);
 
   // Tries again those that failed before. Throws kFull or kUnavailable if one fails now.
   void wait_until_stored(const PendingStripes& stripes);
-  // Starts another try of every stripe that failed, and removes the shares of those that were
-  // discarded a timeout ago.
+  // Starts another try of every stripe that failed and the probes that are due, and removes the
+  // shares of stripes that were discarded a timeout ago.
   void retry();
+  // A user waits for a commit: a full or refusing backend that is in its way is tried once more,
+  // whatever its pause. Does not block.
+  void hurry();
   // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
   std::vector<Stripe> take_discarded();
 
@@ -58,10 +64,13 @@ class Uploader {
 
   std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
   Load measure_load(const StripeSpec& spec) const;
+  bool has_room(const Prospect& prospect, const Load& load, std::uint64_t size_bytes) const;
+  Prospect probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
   void retry(Uploads uploads, Lock& lock);
   void submit(const std::shared_ptr<Upload>& upload);
   void work_on(const std::shared_ptr<Upload>& upload);
   std::optional<Stripe> try_to_store(Upload& upload);
+  void note_failure(Upload& upload, Error failure);
   void retire(Upload& upload);
   void schedule_removal(Stripe stripe);
   void give_up_if_silent(Instant waiting_since) const;
@@ -69,6 +78,8 @@ class Uploader {
   const StoreOptions& options_;
   Clock& clock_;
   Placer placer_;
+  // Stripes that have lacked space go singly. Side by side, each could take what the other needs.
+  MemoryGate single_file_{clock_, 0};
   std::atomic<Epoch> epoch_ = Epoch::kNone;
   std::atomic<bool> closing_ = false;
 

@@ -3,24 +3,26 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 
 namespace strewfs {
 namespace {
 
-// Space may be freed behind our back, and only another try can show it.
-constexpr std::chrono::seconds kHeldFullFor{3};
 constexpr std::uint64_t kSmallRequestBytes = 128 * kKiB;
+constexpr std::uint64_t kCommitReserveBytes = 4 * kMiB;
+// The kernel's largest write, with its tags. A backend that lacks room for it counts as full.
+constexpr std::uint64_t kLargestWriteBytes = kMiB + (64 * kKiB);
+
+bool fits(const std::optional<Space>& space, std::uint64_t share_bytes) {
+  return !space ||
+         space->free_bytes >= share_bytes + std::min(kCommitReserveBytes, space->total_bytes / 8);
+}
 
 }  // namespace
 
-bool Vitals::full() const {
-  const Instant until = full_until_;
-  return until != Instant::min() && clock_.now() < until;
-}
-
-std::optional<Space> Vitals::space() const {
+bool Vitals::has_room_for(std::uint64_t share_bytes) const {
   const std::scoped_lock lock(mutex_);
-  return tally_.space;
+  return fits(tally_.space, share_bytes);
 }
 
 Latency Vitals::latency() const {
@@ -32,14 +34,28 @@ MemberReport Vitals::report() const {
   const std::scoped_lock lock(mutex_);
   MemberReport report = tally_;
   report.online = online();
-  report.full = full();
-  if (report.online && report.full) report.problem = full_problem_;
+  const WriteBlock::View block = writes_.view();
+  report.setbacks += block.times_lifted;
+  if (!report.online) return report;
+
+  report.full = block.cause == WriteBlock::Cause::kFull;
+  report.refuses_writes = block.cause == WriteBlock::Cause::kRefusal;
+  if (block.cause != WriteBlock::Cause::kNone) {
+    report.problem = block.problem;
+  } else if (const std::optional<Space>& space = report.space;
+             space &&
+             !fits(space, promised_bytes_ + std::min(kLargestWriteBytes, space->total_bytes / 8))) {
+    report.full = true;
+    report.problem = fmt::format("it has {} left, which is kept for commits and pending data",
+                                 format_size(space->free_bytes));
+  }
   return report;
 }
 
 void Vitals::set_online(MemberId id) {
   std::unique_lock lock(mutex_);
   const bool returned = !online_ && id_ != MemberId::kNone;
+  if (returned) writes_.note_reason_to_hope();
   id_ = id;
   online_ = true;
   is_outsider_ = false;
@@ -63,17 +79,30 @@ void Vitals::set_outsider(const std::string& problem) {
 
 void Vitals::set_space(Space space) {
   const std::scoped_lock lock(mutex_);
+  // Other users of the disk move the figure a little all the time.
+  const bool has_grown =
+      tally_.space && space.free_bytes >= tally_.space->free_bytes + kLargestWriteBytes;
+  if (has_grown) writes_.note_room_made();
   tally_.space = space;
 }
 
-void Vitals::set_full(const std::string& problem) {
+void Vitals::set_promised(std::uint64_t share_bytes) {
   const std::scoped_lock lock(mutex_);
-  full_problem_ = problem;
-  full_until_ = clock_.now() + kHeldFullFor;
+  promised_bytes_ = share_bytes;
 }
 
-void Vitals::clear_full() {
-  full_until_ = Instant::min();
+void Vitals::limit_promised(std::uint64_t share_bytes) {
+  const std::scoped_lock lock(mutex_);
+  promised_bytes_ = std::min(promised_bytes_, share_bytes);
+}
+
+void Vitals::note_lost_put(const std::string& problem, std::uint64_t size_bytes) {
+  if (writes_.cause() == WriteBlock::Cause::kRefusal) {
+    writes_.note_refused(WriteBlock::Cause::kRefusal, problem, size_bytes);
+    return;
+  }
+  if (online()) writes_.note_lost(problem, size_bytes);
+  set_offline(problem);
 }
 
 void Vitals::count_get(const ObjectName& name, std::uint64_t size_bytes, Duration took) {
@@ -107,6 +136,7 @@ void Vitals::count_remove() {
 void Vitals::count_error() {
   const std::scoped_lock lock(mutex_);
   ++tally_.errors;
+  if (writes_.cause() == WriteBlock::Cause::kNone) ++tally_.setbacks;
 }
 
 void Vitals::note_overtaken(Duration waited) {

@@ -1,58 +1,63 @@
 #include "volume/ballast.h"
 
 #include <algorithm>
+#include <map>
 
-#include "volume/names.h"
+#include "store/vitals.h"
 #include "volume/replicas.h"
-#include "volume/survey.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kBallastBytes = 512 * kKiB;
+// The records that say that a file, its name and one extent are gone, with some to spare.
+constexpr std::uint64_t kDeletionBytes = 64;
+constexpr std::size_t kMostBallastPieces = 512;
 
-bool drop_ballast(Backend& backend, Call& call) {
-  bool dropped = false;
-  for (const ObjectInfo& object : backend.list(std::string(kBallastFolder), call)) {
-    if (numbers_in(object.name, 1).empty()) continue;
-    backend.remove(object.name, call);
-    dropped = true;
-  }
-  return dropped;
+// A backend of known size keeps at most an eighth of it as ballast.
+std::size_t pieces_within(const std::optional<Space>& space, std::size_t pieces) {
+  if (!space) return pieces;
+  return std::clamp<std::size_t>(space->total_bytes / 8 / kBallastBytes, 1, pieces);
+}
+
+void start_adding(Round& round, Member& member, std::size_t count, Random& random) {
+  round.start(member, [count, seed = random.draw_key()](Backend& backend, Call& call) {
+    const auto seeds = make_stream_random(seed);
+    for (std::size_t i = 0; i < count; ++i) put_ballast(backend, seeds->draw_key(), call);
+  });
 }
 
 }  // namespace
 
-void put_even_if_full(Backend& backend, const ObjectName& name, ByteView bytes, Call& call) {
-  try {
-    backend.put(name, bytes, call);
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kFull || !drop_ballast(backend, call)) throw;
-    backend.put(name, bytes, call);
-  }
+std::size_t ballast_pieces_for(std::uint64_t inode_count) {
+  return std::min<std::size_t>(1 + (inode_count * kDeletionBytes / kBallastBytes),
+                               kMostBallastPieces);
 }
 
-void restore_ballast(Replicas& replicas) {
+void restore_ballast(Replicas& replicas, std::size_t pieces) {
   const Listing listing = replicas.list(kBallastFolder);
-  std::vector<Member*> lacking = listing.answered;
-  for (const auto& [name, holders] : listing.holders) {
-    if (numbers_in(name, 1).empty()) continue;
-    for (Member* holder : holders) std::erase(lacking, holder);
-  }
-  std::erase_if(lacking, [](const Member* member) {
-    const MemberReport report = member->report();
-    return report.full || (report.space && report.space->free_bytes < 4 * kBallastBytes);
-  });
-  if (lacking.empty()) return;
+  Round round(replicas.runtime().clock);
+  std::map<ObjectName, std::vector<Member*>> surplus;
+  for (Member* member : listing.answered) {
+    const std::optional<Space> space = member->report().space;
+    const std::size_t wanted = pieces_within(space, pieces);
+    WriteBlock& writes = member->vitals().writes();
+    writes.set_ballast_pieces(wanted);
 
-  Random& random = replicas.runtime().random;
-  const auto bytes = std::make_shared<Bytes>(kBallastBytes);
-  make_stream_random(random.draw_key())->fill(*bytes);  // a provider may compress zeros away
-  const ObjectName name = numbered_name(kBallastFolder, {random.draw<std::uint64_t>()});
-  survey<Done>(replicas.runtime().clock, lacking, [name, bytes](Backend& backend, Call& call) {
-    backend.put(name, *bytes, call);
-    return Done();
-  });
+    std::size_t held = 0;
+    for (const auto& [name, holders] : listing.holders) {
+      if (!is_ballast(name) || std::ranges::count(holders, member) == 0) continue;
+      if (++held > 2 * wanted) surplus[name].push_back(member);
+    }
+    if (held >= wanted || writes.cause() != WriteBlock::Cause::kNone ||
+        member->vitals().is_leaving() ||
+        (space && space->free_bytes < (wanted - held + 3) * kBallastBytes)) {
+      continue;
+    }
+    start_adding(round, *member, wanted - held, replicas.runtime().random);
+  }
+  if (!surplus.empty()) replicas.remove(surplus);
+  while (round.next()) {
+  }
 }
 
 }  // namespace strewfs

@@ -1,17 +1,16 @@
 #pragma once
 
-#include "backends/backend.h"
+#include "store/ballast.h"
 
-// Each backend keeps a small object that means nothing. On a full backend it makes way for the
-// commits that `rm` and `gc` need in order to free anything.
 namespace strewfs {
 
 class Replicas;
 
-// Gives up the ballast if the backend has no room otherwise.
-void put_even_if_full(Backend& backend, const ObjectName& name, ByteView bytes, Call& call);
+// The pieces of ballast that make room for the commits that would delete so many files.
+std::size_t ballast_pieces_for(std::uint64_t inode_count);
 
-// Gives ballast to the online members that have none and are not full.
-void restore_ballast(Replicas& replicas);
+// Brings the ballast of the online members to that many pieces, where they take writes and have
+// room to spare. Up to twice as many may stay.
+void restore_ballast(Replicas& replicas, std::size_t pieces = 1);
 
 }  // namespace strewfs

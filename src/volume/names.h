@@ -10,10 +10,9 @@
 // Every object but a share is named "FOLDER/N-N...", each N being 16 hex digits.
 namespace strewfs {
 
-constexpr std::string_view kLeaseFolder = "lease";      // epoch, renewal
-constexpr std::string_view kLogFolder = "log";          // epoch, sequence
-constexpr std::string_view kRunFolder = "run";          // epoch, number, part
-constexpr std::string_view kBallastFolder = "ballast";  // a random number
+constexpr std::string_view kLeaseFolder = "lease";  // epoch, renewal
+constexpr std::string_view kLogFolder = "log";      // epoch, sequence
+constexpr std::string_view kRunFolder = "run";      // epoch, number, part
 
 ObjectName numbered_name(std::string_view folder, std::initializer_list<std::uint64_t> numbers);
 // The numbers in such a name; none unless it has exactly `count`.

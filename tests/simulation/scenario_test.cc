@@ -11,6 +11,7 @@
 #include "maintenance/restripe.h"
 #include "maintenance/snapshots.h"
 #include "tests/simulation/simulation.h"
+#include "volume/ballast.h"
 #include "volume/names.h"
 
 namespace strewfs::simulation {

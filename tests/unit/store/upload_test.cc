@@ -279,7 +279,8 @@ TEST(Upload, AnswersFullRatherThanNarrowAndGoesOnOnceThereIsRoom) {
   EXPECT_EQ(rig.object_count(), 0);
 
   rig.backends[1]->set_capacity(kMiB);
-  Round(rig.clock).start(*rig.members[1], put_of("log/a"));
+  EXPECT_EQ(fault_of([&] { rig.uploader().wait_until_stored({pending}); }), Fault::kFull);
+  rig.uploader().hurry();
   rig.uploader().wait_until_stored({pending});
   EXPECT_EQ(pending->stored()->coding, aes());
 }
