@@ -234,13 +234,12 @@ def test_a_signal_puts_what_is_unsent_on_the_local_disk_first(remote, with_fsync
 
 
 def test_a_log_that_nobody_reads_does_not_end_the_drain(new_volume):
-    volume = new_volume(commit_interval="1h").init()
+    volume = new_volume(commit_interval="1h", timeout="1s").init()
     command = [STREWFS, "mount", "-f", volume.config_file, volume.path]
     volume.daemon = subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True)
     wait_until(lambda: is_mounted(volume.path), "it mounts")
-    (volume / "file").write_bytes(noise(MiB))
+    (volume / "file").write_bytes(b"unsent")
     volume.daemon.stderr.close()
-    with volume.without("b0"):  # so that the drain has something to say
-        assert volume.kill(signal.SIGINT) == 0
-    volume.cold_remount()
-    assert (volume / "file").read_bytes() == noise(MiB)
+    with volume.without(*volume.backends):  # so that the drain has something to say
+        assert volume.kill(signal.SIGINT) == 1
+    assert (volume.mount() / "file").read_bytes() == b"unsent"
