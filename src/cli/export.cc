@@ -35,6 +35,19 @@ void print_export(const ExportReport& report, const Unsent& unsent, bool as_json
   }
 }
 
+// An export reads the backends, and so lacks what only this machine has.
+Unsent find_left_out(const Site& site) {
+  Unsent unsent = find_unsent(site);
+  // A mount counts the spools too.
+  if (const std::uint64_t pending = pending_in_mount(site.config); pending > unsent.bytes) {
+    unsent.problems.push_back(fmt::format(
+        "{} of changes are only on this machine, in the running mount; run `strewfs sync` first",
+        format_size(pending - unsent.bytes)));
+    unsent.bytes = pending;
+  }
+  return unsent;
+}
+
 ExitCode run_export(const Arguments& arguments) {
   OpenOptions options = open_options(arguments, OpenOptions::Access::kRead);
   options.snapshot = snapshot_in(arguments);
@@ -50,7 +63,7 @@ ExitCode run_export(const Arguments& arguments) {
                        .ledger_directory = site.config.state_dir + "/exports",
                        .ledger_key = site.volume.keys().local,
                        .snapshot = options.snapshot});
-      if (options.snapshot.empty()) unsent = find_unsent(site);
+      if (options.snapshot.empty()) unsent = find_left_out(site);
     });
   }
   daemon.close();

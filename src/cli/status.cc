@@ -13,10 +13,10 @@ Json fetch_status(const std::string& volume) {
     return run_on_volume(volume, {{"command", "status"}}, {});
   } catch (const Error& error) {
     if (error.fault() != Fault::kUnavailable) throw;
-    return {{"state", "unavailable"},
-            {"mounted", false},
-            {"problems", {printable(error.what())}},
-            {"backends", Json::array()}};
+    Json status = report_unopened(volume, error);
+    status["mounted"] = false;
+    status["backends"] = Json::array();
+    return status;
   }
 }
 

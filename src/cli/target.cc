@@ -164,6 +164,17 @@ Json report_unopened(const std::string& volume, const Error& error) {
   return report;
 }
 
+std::uint64_t pending_in_mount(const Config& config) {
+  try {
+    if (std::optional<Connection> writer = connect_to_writer(config)) {
+      return ask(std::move(*writer), {{"command", "status"}}).at("pending_bytes");
+    }
+  } catch (const Error& error) {
+    log::debug("{}", error.what());  // it is another user's, or is closing and has spooled
+  }
+  return 0;
+}
+
 std::string config_path_of(const std::string& volume) {
   if (is_regular_file(volume)) return resolve_path(volume);
   const std::string path = run_on_volume(volume, {{"command", "config"}}, {})["path"];

@@ -38,6 +38,9 @@ Json run_on_volume(const std::string& volume, const Json& request, const OpenOpt
 // `pending_bytes`.
 Json report_unopened(const std::string& volume, const Error& error);
 
+// What the mount that writes the volume of a located config has yet to store; 0 without one.
+std::uint64_t pending_in_mount(const Config& config);
+
 // VOLUME's config file.
 std::string config_path_of(const std::string& volume);
 
