@@ -11,6 +11,7 @@ catalog = declare_dependency(
       'page_file.cc',
       'page_vfs.cc',
       'record.cc',
+      'restatement.cc',
       'tree_tables.cc',
     ),
     dependencies: [config, store, dependency('sqlite3')],

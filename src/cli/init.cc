@@ -33,19 +33,20 @@ Descriptor claim_config(const std::string& path) {
   return file;
 }
 
-// The file is claimed first and filled last, so that a failure leaves neither it nor a volume.
+// The file is claimed first and filled last, so that after a failure the same command can be run
+// again.
 VolumeId initialise_with_new_config(const Config& config, const std::string& text) {
   const Descriptor file = claim_config(config.path);
-  VolumeId id;
+  const auto fill = [&](const VolumeId& id) {
+    write_fully(file.get(), as_bytes(fmt::format("volume: \"{}\"\n\n{}", to_hex(id), text)));
+    sync_file(file.get(), config.path);
+  };
   try {
-    id = initialise_volume(config, {});
+    return initialise_volume(config, {}, fill);
   } catch (const Error&) {
     unlink(config.path.c_str());
     throw;
   }
-  write_fully(file.get(), as_bytes(fmt::format("volume: \"{}\"\n\n{}", to_hex(id), text)));
-  sync_file(file.get(), config.path);
-  return id;
 }
 
 ExitCode run_init(const Arguments& arguments) {

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -179,9 +180,10 @@ Config load_config(const std::string& path, const Variables& variables) {
     bytes.resize(read_fully(open_file(path, O_RDONLY).get(), bytes));
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    fail(Fault::kUsage,
-         "cannot read the config {}{}; name a YAML file, or make one with `strewfs init`", path,
-         message.substr(message.rfind(':')));
+    const bool is_absent = access(path.c_str(), F_OK) != 0 && errno == ENOENT;
+    fail(Fault::kUsage, "cannot read the config {}{}; name a YAML file{}", path,
+         message.substr(message.rfind(':')),
+         is_absent ? ", or for a new volume make one with `strewfs init`" : " that you may read");
   }
   Config config = parse_config(as_text(bytes), path, variables);
   wipe(bytes);

@@ -22,21 +22,6 @@ RecordSink without_tree(const RecordSink& sink) {
   };
 }
 
-// A torn copy is listed like a whole one, and a commit that lacks a quorum may yet be dropped.
-bool has_whole_quorum(Replicas& replicas, const Head& head) {
-  if (!head.has_quorum) return false;
-  std::vector<Member*> witnesses;
-  for (Member* holder : head.log.holders.at(head.commit.id.name())) {
-    try {
-      if (fetch_commit(replicas, head.commit.id, {holder})) witnesses.push_back(holder);
-    } catch (const Error&) {
-      // The others may suffice.
-    }
-    if (replicas.is_quorum(witnesses)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, Head head,
@@ -45,13 +30,24 @@ LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, Head head
       replicas_(open.volume.replicas()),
       catalog_path_(std::move(catalog_path)),
       snapshot_name_(options.snapshot) {
-  load(std::move(head), options.accept_rollback);
+  try {
+    load(head, options.accept_rollback);
+  } catch (const Error& error) {
+    // A command must not take an older state for the volume, but a mount can follow on from one.
+    if (error.fault() != Fault::kUnavailable || !options.waits_for_backends) throw;
+    std::optional<Commit> earlier = find_readable_before(replicas_, head.commit);
+    if (!earlier || !open_.shows({.commit = *earlier}, open_.remembered)) throw;
+    log::warning("showing commit {} for now, since {}", earlier->id.sequence, error.what());
+    unreadable_ = head.commit.id;
+    load({.commit = std::move(*earlier)}, false);
+  }
 }
 
 void LogFollower::load(Head head, bool accept_rollback) {
   for (int loads = 1;; ++loads) {
     open_.check_rollback(head, accept_rollback);
-    required_ = head.commit.accounts_for(open_.remembered) ? open_.remembered : CommitId();
+    const bool is_ours = head.commit.accounts_for(open_.remembered) != Truth::kNo;
+    required_ = is_ours ? open_.remembered : CommitId();
     confirmed_ = required_;
     has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
     try {
@@ -137,6 +133,12 @@ void LogFollower::move_to(Vfs& vfs, const Commit& commit) {
 std::vector<std::string> LogFollower::problems() {
   std::vector<std::string> problems;
   if (is_rolled_back_) problems.emplace_back(kRolledBack);
+  if (head().id < unreadable_) {
+    problems.push_back(fmt::format(
+        "an older state is shown, since the backends lack a part of commit {}; if a sync client "
+        "fills them, let it finish",
+        unreadable_.sequence));
+  }
   if (has_rivals_) {
     problems.emplace_back(
         "two machines wrote at once, so the volume has two histories; the next mount for writing "

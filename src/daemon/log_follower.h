@@ -36,6 +36,7 @@ class LogFollower {
   const std::string snapshot_name_;
   std::optional<Run> snapshot_;  // the tree that is shown in place of the head's
   bool has_rivals_ = false;      // when it was opened
+  CommitId unreadable_;          // the head when it was opened, if an earlier commit took its place
   CommitId confirmed_;           // the newest commit that was seen on a quorum
   CommitId required_;            // the last change up to that: no history without it is followed
   std::atomic<bool> is_rolled_back_ = false;

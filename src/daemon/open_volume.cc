@@ -8,9 +8,11 @@
 #include "backends/open.h"
 #include "base/log.h"
 #include "base/wire.h"
+#include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/state_search.h"
 #include "maintenance/binding.h"
+#include "volume/create.h"
 #include "volume/runs.h"
 
 namespace strewfs {
@@ -111,7 +113,8 @@ std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& 
       patience_of(config), environment.runtime);
 }
 
-VolumeId initialise_volume(const Config& config, const Environment& environment) {
+VolumeId initialise_volume(const Config& config, const Environment& environment,
+                           const std::function<void(const VolumeId&)>& on_made) {
   if (config.volume) {
     fail(Fault::kUsage, "{} pins an existing volume; remove `volume:` to make a new one",
          config.path);
@@ -123,13 +126,19 @@ VolumeId initialise_volume(const Config& config, const Environment& environment)
   const auto records = [&](const Roster& roster) {
     return first_records(config, roster, environment.runtime);
   };
-  const VolumeId id =
-      create_volume(make_members(config, environment), environment.runtime, protection,
-                    config.policies.largest_parity(), records, config.signature);
-  Config settled = config;
-  settle_state(settled, id);
-  StateDirectory(settled.state_dir).remember({.volume = id});
-  return id;
+  const auto pin = [&](const VolumeId& id) {
+    Config settled = config;
+    settle_state(settled, id);
+    StateDirectory(settled.state_dir).remember({.volume = id});
+    if (on_made) on_made(id);
+  };
+  return create_volume(make_members(config, environment), environment.runtime,
+                       {.protection = std::move(protection),
+                        .largest_parity = config.policies.largest_parity(),
+                        .make_records = records,
+                        .signature = config.signature,
+                        .maker = this_process(""),
+                        .on_made = pin});
 }
 
 OpenVolume::OpenVolume(Config configuration, const Environment& environment,
@@ -182,8 +191,14 @@ void OpenVolume::require_known_volume() {
 }
 
 bool OpenVolume::shows(const Head& head, CommitId commit) {
-  const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(commit); };
-  return holds_it(head.commit) ||
+  // A commit that is too old to tell is no sign of a rollback.
+  const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(commit) != Truth::kNo; };
+  if (holds_it(head.commit)) return true;
+  // If the head stands in for a history that changed nothing, that history is no rival.
+  const bool is_passed_over = commit.epoch > head.commit.id.epoch &&
+                              commit.epoch <= head.last_epoch &&
+                              head.log.holders.contains(commit.name());
+  return is_passed_over ||
          std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it);
 }
 
@@ -208,14 +223,21 @@ void OpenVolume::open_catalog(const std::string& path) {
 void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
   open_catalog(path);
   const RecordSink load = [&](const Record& record) { catalog->load(record); };
-  if (!catalog->position().empty()) {
-    if (const auto runs = runs_since(head, from_wire<CommitId>(catalog->position()))) {
-      read_runs(volume.replicas(), *runs, load);
-      return;
+  try {
+    if (!catalog->position().empty()) {
+      if (const auto runs = runs_since(head, from_wire<CommitId>(catalog->position()))) {
+        read_runs(volume.replicas(), *runs, load);
+        return;
+      }
+      catalog->clear();
     }
-    catalog->clear();
+    read_catalog(volume.replicas(), head, load);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    fail(Fault::kUnavailable,
+         "commit {} cannot be read: {}; if a sync client fills the backends, let it finish",
+         head.id.sequence, error.what());
   }
-  read_catalog(volume.replicas(), head, load);
 }
 
 void OpenVolume::remember(CommitId commit) {

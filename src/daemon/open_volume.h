@@ -50,7 +50,9 @@ std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& 
                                     const Environment& environment);
 
 // Makes the volume that `config` describes, and pins it in the state directory.
-VolumeId initialise_volume(const Config& config, const Environment& environment);
+// If the process is killed before `on_made` has returned, the same call finishes the work.
+VolumeId initialise_volume(const Config& config, const Environment& environment,
+                           const std::function<void(const VolumeId&)>& on_made = nullptr);
 
 // A config, unlocked: what a writer and a reader both stand on.
 struct OpenVolume {

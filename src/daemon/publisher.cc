@@ -6,6 +6,7 @@
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
 #include "maintenance/binding.h"
+#include "maintenance/forks.h"
 #include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
 #include "volume/ballast.h"
@@ -17,6 +18,9 @@ namespace {
 
 using std::chrono::seconds;
 
+// Trimming also looks for other histories, which a sync client may bring at any time.
+constexpr Duration kLongestTrimPause = seconds(60);
+
 constexpr Duration kUpkeepPollInterval = std::chrono::milliseconds(2);
 
 // Differs whenever a member may have missed something.
@@ -24,7 +28,7 @@ std::string health_record(const Members& members) {
   std::string record;
   for (const auto& member : members) {
     const MemberReport report = member->report();
-    record += to_wire(report.online, report.full, report.online ? report.errors : 0);
+    record += to_wire(report.online, report.full, report.online ? report.setbacks : 0);
   }
   return record;
 }
@@ -32,7 +36,7 @@ std::string health_record(const Members& members) {
 }  // namespace
 
 Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
-                     Vfs& vfs, Uploader& uploader)
+                     const Listing& commits, Vfs& vfs, Uploader& uploader)
     : open_(open),
       replicas_(open.volume.replicas()),
       log_(std::move(log)),
@@ -47,8 +51,9 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
   // The epoch's first commit drops any unacknowledged tail for good.
   log_->publish(roster);
   open.remember(log_->head().id);
+  rival_count_ = find_rivals(replicas_, log_->head(), commits).size();
   uploader_.set_epoch(log_->epoch());
-  vfs.start_writing(policies_, [&](Catalog& catalog) {
+  vfs.start_writing(log_->epoch(), policies_, [&](Catalog& catalog) {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
     std::vector<UnlistedStripe> unlisted = spool_.restore(found, catalog, uploader_);
@@ -98,7 +103,7 @@ void Publisher::keep_other_states(const Worksite& site) {
   if (rival_count_ > 0) {
     absorb_rivals(site);
     const std::scoped_lock lock(upkeep_);
-    rival_count_ = trim(*log_, replicas_).size();
+    trim_log();
   }
   if (!has_unsent_) return;
   for (const std::string& path : spool_.unsent()) {
@@ -128,6 +133,7 @@ Worksite Publisher::equip(Site site, Fetcher& fetcher) {
 }
 
 void Publisher::commit() {
+  uploader_.hurry();
   committer_.commit(patience_of(open_.config));
 }
 
@@ -171,11 +177,12 @@ void Publisher::keep_lease() {
 }
 
 void Publisher::catch_up_members() {
-  const std::string health = health_record(open_.members);
+  const std::size_t ballast = ballast_pieces_for(vfs_.totals().inodes);
+  const std::string health = health_record(open_.members) + to_wire(std::uint64_t{ballast});
   if (replicas_.take_skipped()) caught_up_with_.clear();
   if (health == caught_up_with_) return;
   replicate(replicas_, log_->head());
-  restore_ballast(replicas_);
+  restore_ballast(replicas_, ballast);
   caught_up_with_ = health;
   trim_is_due_ = true;
 }
@@ -184,12 +191,19 @@ void Publisher::keep_log() {
   const std::scoped_lock lock(upkeep_);
   if (log_->overtaken() || !replicas_.is_quorum(replicas_.online())) return;
   catch_up_members();
+  // Before the merge too, which fails if another history has taken its runs.
+  if (trim_is_due_ || open_.runtime.clock.now() >= next_trim_) trim_log();
   if (const std::vector<Run> runs = runs_to_merge(log_->head().runs); !runs.empty()) {
     merge(*log_, replicas_, runs);
-    trim_is_due_ = true;
+    trim_log();
   }
-  if (trim_is_due_) rival_count_ = trim(*log_, replicas_).size();
+}
+
+void Publisher::trim_log() {
+  trim_is_due_ = true;
+  rival_count_ = trim(*log_, replicas_).size();
   trim_is_due_ = false;
+  next_trim_ = open_.runtime.clock.now() + kLongestTrimPause;
 }
 
 std::vector<std::string> Publisher::problems() {
@@ -200,7 +214,8 @@ std::vector<std::string> Publisher::problems() {
   if (failure) problems.push_back(fmt::format("changes cannot be stored: {}", failure->what()));
   if (rival_count_ > 0) {
     problems.emplace_back(
-        "two machines wrote at once, so the volume has two histories; both are kept");
+        "two machines wrote at once, so the volume has two histories; the other one becomes a "
+        "snapshot once all of it has arrived, and nothing is removed until then");
   }
   return problems;
 }
@@ -214,6 +229,7 @@ void Publisher::keep_unsent() noexcept {
 }
 
 void Publisher::drain() {
+  uploader_.hurry();
   keep_unsent();
   try {
     committer_.commit({});
@@ -241,6 +257,7 @@ void Publisher::close_with_spool(const Error& cause) {
 }
 
 void Publisher::close() {
+  uploader_.hurry();
   try {
     committer_.commit({});
   } catch (const Error& error) {

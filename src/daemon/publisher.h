@@ -18,9 +18,9 @@ class Publisher {
  public:
   // Opens an epoch, lays any spool over `vfs` and makes that writable. `log` has begun, `vfs` shows
   // its head, and the state directory is locked. If it throws while `vfs` is still read-only, the
-  // catalog is unchanged.
-  Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log, Vfs& vfs,
-            Uploader& uploader);
+  // catalog is unchanged. `commits` is the listing in which that head was found.
+  Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
+            const Listing& commits, Vfs& vfs, Uploader& uploader);
 
   Commit head() { return log_->head(); }
   PolicySet policies();
@@ -65,6 +65,7 @@ class Publisher {
  private:
   PolicySet choose_policies(const Roster& roster, const OpenOptions& options);
   void catch_up_members();
+  void trim_log();
   std::vector<std::string> members_behind(CommitId commit);
   [[noreturn]] void close_with_spool(const Error& cause);
 
@@ -82,6 +83,7 @@ class Publisher {
 
   std::mutex upkeep_;  // guards the log's upkeep, and what follows
   bool trim_is_due_ = true;
+  Instant next_trim_{};
   std::string caught_up_with_;
   std::atomic<std::size_t> rival_count_ = 0;
 };

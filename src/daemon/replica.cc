@@ -109,7 +109,8 @@ void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   const Head head = log->begin(open_.remembered, options_.break_lease);
   open_.check_rollback(head, options_.accept_rollback);
   show(head.commit);
-  publisher_ = std::make_unique<Publisher>(open_, options_, std::move(log), *vfs_, uploader_);
+  publisher_ =
+      std::make_unique<Publisher>(open_, options_, std::move(log), head.log, *vfs_, uploader_);
   active_publisher_ = publisher_.get();
 }
 

@@ -13,6 +13,8 @@ maintenance = declare_dependency(
       'export.cc',
       'export_ledger.cc',
       'extent_batch.cc',
+      'fork_rebuild.cc',
+      'forks.cc',
       'gc.cc',
       'key_change.cc',
       'log_repair.cc',

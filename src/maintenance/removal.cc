@@ -9,6 +9,7 @@
 #include "base/wire.h"
 #include "maintenance/share_listing.h"
 #include "maintenance/walk.h"
+#include "volume/log_upkeep.h"
 #include "volume/names.h"
 
 namespace strewfs {
@@ -35,7 +36,11 @@ std::optional<std::string> find_other_history(const Site& site, bool needs_every
     const std::optional<CommitId> id = CommitId::from_name(entry.first);
     return id && id->epoch > head.id.epoch && fetch_commit(replicas, *id, entry.second);
   });
-  if (has_later_writer || !find_rivals(replicas, head, log).empty()) {
+  const auto has_gap = [&] {
+    return !find_gap(replicas, head, list_log_and_runs(replicas)).empty();
+  };
+  if (has_later_writer || !find_rivals(replicas, head, log).empty() ||
+      (has_strays(head, log) && has_gap())) {
     return "another machine has written to the volume meanwhile";
   }
   return std::nullopt;
@@ -133,7 +138,7 @@ void remove_objects(const Worksite& site, std::span<DueRecord> records, const Na
 
 void remove_due(const Worksite& site, std::vector<DueRecord> due, Removal& removal) {
   if (due.empty()) return;
-  site.commit();  // they were read before it, so it has them
+  site.commit_own();  // they were read before it, so it has them
   if (const std::optional<std::string> obstacle = find_other_history(site, false)) {
     removal.obstacles.push_back("nothing is removed while " + *obstacle);
     return;
@@ -155,7 +160,7 @@ void remove_due(const Worksite& site, std::vector<DueRecord> due, Removal& remov
       if (left.value != locked.catalog.get(key)) locked.catalog.apply(left);
     }
   }
-  site.commit();
+  site.commit_own();
 }
 
 }  // namespace
@@ -202,6 +207,12 @@ Orphans find_orphans(const Site& site) {
       });
   if (!problems.empty())
     return {.obstacle = fmt::format("a listing fails ({})", join(problems, "; "))};
+  const Listing log = list_log_and_runs(site.replicas());
+  for (const ObjectName& name : find_stray_objects(site.head(), log)) {
+    if (known.contains(name)) continue;
+    for (const Member* holder : log.holders.at(name))
+      orphans.objects.push_back({holder->id(), name});
+  }
   return orphans;
 }
 

@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <ranges>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "maintenance/condemned.h"
+#include "maintenance/forks.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/share_listing.h"
 #include "maintenance/walk.h"
-#include "volume/names.h"
 #include "volume/runs.h"
 
 namespace strewfs {
@@ -76,36 +75,6 @@ void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& fee
   site.log.publish_kept(std::move(kept));
 }
 
-std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
-  std::vector<CommitId> ends;
-  std::uint64_t last = rival.id.sequence;
-  for (const auto& start : std::views::reverse(rival.lineage)) {
-    if (!head.accounts_for({start.epoch, last})) ends.push_back({start.epoch, last});
-    last = start.sequence - 1;
-  }
-  return ends;
-}
-
-// A writer that was overtaken may still store one commit; only on sync folders can it acknowledge
-// that. If the log under it was trimmed first, nothing can ever be read from it. A longer history
-// is never given up.
-bool is_stranded_commit(Replicas& replicas, const Commit& rival, const Commit& head) {
-  CommitId parent{.sequence = rival.id.sequence - 1};
-  for (const CommitId start : rival.lineage) {
-    if (start.sequence <= parent.sequence) parent.epoch = start.epoch;
-  }
-  if (!head.accounts_for(parent)) return false;
-  Commit base = rival;  // without its own run, which a sync folder may be yet to bring
-  std::erase_if(base.runs, [&](const Run& run) { return run.last_sequence > parent.sequence; });
-  try {
-    read_catalog(replicas, base, [](const Record&) {});
-    return false;
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kCorrupt) throw;
-    return true;
-  }
-}
-
 // A writer that was overtaken may still be removing what this history has condemned. What cannot be
 // copied stays as it is, and gc spares the shares of a listed stripe.
 void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& stripes) {
@@ -133,7 +102,7 @@ void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& str
 }  // namespace
 
 void drop_unused_trees(const Worksite& site) {
-  site.commit();
+  site.commit_own();
   const std::vector<Run> trees = trees_of(all_snapshots(site.vfs.lock().catalog));
   if (trees.size() != site.head().kept.size()) site.log.publish_kept(trees);
 }
@@ -149,6 +118,7 @@ Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
 
 Snapshot create_snapshot(const Worksite& site, std::string name) {
   check_name(name);
+  site.commit();
   drop_unused_trees(site);
   if (!name.empty() && exists(site, name)) {
     fail(Fault::kFailed, "the snapshot \"{}\" exists already; delete it, or choose another name",
@@ -204,42 +174,18 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
   site.commit();
 }
 
-void absorb_rivals(const Worksite& site) {
-  Replicas& replicas = site.replicas();
-  const Listing listing = replicas.list(kLogFolder);
-  for (const Commit& rival : find_rivals(replicas, site.head(), listing)) {
-    const auto mark_as_absorbed = [&] {
-      const Commit head = site.head();
-      site.log.publish_kept(head.kept, own_epochs(rival, head));
-    };
-    if (replicas.is_everyone(listing.answered) &&
-        is_stranded_commit(replicas, rival, site.head())) {
-      mark_as_absorbed();
-      log::warning(
-          "another machine stored commit {} after it was overtaken; that cannot be read any more, "
-          "and is dropped",
-          rival.id.sequence);
-      continue;
-    }
-    const std::string name = fmt::format(
-        "conflict-{:x}-{}", static_cast<std::uint64_t>(rival.id.epoch), rival.id.sequence);
-    keep_other_state(site, {.name = name, .time = rival.time, .origin = Snapshot::Origin::kRival},
-                     [&](const RecordSink& sink) { read_catalog(replicas, rival, sink); });
-    mark_as_absorbed();
-    log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name);
-  }
-}
-
 std::vector<std::string> report_other_states(Catalog& catalog) {
   std::vector<std::string> lines;
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
     if (snapshot.origin == Snapshot::Origin::kOwner) continue;
-    lines.push_back(fmt::format(
-        "{} is the snapshot {}; copy out what you need, then delete it",
-        snapshot.origin == Snapshot::Origin::kRival
-            ? "two machines wrote at once, and the other history"
-            : "an unmount left changes unsent while another machine wrote, and their state",
-        snapshot.name));
+    if (snapshot.origin == Snapshot::Origin::kUnsent) {
+      lines.push_back(fmt::format(
+          "an unmount left changes unsent while another machine wrote, and their state is the "
+          "snapshot {}; copy out what you need, then delete it",
+          snapshot.name));
+    } else {
+      lines.push_back(describe_conflict(snapshot.name));
+    }
   }
   return lines;
 }

@@ -28,9 +28,6 @@ using CatalogFeed = std::function<void(const RecordSink&)>;
 // Makes a snapshot of a state that is not in this history, and lists the stripes that only that
 // state knows. `snapshot` gives its name, time and origin. Does nothing if it exists.
 void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed& feed);
-// Turns each rival history into a snapshot, after which its log may be trimmed.
-void absorb_rivals(const Worksite& site);
-
 // A line for each snapshot that the owner did not ask for, and so should hear of.
 std::vector<std::string> report_other_states(Catalog& catalog);
 

@@ -21,13 +21,14 @@ bool Vfs::read_only() const {
   return tree_->read_only();
 }
 
-void Vfs::start_writing(PolicySet policies,
+void Vfs::start_writing(Epoch epoch, PolicySet policies,
                         const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare) {
   Tree::Lock lock = tree_->lock();
   tree_->start_writing([&] {
     tree_->set_policies(std::move(policies));
     tree_->packer().adopt(prepare(tree_->catalog()));
   });
+  restatement_ = Restatement(epoch);
   Stale stale;
   for (const auto& [key, change] : tree_->catalog().branch().open().records())
     follower_.note_stale(key, stale);
@@ -55,6 +56,7 @@ std::vector<UnlistedStripe> Vfs::cut() {
 void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
   const Tree::Lock lock = tree_->lock();
   for (const UnlistedStripe& stripe : stripes) tree_->packer().list(stripe);
+  restatement_.add_to(tree_->catalog());
   tree_->catalog().branch().promote();
 }
 

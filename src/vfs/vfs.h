@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "catalog/catalog.h"
+#include "catalog/restatement.h"
 #include "config/policy.h"
 #include "pack/packer.h"
 #include "store/fetcher.h"
@@ -56,10 +57,11 @@ class Vfs {
   ~Vfs();
 
   bool read_only() const;
-  // Makes a read-only filesystem take changes. `prepare` runs first, under the lock: it may change
-  // the catalog, and returns the unlisted stripes that its changes refer to, filled and sealed.
-  // Then the root of an empty catalog is made, and files that were deleted while open are freed.
-  void start_writing(PolicySet policies,
+  // Makes a read-only filesystem take changes, from `epoch` on. `prepare` runs first, under the
+  // lock: it may change the catalog, and returns the unlisted stripes that its changes refer to,
+  // filled and sealed. Then the root of an empty catalog is made, and files that were deleted while
+  // open are freed.
+  void start_writing(Epoch epoch, PolicySet policies,
                      const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
 
   // Does the waiting that a change of that kind would do first, and refuses as it would.
@@ -136,6 +138,7 @@ class Vfs {
   Contents contents_{*tree_, files_};
   FileReader reader_;
   std::set<InodeId> being_overwritten_;  // at the last cut
+  Restatement restatement_{Epoch::kNone};
 };
 
 }  // namespace strewfs

@@ -1,11 +1,23 @@
 #include "volume/commit.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "volume/names.h"
 
 namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxLineage = 64;
+// A run's number is the sequence of its origin, then a counter of this many bits.
+constexpr int kRunCounterBits = 16;
+
+void keep_latest(std::vector<CommitId>& ids) {
+  if (ids.size() > kMaxLineage) ids.erase(ids.begin(), ids.end() - kMaxLineage);
+}
+
+}  // namespace
 
 ObjectName CommitId::name() const {
   return numbered_name(kLogFolder, {static_cast<std::uint64_t>(epoch), sequence});
@@ -20,6 +32,14 @@ std::optional<CommitId> CommitId::from_name(const ObjectName& name) {
 ObjectName Run::part_name(std::uint32_t part) const {
   if (is_commit) return CommitId{epoch, number}.name();
   return numbered_name(kRunFolder, {static_cast<std::uint64_t>(epoch), number, part});
+}
+
+CommitId Run::origin() const {
+  return {epoch, is_commit ? number : number >> kRunCounterBits};
+}
+
+std::uint64_t first_run_number(std::uint64_t sequence) {
+  return sequence << kRunCounterBits;
 }
 
 void Roster::Seat::move_to(std::uint64_t place) {
@@ -76,10 +96,33 @@ std::optional<bool> Commit::descends_from(CommitId other) const {
   return std::nullopt;
 }
 
-bool Commit::accounts_for(CommitId other) const {
-  return descends_from(other).value_or(true) || std::ranges::any_of(absorbed, [&](CommitId last) {
-           return last.epoch == other.epoch && last.sequence >= other.sequence;
-         });
+Truth Commit::accounts_for(CommitId other) const {
+  const std::optional<bool> is_ancestor = descends_from(other);
+  const auto covers = [&](CommitId last) {
+    return last.epoch == other.epoch && last.sequence >= other.sequence;
+  };
+  if (is_ancestor.value_or(false) || std::ranges::any_of(absorbed, covers)) return Truth::kYes;
+  return is_ancestor ? Truth::kNo : Truth::kUnknown;
+}
+
+void Commit::open_epoch() {
+  lineage.push_back(id);
+  keep_latest(lineage);
+  std::map<Epoch, std::uint64_t> needed;
+  for (const std::vector<Run>* list : {&kept, &fallback, &runs}) {
+    for (const Run& run : *list) {
+      if (descends_from(run.origin()).has_value()) continue;
+      needed[run.epoch] = std::max(needed[run.epoch], run.origin().sequence);
+    }
+  }
+  // Those that are needed go last, so they outlast their runs by as long as the lineage reaches.
+  std::erase_if(absorbed, [&](CommitId last) {
+    const auto found = needed.find(last.epoch);
+    if (found != needed.end()) found->second = std::max(found->second, last.sequence);
+    return found != needed.end();
+  });
+  keep_latest(absorbed);
+  for (const auto& [epoch, sequence] : needed) absorbed.push_back({epoch, sequence});
 }
 
 std::vector<ObjectName> Commit::objects() const {

@@ -22,6 +22,9 @@ struct CommitId {
   static void fields(auto& self, auto& wire) { wire(self.epoch, self.sequence); }
 };
 
+// The answer to a question about a history, of which a commit recalls only the recent part.
+enum class Truth : std::uint8_t { kNo, kYes, kUnknown };
+
 // Records in key order: a commit's own, or those of several commits merged.
 struct Run {
   bool is_commit = false;
@@ -33,6 +36,8 @@ struct Run {
   std::string digest;  // of part 0, which holds the digests of the others
 
   ObjectName part_name(std::uint32_t part) const;
+  // The first commit that could name it. So its name alone tells which history it belongs to.
+  CommitId origin() const;
 
   bool operator==(const Run&) const = default;
   static void fields(auto& self, auto& wire) {
@@ -40,6 +45,9 @@ struct Run {
          self.record_bytes, self.digest);
   }
 };
+
+// The lowest number of a run whose origin has this sequence.
+std::uint64_t first_run_number(std::uint64_t sequence);
 
 // Who the volume's backends are, and how many must hold a commit.
 struct Roster {
@@ -110,13 +118,17 @@ struct Commit {
   // What the checkpoint was merged from, the checkpoint before included: it stands in if need be.
   std::vector<Run> fallback;
   std::vector<Run> kept;  // the snapshots' file trees
-  // Of the other histories that have become snapshots: the last commit of each of their epochs.
+  // Commits outside the lineage that are accounted for, each with those before it in its epoch: of
+  // other histories that have become snapshots, and of old epochs whose runs are still needed.
   std::vector<CommitId> absorbed;
 
   // Whether `other` is this commit or led up to it. Nothing if the lineage is too short to tell.
   std::optional<bool> descends_from(CommitId other) const;
-  // Whether `other` led up to it or to a history that it absorbed, or is too old to tell.
-  bool accounts_for(CommitId other) const;
+  // Whether `other` led up to it or to a history that it absorbed. Only kYes allows a removal.
+  Truth accounts_for(CommitId other) const;
+  // Makes it the first commit of its epoch. It forgets the oldest epochs, but not those of its
+  // runs, which could otherwise never be trimmed.
+  void open_epoch();
   // The objects that it needs, itself included.
   std::vector<ObjectName> objects() const;
 

@@ -61,6 +61,25 @@ Commit find_newest(Replicas& replicas, const Listing& log, CommitId hint) {
        "the backends that answer hold no readable commit; bring the others online");
 }
 
+bool is_missing(Replicas& replicas, const Run& run, const Listing& objects) {
+  for (std::uint32_t part = 0; part < run.part_count; ++part) {
+    if (objects.holders.contains(run.part_name(part))) continue;
+    try {  // the listing may be stale
+      replicas.get({.name = run.part_name(part), .sources = objects.answered});
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether `other` has merged and trimmed what is missing.
+bool explains(const Commit& other, const std::vector<Run>& gap) {
+  return std::ranges::none_of(
+      gap, [&](const Run& run) { return other.accounts_for(run.origin()) == Truth::kNo; });
+}
+
 }  // namespace
 
 SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records) {
@@ -92,6 +111,11 @@ Head find_head(Replicas& replicas, CommitId hint) {
     try {
       if (head.log.answered.empty()) replicas.require_quorum({});
       head.commit = find_newest(replicas, head.log, hint);
+      head.last_epoch = head.commit.id.epoch;
+      if (has_strays(head.commit, head.log)) {
+        auto stand_in = find_stand_in(replicas, head.commit, list_log_and_runs(replicas));
+        if (stand_in) head.commit = std::move(*stand_in);
+      }
     } catch (const Error& error) {
       if (error.fault() != Fault::kUnavailable || listings == kMaxListings) throw;
       continue;
@@ -101,15 +125,82 @@ Head find_head(Replicas& replicas, CommitId hint) {
   }
 }
 
+bool has_whole_quorum(Replicas& replicas, const Head& head) {
+  if (!head.has_quorum) return false;
+  std::vector<Member*> witnesses;
+  for (Member* holder : head.log.holders.at(head.commit.id.name())) {
+    try {
+      if (fetch_commit(replicas, head.commit.id, {holder})) witnesses.push_back(holder);
+    } catch (const Error&) {
+      // The others may suffice.
+    }
+    if (replicas.is_quorum(witnesses)) return true;
+  }
+  return false;
+}
+
+Listing list_log_and_runs(Replicas& replicas) {
+  Listing listing = replicas.list(kLogFolder);
+  Listing runs = replicas.list(kRunFolder);
+  listing.holders.merge(runs.holders);
+  std::erase_if(listing.answered,
+                [&](Member* member) { return std::ranges::count(runs.answered, member) == 0; });
+  return listing;
+}
+
+std::vector<Run> find_gap(Replicas& replicas, const Commit& commit, const Listing& objects) {
+  const auto is_gone = [&](const Run& run) { return is_missing(replicas, run, objects); };
+  std::vector<Run> gap;
+  std::ranges::copy_if(commit.runs, std::back_inserter(gap), is_gone);
+  if (!gap.empty() && gap.front() == commit.runs.front() && !commit.fallback.empty() &&
+      std::ranges::none_of(commit.fallback, is_gone)) {
+    gap.erase(gap.begin());
+  }
+  return gap;
+}
+
+bool has_strays(const Commit& head, const Listing& log) {
+  return std::ranges::any_of(commits_in(log),
+                             [&](CommitId id) { return head.accounts_for(id) != Truth::kYes; });
+}
+
+std::optional<Commit> find_stand_in(Replicas& replicas, const Commit& head,
+                                    const Listing& objects) {
+  if (!has_strays(head, objects)) return std::nullopt;
+  const std::vector<Run> gap = find_gap(replicas, head, objects);
+  if (gap.empty()) return std::nullopt;
+  for (const CommitId id : commits_in(objects)) {
+    if (head.accounts_for(id) == Truth::kYes) continue;
+    std::optional<Commit> other = fetch_commit(replicas, id, objects.answered);
+    if (!other) continue;
+    // A gap that a member which is away may fill is no reason to go back to a dropped tail.
+    const bool is_called_for =
+        explains(*other, gap) ||
+        (replicas.is_everyone(objects.answered) && replicas.is_quorum(holders_of(objects, id)));
+    if (is_called_for && find_gap(replicas, *other, objects).empty()) return other;
+  }
+  return std::nullopt;
+}
+
+std::optional<Commit> find_readable_before(Replicas& replicas, const Commit& head) {
+  const Listing objects = list_log_and_runs(replicas);
+  for (const CommitId id : commits_in(objects)) {
+    if (id >= head.id) continue;
+    std::optional<Commit> earlier = fetch_commit(replicas, id, objects.answered);
+    if (earlier && find_gap(replicas, *earlier, objects).empty()) return earlier;
+  }
+  return std::nullopt;
+}
+
 std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
   std::vector<Commit> rivals;
   const auto is_known = [&](CommitId id) {
-    const auto leads_to = [&](const Commit& tip) { return tip.accounts_for(id); };
+    const auto leads_to = [&](const Commit& tip) { return tip.accounts_for(id) == Truth::kYes; };
     return leads_to(head) || std::ranges::any_of(rivals, leads_to);
   };
   for (const CommitId id : commits_in(log)) {
     const std::vector<Member*> holders = holders_of(log, id);
-    if (id.epoch >= head.id.epoch || is_known(id) || !replicas.is_quorum(holders)) continue;
+    if (id.epoch == head.id.epoch || is_known(id) || !replicas.is_quorum(holders)) continue;
     std::vector<Member*> witnesses;
     std::optional<Commit> rival;
     for (Member* holder : holders) {
@@ -118,7 +209,9 @@ std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Li
         rival = std::move(copy);
       }
     }
-    if (rival && replicas.is_quorum(witnesses) && !is_known(rival->last_change)) {
+    if (!rival || rival->descends_from(head.id).value_or(false)) continue;
+    if (replicas.is_quorum(witnesses) && rival->last_change != head.last_change &&
+        !is_known(rival->last_change)) {
       rivals.push_back(std::move(*rival));
     }
   }

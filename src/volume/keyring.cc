@@ -65,18 +65,31 @@ void refuse_newer_format(const Shelves& shelves, const std::optional<VolumeId>& 
   }
 }
 
+// Only places that all answer, and hold nothing, can be those of a volume that is yet to be made.
+[[noreturn]] void refuse_absent_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  const bool is_any_unreadable = std::ranges::any_of(
+      shelves.read, [](const auto& entry) { return !entry.second.unreadable.empty(); });
+  if (shelves.read.empty() && shelves.unanswered == shelves.denied) {
+    fail(Fault::kFailed, "every backend refuses access{}", problems_of(shelves));
+  }
+  if (pin || shelves.unanswered > 0 || is_any_unreadable) {
+    fail(Fault::kUnavailable,
+         "no backend shows {}{}; bring the backends online, or check their places in the config",
+         pin ? "the volume " + to_hex(*pin) : "a volume", problems_of(shelves));
+  }
+  fail(Fault::kFailed,
+       "no backend shows a volume{}; if it exists, check that these are its places and that they "
+       "are mounted, and if it has never been made, run `strewfs init`",
+       problems_of(shelves));
+}
+
 VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
   refuse_newer_format(shelves, pin);
   std::map<VolumeId, std::set<Member*>> holders;
   for (const auto& [member, shelf] : shelves.read) {
     for (const Marker& marker : shelf.markers) holders[marker.generation.volume].insert(member);
   }
-  if (holders.empty()) {
-    fail(Fault::kUnavailable,
-         "no backend shows a volume{}; bring the backends online, or make a new volume with "
-         "`strewfs init`",
-         problems_of(shelves));
-  }
+  if (holders.empty()) refuse_absent_volume(shelves, pin);
   std::vector<std::string> ids;
   std::vector<VolumeId> commonest;
   for (const auto& [id, members] : holders) {
@@ -168,9 +181,10 @@ Shelves gather_markers(const Members& members, Clock& clock) {
     });
   });
 
-  Shelves shelves{.read = to_shelves(asked)};
+  Shelves shelves{.read = to_shelves(asked), .unanswered = members.size() - asked.answers.size()};
   for (const Round::Outcome& failure : asked.failures) {
-    if (failure.error) shelves.problems.emplace_back(failure.error->what());
+    shelves.problems.emplace_back(failure.error->what());
+    if (failure.error->fault() == Fault::kDenied) ++shelves.denied;
   }
   for (const auto& [member, shelf] : shelves.read) {
     if (shelf.markers.empty()) shelves.problems.push_back(member->name() + ": " + shelf.problem);

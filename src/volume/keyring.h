@@ -48,6 +48,8 @@ struct UnlockedKey {
 struct Shelves {
   std::vector<std::pair<Member*, MarkerShelf>> read;
   std::vector<std::string> problems;  // a line for each backend that gave no marker
+  std::size_t unanswered = 0;         // backends that could not be listed
+  std::size_t denied = 0;             // those of them that refused access
 };
 
 // Asks every member; the slow are left out once most have answered and the key is to be had.

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "base/wire.h"
 #include "crypto/gcm.h"
 #include "volume/names.h"
@@ -13,6 +14,7 @@ namespace strewfs {
 namespace {
 
 constexpr std::size_t kMaxLeaseBytes = 4 * kKiB;
+constexpr Duration kLeaseWatchInterval = std::chrono::seconds(1);
 
 struct Announcement {
   Holder holder;
@@ -28,6 +30,36 @@ Epoch epoch_in(const ObjectName& name) {
 
 ObjectName lease_name(Epoch epoch, std::uint64_t renewal) {
   return numbered_name(kLeaseFolder, {static_cast<std::uint64_t>(epoch), renewal});
+}
+
+// The highest authentic lease object, with its name.
+std::optional<std::pair<ObjectName, Announcement>> read_newest_lease(Replicas& replicas) {
+  const Listing listing = replicas.list(kLeaseFolder);
+  replicas.require_quorum(listing.answered);
+  for (const auto& [name, holders] : std::views::reverse(listing.holders)) {
+    if (epoch_in(name) == Epoch::kNone) continue;
+    try {
+      const std::string plain = replicas.get({.name = name, .sources = holders}).plain;
+      return std::pair(name, from_wire<Announcement>(plain));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+    }
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_running_lease(const Holder& holder, std::int64_t seconds_left) {
+  fail(Fault::kFailed,
+       "the volume is being written by {}, whose lease has {} s to run; unmount it there or mount "
+       "with -o ro, or if that machine is gone for good, wait that long or use --break-lease",
+       printable(holder.host), seconds_left);
+}
+
+[[noreturn]] void refuse_renewed_lease(const Holder& holder) {
+  fail(Fault::kFailed,
+       "the volume is being written by {}, which has just renewed its lease; unmount it there, or "
+       "mount with -o ro",
+       printable(holder.host));
 }
 
 Round::Work make_fence(Epoch epoch, const Key& key,
@@ -69,28 +101,39 @@ Round::Work Lease::fence() const {
   return make_fence(now.epoch, replicas_.key(), now.overtaken);
 }
 
-// Returns the highest epoch that was claimed.
-Epoch Lease::check_vacancy(const Listing& listing, bool by_force) {
-  for (const auto& [name, holders] : std::views::reverse(listing.holders)) {
-    if (epoch_in(name) == Epoch::kNone) continue;
-    Announcement last;
-    try {
-      last = from_wire<Announcement>(replicas_.get({.name = name, .sources = holders}).plain);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kCorrupt) throw;
-      continue;
+// Returns the highest epoch that was claimed. The calendar can spare a claimant the watch by
+// refusing it, for one term at most, but never lets it in.
+Epoch Lease::await_vacancy(Entry entry) {
+  constexpr std::int64_t kTermSeconds = kTerm / std::chrono::seconds(1);
+  for (bool is_first_look = true;; is_first_look = false) {
+    const Instant start = clock_.now();
+    const auto newest = read_newest_lease(replicas_);
+    if (!newest) return Epoch::kNone;
+    const auto& [name, last] = *newest;
+    if (entry == Entry::kForce || last.ends_seconds == 0 ||
+        last.holder.state_id == claimant_.holder.state_id || claimant_.has_died(last.holder)) {
+      return epoch_in(name);
     }
-    const std::int64_t seconds_left = last.ends_seconds - clock_.calendar().seconds;
-    if (!by_force && seconds_left > 0 && last.holder.state_id != claimant_.holder.state_id &&
-        !claimant_.has_died(last.holder)) {
-      fail(Fault::kFailed,
-           "the volume is being written by {}, whose lease has {} s to run; unmount it there, "
-           "mount with -o ro, or if that machine is gone for good use --break-lease",
-           last.holder.host, seconds_left);
+    // A name may also give way to a lower one, when another backend answers.
+    if (name > watch_.name) {
+      if (!is_first_look) refuse_renewed_lease(last.holder);
+      watch_ = {name, clock_.now()};
     }
-    return epoch_in(name);
+    const Duration watched = start - watch_.since;
+    if (watched >= kTerm) return epoch_in(watch_.name);
+    if (entry == Entry::kTry) {
+      refuse_running_lease(last.holder, kTermSeconds - (watched / std::chrono::seconds(1)));
+    }
+    if (is_first_look) {
+      const std::int64_t seconds_left = last.ends_seconds - clock_.calendar().seconds;
+      if (seconds_left > 0 && seconds_left <= kTermSeconds) {
+        refuse_running_lease(last.holder, seconds_left);
+      }
+      log::warning("{} has not released its lease; watching for up to {} s whether it still writes",
+                   printable(last.holder.host), kTermSeconds);
+    }
+    clock_.sleep_for(kLeaseWatchInterval);
   }
-  return Epoch::kNone;
 }
 
 std::vector<Member*> Lease::announce(const Term& term, Duration length) {
@@ -102,10 +145,8 @@ std::vector<Member*> Lease::announce(const Term& term, Duration length) {
                        make_fence(term.epoch, replicas_.key(), term.overtaken), kGrace);
 }
 
-std::vector<Member*> Lease::claim(Epoch after, bool by_force) {
-  const Listing listing = replicas_.list(kLeaseFolder);
-  replicas_.require_quorum(listing.answered);
-  const Epoch last = std::max({after, epoch(), check_vacancy(listing, by_force)});
+std::vector<Member*> Lease::claim(Epoch after, Entry entry) {
+  const Epoch last = std::max({after, epoch(), await_vacancy(entry)});
   Term claimed{
       .epoch = Epoch{draw_successor(static_cast<std::uint64_t>(last), replicas_.runtime().random)}};
   const Uptime start = clock_.uptime();
@@ -119,6 +160,14 @@ std::vector<Member*> Lease::claim(Epoch after, bool by_force) {
     term_.ends = start + kTerm;
   }
   remove_outdated(claimed);
+  try {
+    replicas_.require_quorum(replicas_.online());
+  } catch (const Error& error) {
+    fail(error.fault(),
+         "the backends took the new lease, but failed to delete the old one; let strewfs delete "
+         "what is in their lease folder: {}",
+         error.what());
+  }
   return witnesses;
 }
 

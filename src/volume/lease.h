@@ -33,9 +33,17 @@ class Lease {
 
   Lease(Replicas& replicas, Claimant claimant);
 
+  // What a claim does about another's lease that was not released. Calendars differ between
+  // machines, so such a lease has lapsed only once it was watched for a term without a renewal.
+  enum class Entry : std::uint8_t {
+    kWait,   // watches it for as long as that takes
+    kTry,    // throws, and a later claim goes on with the watch
+    kForce,  // takes it
+  };
+
   // Claims an epoch above `after` and above every claim; returns the members that took the claim.
-  // Throws kFailed if another's lease is running, unless `by_force`.
-  std::vector<Member*> claim(Epoch after, bool by_force);
+  // Throws kFailed if another's lease is running. Only one claim may run at a time.
+  std::vector<Member*> claim(Epoch after, Entry entry);
   // Does nothing until a third of the term has passed, or if it has lapsed.
   void renew_if_due();
   // Lets the next writer in at once. Never throws.
@@ -55,14 +63,21 @@ class Lease {
     std::shared_ptr<std::atomic<bool>> overtaken = std::make_shared<std::atomic<bool>>(false);
   };
 
+  // Another's lease object, and since when it has been the newest.
+  struct Watch {
+    ObjectName name;
+    Instant since{};
+  };
+
   Term term() const;
-  Epoch check_vacancy(const Listing& listing, bool by_force);
+  Epoch await_vacancy(Entry entry);
   std::vector<Member*> announce(const Term& term, Duration length);
   void remove_outdated(const Term& term);
 
   Replicas& replicas_;
   Clock& clock_;
   const Claimant claimant_;
+  Watch watch_;
   mutable std::mutex mutex_;
   Term term_;
 };

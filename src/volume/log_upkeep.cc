@@ -15,13 +15,12 @@ constexpr std::size_t kMaxRuns = 32;
 // Smaller runs count as this large: each costs a request, whatever it holds.
 constexpr std::uint64_t kLeastWeight = 4 * kKiB;
 
-Listing list_log_and_runs(Replicas& replicas) {
-  Listing listing = replicas.list(kLogFolder);
-  Listing runs = replicas.list(kRunFolder);
-  listing.holders.merge(runs.holders);
-  std::erase_if(listing.answered,
-                [&](Member* member) { return std::ranges::count(runs.answered, member) == 0; });
-  return listing;
+// The commit that an object of the log belongs to; nothing for a name that is not ours.
+std::optional<CommitId> origin_of(const ObjectName& name) {
+  if (name.starts_with(kLogFolder)) return CommitId::from_name(name);
+  const std::vector<std::uint64_t> numbers = numbers_in(name, 3);
+  if (numbers.empty()) return std::nullopt;
+  return Run{.epoch = Epoch{numbers[0]}, .number = numbers[1]}.origin();
 }
 
 // A put that is under way, or was cut off by a crash, is listed like a whole one.
@@ -39,7 +38,7 @@ void replicate(Replicas& replicas, const Commit& commit) {
     std::vector<Member*>& holders = listing.holders[name];
     std::vector<Member*> lacking = listing.answered;
     std::erase_if(lacking, [&](Member* member) {
-      return !member->online() || std::ranges::count(holders, member) > 0;
+      return !member->takes_commits() || std::ranges::count(holders, member) > 0;
     });
     try {
       if (!lacking.empty()) {
@@ -91,26 +90,46 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
   const std::pair settled = writer.settled_head();
   const Commit& head = settled.first;
   Listing listing = list_log_and_runs(replicas);
+  if (const std::optional<Commit> stand_in = find_stand_in(replicas, head, listing)) {
+    if (stand_in->id > head.id) return {};  // this writer is overtaken, as its fence will show
+    const Error reason(Fault::kFailed,
+                       "two machines wrote at once, and the other has trimmed the log under this "
+                       "one; unmount and mount again, which keeps what was written here as a "
+                       "snapshot");
+    writer.step_down(reason);
+    throw Error(reason);
+  }
   std::vector<Commit> rivals = find_rivals(replicas, head, listing);
-
-  // Other epochs' objects are garbage only if no other history can be hiding among them.
-  const bool has_strays = std::ranges::any_of(listing.holders, [&](const auto& entry) {
-    const auto id = CommitId::from_name(entry.first);
-    return id && id->epoch < head.id.epoch && !head.accounts_for(*id);
-  });
-  const bool is_alone = rivals.empty() && (!has_strays || replicas.is_everyone(listing.answered));
-  const Epoch oldest = is_alone ? Epoch::kNone : head.id.epoch;
-
+  const auto is_later = [&](const Commit& rival) { return rival.id > head.id; };
+  if (std::ranges::any_of(rivals, is_later)) return rivals;
+  const bool is_alone =
+      rivals.empty() && (!has_strays(head, listing) || replicas.is_everyone(listing.answered));
+  const auto is_outgrown = [&](const ObjectName& name) {
+    const std::optional<CommitId> origin = origin_of(name);
+    if (!origin) return false;
+    if (origin->epoch != head.id.epoch) {
+      return is_alone && head.accounts_for(*origin) == Truth::kYes;
+    }
+    return name.starts_with(kLogFolder) ? *origin < head.id
+                                        : numbers_in(name, 3)[1] < settled.second;
+  };
   for (const ObjectName& name : head.objects()) listing.holders.erase(name);
-  std::erase_if(listing.holders, [&](const auto& entry) {
-    const bool is_commit = entry.first.starts_with(kLogFolder);
-    const std::vector<std::uint64_t> numbers = numbers_in(entry.first, is_commit ? 2 : 3);
-    if (numbers.empty() || Epoch{numbers[0]} < oldest) return true;
-    const CommitId first_kept{head.id.epoch, is_commit ? head.id.sequence : settled.second};
-    return CommitId{Epoch{numbers[0]}, numbers[1]} >= first_kept;
-  });
+  std::erase_if(listing.holders, [&](const auto& entry) { return !is_outgrown(entry.first); });
   replicas.remove(listing.holders);
   return rivals;
+}
+
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects) {
+  const std::vector<ObjectName> needed = head.objects();
+  std::vector<ObjectName> strays;
+  for (const auto& [name, holders] : objects.holders) {
+    const std::optional<CommitId> origin = origin_of(name);
+    if (origin && origin->epoch < head.id.epoch && head.accounts_for(*origin) == Truth::kNo &&
+        std::ranges::count(needed, name) == 0) {
+      strays.push_back(name);
+    }
+  }
+  return strays;
 }
 
 }  // namespace strewfs

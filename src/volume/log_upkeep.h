@@ -19,8 +19,14 @@ std::vector<Run> runs_to_merge(const std::vector<Run>& runs);
 // first run makes a checkpoint. It is made from the log, so a damaged local catalog cannot spread.
 void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& sources);
 
-// Removes commits and runs that the head does not need. Returns the other histories that it met;
-// while there is one, or a member is away, it leaves what might belong to one.
+// Removes the commits and runs that the head has outgrown. Returns the other histories that it met;
+// while there is one, or a member is away, it leaves what one might rest on. If another history has
+// taken runs from under the head, the writer steps down, and this throws.
 std::vector<Commit> trim(LogWriter& writer, Replicas& replicas);
+
+// The objects in `objects` that `head` neither needs nor has outgrown, and that are known to be no
+// part of its history. A crash leaves such objects, but so does a sync client that has brought only
+// the first of another machine's, so they get the grace of an orphan.
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects);
 
 }  // namespace strewfs

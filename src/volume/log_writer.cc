@@ -11,7 +11,9 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kMaxLineage = 64;
+Lease::Entry entry_of_new_writer(bool break_lease) {
+  return break_lease ? Lease::Entry::kForce : Lease::Entry::kWait;
+}
 
 // Whether what a quorum of `before` holds may lack a quorum of `after`.
 bool asks_more(const Roster& before, const Roster& after) {
@@ -28,20 +30,20 @@ LogWriter::~LogWriter() {
   lease_.release();
 }
 
-Head LogWriter::claim(CommitId seen, bool break_lease) {
+Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
   replicas_.require_no_ban();
   const Roster roster = replicas_.roster();
-  std::vector<Member*> witnesses = lease_.claim(seen.epoch, break_lease);
+  std::vector<Member*> witnesses = lease_.claim(seen.epoch, entry);
   Head head = find_head(replicas_, seen);
-  if (head.commit.id.epoch > lease_.epoch()) {  // the head's own claim has been lost
-    witnesses = lease_.claim(head.commit.id.epoch, break_lease);
+  if (head.last_epoch > lease_.epoch()) {  // that epoch's claim has been lost
+    witnesses = lease_.claim(head.last_epoch, entry);
     head = find_head(replicas_, seen);
   }
   // Only a member that was read after it took the claim can vouch that no commit came between.
   std::erase_if(witnesses,
                 [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
   replicas_.require_quorum(witnesses);
-  if (head.commit.id.epoch > lease_.epoch() || head.commit.roster != roster) {
+  if (head.last_epoch > lease_.epoch() || head.commit.roster != roster) {
     replicas_.set_roster(head.commit.roster);
     fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
   }
@@ -51,7 +53,7 @@ Head LogWriter::claim(CommitId seen, bool break_lease) {
 
 Head LogWriter::begin(CommitId seen, bool break_lease) {
   const std::scoped_lock turn(turn_);
-  Head head = claim(seen, break_lease);
+  Head head = claim(seen, entry_of_new_writer(break_lease));
   first_epoch_ = lease_.epoch();
   set_head(head.commit);
   return head;
@@ -63,12 +65,12 @@ void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease)
   replicas_.set_roster(survivors);
   Handover handover(replicas_, survivors);
   const auto claim_and_copy = [&](bool by_force) {
-    lease_.claim(seen.epoch, by_force);
+    lease_.claim(seen.epoch, entry_of_new_writer(by_force));
     Commit found = find_head(replicas_, seen).commit;
     if (found.id.epoch > lease_.epoch() || found.roster != before) {
       fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
     }
-    if (!found.accounts_for(seen)) {
+    if (found.accounts_for(seen) == Truth::kNo) {
       fail(Fault::kUnavailable, "the backends no longer show commit {}; try again", seen.sequence);
     }
     replicate(replicas_, found);
@@ -83,6 +85,18 @@ void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease)
   first_epoch_ = lease_.epoch();
   set_head(std::move(head));
   send(seal_commit(replicas_, next_commit(), ""));
+}
+
+// A commit that the fence refused was promised to nobody, but would look like a fork. No writer can
+// build on it any more once a quorum holds a later one that does not.
+void LogWriter::withdraw_if_passed_over(const Head& seen) {
+  if (!unconfirmed_) return;
+  const CommitId id = unconfirmed_->commit.id;
+  if (seen.commit.id.epoch > id.epoch && seen.commit.accounts_for(id) == Truth::kNo &&
+      has_whole_quorum(replicas_, seen)) {
+    replicas_.settle();
+    replicas_.remove({{id.name(), replicas_.online()}});
+  }
 }
 
 void LogWriter::retake() {
@@ -102,11 +116,12 @@ void LogWriter::retake() {
   };
   // Look before claiming: a claim would push out the writer that overtook us.
   replicas_.require_quorum(replicas_.online());
-  const Commit seen = find_head(replicas_, head_.id).commit;
-  check_is_ours(seen);
-  replicas_.set_roster(seen.roster);
+  const Head seen = find_head(replicas_, head_.id);
+  withdraw_if_passed_over(seen);
+  check_is_ours(seen.commit);
+  replicas_.set_roster(seen.commit.roster);
   try {
-    const Head head = claim(head_.id, false);
+    const Head head = claim(head_.id, Lease::Entry::kTry);
     check_is_ours(head.commit);
     if (unconfirmed_) {
       const std::scoped_lock lock(mutex_);
@@ -118,6 +133,13 @@ void LogWriter::retake() {
     throw;
   }
   log::info("the lease had lapsed, and is retaken");
+}
+
+void LogWriter::step_down(const Error& reason) {
+  const std::scoped_lock turn(turn_);
+  lease_.release();
+  const std::scoped_lock lock(mutex_);
+  overtaken_ = reason;
 }
 
 void LogWriter::keep_lease() {
@@ -133,8 +155,7 @@ Commit LogWriter::next_commit() {
   Commit commit = head_;
   commit.id = {lease_.epoch(), head_.id.sequence + 1};
   commit.time = replicas_.runtime().clock.calendar();
-  if (commit.id.epoch != head_.id.epoch) commit.lineage.push_back(commit.id);
-  if (commit.lineage.size() > kMaxLineage) commit.lineage.erase(commit.lineage.begin());
+  if (commit.id.epoch != head_.id.epoch) commit.open_epoch();
   return commit;
 }
 
@@ -198,7 +219,6 @@ void LogWriter::publish_kept(std::vector<Run> kept, const std::vector<CommitId>&
   Commit commit = next_commit();
   commit.kept = std::move(kept);
   commit.absorbed.insert(commit.absorbed.end(), absorbed.begin(), absorbed.end());
-  while (commit.absorbed.size() > kMaxLineage) commit.absorbed.erase(commit.absorbed.begin());
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
@@ -232,6 +252,8 @@ std::optional<Error> LogWriter::overtaken() const {
 }
 
 Run LogWriter::name_run(std::uint64_t last_sequence) {
+  const std::scoped_lock lock(mutex_);
+  next_run_number_ = std::max(next_run_number_, first_run_number(head_.id.sequence + 1));
   return {.epoch = lease_.epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
 }
 
@@ -242,6 +264,7 @@ std::pair<Commit, std::uint64_t> LogWriter::settled_head() {
   if (unconfirmed_ || head_.id.epoch != lease_.epoch()) {
     send(seal_commit(replicas_, next_commit(), ""));
   }
+  const std::scoped_lock lock(mutex_);
   return {head_, next_run_number_};
 }
 

@@ -37,6 +37,8 @@ class LogWriter {
   // if the members have changed since it was named.
   void publish_merge(const std::vector<Run>& sources, const Run& merged);
 
+  // Gives up the lease for good. `overtaken` then gives `reason`, and so does every commit.
+  void step_down(const Error& reason);
   // Renews the lease when that is due, and retakes it if it has lapsed.
   void keep_lease();
 
@@ -58,7 +60,8 @@ class LogWriter {
   std::pair<Commit, std::uint64_t> settled_head();
 
  private:
-  Head claim(CommitId seen, bool break_lease);
+  Head claim(CommitId seen, Lease::Entry entry);
+  void withdraw_if_passed_over(const Head& seen);
   void retake();
   Commit next_commit();
   void send(SealedCommit sealed, Member* newcomer = nullptr);
@@ -67,11 +70,11 @@ class LogWriter {
   Replicas& replicas_;
   Lease lease_;
   Epoch first_epoch_ = Epoch::kNone;
-  std::atomic<std::uint64_t> next_run_number_ = 0;
 
   std::mutex turn_;           // held for a whole commit
   mutable std::mutex mutex_;  // for reading what follows outside a turn
   Commit head_;
+  std::uint64_t next_run_number_ = 0;
   std::uint64_t first_run_of_roster_ = 0;  // runs with lower numbers were begun under another
   // Sent, but not known to have a quorum. Its name is taken, so it goes out again as it is.
   std::optional<SealedCommit> unconfirmed_;

@@ -13,13 +13,6 @@
 
 namespace strewfs {
 
-// Makes a volume on `members`, whose first commit holds what `make_records` gives for its roster.
-// Refuses if any member holds a marker or cannot say that it does not.
-VolumeId create_volume(const Members& members, const Runtime& runtime,
-                       const KeyProtection& protection, int largest_parity,
-                       const std::function<Changes(const Roster&)>& make_records,
-                       const std::optional<SignatureKey>& signature = {});
-
 // An unlocked volume: its keys, and which backend is which member. Thread-safe.
 class Volume {
  public:

@@ -30,4 +30,5 @@ test(
   timeout: 120,
 )
 test('scenarios', executable('scenario_test', 'scenario_test.cc', dependencies: [simulation, testing]))
+test('forks', executable('fork_test', 'fork_test.cc', dependencies: [simulation, testing]), timeout: 120)
 test('markers', executable('markers_test', 'markers_test.cc', dependencies: [simulation, testing]))

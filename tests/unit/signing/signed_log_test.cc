@@ -4,6 +4,7 @@
 #include "base/handle.h"
 #include "base/wire.h"
 #include "tests/unit/store/rig.h"
+#include "volume/create.h"
 #include "volume/forgeries.h"
 #include "volume/log_upkeep.h"
 #include "volume/names.h"
@@ -46,7 +47,11 @@ class SignedLog : public testing::Test {
  protected:
   SignedLog() {
     const auto records = [](const Roster&) { return Changes{{"key", "first"}}; };
-    create_volume(rig.members, runtime, {.secrecy = 1}, 1, records, keys.writer);
+    create_volume(rig.members, runtime,
+                  {.protection = {.secrecy = 1},
+                   .largest_parity = 1,
+                   .make_records = records,
+                   .signature = keys.writer});
     volume.emplace(rig.members, runtime, UnlockRequest{.signature = keys.writer});
     const Commit first = find_head(replicas()).commit;
     volume->set_roster(first.roster);

@@ -6,6 +6,7 @@
 #include "tests/unit/backends/fixtures.h"
 #include "tests/unit/support/fake_backend.h"
 #include "tests/unit/support/fake_clock.h"
+#include "volume/create.h"
 #include "volume/log_upkeep.h"
 #include "volume/names.h"
 #include "volume/runs.h"
@@ -23,7 +24,8 @@ class Log : public testing::Test {
     for (int i = 0; i < 3; ++i) backends.push_back(std::make_shared<FakeBackend>(clock));
     connect();
     const auto records = [](const Roster&) { return Changes{{"first", "record"}}; };
-    create_volume(members, runtime, {.secrecy = 1}, 1, records);
+    create_volume(members, runtime,
+                  {.protection = {.secrecy = 1}, .largest_parity = 1, .make_records = records});
     expected["first"] = "record";
     volume.emplace(members, runtime, UnlockRequest());
     volume->set_roster(find_head(replicas()).commit.roster);
@@ -174,8 +176,7 @@ TEST_F(Log, AnyTwoBackendsGiveTheKeyAndOneDoesNot) {
 
 TEST_F(Log, AVolumeIsNeverMadeOverAnother) {
   const FakeBackend::Objects before = backends[0]->objects();
-  EXPECT_EQ(fault_of([&] { create_volume(members, runtime, {.secrecy = 1}, 1, {}); }),
-            Fault::kFailed);
+  EXPECT_EQ(fault_of([&] { create_volume(members, runtime, {}); }), Fault::kFailed);
   EXPECT_TRUE(backends[0]->objects() == before);
 }
 
@@ -187,6 +188,14 @@ TEST(Commit, KnowsItsAncestorsFromTailsThatWereDropped) {
   EXPECT_EQ(commit.descends_from({Epoch{6}, 21}), false);
   EXPECT_EQ(commit.descends_from({Epoch{9}, 31}), false);
   EXPECT_EQ(commit.descends_from({Epoch{3}, 5}), std::nullopt);
+}
+
+TEST(Commit, DoesNotAccountForWhatIsOlderThanItsLineage) {
+  const Commit commit{
+      .id = {Epoch{9}, 30}, .lineage = {{Epoch{9}, 21}}, .absorbed = {{Epoch{2}, 7}}};
+  EXPECT_EQ(commit.accounts_for({Epoch{3}, 5}), Truth::kUnknown);
+  EXPECT_EQ(commit.accounts_for({Epoch{2}, 7}), Truth::kYes);
+  EXPECT_EQ(commit.accounts_for({Epoch{9}, 31}), Truth::kNo);
 }
 
 TEST(Segment, SmallCommitsAllHaveOneSize) {

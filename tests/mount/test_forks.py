@@ -1,0 +1,180 @@
+"""Two machines write apart, on copies of the backends that a sync client then joins."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.commands import strewfs, wait_until
+from support.trees import noise, write_synced
+
+MANY = 150  # fsyncs enough for several checkpoints
+
+
+def names_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+class Pair:
+    """Two machines whose backends are copies of each other's, as of the last `sync`."""
+
+    def __init__(self, first, new_volume):
+        self.first, self.second = first, new_volume()
+        self.folders = [(first.directory(b), self.second.directory(b)) for b in first.backends]
+        for one, other in self.folders:
+            shutil.copytree(one, other)
+        self.synced = [names_in(one) for one, _ in self.folders]
+
+    def sync(self, is_late=lambda name: False):
+        """Carries new objects and deletions both ways, but for the new ones that are late."""
+        for (one, other), synced in zip(self.folders, self.synced, strict=True):
+            for source, target in ((one, other), (other, one)):
+                there = names_in(source)
+                for name in there - synced - names_in(target):
+                    if not is_late(str(name)):
+                        (target / name).parent.mkdir(parents=True, exist_ok=True)
+                        shutil.copy(source / name, target / name)
+                for name in synced - there:
+                    (target / name).unlink(missing_ok=True)
+            synced.clear()
+            synced |= names_in(one) & names_in(other)
+
+
+@pytest.fixture
+def pair(volume, new_volume):
+    (volume / "folder").mkdir()
+    for name in ("untouched", "shared", "folder/inner"):
+        write_synced(volume / name, noise(5000, name))
+    volume.unmount()
+    return Pair(volume, new_volume)
+
+
+def write_many(volume):
+    for number in range(MANY):
+        write_synced(volume / f"many{number}", noise(100, number))
+        if number % 40 == 39:
+            volume.remount()  # an unmount merges and trims what is due
+
+
+def raise_epoch(volume, mounts=8):
+    for _ in range(mounts):
+        volume.command("gc")
+
+
+def files_under(root: Path):
+    return {str(name): (root / name).read_bytes() for name in names_in(root)}
+
+
+def snapshots_of(volume):
+    """Mounts for long enough to take in another history, and gives each snapshot's files."""
+    volume.mount()
+    wait_until(lambda: "is the snapshot" in " ".join(volume.status()["problems"]), "it is kept")
+    volume.unmount()
+    found = {}
+    for line in volume.command("snapshot list").stdout.splitlines():
+        name = line.split()[-1]
+        volume.mount("--snapshot", name)
+        found[name] = files_under(volume.path)
+        volume.unmount()
+    return found
+
+
+def everything_in(volume):
+    """The name and contents of each file in the volume or a snapshot."""
+    trees = list(snapshots_of(volume).values())
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount("-o", "ro")
+    trees.append(files_under(volume.path))
+    volume.unmount()
+    return {item for tree in trees for item in tree.items()}
+
+
+@pytest.mark.parametrize("opener", ["first", "second"])
+@pytest.mark.parametrize("higher", ["first", "second"])
+def test_every_file_is_kept_though_one_side_trimmed_the_others_base(pair, higher, opener):
+    write_many(pair.first.mount())
+    pair.first.unmount()
+    if higher == "second":
+        raise_epoch(pair.second)
+    write_synced(pair.second.mount() / "one", b"a single commit")
+    pair.second.unmount()
+    pair.sync()
+
+    volume = getattr(pair, opener)
+    assert "two machines wrote at once" in " ".join(volume.status()["problems"])
+    found = everything_in(volume)
+    assert ("one", b"a single commit") in found
+    assert ("untouched", noise(5000, "untouched")) in found
+    assert {(f"many{number}", noise(100, number)) for number in range(MANY)} <= found
+    volume.command("scrub")
+
+
+def test_changes_to_what_the_other_side_deleted_are_kept_whole(pair):
+    first, second = pair.first.mount(), pair.second.mount()
+    shutil.rmtree(first / "folder")
+    write_synced(first / "shared", b"replaced")
+    write_many(first)
+    write_synced(second / "folder/new", b"in a deleted folder")
+    for name in ("shared", "folder/inner"):
+        with open(second / name, "ab", buffering=0) as file:
+            file.write(b"appended")
+            os.fsync(file.fileno())
+    first.unmount()
+    second.unmount()
+    pair.sync()
+
+    assert everything_in(first) >= {
+        ("shared", b"replaced"),
+        ("shared", noise(5000, "shared") + b"appended"),
+        ("folder/inner", noise(5000, "folder/inner") + b"appended"),
+        ("folder/new", b"in a deleted folder"),
+    }
+
+
+def test_a_history_is_kept_though_the_other_side_mounted_more_often_than_a_commit_recalls(pair):
+    write_synced(pair.second.mount() / "one", b"long ago")
+    pair.second.unmount()
+    raise_epoch(pair.first, 70)
+    pair.sync()
+    assert ("one", b"long ago") in everything_in(pair.first)
+
+
+def test_the_losing_side_keeps_its_snapshots(pair):
+    write_synced(pair.second.mount() / "deleted", b"only in a snapshot")
+    pair.second.command("snapshot create", "monday")
+    (pair.second / "deleted").unlink()
+    pair.second.unmount()
+    raise_epoch(pair.first)
+    pair.sync()
+    assert snapshots_of(pair.first)["monday"]["deleted"] == b"only in a snapshot"
+
+
+def test_the_volume_follows_a_file_that_the_losing_side_compacted(volume, new_volume):
+    (volume / "kept").write_bytes(noise(50_000, "kept"))
+    write_synced(volume / "dropped", noise(900_000))
+    volume.unmount()
+    pair = Pair(volume, new_volume)
+    (pair.second.mount() / "dropped").unlink()
+    pair.second.command("gc", "--grace", "0s")
+    pair.second.unmount()
+    raise_epoch(volume)
+    pair.sync()
+    snapshots_of(volume)
+    assert (volume.mount() / "kept").read_bytes() == noise(50_000, "kept")
+
+
+@pytest.mark.parametrize("late", ["log/", "run/", "data/"])
+def test_what_arrives_first_of_another_history_is_not_removed(pair, late):
+    write_many(pair.second.mount())
+    pair.second.unmount()
+    pair.first.mount()
+    write_synced(pair.first / "one", b"first")
+    for number in range(40):
+        write_synced(pair.first / f"other{number}", b"other")
+    pair.first.unmount()
+    raise_epoch(pair.first)
+    pair.sync(lambda name: name.startswith(late))
+    strewfs("gc", pair.first.config_file, expect=(0, 1))
+    pair.sync()
+    assert {(f"many{n}", noise(100, n)) for n in range(MANY)} <= everything_in(pair.first)
