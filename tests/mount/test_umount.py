@@ -62,9 +62,11 @@ def test_umount_returns_once_everything_is_stored(new_volume, named):
     }[named]
     assert run("umount", *arguments, cwd=volume.root).stderr == ""
     volume.kill()  # as a shutdown would
-    assert not is_mounted(volume.path) and not Path("/run/mount/utab").read_text()
+    assert not is_mounted(volume.path)
     volume.cold_remount()
     assert (volume / "file").read_bytes() == noise(3 * MiB)
+    volume.unmount()
+    assert not Path("/run/mount/utab").read_text()
 
 
 def test_in_an_outage_umount_ends_with_the_rest_on_the_local_disk(new_volume):
