@@ -26,7 +26,10 @@ void refuse_existing_config(const std::string& path) {
 Descriptor claim_config(const std::string& path) {
   make_directories(absolute_path("..", path));
   Descriptor file = open_file(path, O_WRONLY | O_CREAT);
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  const bool is_held = flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  struct stat status{};
+  // An init that fails removes the file, and only then lets go of it.
+  if (is_held || fstat(file.get(), &status) != 0 || status.st_nlink == 0) {
     fail(Fault::kFailed, "another `strewfs init` is writing {}; wait for it", path);
   }
   refuse_existing_config(path);

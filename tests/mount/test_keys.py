@@ -81,13 +81,13 @@ def locked(new_volume):
     return volume
 
 
-def test_one_trailing_newline_of_either_kind_is_no_part_of_a_passphrase(locked):
-    for ending in b"\n", b"\r\n":
+def test_line_ends_are_no_part_of_a_passphrase(locked):
+    for ending in b"\n", b"\r\n", b"\n\n":
         (locked.root / "pass.txt").write_bytes(PASSPHRASE.encode() + ending)
         locked.cold_remount()
         assert (locked / "file").read_text() == "content"
     locked.unmount()
-    (locked.root / "pass.txt").write_text(PASSPHRASE + "\n\n")
+    (locked.root / "pass.txt").write_text(PASSPHRASE + "\nmore\n")
     assert "passphrase" in locked.refused_mount()
 
 

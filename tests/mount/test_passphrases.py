@@ -122,7 +122,9 @@ def test_init_makes_the_folder_of_its_config(scratch):
 
 
 def test_a_passphrase_that_only_the_config_has_leads_to_key_passwd(new_volume):
-    volume = with_passphrase(new_volume().init(), b"phrase")
+    volume = new_volume()
+    del volume.config["state_dir"]
+    with_passphrase(volume.init(), b"phrase")
     assert "strewfs key passwd" in volume.refused_mount()
     said = strewfs("check-config", volume.config_file).stdout
     assert "strewfs key passwd" in said and "and the passphrase" not in said
