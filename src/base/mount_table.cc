@@ -29,6 +29,7 @@ std::vector<MountedFilesystem> read_mount_table() {
   std::vector<MountedFilesystem> mounts;
   for (libmnt_fs* entry = nullptr; mnt_table_next_fs(table.get(), position.get(), &entry) == 0;) {
     mounts.push_back({.point = text_or_empty(mnt_fs_get_target(entry)),
+                      .source = text_or_empty(mnt_fs_get_source(entry)),
                       .type = text_or_empty(mnt_fs_get_fstype(entry)),
                       .device = mnt_fs_get_devno(entry),
                       .root = text_or_empty(mnt_fs_get_root(entry)),

@@ -11,6 +11,7 @@ namespace strewfs {
 
 struct MountedFilesystem {
   std::string point;
+  std::string source;
   std::string type;
   dev_t device = 0;
   std::string root;     // the part of the filesystem that shows at `point`; "/" unless it is bound

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/edited_config.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
 
@@ -9,11 +10,16 @@ namespace {
 
 void print_backend(const Json& report, std::string_view participle) {
   const std::string name = report["backend"];
+  std::string outcome(participle);
+  if (report["action"] == "replace" && report.contains("place")) {
+    outcome += fmt::format(" by {} at {}", report["successor"].get<std::string>(),
+                           report["place"].get<std::string>());
+  }
   if (report["done_already"]) {
-    fmt::print("{} has been {} already; nothing is left to do.\n", name, participle);
+    fmt::print("{} has been {} already; nothing is left to do.\n", name, outcome);
   } else {
     fmt::print("{} {} {}: {} rebuilt and {} encoded anew, with {} of data.\n", name,
-               report["dry_run"] ? "would be" : "is", participle,
+               report["dry_run"] ? "would be" : "is", outcome,
                count_of(report["rebuilt_stripes"], "stripe"),
                report["reencoded_stripes"].get<std::uint64_t>(), format_size(report["bytes"]));
   }
@@ -27,16 +33,18 @@ void print_backend(const Json& report, std::string_view participle) {
 ExitCode run_backend(const Arguments& arguments, std::string_view action,
                      std::string_view participle) {
   const std::string volume = arguments.value("VOLUME");
-  const Json report = run_on_volume(volume,
-                                    {{"command", "backend"},
-                                     {"action", action},
-                                     {"name", to_hex(as_bytes(arguments.value("NAME")))},
-                                     {"config", to_hex(as_bytes(config_path_of(volume)))},
-                                     {"dry_run", arguments.has("--dry-run")},
-                                     {"allow_weaker", arguments.has("--allow-weaker")},
-                                     {"accept_loss", arguments.has("--accept-loss")},
-                                     {"reencode", arguments.has("--reencode")}},
-                                    administration_options(arguments));
+  const Json report =
+      run_on_volume(volume,
+                    with_edited_config({{"command", "backend"},
+                                        {"action", action},
+                                        {"name", to_hex(as_bytes(arguments.value("NAME")))},
+                                        {"successor", to_hex(as_bytes(arguments.value("--with")))},
+                                        {"dry_run", arguments.has("--dry-run")},
+                                        {"allow_weaker", arguments.has("--allow-weaker")},
+                                        {"accept_loss", arguments.has("--accept-loss")},
+                                        {"reencode", arguments.has("--reencode")}},
+                                       volume),
+                    administration_options(arguments));
   arguments.has("--json") ? print_json(report) : print_backend(report, participle);
   return report["lost_stripes"] > 0 ? ExitCode::kUnreadable : ExitCode::kFine;
 }
@@ -70,7 +78,9 @@ Verb backend_remove_verb() {
 Verb backend_replace_verb() {
   return {"backend replace", "Rebuild a backend in its new, empty place",
           parameters({accept_loss(),
-                      {"--reencode", "The place once held another backend of this volume"}}),
+                      {"--with NEW", "The new place's name in the config, if that is not clear"},
+                      {"--reencode",
+                       "Encode the data anew, even if the provider seems new to the volume"}}),
           [](const Arguments& arguments) { return run_backend(arguments, "replace", "replaced"); }};
 }
 

@@ -4,16 +4,17 @@
 
 #include "backends/open.h"
 #include "base/text.h"
+#include "cli/edited_config.h"
 #include "cli/verbs.h"
 #include "config/config.h"
 #include "config/describe.h"
 #include "config/key_note.h"
+#include "control/socket.h"
+#include "daemon/state_directory.h"
 #include "daemon/state_search.h"
 
 namespace strewfs {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // A config, set against what this machine knows of its volume.
 struct Assessment {
@@ -135,10 +136,19 @@ void print_text(const Assessment& found) {
   fmt::print("The config is valid. No backend was contacted.\n");
 }
 
+// What the daemon that has the volume mounted says of this config.
+std::vector<std::string> ask_mount(const Config& config) {
+  std::optional<Connection> daemon = connect_to(StateDirectory(config.state_dir).control_address());
+  if (!daemon) return {};
+  send_request(*daemon, with_edited_config({{"command", "config"}}, config.path));
+  return await_answer(*daemon).value("notes", std::vector<std::string>());
+}
+
 ExitCode check_config(const Arguments& arguments) {
   Config config = load_config(arguments.value("CONFIG"));
   locate_state(config);
-  const Assessment found = assess(std::move(config));
+  Assessment found = assess(std::move(config));
+  std::ranges::move(ask_mount(found.config), std::back_inserter(found.warnings));
   if (arguments.has("--json")) {
     print_config_json(found);
   } else {

@@ -38,6 +38,8 @@ void print_explain(const Json& report) {
     fmt::print("stored    {} as {}\n", count_of(count, "stripe"), coding);
   for (const auto& [name, count] : backends)
     fmt::print("          {} on {}\n", count_of(count, "share"), name);
+  for (const std::string note : report.value("notes", Json::array()))
+    fmt::print("note      {}\n", note);
 }
 
 ExitCode run_explain(const Arguments& arguments) {

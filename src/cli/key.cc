@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/edited_config.h"
 #include "cli/mounts.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
@@ -107,11 +108,12 @@ ExitCode passwd(const Arguments& arguments) {
 
 ExitCode reshare(const Arguments& arguments) {
   const std::string volume = arguments.value("VOLUME");
-  print_result(arguments, run_on_volume(volume,
-                                        {{"command", "reshare"},
-                                         {"config", to_hex(as_bytes(config_path_of(volume)))},
-                                         {"dry_run", arguments.has("--dry-run")}},
-                                        administration_options(arguments)));
+  print_result(
+      arguments,
+      run_on_volume(volume,
+                    with_edited_config(
+                        {{"command", "reshare"}, {"dry_run", arguments.has("--dry-run")}}, volume),
+                    administration_options(arguments)));
   return ExitCode::kFine;
 }
 

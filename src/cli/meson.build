@@ -10,6 +10,7 @@ cli = declare_dependency(
       'bench.cc',
       'check_config.cc',
       'cost.cc',
+      'edited_config.cc',
       'explain.cc',
       'export.cc',
       'findings.cc',

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/edited_config.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
 
@@ -32,12 +33,13 @@ void print_restripe(const Json& report) {
 
 ExitCode run_restripe(const Arguments& arguments) {
   const std::string volume = arguments.value("VOLUME");
-  const Json report = run_on_volume(volume,
-                                    {{"command", "restripe"},
-                                     {"config", to_hex(as_bytes(config_path_of(volume)))},
-                                     {"dry_run", arguments.has("--dry-run")},
-                                     {"allow_weaker", arguments.has("--allow-weaker")}},
-                                    administration_options(arguments));
+  const Json report =
+      run_on_volume(volume,
+                    with_edited_config({{"command", "restripe"},
+                                        {"dry_run", arguments.has("--dry-run")},
+                                        {"allow_weaker", arguments.has("--allow-weaker")}},
+                                       volume),
+                    administration_options(arguments));
   arguments.has("--json") ? print_json(report) : print_restripe(report);
   return report["stuck_stripes"] == 0 ? ExitCode::kFine : ExitCode::kFailed;
 }

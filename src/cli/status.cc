@@ -79,6 +79,8 @@ ExitCode run_status(const Arguments& arguments) {
     if (status.contains("volume")) print_volume(status);
     for (const Json& problem : status["problems"])
       fmt::print("problem   {}\n", problem.get<std::string>());
+    for (const std::string note : status.value("notes", Json::array()))
+      fmt::print("note      {}\n", note);
     if (!status["backends"].empty()) print_backends(status["backends"]);
   }
   if (status["state"] == "healthy") return ExitCode::kFine;

@@ -213,6 +213,7 @@ Config parse_config(std::string_view text, const std::string& path, const Variab
   config.key = read_key(top, file, config);
   note_shortfall(config, [&] { check_new_key(top, config); });
   if (const auto signature = top.find("signature")) config.signature = read_signature(*signature);
+  config.backend_files = files_of_backends(top);
   check_places(config, top);
   return config;
 }

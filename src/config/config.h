@@ -43,6 +43,7 @@ struct Config {
   std::string path;  // absolute, links resolved
   std::optional<std::array<std::uint8_t, 16>> volume;
   std::vector<BackendConfig> backends;
+  std::vector<std::string> backend_files;  // that hold their credentials and certificates
   PolicySet policies;  // as a new volume on `backends` would have them; see `policies_among`
   std::map<std::string, GivenShape> shapes;  // of the policies that use all the backends, by name
   // Why `backends` are too few for a new volume, with file and line; empty if they are enough.

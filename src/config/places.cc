@@ -3,7 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "config/backend_reader.h"
 #include "config/paths.h"
@@ -118,6 +121,31 @@ void check_output(const std::vector<Place>& backends,
   }
 }
 
+// `visited` holds the configs of the other volumes that have been looked into.
+std::optional<Place> find_place_in_mount(const Config& config, const std::string& mounted,
+                                         const std::vector<MountedFilesystem>& mounts,
+                                         std::set<std::string>& visited) {
+  std::vector<Place> places = places_of(config);
+  for (const std::string& file : config.backend_files) places.push_back({"a backend's file", file});
+  // As they are written too, since a link that leads out of a mount is read through it.
+  const std::vector<Place> written = places;
+  follow_local_links(places);
+  places.insert(places.end(), written.begin(), written.end());
+  for (const Place& place : places) {
+    const MountedFilesystem* mount =
+        place.path.starts_with('/') ? mount_holding(mounts, place.path) : nullptr;
+    if (mount == nullptr || mount->type != "fuse.strewfs") continue;
+    if (mount->source == mounted || mount->source == config.path) return place;
+    if (!visited.insert(mount->source).second) continue;
+    try {
+      if (find_place_in_mount(load_config(mount->source), mounted, mounts, visited)) return place;
+    } catch (const Error& error) {
+      log::debug("{}", error.what());  // that config may be another user's
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void check_places(const Config& config, const Setting& top) {
@@ -150,6 +178,27 @@ void check_places(const Config& config, const Setting& top) {
   }
   places.resize(entries.size());
   check_output(places, mounts);
+}
+
+std::vector<std::string> files_of_backends(const Setting& top) {
+  std::vector<std::string> paths;
+  for (const Setting& entry : top.find("backends")->entries("backend")) {
+    std::vector<std::string_view> keys = split(kCredentialKeys, ' ');
+    keys.emplace_back("ca");
+    for (const std::string_view key : keys) {
+      if (const auto file = entry.find(fmt::format("{}_file", key))) paths.push_back(file->path());
+    }
+  }
+  return paths;
+}
+
+void check_apart_from_mounts(const Config& config, const std::string& mounted) {
+  std::set<std::string> visited;
+  if (const auto place = find_place_in_mount(config, mounted, read_mount_table(), visited)) {
+    fail(Fault::kUsage,
+         "{}: {} ({}) depends on this volume's own mount; choose a place outside the volume",
+         config.path, place->label, place->path);
+  }
 }
 
 BackendDirectories::BackendDirectories(const Config& config) : mounts_(read_mount_table()) {

@@ -16,6 +16,13 @@ namespace strewfs {
 // secret, or the file that this process prints to. `top` is the text that `config` was read from.
 void check_places(const Config& config, const Setting& top);
 
+// Throws kUsage if a backend of `config`, or a file that one needs, lies in a mount of the config
+// file `mounted`, or in a volume that is itself stored there. Its daemon would wait for itself.
+void check_apart_from_mounts(const Config& config, const std::string& mounted);
+
+// The files that the backends' credentials and certificates are read from.
+std::vector<std::string> files_of_backends(const Setting& top);
+
 // The local backends of a config, as they lay when this was made.
 class BackendDirectories {
  public:

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "config/places.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
 #include "maintenance/key_change.h"
@@ -15,6 +17,21 @@ constexpr std::array kOriginNames = {"owner", "conflict", "unsent"};
 
 std::string bytes_in(const Json& request, const char* key) {
   return std::string(as_text(from_hex(request.value(key, "")).value_or(Bytes())));
+}
+
+// Or the daemon would look for a new bucket's keys in the environment that it was started with.
+void take_aws_variables(S3Options& s3, Variables variables) {
+  if (!s3.access_key.empty()) return;
+  const bool has_keys =
+      variables.contains("AWS_ACCESS_KEY_ID") && variables.contains("AWS_SECRET_ACCESS_KEY");
+  if (s3.profile.empty() && has_keys) {
+    s3.access_key = variables["AWS_ACCESS_KEY_ID"];
+    s3.secret_key = variables["AWS_SECRET_ACCESS_KEY"];
+    s3.session_token = variables["AWS_SESSION_TOKEN"];
+    if (s3.region.empty()) s3.region = variables["AWS_REGION"].reveal();
+  } else if (s3.profile.empty()) {
+    s3.profile = variables["AWS_PROFILE"].reveal();
+  }
 }
 
 Json change_key(const Command& command, const std::function<Reshare(const Site&)>& plan) {
@@ -52,28 +69,76 @@ Json to_json(const Snapshot& snapshot) {
 Config edited_config(const Command& command) {
   if (!command.mounted) return command.daemon.config();
   const std::string path = bytes_in(command.request, "config");
-  return load_config(path.empty() ? command.daemon.config().path : path);
+  const Json sent = command.request.value("variables", Json::object());
+  Variables variables;
+  for (const auto& [name, value] : sent.items()) {
+    variables[std::string(as_text(from_hex(name).value_or(Bytes())))] =
+        Secret(bytes_in(sent, name.c_str()));
+  }
+  Config config = load_config(path.empty() ? command.daemon.config().path : path, variables);
+  for (BackendConfig& backend : config.backends) {
+    if (auto* s3 = std::get_if<S3Options>(&backend.options.place))
+      take_aws_variables(*s3, variables);
+  }
+  return config;
+}
+
+std::vector<std::string> prepare_forecast(const Command& command) {
+  Daemon& daemon = command.daemon;
+  try {
+    if (!daemon.read_only()) {
+      daemon.commit();
+      return {};
+    }
+  } catch (const Error& error) {
+    log::debug("{}", error.what());  // `status` gives the cause
+  }
+  const std::uint64_t pending_bytes = daemon.status().pending_bytes;
+  if (pending_bytes == 0) return {};
+  return {fmt::format("this does not count {} that has yet to reach the backends",
+                      format_size(pending_bytes))};
+}
+
+std::vector<std::string> notes_on_config(const Command& command) {
+  if (!command.mounted || command.daemon.read_only()) return {};
+  try {
+    if (command.daemon.has_policies_of(edited_config(command))) return {};
+  } catch (const Error& error) {
+    log::debug("{}", error.what());  // it may be half edited, or need its caller's variables
+    return {};
+  }
+  return {
+      "the config's policies have been edited, and the mount still applies the old ones; run "
+      "`strewfs restripe`, or mount again to apply them to new writes alone"};
 }
 
 Json config_command(const Command& command) {
-  return {{"path", to_hex(as_bytes(command.daemon.config().path))}};
+  Json result = {{"path", to_hex(as_bytes(command.daemon.config().path))}};
+  if (command.request.contains("config")) result["notes"] = notes_on_config(command);
+  return result;
 }
 
 Json backend_command(const Command& command) {
   const Json& request = command.request;
   const std::string action = request.value("action", "");
   BackendChange change{.name = bytes_in(request, "name"),
+                       .successor = bytes_in(request, "successor"),
                        .dry_run = request.value("dry_run", false),
                        .allow_weaker = request.value("allow_weaker", false),
                        .accept_loss = request.value("accept_loss", false),
                        .reencode = request.value("reencode", false)};
   if (action == "remove") change.kind = BackendChange::Kind::kRemove;
   if (action == "replace") change.kind = BackendChange::Kind::kReplace;
+  const Config edited = edited_config(command);
+  check_apart_from_mounts(edited, command.daemon.config().path);
+  std::vector<std::string> notes;
+  if (change.dry_run) notes = prepare_forecast(command);
   const BackendChangeReport report =
-      command.daemon.change_backend(change, edited_config(command), command.progress);
-  Json notes = Json::array();
+      command.daemon.change_backend(change, edited, command.progress);
   for (const std::string& note : report.notes) notes.push_back(printable(note));
-  return {{"backend", printable(change.name)},
+  return {{"backend", printable(report.name)},
+          {"successor", report.successor.empty() ? Json() : Json(report.successor)},
+          {"place", report.place.empty() ? Json() : Json(printable(report.place))},
           {"action", action},
           {"dry_run", change.dry_run},
           {"done_already", report.was_done_already},

@@ -17,8 +17,14 @@ struct Command {
 
 Json run_command(const Command& command);
 
-// The config as its file is now: a daemon's own copy is from before the user edited it.
+// The config as its file is now: a daemon's own copy is from before the user edited it. The
+// caller's values of its variables come before the daemon's.
 Config edited_config(const Command& command);
+// A line, if the config's file asks for other policies than the mount writes under.
+std::vector<std::string> notes_on_config(const Command& command);
+// Stores what is pending, as the job itself would first, so that a dry run counts it. Gives a line
+// on what could not be stored.
+std::vector<std::string> prepare_forecast(const Command& command);
 
 Json status_command(const Command& command);
 Json explain_command(const Command& command);

@@ -75,9 +75,11 @@ Json status_command(const Command& command) {
                  {"lost_stripes", census.lost_stripes},
                  {"packed_bytes", totals.stripe_bytes},
                  {"problems", Json::array()},
+                 {"notes", notes_on_config(command)},
                  {"backends", Json::array()}};
   for (const std::string& problem : status.problems)
     report["problems"].push_back(printable(problem));
+  for (const std::string& note : status.notes) report["notes"].push_back(printable(note));
   for (const BackendStatus& backend : status.backends)
     report["backends"].push_back(to_json(backend));
   return report;
@@ -112,7 +114,8 @@ Json explain_command(const Command& command) {
           {"survives", survives},
           {"size_bytes", found.size_bytes},
           {"pending_bytes", found.unlisted_bytes},
-          {"stripes", std::move(stripes)}};
+          {"stripes", std::move(stripes)},
+          {"notes", notes_on_config(command)}};
 }
 
 }  // namespace strewfs

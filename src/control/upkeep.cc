@@ -78,6 +78,7 @@ Json repair_command(const Command& command) {
   RepairReport report;
   Unsent unsent;
   if (is_dry_run(command)) {
+    prepare_forecast(command);
     command.daemon.inspect(command.progress, [&](const Site& site) {
       report.left = scrub(site, options);
       unsent = find_unsent(site);
@@ -102,13 +103,16 @@ Json gc_command(const Command& command) {
   const Duration grace(command.request.value("grace_ns", command.daemon.config().gc_grace.count()));
   if (grace < Duration()) fail(Fault::kUsage, "a grace cannot be negative");
   GcReport report;
+  std::vector<std::string> notes;
   if (is_dry_run(command)) {
+    notes = prepare_forecast(command);
     command.daemon.inspect(command.progress,
                            [&](const Site& site) { report = forecast_garbage(site, grace); });
   } else {
     command.daemon.maintain(command.progress,
                             [&](const Worksite& site) { report = collect_garbage(site, grace); });
   }
+  std::ranges::move(report.notes, std::back_inserter(notes));
   return {{"dry_run", is_dry_run(command)},
           {"grace_seconds", std::chrono::duration<double>(grace).count()},
           {"dead_stripes", report.dead_stripes},
@@ -119,7 +123,7 @@ Json gc_command(const Command& command) {
           {"removed_objects", report.removed_objects},
           {"freed_bytes", report.freed_bytes},
           {"waiting_bytes", report.waiting_bytes},
-          {"notes", texts(report.notes)}};
+          {"notes", texts(notes)}};
 }
 
 Json restripe_command(const Command& command) {
@@ -128,7 +132,9 @@ Json restripe_command(const Command& command) {
   const bool allow_weaker = command.request.value("allow_weaker", false);
   RestripeReport report;
   Binding wanted;
+  std::vector<std::string> notes;
   if (is_dry_run(command)) {
+    notes = prepare_forecast(command);
     daemon.inspect(command.progress, [&](Site site) {
       wanted = daemon.wanted_policies(edited, allow_weaker);
       site.policies = wanted.policies;
@@ -142,12 +148,13 @@ Json restripe_command(const Command& command) {
       report = restripe(site);
     });
   }
+  std::ranges::move(wanted.warnings, std::back_inserter(notes));
   return {{"dry_run", is_dry_run(command)},
           {"stripes", report.stripes},
           {"bytes", report.bytes},
           {"held_stripes", report.held_stripes},
           {"stuck_stripes", report.stuck_stripes},
-          {"notes", wanted.warnings}};
+          {"notes", notes}};
 }
 
 }  // namespace strewfs

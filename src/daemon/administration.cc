@@ -5,12 +5,13 @@
 #include "daemon/daemon.h"
 #include "daemon/recorded_policies.h"
 #include "maintenance/binding.h"
+#include "maintenance/retirements.h"
 
 namespace strewfs {
 
 Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   if (!edited.policies_given) return {.policies = replica_.policies()};
-  const std::size_t seats = replica_.head().roster.seats.size();
+  const std::size_t seats = replica_.head().roster.staying().size();
   if (edited.backends.size() > seats) {
     fail(Fault::kUsage, "{} lists {}, and the volume has {}; run `strewfs backend add` first",
          edited.path, count_of(edited.backends.size(), "backend"), seats);
@@ -19,6 +20,10 @@ Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   check_backends_are_known(edited.policies, members());
   return bind_policies(configured_policies(edited, replica_.head().roster), replica_.policies(),
                        edited, replica_.head().roster, allow_weaker);
+}
+
+bool Daemon::has_policies_of(const Config& edited) {
+  return are_in_force(edited, replica_.policies(), replica_.head().roster);
 }
 
 void Daemon::adopt_policies(const PolicySet& policies) {
@@ -45,8 +50,10 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
   if (change.dry_run) {
     inspect(progress, [&](const Site& site) { report = forecast_change(site, household, change); });
   } else {
-    maintain(progress,
-             [&](const Worksite& site) { report = make_change(site, household, change); });
+    maintain(progress, [&](const Worksite& site) {
+      report = make_change(site, household, change);
+      keep_retirements(config(), list_retirements(site.head().roster, site.vfs.lock().catalog));
+    });
   }
   return report;
 }

@@ -51,6 +51,8 @@ class Daemon final : private VfsHost {
                                      const Progress& progress);
   // For a job: the policies that `edited` asks for. Throws kUsage if the volume may not take them.
   Binding wanted_policies(const Config& edited, bool allow_weaker);
+  // Whether `edited` asks for the policies that apply now.
+  bool has_policies_of(const Config& edited);
   // For a job of the writer: records those, and writes under them from now on.
   void adopt_policies(const PolicySet& policies);
   // For a signal, which SIGKILL may soon follow: takes no more changes, and makes those that are

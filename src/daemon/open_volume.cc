@@ -12,6 +12,8 @@
 #include "daemon/recorded_policies.h"
 #include "daemon/state_search.h"
 #include "maintenance/binding.h"
+#include "maintenance/place_history.h"
+#include "maintenance/retirements.h"
 #include "volume/create.h"
 #include "volume/runs.h"
 
@@ -63,8 +65,8 @@ UnlockRequest make_unlock_request(const Config& config, const StateDirectory& st
 
 // Tries again until `deadline` while too few backends answer, but asks for the passphrase only
 // once.
-Volume unlock_volume(const Members& members, const Runtime& runtime, UnlockRequest request,
-                     Instant deadline) {
+Volume unlock_volume(const Config& config, const Members& members, const Runtime& runtime,
+                     UnlockRequest request, Instant deadline) {
   std::optional<Secret> passphrase;
   if (request.passphrase) {
     request.passphrase = [&passphrase, obtain = request.passphrase] {
@@ -76,6 +78,11 @@ Volume unlock_volume(const Members& members, const Runtime& runtime, UnlockReque
     try {
       return {members, runtime, request};
     } catch (const Error& error) {
+      const std::vector<std::string> retired = recall_retirements(config);
+      if (error.fault() != Fault::kDenied && !retired.empty()) {
+        fail(error.fault(), "the volume cannot be opened with this config: {} ({})",
+             join(retired, "; "), error.what());
+      }
       if (error.fault() != Fault::kUnavailable || runtime.clock.now() >= deadline) throw;
       if (!has_warned) log::warning("waiting for the backends: {}", error.what());
     }
@@ -94,6 +101,7 @@ Changes first_records(const Config& config, const Roster& roster, const Runtime&
                      .modified = now,
                      .changed = now});
   record_policies(catalog, bind_policies(config.policies, {}, config, roster, false).policies);
+  record_places(catalog, config);
   return catalog.take_changes();
 }
 
@@ -149,7 +157,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
       deadline(runtime.clock.now() +
                (options.waits_for_backends ? patience_of(config) : Duration())),
       members(make_members(config, environment)),
-      volume(unlock_volume(members, runtime,
+      volume(unlock_volume(config, members, runtime,
                            make_unlock_request(config, state, environment.passphrase), deadline)),
       store{.runtime = runtime,
             .members = members,

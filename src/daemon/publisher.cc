@@ -7,6 +7,7 @@
 #include "daemon/recorded_policies.h"
 #include "maintenance/binding.h"
 #include "maintenance/forks.h"
+#include "maintenance/place_history.h"
 #include "maintenance/seat_names.h"
 #include "maintenance/snapshots.h"
 #include "volume/ballast.h"
@@ -58,6 +59,7 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
     std::vector<UnlistedStripe> unlisted = spool_.restore(found, catalog, uploader_);
     record_policies(catalog, policies_);
+    record_places(catalog, open_.config);
     return unlisted;
   });
   has_unsent_ = !spool_.unsent().empty();

@@ -7,6 +7,7 @@
 #include "base/wire.h"
 #include "config/key_note.h"
 #include "maintenance/binding.h"
+#include "maintenance/seat_names.h"
 
 namespace strewfs {
 namespace {
@@ -22,7 +23,24 @@ PolicySet recorded_policies(Catalog& catalog, const Roster& roster) {
 
 PolicySet configured_policies(const Config& config, const Roster& roster) {
   const auto vacancies = std::ranges::count_if(roster.former, &Roster::Former::is_open);
-  return policies_among(config, roster.seats.size() + static_cast<std::size_t>(vacancies));
+  return policies_among(config, roster.staying().size() + static_cast<std::size_t>(vacancies));
+}
+
+bool are_in_force(const Config& config, PolicySet in_force, const Roster& roster) {
+  if (!config.policies_given) return true;
+  const std::vector<Roster::Seat> seats = name_seats(roster, config).staying();
+  PolicySet wanted = configured_policies(config, roster);
+  for (Policy& policy : wanted.policies) {
+    for (const std::string& name : std::exchange(policy.backends, {})) {
+      const auto seat = std::ranges::find(seats, name, &Roster::Seat::name);
+      policy.members.push_back(seat != seats.end() ? seat->id : MemberId::kNone);
+    }
+  }
+  for (PolicySet* set : {&wanted, &in_force}) {
+    for (Policy& policy : set->policies) policy.slots.clear();
+    std::ranges::sort(set->policies, {}, &Policy::name);
+  }
+  return wanted.policies == in_force.policies && wanted.rules == in_force.rules;
 }
 
 void record_policies(Catalog& catalog, const PolicySet& policies) {

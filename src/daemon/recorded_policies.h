@@ -12,6 +12,9 @@ PolicySet recorded_policies(Catalog& catalog, const Roster& roster);
 // The config's policies, shaped for all the volume's backends. A config that lists only the
 // survivors must not narrow them, so the lost count until `backend remove` gives them up.
 PolicySet configured_policies(const Config& config, const Roster& roster);
+// Whether `config` asks for no other policies than the bound `in_force`.
+bool are_in_force(const Config& config, PolicySet in_force, const Roster& roster);
+
 // They must be bound.
 void record_policies(Catalog& catalog, const PolicySet& policies);
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "maintenance/membership.h"
+#include "maintenance/retirements.h"
 #include "maintenance/snapshots.h"
 #include "store/vitals.h"
 
@@ -20,11 +21,16 @@ bool is_online(const Members& members, MemberId id) {
 }
 
 int spare_backends(const PolicySet& policies, const Roster& roster, const Members& members) {
-  const auto vacant = std::ranges::count(roster.former, false, &Roster::Former::is_cleared);
+  // A successor that is offline counts as a lost seat, and not a second time here.
+  const auto vacant = std::ranges::count_if(roster.former, [&](const Roster::Former& former) {
+    const bool is_counted =
+        roster.contains(former.successor) && !is_online(members, former.successor);
+    return is_missed(former, members) && !is_counted;
+  });
   int fewest = kMaxShares;
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
-    const auto lost = std::ranges::count_if(roster.seats, [&](const Roster::Seat& seat) {
+    const auto lost = std::ranges::count_if(roster.staying(), [&](const Roster::Seat& seat) {
       return policy.may_use(seat.id) && !is_online(members, seat.id);
     });
     fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost + vacant));
@@ -51,9 +57,31 @@ void report_old_markers(Volume& volume, Status& status) {
                     member->name()));
   }
   if (outdated.empty()) return;
-  const int keepers = static_cast<int>(volume.replicas().online().size() - outdated.size());
-  const int needed = static_cast<int>(volume.generation().secrecy) + 1;
-  status.spare_backends = std::min(status.spare_backends, std::max(keepers - needed, 0));
+  status.spare_backends = std::min(status.spare_backends, volume.spare_key_shares());
+}
+
+// A member that a mount is replacing may have the name of its successor.
+std::string name_in_reports(const Member& member, const Members& members) {
+  const bool is_ambiguous = std::ranges::count(members, member.name(), &Member::name) > 1;
+  return is_ambiguous && member.vitals().is_leaving() ? member.name() + "-old" : member.name();
+}
+
+void report_formers(OpenVolume& open, Replica& replica, const Roster& roster, Status& status) {
+  if (roster.former.empty()) return;
+  for (const Roster::Former& former : roster.former) {
+    if (former.is_cleared) continue;
+    (is_missed(former, open.members) ? status.problems : status.notes)
+        .push_back(describe_vacancy(former, open.members));
+  }
+  const std::vector<Retirement> retirements =
+      list_retirements(roster, replica.vfs().lock().catalog);
+  for (const auto& member : open.members) {
+    const auto& backends = open.config.backends;
+    const auto backend = std::ranges::find(backends, member->name(), &BackendConfig::name);
+    if (backend == backends.end() || roster.counts_on(member->id())) continue;
+    std::string line = explain_retirement(retirements, *backend);
+    if (!line.empty()) status.problems.push_back(std::move(line));
+  }
 }
 
 }  // namespace
@@ -71,21 +99,22 @@ Status gather_status(OpenVolume& open, Replica& replica, const Census& census) {
       .problems = replica.problems()};
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
-    status.backends.push_back({member->name(), report});
+    const std::string name = name_in_reports(*member, open.members);
+    status.backends.push_back({name, report});
     if (report.online && !report.full && !report.refuses_writes) continue;
     const char* state = report.full ? "is full" : "refuses writes";
     status.problems.push_back(
-        fmt::format("backend {} {}: {}", member->name(), report.online ? state : "is offline",
+        fmt::format("backend {} {}: {}", name, report.online ? state : "is offline",
                     report.problem.empty() ? "no answer yet" : report.problem));
   }
-  for (const Roster::Seat& seat : head.roster.seats) {
+  for (const Roster::Seat& seat : head.roster.staying()) {
     if (find_member(open.members, seat.id) == nullptr &&
         std::ranges::count(status.backends, seat.name, &BackendStatus::name) == 0) {
       status.problems.push_back(fmt::format("backend {} is not in the config", seat.name));
     }
   }
   report_old_markers(open.volume, status);
-  std::ranges::move(report_vacancies(head.roster), std::back_inserter(status.problems));
+  report_formers(open, replica, head.roster, status);
   std::ranges::move(report_other_states(replica.vfs().lock().catalog),
                     std::back_inserter(status.problems));
   report_stripes(census, status.problems);

@@ -30,6 +30,7 @@ struct Status {
   Census census;
   std::uint64_t pending_bytes = 0;
   std::vector<std::string> problems;
+  std::vector<std::string> notes;  // worth knowing, though nothing is wrong
   std::vector<BackendStatus> backends;
 };
 

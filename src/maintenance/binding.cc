@@ -52,7 +52,7 @@ class Binder {
  public:
   Binder(const Config& config, const Roster& roster) {
     const Roster named = name_seats(roster, config);
-    seats_ = named.seats;
+    seats_ = named.staying();
     for (const Roster::Former& former : named.former) {
       if (former.is_open()) seats_.push_back(former.seat);
     }

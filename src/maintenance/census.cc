@@ -4,6 +4,7 @@
 
 #include "base/wire.h"
 #include "maintenance/condemned.h"
+#include "maintenance/membership.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/usage.h"
 
@@ -41,7 +42,13 @@ int Census::spare_backends(const Members& members) const {
 
 Census take_census(const Site& site) {
   Census census;
-  const Roster roster = site.head().roster;
+  // A stripe lacks nothing while the old place of a replaced member still gives its share.
+  Roster at_hand = site.head().roster;
+  for (const Roster::Former& former : at_hand.former) {
+    if (!former.is_cleared && !is_missed(former, site.store.members)) {
+      at_hand.seats.push_back(former.seat);
+    }
+  }
   const Damage::Findings findings = site.damage.findings();
   walk_usage(site, "counting", [&](const ListedStripe& listed, const Usage& usage) {
     const Stripe& stripe = listed.row.stripe;
@@ -52,7 +59,7 @@ Census take_census(const Site& site) {
     const auto found = findings.find(stripe.id);
     const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
     ++census.stripes;
-    if (!is_regular(listed.row, roster)) ++census.irregular_stripes;
+    if (!is_regular(listed.row, at_hand)) ++census.irregular_stripes;
     if (finding.bad_shares != 0) ++census.damaged_stripes;
     if (finding.lost) ++census.lost_stripes;
     census.spreads.insert(spread_of(stripe, finding.bad_shares));

@@ -26,7 +26,7 @@ void walk_affected(const Evacuation& evacuation,
   walk_stripes(vfs, [&](const ListedStripe& stripe) {
     if (std::ranges::none_of(stripe.row.stripe.shares, is_leaving)) return;
     const bool is_used =
-        held.contains(stripe.number) || !vfs.lock().catalog.extents_in(stripe.number, 1).empty();
+        held.contains(stripe.number) || vfs.lock().catalog.is_stripe_in_use(stripe.number);
     visit(stripe, is_used);
   });
 }
@@ -116,12 +116,11 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
     const Stripe& stripe = listed.row.stripe;
     const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
       const Member* member = find_member(members, share.member);
-      if (member == nullptr) return false;
-      return site.store.has_left(share.member) || (member->online() && !is_among(leaving, share));
+      return member != nullptr && member->online();
     });
     if (reachable < stripe.coding.shares_to_read()) {
       note_loss(*this, listed,
-                fmt::format("it needs {}, and the other backends that are online hold {}",
+                fmt::format("it needs {}, and the backends that are online hold {}",
                             count_of(stripe.coding.shares_to_read(), "share"), reachable),
                 tally);
       return;
@@ -137,19 +136,13 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
   return tally;
 }
 
-Evacuation::Tally Evacuation::try_without(MemberId retiring) const {
-  const Member* member = find_member(site.store.members, retiring);
-  const bool is_online = member != nullptr && member->online();
+Evacuation::Tally Evacuation::try_damaged() const {
   const Damage::Findings findings = site.damage.findings();
   Tally tally;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
     site.progress("checking that the other backends are enough");
-    if (!is_used || !(is_online || findings.contains(listed.row.stripe.id))) return;
-    Stripe rest = listed.row.stripe;
-    for (Share& share : rest.shares) {
-      if (share.member == retiring) share.member = MemberId::kNone;
-    }
-    if (check_stripe(site.store, rest).readable()) return;
+    if (!is_used || !findings.contains(listed.row.stripe.id)) return;
+    if (check_stripe(site.store, listed.row.stripe).readable()) return;
     note_loss(*this, listed, "too few of its other shares are good", tally);
   });
   return tally;
@@ -164,7 +157,7 @@ Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
                               format_size(tally.bytes)));
     if (!is_used) {
       const Vfs::Locked locked = site.vfs.lock();
-      if (locked.catalog.extents_in(listed.number, 1).empty()) {
+      if (!locked.catalog.is_stripe_in_use(listed.number)) {
         condemn_stripe(locked.catalog, site.store.runtime, listed.number);
         return;
       }

@@ -12,7 +12,7 @@ namespace strewfs {
 Policy fit_policy(Policy policy, std::size_t backend_count);
 
 // Makes the stripes do without members that are leaving, or have left. It reads from the others,
-// and from those that have left if the config still reaches them.
+// and from those members too while they are online.
 struct Evacuation {
   struct Tally {
     std::uint64_t rebuilt = 0;    // stripes of which one share is made again
@@ -27,9 +27,8 @@ struct Evacuation {
   void reserve_slots_among(const Roster& roster);
   // What `run` would do, on `members`. Changes nothing, and throws if a policy stands in the way.
   Tally forecast(const Members& members) const;
-  // Reads stripes as if `retiring` had left, and counts those that are lost then. It reads all of
-  // them while that member is online, and otherwise only those with known damage.
-  Tally try_without(MemberId retiring) const;
+  // Reads the stripes with known damage, and counts those that the online members cannot give.
+  Tally try_damaged() const;
   // Commits as it goes. Throws if a backend fails.
   Tally run(const Worksite& work, Member* heir) const;
 

@@ -34,6 +34,7 @@ std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
 MemberId identify(const Site& site, Member& member, const MarkerShelf& shelf) {
   if (!shelf.newer.empty()) return MemberId::kNone;  // that is no damage
   const Roster roster = site.head().roster;
+  if (roster.find_former(member.id()) != nullptr) return MemberId::kNone;  // it gets no new marker
   const bool is_named = shelf.markers.empty() && !shelf.unreadable.empty();
   if (roster.contains(member.id()) && (member.online() || is_named)) return member.id();
   const auto seat = std::ranges::find(roster.seats, member.name(), &Roster::Seat::name);

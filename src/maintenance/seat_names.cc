@@ -62,6 +62,22 @@ bool same_place(const Roster::Seat& seat, const BackendConfig& backend) {
   return seat.is_at(hash_place(backend));
 }
 
+// A config that lists a member under another name, and a new place under its own, is ready for
+// `backend replace`. That command finds the member by the name that it had.
+void keep_names_for_successors(Roster& named, const Roster& before, const Config& config) {
+  for (std::size_t i = 0; i < named.seats.size(); ++i) {
+    const std::string& name = before.seats[i].name;
+    const auto is_vacant = [&](const Roster::Former& former) {
+      return former.is_open() && former.seat.name == name;
+    };
+    if (std::ranges::count(config.backends, name, &BackendConfig::name) > 0 &&
+        std::ranges::count(named.seats, name, &Roster::Seat::name) == 0 &&
+        std::ranges::none_of(named.former, is_vacant)) {
+      named.seats[i].name = name;
+    }
+  }
+}
+
 }  // namespace
 
 std::uint64_t hash_place(const BackendConfig& backend) {
@@ -72,8 +88,11 @@ std::uint64_t hash_place(const BackendConfig& backend) {
 }
 
 Roster name_seats(Roster roster, const Config& config, const Members& members) {
+  const Roster before = roster;
   Naming naming(config);
-  for (Roster::Seat& seat : roster.seats) naming.add(seat);
+  for (Roster::Seat& seat : roster.seats) {
+    if (roster.find_former(seat.id) == nullptr) naming.add(seat);
+  }
   const auto shows_marker = [&](const Roster::Seat& seat, const BackendConfig& backend) {
     const Member* member = find_member(members, seat.id);
     return member != nullptr && member->name() == backend.name;
@@ -91,6 +110,7 @@ Roster name_seats(Roster roster, const Config& config, const Members& members) {
   }
   naming.pair_up(same_name);
   naming.finish();
+  if (members.size() > 0) keep_names_for_successors(roster, before, config);
   return roster;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "store/vitals.h"
+
 namespace strewfs {
 namespace {
 
@@ -60,12 +62,12 @@ ShareScan::ShareScan(const StoreOptions& options, const Stripe& stripe, StripeCo
       reels_[share].table = std::make_shared<ShareTable>(stripe, layout_);
     if (id == MemberId::kNone) {
       note(share, ShareCondition::kMissing, "it was never stored");
-    } else if (options.has_left(id)) {
-      // It never comes online again, but its shares prove themselves while the config reaches it.
-      if (member == nullptr) note(share, ShareCondition::kMissing, "its backend has left");
+    } else if (member == nullptr && options.has_left(id)) {
+      note(share, ShareCondition::kMissing, "its backend has left");
     } else if (member == nullptr) {
       note(share, ShareCondition::kUnreachable, "its backend is offline");
-    } else if (!member->online()) {
+    } else if (!member->online() && !member->vitals().is_outsider()) {
+      // An outsider never comes online, but its shares prove themselves.
       note(share, ShareCondition::kUnreachable, member->name() + ": " + member->report().problem);
     }
   }

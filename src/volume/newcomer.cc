@@ -87,8 +87,14 @@ MemberId examine_place(Volume& volume, Member& place, bool prepare) {
 std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
                                        const Roster& roster) {
   // The secrecy stays for now, so that the key survives as much if the newcomer never joins.
+  // A member and its successor never have shares of one generation, since one provider may hold
+  // both places.
+  const std::vector<Roster::Seat> staying = roster.staying();
   std::vector<std::string> left_out =
-      reshare_key(volume, log, {.seats = roster.seats, .vouched = {{&newcomer, newcomer.id()}}});
+      reshare_key(volume, log,
+                  {.seats = staying,
+                   .vouched = {{&newcomer, newcomer.id()}},
+                   .keeps_old = staying.size() < roster.seats.size()});
   if (std::ranges::count(left_out, newcomer.name()) > 0) {
     fail(Fault::kUnavailable, "{} did not take its marker; check it, and run this again",
          newcomer.name());

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "crypto/gcm.h"
+#include "store/vitals.h"
 #include "volume/ballast.h"
 #include "volume/segment.h"
 #include "volume/survey.h"
@@ -45,8 +46,24 @@ Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& me
     : members_(members), runtime_(runtime), key_(metadata_key), notary_(std::move(notary)) {}
 
 void Replicas::set_roster(Roster roster) {
-  const std::scoped_lock lock(mutex_);
-  roster_ = std::move(roster);
+  {
+    const std::scoped_lock lock(mutex_);
+    roster_ = std::move(roster);
+  }
+  mark_leavers();
+}
+
+void Replicas::withdraw(MemberId id) {
+  withdrawn_ = id;
+  mark_leavers();
+}
+
+bool Replicas::is_leaving(MemberId id) const {
+  return id != MemberId::kNone && (id == withdrawn_ || has_left(id));
+}
+
+void Replicas::mark_leavers() {
+  for (const auto& member : members_) member->vitals().set_leaving(is_leaving(member->id()));
 }
 
 Roster Replicas::roster() const {
@@ -56,14 +73,15 @@ Roster Replicas::roster() const {
 
 bool Replicas::has_left(MemberId id) const {
   const std::scoped_lock lock(mutex_);
-  return std::ranges::any_of(roster_.former,
-                             [&](const Roster::Former& former) { return former.seat.id == id; });
+  return roster_.find_former(id) != nullptr;
 }
 
 std::vector<Member*> Replicas::online() const {
+  const std::scoped_lock lock(mutex_);
   std::vector<Member*> online;
   for (const auto& member : members_) {
-    if (member->online()) online.push_back(member.get());
+    const bool has_seat = roster_.seats.empty() || roster_.contains(member->id());
+    if (has_seat && member->online()) online.push_back(member.get());
   }
   return online;
 }
@@ -131,7 +149,14 @@ bool Replicas::is_far_behind(const Member& member) {
 std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
                                    const Round::Work& confirm, Duration grace) {
   require_no_ban();
-  const std::vector<Member*> candidates = online();
+  std::vector<Member*> candidates = online();
+  const auto is_barred = [](const Member* member) { return !member->takes_commits(); };
+  std::erase_if(candidates, is_barred);
+  if (!is_quorum(candidates)) {
+    for (Member* member : online()) member->vitals().writes().note_in_the_way();
+    candidates = online();
+    std::erase_if(candidates, is_barred);
+  }
   require_quorum(candidates);
   Round round(runtime_.clock);
   std::vector<Member*> behind;

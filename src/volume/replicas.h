@@ -39,6 +39,11 @@ class Replicas {
   void set_roster(Roster roster);
   Roster roster() const;
   bool has_left(MemberId id) const;
+  // Keeps new shares from a member that is being removed, until the next call. kNone names nobody.
+  void withdraw(MemberId id);
+  // Whether `id` has left, or is withdrawn.
+  bool is_leaving(MemberId id) const;
+  // Those with a seat. A former member may be online too, but is only read for its shares.
   std::vector<Member*> online() const;
   bool is_quorum(const std::vector<Member*>& members) const;
   bool is_everyone(const std::vector<Member*>& members) const;
@@ -84,6 +89,7 @@ class Replicas {
   void remove(const std::map<ObjectName, std::vector<Member*>>& holders);
 
  private:
+  void mark_leavers();
   std::vector<Member*> sources_by_speed() const;
   bool is_far_behind(const Member& member);
 
@@ -93,6 +99,7 @@ class Replicas {
   const Notary notary_;
   mutable std::mutex mutex_;
   Roster roster_;
+  std::atomic<MemberId> withdrawn_ = MemberId::kNone;
   std::optional<Error> ban_;
   // Each put holds a token for as long as it runs.
   std::map<const Member*, std::vector<std::weak_ptr<Done>>> backlog_;

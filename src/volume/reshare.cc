@@ -218,7 +218,7 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
   const Runtime& runtime = replicas.runtime();
   const Round::Work fence = log.fence();
   const std::vector<Roster::Seat> seats =
-      change.seats.empty() ? replicas.roster().seats : change.seats;
+      change.seats.empty() ? replicas.roster().staying() : change.seats;
   std::vector<Member*> keepers = find_keepers(seats, replicas, change);
   std::vector<std::string> problems;
   require_no_rival(fence, keepers, problems, runtime.clock);
@@ -262,6 +262,7 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
          "run this again",
          join(problems, "; "));
   }
+  if (change.keeps_old) return names_without_keeper(seats, keepers);
   volume.set_generation(markers.front().generation, wrapped);
 
   std::vector<std::string> left_out = names_without_keeper(seats, keepers);

@@ -14,12 +14,14 @@ namespace strewfs {
 struct Reshare {
   std::optional<int> secrecy;
   std::optional<WrappedKey> wrapped;
-  // Who gets a share, if not the roster's seats.
+  // Who gets a share, if not the roster's staying seats.
   std::vector<Roster::Seat> seats;
   // Offline backends that the caller knows to be these members, though no marker there says so.
   std::vector<std::pair<Member*, MemberId>> vouched;
   // Refuses unless every seat takes its marker, so that no old one is left.
   bool needs_everyone = false;
+  // Stores the new markers beside the old, which go on serving a member that gets no new one.
+  bool keeps_old = false;
 };
 
 // Splits the key anew, with no need of the passphrase. Old markers go only once every seat has its

@@ -8,7 +8,13 @@
 namespace strewfs {
 namespace {
 
-constexpr const char* kNotAMember = "it is not a member of the volume";
+std::string describe_outsider(MemberId id, const Roster& roster) {
+  std::string problem = "it is not a member of the volume";
+  if (roster.find_former(id) == nullptr) return problem;
+  const auto heir = std::ranges::find(roster.seats, roster.successor_of(id), &Roster::Seat::id);
+  if (heir == roster.seats.end()) return problem + " any more; take it out of the config";
+  return fmt::format("{} any more; list its successor {} in its stead", problem, heir->name);
+}
 
 MemberId member_named_by(const ObjectName& marker_name) {
   const std::vector<std::uint64_t> numbers = numbers_in(marker_name, 2);
@@ -83,10 +89,14 @@ void Volume::set_generation(const Generation& generation, const WrappedKey& wrap
 
 void Volume::note_generation(const Member& member, const MarkerShelf& shelf,
                              std::uint64_t generation) {
-  const bool is_current = std::ranges::any_of(shelf.markers, [&](const Marker& marker) {
-    return marker.generation.number >= generation && marker.is_authentic(keys());
-  });
+  std::vector<Generation> shown;
+  for (const Marker& marker : shelf.markers) {
+    if (marker.is_authentic(keys())) shown.push_back(marker.generation);
+  }
+  const bool is_current =
+      std::ranges::any_of(shown, [&](const Generation& one) { return one.number >= generation; });
   const std::scoped_lock lock(generation_mutex_);
+  shown_[&member] = std::move(shown);
   if (generation != key_.generation.number) return;
   if (is_current) {
     outdated_.erase(&member);
@@ -97,9 +107,25 @@ void Volume::note_generation(const Member& member, const MarkerShelf& shelf,
 
 std::vector<Member*> Volume::members_with_old_markers() const {
   std::vector<Member*> members = replicas_.online();
+  std::erase_if(members, [&](const Member* member) { return replicas_.is_leaving(member->id()); });
   const std::scoped_lock lock(generation_mutex_);
   std::erase_if(members, [&](const Member* member) { return !outdated_.contains(member); });
   return members;
+}
+
+int Volume::spare_key_shares() const {
+  const std::scoped_lock lock(generation_mutex_);
+  std::map<std::uint64_t, int> holders;
+  int most = 0;
+  for (const auto& [member, generations] : shown_) {
+    for (const Generation& generation : generations) {
+      // Another salt means another passphrase.
+      if (!member->online() || generation.salt != key_.generation.salt) continue;
+      const int needed = static_cast<int>(generation.secrecy) + 1;
+      most = std::max(most, ++holders[generation.number] - needed);
+    }
+  }
+  return most;
 }
 
 bool Volume::admit(Member& member, const MarkerShelf& shelf) {
@@ -136,10 +162,11 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
     return turn_away("another of the volume's backends has taken its place; mount again");
   }
   const Roster roster = replicas_.roster();
-  if (!roster.seats.empty() && !roster.contains(marker->member)) {
-    member.vitals().set_outsider(kNotAMember);
+  if (!roster.seats.empty() && !roster.counts_on(marker->member)) {
+    member.vitals().set_outsider(describe_outsider(marker->member, roster));
     return false;
   }
+  member.vitals().set_leaving(replicas_.is_leaving(marker->member));
   member.set_online(marker->member);
   return true;
 }
@@ -147,8 +174,10 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
 void Volume::set_roster(const Roster& roster) {
   const std::scoped_lock lock(admission_);
   replicas_.set_roster(roster);
-  for (Member* member : replicas_.online()) {
-    if (!roster.contains(member->id())) member->vitals().set_outsider(kNotAMember);
+  for (const auto& member : members_) {
+    if (member->online() && !roster.counts_on(member->id())) {
+      member->vitals().set_outsider(describe_outsider(member->id(), roster));
+    }
   }
 }
 

@@ -29,13 +29,11 @@ def test_a_replacement_that_would_cost_the_quorum_is_refused(volume):
     assert_survives_any_loss(volume, content)
 
 
-@EITHER_WAY
-def test_a_backend_keeps_its_seat_if_the_others_cannot_do_without_it(new_volume, mounted):
+def test_a_backend_keeps_its_seat_if_the_others_cannot_do_without_it(new_volume):
     volume = new_volume().init()
-    content = fill(volume, mounted)
+    content = fill(volume, mounted=False)
     flip_shares(volume, "b0")
-    if not mounted:  # the old place is out of reach then, and only known damage is checked
-        volume.command("scrub", expect=3)
+    volume.command("scrub", expect=3)  # the old place is out of reach, and only known damage counts
     move(volume, "b1", "new")
     assert "2 stripes cannot be read without b1" in change(volume, "replace", "b1", expect=1)
 

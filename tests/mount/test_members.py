@@ -114,6 +114,7 @@ def test_an_added_backend_takes_shares_the_log_and_a_part_of_the_key(new_volume,
     assert volume.explain("after")["data"] == 3 and volume.objects("b3", "data")
     assert_survives_any_loss(volume, manifest(volume.path))
     with volume.without("b0", "b1"):
+        volume.config["timeout"] = "500ms"
         assert "key needs 3" in volume.refused_mount("-o", "ro")
 
 
