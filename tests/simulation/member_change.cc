@@ -1,5 +1,6 @@
 #include "tests/simulation/member_change.h"
 
+#include "store/vitals.h"
 #include "tests/simulation/jobs.h"
 
 namespace strewfs::simulation {
@@ -9,13 +10,45 @@ using Kind = BackendChange::Kind;
 
 constexpr int kMostBackends = 5;
 
+Status status_in_calm(Simulation& run, Daemon& daemon) {
+  const bool was_calm = std::exchange(run.network.calm, true);
+  Status status = daemon.status();
+  run.network.calm = was_calm;
+  return status;
+}
+
+// Adds to `progress` the check that a healthy volume survives as many losses at every step of a
+// change as before it, for as long as no backend fails.
+Progress watch_redundancy(Simulation& run, Daemon& daemon, const Progress& progress) {
+  const Status before = status_in_calm(run, daemon);
+  if (before.health != Health::kHealthy) return progress;
+  std::map<std::shared_ptr<Member>, std::uint64_t> errors;
+  for (const auto& member : daemon.members()) errors[member] = member->report().errors;
+  return [&run, &daemon, progress, before, errors](const std::string& step) mutable {
+    progress ? progress(step) : run.clock.sleep_for(std::chrono::milliseconds(200));
+    const Status now = status_in_calm(run, daemon);
+    for (const auto& member : daemon.members()) errors.try_emplace(member, 0);
+    const auto has_failed = [](const auto& entry) {
+      const MemberReport report = entry.first->report();
+      return report.errors != entry.second || report.full ||
+             (!report.online && !entry.first->vitals().is_outsider());
+    };
+    if (std::ranges::any_of(errors, has_failed) || now.census.damaged_stripes > 0) return;
+    run.journal.note("redundancy checked amid a change of members");
+    if (now.spare_backends >= std::min(before.spare_backends, run.layout.parity)) return;
+    run.journal.violate("at \"{}\" the volume survives {} losses, and {} before the change", step,
+                        now.spare_backends, before.spare_backends);
+  };
+}
+
 Job change_job(Simulation& run) {
   constexpr std::array kNames = {"backend add", "backend remove", "backend replace"};
   const BackendChange change{
       .kind = run.change->kind, .name = run.change->names.back(), .allow_weaker = true};
   return {kNames.at(static_cast<std::size_t>(change.kind)),
           [&run, change](Daemon& daemon, const Progress& progress) {
-            const BackendChangeReport report = daemon.change_backend(change, run.config, progress);
+            const BackendChangeReport report =
+                daemon.change_backend(change, run.config, watch_redundancy(run, daemon, progress));
             if (report.moved.rebuilt > 0) run.journal.note("shares rebuilt on an heir");
             if (report.moved.reencoded > 0) run.journal.note("stripes moved off a member");
           }};
