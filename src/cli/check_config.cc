@@ -62,6 +62,12 @@ Assessment assess(Config config) {
         "them: " +
         config.shortfall);
   }
+  if (note && may_lack_some) {
+    found.warnings.push_back(fmt::format(
+        "the config lists {} of the {} that the volume had when this machine last opened it; the "
+        "others count as lost until `strewfs backend replace` or `remove`",
+        config.backends.size(), count_of(note->backend_count, "backend")));
+  }
   found.config = std::move(config);
   if (note) lower_to_stored_key(found, *note);
   if (!note && found.config.volume &&

@@ -42,6 +42,7 @@ def test_the_survivors_open_the_volume_and_it_keeps_its_shape(new_volume, scratc
     assert (volume.mount() / "file").read_bytes() == noise(100_000)
     assert volume.explain("file")["policy"] == policy
     volume.command("status", expect=3)
+    assert f"lists {count - 1} of the {count}" in strewfs("check-config", volume.config_file).stdout
 
 
 def test_survivors_under_new_names_take_writes_and_a_replacement(new_volume):
