@@ -1,0 +1,150 @@
+"""Lack of space never stops a deletion, or the commit that frees it."""
+
+import contextlib
+import errno
+import os
+
+import pytest
+
+from support.commands import strewfs, wait_until
+from support.mounts import umount
+from support.proxy import Proxy
+from support.quota import Quota
+from support.servers import Nginx
+from support.trees import MiB, fails_with, noise, write_synced
+
+SMALL = 300_000
+
+
+@pytest.fixture
+def limited(start, new_volume):
+    """`limited(**settings)` mounts a volume on three accounts of 12 MiB that report no space."""
+    server = start(Nginx, tls=False)
+    with contextlib.ExitStack() as proxies:
+
+        def make(**settings):
+            lines = [proxies.enter_context(Proxy(server)) for _ in range(3)]
+            backends = {f"b{i}": line.config(f"vault{i}") for i, line in enumerate(lines)}
+            volume = new_volume(backends, timeout="5s", **settings)
+            volume.quotas = [Quota(line, 12 * MiB) for line in lines]
+            return volume.init().mount()
+
+        yield make
+
+
+def fill(volume):
+    """Returns the files that were accepted. The last of them cannot be stored."""
+    accepted = {}
+    with fails_with(errno.ENOSPC):
+        for number in range(200):
+            (volume / f"small{number}").write_bytes(noise(SMALL, number))
+            accepted[f"small{number}"] = noise(SMALL, number)
+            if number % 8 == 7:
+                write_synced(volume / "tick", b"")
+    assert volume.status()["pending_bytes"] > 0
+    return accepted
+
+
+def assert_holds(volume, files):
+    assert {name: (volume / name).read_bytes() for name in files} == files
+
+
+def empty(path):
+    os.truncate(path, 0)
+
+
+@pytest.mark.parametrize("free", [os.unlink, empty])
+def test_gc_frees_what_was_deleted_behind_data_that_does_not_fit(limited, free):
+    volume = limited()
+    write_synced(volume / "large", noise(16 * MiB))
+    accepted = fill(volume)
+
+    free(volume / "large")
+    volume.command("gc", "--grace", "0s")
+    write_synced(volume / "after", noise(4 * MiB, 1))
+    volume.cold_remount()
+    assert_holds(volume, accepted | {"after": noise(4 * MiB, 1)})
+    strewfs("scrub", volume.path)
+
+
+def test_deleting_a_snapshot_frees_space_behind_data_that_does_not_fit(limited):
+    volume = limited()
+    write_synced(volume / "large", noise(16 * MiB))
+    volume.command("snapshot create", "old")
+    (volume / "large").unlink()
+    accepted = fill(volume)
+
+    volume.command("snapshot delete", "old")
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted)
+
+
+def test_a_spool_that_does_not_fit_goes_out_after_a_deletion(limited):
+    volume = limited()
+    write_synced(volume / "large", noise(16 * MiB))
+    accepted = fill(volume)
+    umount(volume.path)
+    assert volume.wait_for_exit() == 1
+
+    (volume.mount() / "large").unlink()
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted)
+    assert volume.status()["state"] == "healthy"
+
+
+def test_a_crash_after_an_early_deletion_keeps_what_was_written_before_it(limited):
+    volume = limited()
+    write_synced(volume / "large", noise(16 * MiB))
+    accepted = fill(volume)
+    (volume / "large").unlink()
+    assert "still waiting" in volume.command("gc").stdout
+    volume.kill()
+
+    volume.mount()
+    assert not (volume / "large").exists()
+    assert_holds(volume, accepted)
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted)
+
+
+def test_a_replaced_file_stays_on_the_backends_until_its_successor_is_there(limited):
+    volume = limited(commit_interval="1h")
+    write_synced(volume / "doc", noise(16 * MiB))
+    (volume / "doc.new").write_bytes(noise(12 * MiB, 1))
+    (volume / "doc.new").rename(volume / "doc")
+    assert "still waiting" in volume.command("gc", "--grace", "0s").stdout
+    volume.kill()
+
+    volume.cold_remount()
+    assert (volume / "doc").read_bytes() == noise(16 * MiB)
+
+
+def test_garbage_frees_itself_once_the_grace_has_passed(limited):
+    volume = limited(gc_grace="3s")
+    with fails_with(errno.ENOSPC):
+        for version in range(40):
+            write_synced(volume / "doc", noise(5 * MiB, version))
+
+    wait_until(lambda: volume.status()["pending_bytes"] == 0, "the data has gone out", 40)
+    write_synced(volume / "doc", noise(5 * MiB, "last"))
+    volume.cold_remount()
+    assert (volume / "doc").read_bytes() == noise(5 * MiB, "last")
+
+
+def test_more_files_than_one_commit_holds_can_be_deleted_from_a_full_volume(limited):
+    volume = limited(memory="16MiB")
+    names = [noise(24, number).hex() for number in range(12_000)]
+    for name in names:
+        (volume / name).write_bytes(noise(1000, name))
+    volume.sync()
+    accepted = fill(volume)
+
+    for name in names:
+        (volume / name).unlink()
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted)
+    assert not set(names) & set(os.listdir(volume.path))
