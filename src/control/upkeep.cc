@@ -70,6 +70,7 @@ Json scrub_command(const Command& command) {
     report = scrub(site, options);
     unsent = find_unsent(site);
   });
+  unsent.bytes += command.daemon.pending_bytes();
   return to_json(report, unsent);
 }
 
@@ -89,6 +90,7 @@ Json repair_command(const Command& command) {
       unsent = find_unsent(site);
     });
   }
+  unsent.bytes += command.daemon.pending_bytes();
   Json result = to_json(report.left, unsent);
   result["dry_run"] = is_dry_run(command);
   result["repaired"] = {{"shares", report.rebuilt_shares},

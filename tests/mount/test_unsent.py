@@ -1,12 +1,12 @@
 """What a stop in an outage leaves on this machine alone is never lost, and never unmentioned."""
 
 import json
-import os
 import signal
 
 import pytest
 
 from support.commands import strewfs, wait_until
+from support.mounts import umount
 from support.trees import MiB, assert_same_tree, flip_byte, manifest, noise, write_synced
 
 
@@ -96,3 +96,63 @@ def test_a_spools_files_are_saved_when_its_catalog_and_its_commit_are_gone(lapto
     assert (laptop / "diary.partial").read_bytes() == b"monday tuesday"
     assert [path.read_bytes() for path in laptop.path.glob("inode-*/orphan")] == [b"orphan"]
     laptop.command("scrub")
+
+
+def test_every_report_counts_what_is_only_on_this_machine(laptop, scratch):
+    def says_so(report, state):
+        assert report["state"] == state and report["pending_bytes"] >= 3 * MiB
+        assert "only on this machine" in " ".join(report["problems"])
+
+    def report_of(verb, *arguments, expect):
+        return json.loads(laptop.command(verb, *arguments, "--json", expect=expect).stdout)
+
+    (laptop / "unsent").write_bytes(noise(3 * MiB))
+    with laptop.without(*laptop.backends):
+        umount(laptop.path)
+        laptop.wait_for_exit()
+        says_so(report_of("status", expect=4), "unavailable")
+        says_so(report_of("scrub", expect=4), "unavailable")
+        assert "strewfs_pending_bytes{" in laptop.command("status", "--prometheus", expect=4).stdout
+
+    says_so(report_of("status", expect=3), "degraded")
+    says_so(report_of("scrub", expect=3), "degraded")
+    says_so(report_of("repair", "--dry-run", expect=3), "degraded")
+    assert "nothing pending" not in laptop.command("status", expect=3).stdout
+    assert "redundancy" not in laptop.command("scrub", expect=3).stdout
+    assert "only on this machine" in laptop.command("gc", "--dry-run").stderr
+    assert report_of("export", "/", scratch / "json", expect=3)["pending_bytes"] >= 3 * MiB
+    assert "only on this machine" in laptop.command("export", "/", scratch / "out", expect=3).stdout
+
+    laptop.mount("-o", "ro")
+    says_so(report_of("status", expect=3), "degraded")
+    assert "only on this machine" in strewfs("sync", laptop.path, expect=1).stderr
+    laptop.remount()
+    laptop.sync()
+    assert report_of("status", expect=0)["pending_bytes"] == 0
+
+
+def test_export_and_scrub_count_what_a_running_mount_has_yet_to_store(laptop, scratch):
+    (laptop / "unsent").write_bytes(noise(MiB))
+    result = strewfs("export", laptop.config_file, "/", scratch / "out", "--json", expect=3)
+    assert json.loads(result.stdout)["pending_bytes"] >= MiB
+    assert json.loads(laptop.command("scrub", "--json").stdout)["pending_bytes"] >= MiB
+    laptop.sync()
+    strewfs("export", laptop.config_file, "/", scratch / "out")
+
+
+def test_a_spool_that_is_stored_already_is_not_reported(laptop):
+    (laptop / "unsent").write_bytes(noise(MiB))
+    stop_in_an_outage(laptop)
+    spool = (laptop.state_dir / "spool").read_bytes()
+    laptop.mount().unmount()
+    (laptop.state_dir / "spool").write_bytes(spool)  # as a crash after the commit leaves it
+    assert laptop.status()["state"] == "healthy"
+
+
+def test_a_damaged_spool_is_kept_and_reported(laptop):
+    (laptop / "unsent").write_bytes(noise(MiB))
+    stop_in_an_outage(laptop)
+    flip_byte(laptop.state_dir / "spool", 20)
+    assert "damaged" in " ".join(laptop.mount().status()["problems"])
+    assert list(laptop.state_dir.glob("spool.unsent-*"))
+    assert (laptop.state_dir / "spool").exists()  # the manual's sign of what must not be deleted
