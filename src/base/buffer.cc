@@ -8,6 +8,8 @@
 #include <mutex>
 #include <new>
 
+#include "base/spare_memory.h"
+
 namespace strewfs {
 namespace {
 
@@ -37,13 +39,25 @@ class IdleMappings {
     const std::scoped_lock lock(mutex_);
     idle_.push_front(mapping);
     idle_bytes_ += mapping.size();
-    for (; idle_bytes_ > kMaxIdleBytes; idle_.pop_back()) {
+    trim_to(kMaxIdleBytes);
+  }
+
+  // False if there were none.
+  bool clear() {
+    const std::scoped_lock lock(mutex_);
+    const bool had_some = !idle_.empty();
+    trim_to(0);
+    return had_some;
+  }
+
+ private:
+  void trim_to(std::size_t size_bytes) {
+    for (; idle_bytes_ > size_bytes; idle_.pop_back()) {
       munmap(idle_.back().data(), idle_.back().size());
       idle_bytes_ -= idle_.back().size();
     }
   }
 
- private:
   std::mutex mutex_;
   std::deque<MutableByteView> idle_;
   std::size_t idle_bytes_ = 0;
@@ -60,10 +74,13 @@ std::uint8_t* allocate(std::size_t size_bytes) {
   }
   const std::size_t mapped_bytes = mapped_size(size_bytes);
   if (std::uint8_t* recycled = idle_mappings().take(mapped_bytes)) return recycled;
-  void* data =
-      mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) throw std::bad_alloc();
-  return static_cast<std::uint8_t*>(data);
+  do {
+    keep_spare_memory();
+    void* data =
+        mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data != MAP_FAILED) return static_cast<std::uint8_t*>(data);
+  } while (idle_mappings().clear());
+  throw std::bad_alloc();
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/spare_memory.h"
 
 namespace strewfs {
 namespace {
@@ -91,6 +92,7 @@ class ThreadPool final : public Executor {
 
  private:
   void hire() {
+    keep_spare_memory();
     try {
       threads_.emplace_back(work, queue_, name_);
       ++queue_->thread_count;

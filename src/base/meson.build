@@ -15,6 +15,7 @@ base = declare_dependency(
       'file.cc',
       'log.cc',
       'mount_table.cc',
+      'spare_memory.cc',
       'text.cc',
       'wire.cc',
     ),

@@ -18,12 +18,17 @@ ControlServer::ControlServer(Daemon& daemon, const std::string& address)
       listener_(address),
       workers_(make_thread_pool("control", kMaxCommandsAtOnce, Shutdown::kJoin)),
       acceptor_(make_thread_pool("control", 1, Shutdown::kJoin)) {
+  workers_->submit([] {});  // so that one thread is there when the system refuses more
   acceptor_->submit([this] {
     while (std::optional<Connection> accepted = listener_.accept()) {
-      const auto connection = std::make_shared<Connection>(std::move(*accepted));
-      const std::scoped_lock lock(mutex_);
-      open_.insert(connection);
-      workers_->submit([this, connection] { serve(connection); });
+      try {
+        const auto connection = std::make_shared<Connection>(std::move(*accepted));
+        const std::scoped_lock lock(mutex_);
+        workers_->submit([this, connection] { serve(connection); });
+        open_.insert(connection);
+      } catch (const std::bad_alloc&) {
+        // Closing the connection tells the caller.
+      }
     }
   });
 }

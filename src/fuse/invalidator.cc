@@ -4,6 +4,7 @@ namespace strewfs {
 
 Invalidator::Invalidator(Vfs& vfs, fuse_session* session)
     : vfs_(vfs), session_(session), thread_(make_thread_pool("invalidate", 1, Shutdown::kJoin)) {
+  thread_->submit([] {});  // starts the thread now, while a refusal can still be reported
   vfs_.on_stale([this](Stale stale) {
     ++jobs_;
     thread_->submit([this, stale = std::move(stale)] {

@@ -55,8 +55,8 @@ void StopSignals::run() {
   }
   if (events[1].revents == 0) return;
   on_signal_();
-  fuse_session_exit(session_);
   while (poll(events.data(), 1, 0) == 0) {
+    fuse_session_exit(session_);  // each time, since the loop may have been started again
     pthread_kill(loop_thread_, kWakeSignal);
     poll(events.data(), 1, kWakeMilliseconds);
   }

@@ -1,0 +1,11 @@
+#pragma once
+
+// Under `ulimit -v` or strict overcommit, buffers and thread stacks take all that there is. They
+// can report a refusal; the small allocations that clean up after it, or answer `ls`, often cannot.
+// So some untouched memory is held back, and let go piece by piece when `new` fails.
+namespace strewfs {
+
+// Takes back what has been let go, as far as it can. Call it before asking for much. Thread-safe.
+void keep_spare_memory();
+
+}  // namespace strewfs
