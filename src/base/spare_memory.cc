@@ -46,4 +46,11 @@ void keep_spare_memory() {
   }
 }
 
+bool make_room_for(std::size_t size_bytes) {
+  void* room = operator new(size_bytes, std::nothrow);
+  const bool is_made = room != nullptr;
+  operator delete(room);
+  return is_made;
+}
+
 }  // namespace strewfs

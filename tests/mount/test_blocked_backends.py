@@ -153,10 +153,18 @@ def test_a_backend_that_refuses_puts_is_named_read_and_left_in_peace(proxied, st
     with open(volume / "old", "rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         assert file.read() == noise(MiB)
-    for proxy in proxies:
-        proxy.heal()
+
+
+def test_a_refusing_backend_gets_its_shares_once_a_probe_succeeds(proxied, start):
+    nginx = start(Nginx, tls=False)
+    volume, proxies = proxied(nginx, nginx, nginx, timeout="2s")
+    volume.mount()
+    proxies[0].inject(answer(403), method="PUT")
+    write_synced(volume / "new", noise(MiB))
+    assert volume.backend_status("b0").get("refuses_writes")
+    proxies[0].heal()
     wait_until_healthy(volume)
-    assert (volume / "new").read_bytes() == noise(4 * MiB)
+    assert volume.status()["survives"] == 1
 
 
 def test_read_only_disks_do_not_count_towards_a_quorum(new_volume):

@@ -60,7 +60,8 @@ def test_writers_fail_and_the_mount_goes_on_when_memory_is_refused(new_volume, s
         if hanging:
             volume.abort()
     assert not hanging
-    assert any([writer.result() for writer in writers]) or spare_mib > 0
+    failures = sum(writer.result() for writer in writers)
+    assert failures > 0 or spare_mib > 0
     assert "old" in run("ls", volume.path, timeout=10).stdout
     assert volume.status()["mounted"]
 
