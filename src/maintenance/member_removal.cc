@@ -68,8 +68,9 @@ class MemberRemoval : RosterChange {
     if (work_ == nullptr) return;
 
     unseat_predecessor();
-    const Withdrawal withdrawal(site_.replicas(), id);
     house_.adopt_policies(evacuation.policies);
+    work_->commit();  // stripes that were opened under the policies before may need the member
+    const Withdrawal withdrawal(site_.replicas(), id);
     report_.moved = evacuation.run(*work_, nullptr);
     require_no_loss(report_.moved);
     reshare({.secrecy = secrecy, .seats = after.seats});

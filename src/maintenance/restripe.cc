@@ -130,6 +130,7 @@ RestripeReport restripe(const Worksite& site) {
       if (!is_held) unheld.push_back(stripe);
     }
     mover.finish();
+    site.commit();  // until then, changes that wait to be committed keep the old stripes in use
     report.stuck_stripes += unheld.size() - condemn_if_dead(site, unheld);
   }
   return report;

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "maintenance/seat_names.h"
-#include "store/vitals.h"
 #include "volume/newcomer.h"
 
 namespace strewfs {
@@ -76,7 +75,7 @@ class SuccessionChoice {
     }
     const Member* known = find_member(order_.house.members, id);
     if (roster_.counts_on(id) && (known == nullptr || !known->online())) {
-      stranger->vitals().set_leaving(order_.site.replicas().is_leaving(id));
+      order_.site.replicas().mark_if_leaving(*stranger, id);
       stranger->set_online(id);
       found_.push_back(stranger);
     }

@@ -49,6 +49,10 @@ class Member {
   bool takes_commits() const;
   MemberReport report() const;
 
+  // Who has taken over from it, and gets the shares that are still addressed to it; else kNone.
+  MemberId successor() const { return successor_; }
+
+  void set_successor(MemberId id) { successor_ = id; }
   void set_online(MemberId id);
   void set_offline(const std::string& problem);
   // What the backend last said of its space. Bytes put since then count against it.
@@ -67,6 +71,7 @@ class Member {
   std::shared_ptr<Vitals> vitals_;
   std::shared_ptr<CallQueue> calls_;
   std::unique_ptr<Executor> threads_;
+  std::atomic<MemberId> successor_ = MemberId::kNone;
 };
 
 // The backends of a config, in its order. One thread at a time may change the list while others

@@ -13,7 +13,12 @@ namespace {
 std::vector<Member*> members_of(const Members& members, const StripeSpec& spec) {
   std::vector<Member*> found;
   found.reserve(members.size());
-  for (const MemberId id : spec.members) found.push_back(find_member(members, id));
+  for (const MemberId id : spec.members) {
+    Member* member = find_member(members, id);
+    // The stripe may have been opened before its member was replaced.
+    const bool is_replaced = member != nullptr && member->successor() != MemberId::kNone;
+    found.push_back(is_replaced ? find_member(members, member->successor()) : member);
+  }
   if (spec.members.empty()) {
     for (const auto& member : members) found.push_back(member.get());
   }

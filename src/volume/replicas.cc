@@ -62,8 +62,14 @@ bool Replicas::is_leaving(MemberId id) const {
   return id != MemberId::kNone && (id == withdrawn_ || has_left(id));
 }
 
+void Replicas::mark_if_leaving(Member& member, MemberId id) const {
+  const MemberId successor = roster().successor_of(id);
+  member.set_successor(successor != id ? successor : MemberId::kNone);
+  member.vitals().set_leaving(is_leaving(id));
+}
+
 void Replicas::mark_leavers() {
-  for (const auto& member : members_) member->vitals().set_leaving(is_leaving(member->id()));
+  for (const auto& member : members_) mark_if_leaving(*member, member->id());
 }
 
 Roster Replicas::roster() const {

@@ -43,6 +43,8 @@ class Replicas {
   void withdraw(MemberId id);
   // Whether `id` has left, or is withdrawn.
   bool is_leaving(MemberId id) const;
+  // Tells `member`, which is known as `id`, whether it is leaving and who follows it.
+  void mark_if_leaving(Member& member, MemberId id) const;
   // Those with a seat. A former member may be online too, but is only read for its shares.
   std::vector<Member*> online() const;
   bool is_quorum(const std::vector<Member*>& members) const;

@@ -166,7 +166,7 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
     member.vitals().set_outsider(describe_outsider(marker->member, roster));
     return false;
   }
-  member.vitals().set_leaving(replicas_.is_leaving(marker->member));
+  replicas_.mark_if_leaving(member, marker->member);
   member.set_online(marker->member);
   return true;
 }

@@ -40,6 +40,7 @@ POLICY = structure(
 )
 SLOT_HISTORY = structure(group=string, k=signed, holders=list_of(list_of(uint)))
 SETTINGS = {
+    b"places": list_of(structure(hash=uint, address=string, holder=string)),
     b"policies": structure(
         policies=list_of(POLICY),
         rules=list_of(tuple_of(string, string)),
@@ -105,11 +106,15 @@ TABLES = {
 }
 
 
+def setting_kind(name):
+    return time_ns if name.startswith(b"replaced-") else SETTINGS[name]
+
+
 def tables_of(records):
     """Decodes every record, also those that reading does not need."""
     tables = {name: {} for name, _, _ in TABLES.values()}
     for key, value in sorted(records.items()):
         expect(key[0] in TABLES, f"table {key[0]}")
         name, key_kind, value_kind = TABLES[key[0]]
-        tables[name][decode(key_kind, key[1:])] = decode(value_kind or SETTINGS[key[1:]], value)
+        tables[name][decode(key_kind, key[1:])] = decode(value_kind or setting_kind(key[1:]), value)
     return SimpleNamespace(**tables)
