@@ -25,11 +25,20 @@ SpareMemory& spare_memory() {
   return spare;
 }
 
-void let_one_piece_go() {
+void* map_untouched(std::size_t size_bytes) {
+  return mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+bool let_one_piece_go() {
   SpareMemory& spare = spare_memory();
   const std::scoped_lock lock(spare.mutex);
-  if (spare.count == 0) throw std::bad_alloc();
+  if (spare.count == 0) return false;
   munmap(spare.pieces.at(--spare.count), kSparePieceBytes);
+  return true;
+}
+
+void help_failed_new() {
+  if (!let_one_piece_go()) throw std::bad_alloc();
 }
 
 }  // namespace
@@ -37,20 +46,21 @@ void let_one_piece_go() {
 void keep_spare_memory() {
   SpareMemory& spare = spare_memory();
   const std::scoped_lock lock(spare.mutex);
-  if (spare.count == 0) std::set_new_handler(let_one_piece_go);
+  if (spare.count == 0) std::set_new_handler(help_failed_new);
   while (spare.count < spare.pieces.size()) {
-    void* piece =
-        mmap(nullptr, kSparePieceBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* piece = map_untouched(kSparePieceBytes);
     if (piece == MAP_FAILED) return;
     spare.pieces.at(spare.count++) = piece;
   }
 }
 
 bool make_room_for(std::size_t size_bytes) {
-  void* room = operator new(size_bytes, std::nothrow);
-  const bool is_made = room != nullptr;
-  operator delete(room);
-  return is_made;
+  do {
+    if (void* room = map_untouched(size_bytes); room != MAP_FAILED) {
+      return munmap(room, size_bytes) == 0;
+    }
+  } while (let_one_piece_go());
+  return false;
 }
 
 }  // namespace strewfs
