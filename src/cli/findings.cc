@@ -59,6 +59,12 @@ Json check_request(const std::string& command, const Arguments& arguments) {
 void print_findings(const Json& report) {
   fmt::print("{:12}{} with {}, and the markers and the log\n", "checked",
              count_of(report["stripes"], "stripe"), format_size(report["bytes"]));
+  if (!report.value("contents_read", true)) {
+    fmt::print("{:12}the contents of any share; only its name and size were checked\n", "not read");
+  }
+  if (const std::uint64_t skipped = report.value("skipped_stripes", std::uint64_t{0})) {
+    fmt::print("{:12}{} outside the sample\n", "not read", count_of(skipped, "stripe"));
+  }
   for (const auto& [backend, count] : report["bad_shares"].items()) {
     fmt::print("{:12}{} has {}\n", "problem", backend, count_of(count, "damaged or missing share"));
   }
@@ -67,6 +73,22 @@ void print_findings(const Json& report) {
   print_lines(report, "problems", "problem", kMaxLinesShown);
   print_lines(report, "damaged_files", "at risk", kMaxLinesShown);
   print_lines(report, "unreadable_files", "unreadable", SIZE_MAX);
+}
+
+std::optional<std::string_view> partial_verdict_on(const Json& report) {
+  if (const std::uint64_t late = report.value("late_stripes", std::uint64_t{0});
+      late > 0 && report["damaged_stripes"] == late) {
+    return "shares that another machine wrote are not here yet; check again once the backends have "
+           "caught up, and run `strewfs repair` if they stay away";
+  }
+  if (exit_code_of(report) != ExitCode::kFine && !report.value("stored_data_is_whole", false)) {
+    return std::nullopt;
+  }
+  if (!report.value("contents_read", true)) {
+    return "nothing checked is missing, but contents were not read; leave out --quick to read them";
+  }
+  if (report.value("skipped_stripes", 0) > 0) return "the sample is good; the rest was not read";
+  return std::nullopt;
 }
 
 ExitCode exit_code_of(const Json& report) {

@@ -18,6 +18,8 @@ constexpr std::array kVolumeMetrics = {
     Metric{"survives", "survives_backends",
            "Backends that may yet be lost; negative if data cannot be read."},
     Metric{"last_commit", "last_commit_timestamp_seconds", "When the newest commit was made."},
+    Metric{"last_full_scrub", "last_full_scrub_timestamp_seconds",
+           "When this machine last read all that is stored."},
     Metric{"inodes", "inodes", "Files, directories and links."},
     Metric{"live_bytes", "live_bytes", "Bytes in files."},
     Metric{"unique_bytes", "unique_bytes", "Stored bytes that files refer to, before parity."},
@@ -29,6 +31,8 @@ constexpr std::array kVolumeMetrics = {
     Metric{"irregular_stripes", "irregular_stripes", "Stripes that had to do without a backend."},
     Metric{"damaged_stripes", "damaged_stripes", "Stripes with a share that is known to be bad."},
     Metric{"lost_stripes", "lost_stripes", "Stripes that are known to be damaged beyond repair."},
+    Metric{"late_stripes", "late_stripes",
+           "Stripes whose shares have yet to arrive from another machine."},
 };
 
 constexpr std::array kBackendMetrics = {

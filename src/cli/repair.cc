@@ -39,7 +39,9 @@ ExitCode run_repair(const Arguments& arguments) {
   } else {
     print_repairs(report["repaired"]);
     print_findings(report);
-    fmt::print("{:12}{}\n", "result", verdict_on(exit_code_of(report), report["dry_run"]));
+    fmt::print(
+        "{:12}{}\n", "result",
+        partial_verdict_on(report).value_or(verdict_on(exit_code_of(report), report["dry_run"])));
   }
   return exit_code_of(report);
 }

@@ -18,6 +18,7 @@ Json fetch_report(const Arguments& arguments) {
 }
 
 std::string_view verdict_on(const Json& report) {
+  if (const std::optional<std::string_view> verdict = partial_verdict_on(report)) return *verdict;
   const ExitCode code = exit_code_of(report);
   if (code == ExitCode::kFine) return "no damage";
   if (report.value("stored_data_is_whole", false)) return "no damage, but not all is stored";

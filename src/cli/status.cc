@@ -34,6 +34,9 @@ void print_volume(const Json& status) {
              pending == 0 ? "nothing pending" : format_size(pending) + " pending");
   fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
              format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
+  const Json scrubbed = status.value("last_full_scrub", Json());
+  fmt::print("scrub     {}\n", scrubbed.is_null() ? "no full scrub on this machine yet"
+                                                  : "last full scrub " + format_time(scrubbed));
   if (status["snapshot_bytes"] > 0) {
     fmt::print("snapshots keep {} more\n", format_size(status["snapshot_bytes"]));
   }

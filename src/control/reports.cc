@@ -52,31 +52,35 @@ Json to_json(const Stripe& stripe, const Members& members) {
 }  // namespace
 
 Json status_command(const Command& command) {
+  if (!command.mounted) command.daemon.check_suspects(command.progress);
   const Status status = command.daemon.status();
   const Vfs::Totals& totals = status.totals;
   const Census& census = status.census;
-  Json report = {{"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
-                 {"volume", to_hex(status.volume)},
-                 {"mounted", command.mounted},
-                 {"read_only", command.mounted && command.daemon.read_only()},
-                 {"pid", command.mounted ? Json(getpid()) : Json()},
-                 {"survives", status.spare_backends},
-                 {"last_commit", status.last_commit.seconds},
-                 {"inodes", totals.inodes},
-                 {"live_bytes", totals.live_bytes},
-                 {"unique_bytes", census.unique_bytes},
-                 {"snapshot_bytes", census.snapshot_bytes},
-                 {"dead_bytes", census.dead_bytes},
-                 {"condemned_bytes", census.condemned_bytes},
-                 {"pending_bytes", status.pending_bytes},
-                 {"stripes", census.stripes},
-                 {"irregular_stripes", census.irregular_stripes},
-                 {"damaged_stripes", census.damaged_stripes},
-                 {"lost_stripes", census.lost_stripes},
-                 {"packed_bytes", totals.stripe_bytes},
-                 {"problems", Json::array()},
-                 {"notes", notes_on_config(command)},
-                 {"backends", Json::array()}};
+  Json report = {
+      {"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
+      {"volume", to_hex(status.volume)},
+      {"mounted", command.mounted},
+      {"read_only", command.mounted && command.daemon.read_only()},
+      {"pid", command.mounted ? Json(getpid()) : Json()},
+      {"survives", status.spare_backends},
+      {"last_commit", status.last_commit.seconds},
+      {"last_full_scrub", status.last_full_scrub != 0 ? Json(status.last_full_scrub) : Json()},
+      {"inodes", totals.inodes},
+      {"live_bytes", totals.live_bytes},
+      {"unique_bytes", census.unique_bytes},
+      {"snapshot_bytes", census.snapshot_bytes},
+      {"dead_bytes", census.dead_bytes},
+      {"condemned_bytes", census.condemned_bytes},
+      {"pending_bytes", status.pending_bytes},
+      {"stripes", census.stripes},
+      {"irregular_stripes", census.irregular_stripes},
+      {"damaged_stripes", census.damaged_stripes},
+      {"lost_stripes", census.lost_stripes},
+      {"late_stripes", census.late_stripes},
+      {"packed_bytes", totals.stripe_bytes},
+      {"problems", Json::array()},
+      {"notes", notes_on_config(command)},
+      {"backends", Json::array()}};
   for (const std::string& problem : status.problems)
     report["problems"].push_back(printable(problem));
   for (const std::string& note : status.notes) report["notes"].push_back(printable(note));

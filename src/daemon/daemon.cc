@@ -18,12 +18,17 @@ constexpr Duration kStatusPatience = std::chrono::seconds(1);
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
     : environment_{environment.runtime, environment.open_backend},
       open_(std::move(config), environment, options),
-      damage_(open_.state.damage_path()),
+      damage_(open_.state.damage_path(), open_.volume.keys().id, open_.runtime.clock),
       fetcher_(open_.store),
       replica_(open_, options, fetcher_, *this),
       jobs_(open_.runtime.clock) {
   fetcher_.on_damage(
       [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
+  fetcher_.on_absence([this](const Stripe& stripe, int share) {
+    const bool is_late = damage_.note_absent(stripe, share);
+    if (is_late) damage_.note_read(stripe.id, share);
+    return is_late;
+  });
   if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
   open_.volume.watch(kGlance, true);  // learns their space
   add_timers();
@@ -51,6 +56,10 @@ void Daemon::add_timers() {
   if (read_only()) add("following", kFollowInterval, [this] { refresh(); });
   add("watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); });
   if (read_only() && wants_to_write()) add("writing", kGlance, [this] { try_to_publish(); });
+  add("checking", kWatchInterval, [this] {
+    if (!loss_watch_.has_suspects(open_.runtime.clock)) return;
+    jobs_.run_in_background([&](const Progress& progress) { check_suspects(progress); });
+  });
   add_for_publisher("other states", kWatchInterval, [this] { keep_other_states(); });
   add_for_publisher("upkeep", kWatchInterval, [this] { look_after_data(); });
 }
@@ -79,10 +88,15 @@ std::vector<std::string> Daemon::settle() {
   return read_only() ? std::vector<std::string>() : publisher().settle();
 }
 
+void Daemon::check_suspects(const Progress& progress) {
+  loss_watch_.check_suspects(make_site(progress));
+}
+
 Status Daemon::status() {
   open_.volume.watch(kStatusPatience, true);
   const Site site = make_site([](const std::string&) {});
-  Status status = gather_status(open_, replica_, census_.get(site));
+  loss_watch_.look(site, kStatusPatience);
+  Status status = gather_status(open_, replica_, census_.get(site), *damage_.checks());
   const Unsent unsent = find_unsent(site);
   status.pending_bytes += unsent.bytes;
   status.problems.insert(status.problems.begin(), unsent.problems.begin(), unsent.problems.end());

@@ -6,6 +6,7 @@
 #include "daemon/caretaker.h"
 #include "daemon/census_cache.h"
 #include "daemon/job_gate.h"
+#include "daemon/loss_watch.h"
 #include "daemon/open_volume.h"
 #include "daemon/replica.h"
 #include "daemon/status.h"
@@ -42,6 +43,8 @@ class Daemon final : private VfsHost {
   std::uint64_t pending_bytes() const { return replica_.pending_bytes(); }
   // Takes a short look at the backends first.
   Status status();
+  // Checks the backends that have lacked commits, for which a mount has a timer.
+  void check_suspects(const Progress& progress);
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which
   // commits what the job has changed.
   void inspect(const Progress& progress, const std::function<void(const Site&)>& job);
@@ -74,6 +77,7 @@ class Daemon final : private VfsHost {
   const Environment environment_;  // with no passphrase
   OpenVolume open_;
   Damage damage_;
+  LossWatch loss_watch_{open_.members, damage_};
   Fetcher fetcher_;
   Replica replica_;
   JobGate jobs_;

@@ -11,6 +11,7 @@ daemon = declare_dependency(
       'daemon.cc',
       'job_gate.cc',
       'log_follower.cc',
+      'loss_watch.cc',
       'open_volume.cc',
       'publisher.cc',
       'recorded_policies.cc',

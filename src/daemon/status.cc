@@ -46,6 +46,27 @@ void report_stripes(const Census& census, std::vector<std::string>& problems) {
          "had to do without a backend; once all are back, a mount or `strewfs repair` mends that");
   report(census.damaged_stripes - census.lost_stripes, "with a bad share; run `strewfs repair`");
   report(census.lost_stripes, "damaged beyond repair; `strewfs scrub` names the files");
+  report(census.late_stripes,
+         "with shares that are not here yet; another machine wrote them, and after a day they "
+         "count as missing");
+}
+
+void report_losses(const Members& members, const Census& census, const CheckNotes& checks,
+                   std::vector<std::string>& problems) {
+  const std::vector<CheckNotes::Suspect> suspects = checks.suspects();
+  for (const auto& member : members) {
+    if (!member->online()) continue;
+    const auto has_bad_share = [&](const Census::Spread& spread) {
+      return std::ranges::count(spread.damaged, member->id()) > 0;
+    };
+    if (std::ranges::count(suspects, member->id(), &CheckNotes::Suspect::member) > 0) {
+      problems.push_back(fmt::format(
+          "backend {} lacked commits, so it may lack shares too; its check has not ended yet",
+          member->name()));
+    } else if (std::ranges::any_of(census.spreads, has_bad_share)) {
+      problems.push_back(fmt::format("backend {} has missing or damaged shares", member->name()));
+    }
+  }
 }
 
 void report_old_markers(Volume& volume, Status& status) {
@@ -86,13 +107,15 @@ void report_formers(OpenVolume& open, Replica& replica, const Roster& roster, St
 
 }  // namespace
 
-Status gather_status(OpenVolume& open, Replica& replica, const Census& census) {
+Status gather_status(OpenVolume& open, Replica& replica, const Census& census,
+                     const CheckNotes& checks) {
   const Commit head = replica.head();
   Status status{
       .spare_backends = std::min(spare_backends(replica.policies(), head.roster, open.members),
                                  census.spare_backends(open.members)),
       .volume = open.volume.keys().id,
       .last_commit = head.time,
+      .last_full_scrub = checks.last_full_scrub(),
       .totals = replica.vfs().totals(),
       .census = census,
       .pending_bytes = replica.pending_bytes(),
@@ -117,6 +140,7 @@ Status gather_status(OpenVolume& open, Replica& replica, const Census& census) {
   report_formers(open, replica, head.roster, status);
   std::ranges::move(report_other_states(replica.vfs().lock().catalog),
                     std::back_inserter(status.problems));
+  report_losses(open.members, census, checks, status.problems);
   report_stripes(census, status.problems);
   if (!status.problems.empty()) status.health = Health::kDegraded;
   if (status.spare_backends < 0) status.health = Health::kUnavailable;

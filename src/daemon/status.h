@@ -26,6 +26,7 @@ struct Status {
   int spare_backends = 0;
   VolumeId volume{};
   Timestamp last_commit;
+  std::int64_t last_full_scrub = 0;  // on this machine, in seconds since 1970; 0 for none
   Vfs::Totals totals;
   Census census;
   std::uint64_t pending_bytes = 0;
@@ -35,7 +36,8 @@ struct Status {
 };
 
 // From memory.
-Status gather_status(OpenVolume& open, Replica& replica, const Census& census);
+Status gather_status(OpenVolume& open, Replica& replica, const Census& census,
+                     const CheckNotes& checks);
 
 // How many more of its backends a stripe may lose now; negative if it cannot be read.
 int spare_shares(const Stripe& stripe, const Members& members);

@@ -60,6 +60,14 @@ Census take_census(const Site& site) {
     const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
     ++census.stripes;
     if (!is_regular(listed.row, at_hand)) ++census.irregular_stripes;
+    if (finding.bad_shares != 0 && site.damage.is_late(stripe.id)) {
+      ++census.late_stripes;
+      // Unlike a damaged share, one that is not here has no rows to offer.
+      Census::Spread spread = spread_of(stripe, finding.bad_shares);
+      spread.damaged.clear();
+      census.spreads.insert(std::move(spread));
+      return;
+    }
     if (finding.bad_shares != 0) ++census.damaged_stripes;
     if (finding.lost) ++census.lost_stripes;
     census.spreads.insert(spread_of(stripe, finding.bad_shares));

@@ -34,6 +34,7 @@ struct Census {
   std::uint64_t irregular_stripes = 0;
   std::uint64_t damaged_stripes = 0;
   std::uint64_t lost_stripes = 0;
+  std::uint64_t late_stripes = 0;  // lack only shares that are not here yet; not among those above
   std::set<Spread> spreads;
 };
 

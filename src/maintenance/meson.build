@@ -5,6 +5,7 @@ maintenance = declare_dependency(
     files(
       'binding.cc',
       'census.cc',
+      'check_notes.cc',
       'compaction.cc',
       'condemned.cc',
       'copies.cc',

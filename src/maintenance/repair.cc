@@ -110,14 +110,15 @@ RepairReport repair(const Worksite& site, const CheckOptions& options) {
   try_to("mend the log", [&] { report.metadata_copies = repair_log(site, options.quick); });
 
   Mender mender(site, report);
-  check_stripes(site, options, "checking and mending shares", [&](CheckedStripe& checked) {
-    site.progress(fmt::format("mending: {} rebuilt", count_of(report.rebuilt_shares, "share")));
-    bool is_gone = false;
-    try_to("mend a stripe", [&] { is_gone = mender.mend(checked); });
-    is_gone ? findings.add_good(checked.listed) : findings.add(checked);
-  });
+  const std::uint64_t skipped =
+      check_stripes(site, options, "checking and mending shares", [&](CheckedStripe& checked) {
+        site.progress(fmt::format("mending: {} rebuilt", count_of(report.rebuilt_shares, "share")));
+        bool is_gone = false;
+        try_to("mend a stripe", [&] { is_gone = mender.mend(checked); });
+        is_gone ? findings.add_good(checked.listed) : findings.add(checked);
+      });
   site.commit();
-  report.left = findings.finish();
+  report.left = findings.finish(skipped);
   return report;
 }
 

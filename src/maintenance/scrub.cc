@@ -54,6 +54,7 @@ void Findings::add(const CheckedStripe& checked) {
   if (!quick_ || !checked.health.whole()) note_health(site_, checked);
   if (!is_regular(row, roster_)) ++report_.irregular_stripes;
 
+  const bool is_late = site_.damage.is_late(row.stripe.id);
   bool is_damaged = false;
   bool is_unreachable = false;
   for (std::size_t i = 0; i < row.stripe.shares.size(); ++i) {
@@ -67,9 +68,12 @@ void Findings::add(const CheckedStripe& checked) {
       is_damaged = true;
       ++report_.bad_shares[member->name()];
     }
-    if (member != nullptr && member->online()) add_problem(share.problem);
+    if (member != nullptr && member->online()) {
+      add_problem(is_late ? share.problem + ", or is not here yet" : share.problem);
+    }
   }
   if (is_damaged) ++report_.damaged_stripes;
+  if (is_damaged && is_late) ++report_.late_stripes;
   if (is_unreachable) ++report_.unreachable_stripes;
   if (!checked.health.readable()) unreadable_[number] = checked.health.unreadable;
   if (is_damaged || !checked.health.readable()) {
@@ -124,7 +128,9 @@ void Findings::name_files_in_snapshots() {
   }
 }
 
-ScrubReport Findings::finish() {
+ScrubReport Findings::finish(std::uint64_t skipped_stripes) {
+  report_.quick = quick_;
+  report_.skipped_stripes = skipped_stripes;
   // Whatever the limit: these say more than one line a share.
   for (std::string& problem : check_markers(site_).problems)
     report_.problems.first.insert(std::move(problem));
@@ -135,15 +141,19 @@ ScrubReport Findings::finish() {
   if (!unreadable_.empty() || !log.flawed.empty()) name_files_in_snapshots();
   for (const std::string& path : report_.unreadable_files.first)
     report_.damaged_files.first.erase(path);
+  if (!quick_ && skipped_stripes + report_.unreachable_stripes == 0) {
+    site_.damage.checks()->note_full_scrub(site_.clock().calendar());
+  }
   return std::move(report_);
 }
 
 ScrubReport scrub(const Site& site, const CheckOptions& options) {
   site.volume.watch(site.store.timeout, true);
   Findings findings(site, options);
-  check_stripes(site, options, "checking shares",
-                [&](const CheckedStripe& checked) { findings.add(checked); });
-  return findings.finish();
+  const std::uint64_t skipped =
+      check_stripes(site, options, "checking shares",
+                    [&](const CheckedStripe& checked) { findings.add(checked); });
+  return findings.finish(skipped);
 }
 
 }  // namespace strewfs

@@ -27,8 +27,11 @@ struct ScrubReport {
   std::uint64_t stripes = 0;  // that were checked
   std::uint64_t bytes = 0;    // written bytes in those
   std::uint64_t metadata_copies = 0;
+  bool quick = false;                 // their contents were not read
+  std::uint64_t skipped_stripes = 0;  // that a sample left out
 
   std::uint64_t damaged_stripes = 0;      // a share is damaged or missing
+  std::uint64_t late_stripes = 0;         // of those: another machine's shares are not here yet
   std::uint64_t unreachable_stripes = 0;  // a share could not be seen
   std::uint64_t irregular_stripes = 0;    // written while a backend was away, or on one that left
   std::map<std::string, std::uint64_t> bad_shares;  // by backend
@@ -48,8 +51,8 @@ class Findings {
   void add_good(const ListedStripe& stripe);
   void add(const CheckedStripe& checked);
   void add_problem(std::string problem);
-  // Checks the markers and the log, and rehearses a cold mount.
-  ScrubReport finish();
+  // Checks the markers and the log, and rehearses a cold mount. Notes a check that read everything.
+  ScrubReport finish(std::uint64_t skipped_stripes);
 
  private:
   void name_files(Catalog& catalog, StripeNumber stripe, const std::vector<Range>& unreadable,

@@ -14,8 +14,12 @@ constexpr std::size_t kFoldersAtOnce = 8;
 
 std::vector<std::string> list_shares(const Site& site,
                                      const std::function<void(Member&, const ObjectInfo&)>& visit) {
+  return list_shares(site, site.replicas().online(), visit);
+}
+
+std::vector<std::string> list_shares(const Site& site, std::vector<Member*> members,
+                                     const std::function<void(Member&, const ObjectInfo&)>& visit) {
   const std::vector<std::string> folders = share_folders();
-  std::vector<Member*> members = site.replicas().online();
   std::vector<std::string> problems;
   for (std::size_t first = 0; first < folders.size(); first += kFoldersAtOnce) {
     site.progress(fmt::format("listing the backends: {}%", 100 * first / folders.size()));

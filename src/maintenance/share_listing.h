@@ -13,6 +13,8 @@ namespace strewfs {
 // incomplete, a line for each member whose listing failed.
 std::vector<std::string> list_shares(const Site& site,
                                      const std::function<void(Member&, const ObjectInfo&)>& visit);
+std::vector<std::string> list_shares(const Site& site, std::vector<Member*> members,
+                                     const std::function<void(Member&, const ObjectInfo&)>& visit);
 
 // Millions of names in little memory. Rarely, it claims to hold one that it was not given.
 class NameSet {

@@ -94,10 +94,7 @@ class Checker {
         health.shares[share] = {ShareCondition::kUnreachable, "its backend is offline"};
       } else if (!listed_->contains(to_wire(id, name, size_bytes))) {
         asked.push_back(share);
-        round.start(*member, [name, size_bytes](Backend& backend, Call& call) {
-          std::uint8_t last = 0;
-          backend.get(name, size_bytes - 1, {&last, 1}, call);
-        });
+        round.start(*member, touch_share(name, size_bytes));
       }
     }
     while (const std::optional<Round::Outcome> outcome = round.next()) {
@@ -115,10 +112,42 @@ class Checker {
   std::vector<Member*> hopeful_;  // online at the start, and never found to be gone since
 };
 
+// A sync client leaves a placeholder or a part where a share is yet to come.
+void note_absences(const Site& site, const CheckedStripe& checked) {
+  const Stripe& stripe = checked.listed.row.stripe;
+  Round round(site.clock());
+  std::vector<int> asked;
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    Member* member = find_member(site.store.members, stripe.shares[share].member);
+    if (member == nullptr || !site.damage.is_foreign(stripe.shares[share])) continue;
+    const ShareCondition condition = checked.health.shares[share].condition;
+    if (condition == ShareCondition::kMissing) site.damage.note_absent(stripe, share);
+    if (condition != ShareCondition::kDamaged) continue;
+    asked.push_back(share);
+    round.start(*member, touch_share(share_name(stripe, share), share_size(stripe)));
+  }
+  while (const std::optional<Round::Outcome> outcome = round.next()) {
+    if (says_absent(*outcome)) site.damage.note_absent(stripe, asked[outcome->index]);
+  }
+}
+
 }  // namespace
 
-void check_stripes(const Site& site, const CheckOptions& options, std::string_view activity,
-                   const std::function<void(CheckedStripe&)>& visit) {
+Round::Work touch_share(ObjectName name, std::uint64_t size_bytes) {
+  return [name = std::move(name), size_bytes](Backend& backend, Call& call) {
+    std::uint8_t last = 0;
+    backend.get(name, size_bytes - 1, {&last, 1}, call);
+  };
+}
+
+bool says_absent(const Round::Outcome& outcome) {
+  return outcome.error &&
+         (outcome.error->fault() == Fault::kNotFound || outcome.error->fault() == Fault::kCorrupt);
+}
+
+std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
+                            std::string_view activity,
+                            const std::function<void(CheckedStripe&)>& visit) {
   Checker checker(site, options.quick);
   std::vector<CheckedStripe> batch;
   std::uint64_t batch_bytes = 0;
@@ -141,11 +170,13 @@ void check_stripes(const Site& site, const CheckOptions& options, std::string_vi
   double credit = site.store.runtime.random.draw<std::uint16_t>() * 100.0 / 65536;
   std::optional<ListedStripe> passed_over;
   bool is_empty = true;
+  std::uint64_t left_out = 0;
   walk_usage(site, activity, [&](const ListedStripe& stripe, const Usage& usage) {
     if (!usage.is_needed()) return;
     credit += options.sample_percent;
     if (credit < 100) {
       if (is_empty) passed_over = stripe;
+      ++left_out;
       return;
     }
     credit -= 100;
@@ -154,8 +185,12 @@ void check_stripes(const Site& site, const CheckOptions& options, std::string_vi
     batch_bytes += options.quick ? 0 : stripe.row.stripe.size_bytes;
     if (batch.size() == kMaxBatchStripes || batch_bytes >= kMaxCheckedBytes) check_batch();
   });
-  if (is_empty && passed_over) batch.push_back({*passed_over});
+  if (is_empty && passed_over) {
+    batch.push_back({*passed_over});
+    --left_out;
+  }
   check_batch();
+  return left_out;
 }
 
 void note_health(const Site& site, const CheckedStripe& checked) {
@@ -175,6 +210,7 @@ void note_health(const Site& site, const CheckedStripe& checked) {
                                        });
   }
   site.damage.note_check(finding);
+  note_absences(site, checked);
 }
 
 bool touches(const Extent& extent, const std::vector<Range>& ranges) {

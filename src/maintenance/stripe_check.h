@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "maintenance/usage.h"
+#include "store/round.h"
 #include "store/upkeep.h"
 
 namespace strewfs {
@@ -20,8 +21,15 @@ struct CheckedStripe {
 };
 
 // Checks the stripes that files or snapshots need, several at a time, and shows each to `visit`.
-void check_stripes(const Site& site, const CheckOptions& options, std::string_view activity,
-                   const std::function<void(CheckedStripe&)>& visit);
+// Returns how many the sample left out.
+std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
+                            std::string_view activity,
+                            const std::function<void(CheckedStripe&)>& visit);
+
+// Asks for the last byte of a share, which shows cheaply that it is there at its full length.
+Round::Work touch_share(ObjectName name, std::uint64_t size_bytes);
+// Whether that has failed because the share is missing or cut short.
+bool says_absent(const Round::Outcome& outcome);
 
 // Whether the extent needs bytes in these ranges of its stripe.
 bool touches(const Extent& extent, const std::vector<Range>& ranges);

@@ -147,4 +147,8 @@ void Fetcher::on_damage(std::function<void(const StripeId&, int share)> listener
   shares_->on_damage(std::move(listener));
 }
 
+void Fetcher::on_absence(std::function<bool(const Stripe&, int share)> listener) {
+  shares_->on_absence(std::move(listener));
+}
+
 }  // namespace strewfs

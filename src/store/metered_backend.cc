@@ -18,6 +18,8 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   }
   job_.met_refusal = false;
   job_.putting_bytes = std::max<std::size_t>(bytes.size(), 1);
+  const std::shared_ptr<Witness> witness = vitals_.witness();
+  if (witness) witness->before_put(name);
   try {
     backend_.put(name, bytes, call);
   } catch (const Error& error) {
@@ -32,6 +34,7 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   call.note_progress();
   vitals_.count_put(bytes.size());
   writes.note_stored(bytes.size());
+  if (witness) witness->after_put(name);
 }
 
 // Whether a write has failed on a backend that still reads. A backend that may be down is not
@@ -64,13 +67,36 @@ std::string MeteredBackend::get_all(const ObjectName& name, std::size_t max_byte
 }
 
 std::vector<ObjectInfo> MeteredBackend::list(const std::string& folder, Call& call) {
+  const std::shared_ptr<Witness> witness = vitals_.witness();
+  std::vector<ObjectName> expected;
+  if (witness) expected = witness->before_list(folder);
   std::vector<ObjectInfo> objects = backend_.list(folder, call);
   call.note_progress();
   vitals_.count_list();
+  if (!witness) return objects;
+
+  witness->after_list(folder, objects);
+  for (const ObjectName& name : expected) {
+    if (std::ranges::find(objects, name, &ObjectInfo::name) != objects.end()) continue;
+    if (is_missing(name, call)) witness->found_missing(name);
+    break;  // one says enough
+  }
   return objects;
 }
 
+// A listing may be stale, so the object is asked for by name.
+bool MeteredBackend::is_missing(const ObjectName& name, Call& call) {
+  try {
+    std::uint8_t first = 0;
+    get(name, 0, {&first, 1}, call);
+    return false;
+  } catch (const Error& error) {
+    return error.fault() == Fault::kNotFound;
+  }
+}
+
 void MeteredBackend::remove(const ObjectName& name, Call& call) {
+  if (const std::shared_ptr<Witness> witness = vitals_.witness()) witness->before_remove(name);
   try {
     backend_.remove(name, call);
   } catch (const Error& error) {

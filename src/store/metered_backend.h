@@ -28,6 +28,7 @@ class MeteredBackend final : public Backend {
 
  private:
   bool is_refusal(const Error& error, Call& call);
+  bool is_missing(const ObjectName& name, Call& call);
 
   Backend& backend_;
   Vitals& vitals_;

@@ -242,7 +242,15 @@ void RangeRead::take_outcome(const Round::Outcome& outcome) {
 
   must_plan_ = true;
   const Fault fault = outcome.error->fault();
-  note_problem(*get.source, fault, outcome.error->what());
+  const bool is_absent = fault == Fault::kNotFound || fault == Fault::kCorrupt;
+  if (is_absent && listener_.found_absent(stripe_, get.source->share)) {
+    problems_.resize(sources_.size());
+    problems_[get.source->share].emplace(
+        Fault::kNotFound, fmt::format("{}: {} is not here yet", get.source->member->name(),
+                                      share_name(stripe_, get.source->share)));
+  } else {
+    note_problem(*get.source, fault, outcome.error->what());
+  }
   // A share that was cut short may still have the first of these cells; they need its table.
   const bool has_other_cells = fault == Fault::kCorrupt && !lacks_table(get.source->share);
   const bool doubtful = has_other_cells && get.end_line - get.first_line > 1;
@@ -320,11 +328,15 @@ void RangeRead::note_problem(const Source& source, Fault fault, const std::strin
 void RangeRead::give_up() const {
   // Unavailable is not absent: only when every share has spoken is the data known to be damaged.
   bool may_return = false;
+  const char* mend = "strewfs scrub lists the files that are affected";
   std::vector<std::string> causes;
   for (const Source& source : sources_) {
     const MemberId member = stripe_.shares[source.share].member;
     if (!problems_.empty() && problems_[source.share]) {
       may_return |= problems_[source.share]->fault() == Fault::kUnavailable;
+      if (problems_[source.share]->fault() == Fault::kNotFound) {
+        mend = "another machine wrote it, so try again once the backends have caught up";
+      }
       causes.emplace_back(problems_[source.share]->what());
     } else if (member == MemberId::kNone) {
       causes.push_back(fmt::format("share {} was never stored", source.share));
@@ -337,8 +349,7 @@ void RangeRead::give_up() const {
   }
   fail(may_return ? Fault::kUnavailable : Fault::kCorrupt,
        "too few shares of stripe {} can be read ({}); {}", to_hex(stripe_.id.bytes),
-       join(causes, "; "),
-       may_return ? "bring the backends back" : "strewfs scrub lists the files that are affected");
+       join(causes, "; "), may_return ? "bring the backends back" : mend);
 }
 
 }  // namespace strewfs

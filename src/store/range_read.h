@@ -20,6 +20,8 @@ class RangeRead {
     virtual ~Listener() = default;
     virtual bool is_closing() const = 0;
     virtual void found_damage(const Stripe& stripe, int share, const std::string& problem) = 0;
+    // The share is missing or cut short. True if it may still be on its way, and so is no damage.
+    virtual bool found_absent(const Stripe& stripe, int share) = 0;
     virtual void found_key_cells(const Stripe& stripe, Cells cells) = 0;
   };
 

@@ -17,10 +17,12 @@ namespace strewfs {
 class ShareReader final : private RangeRead::Listener {
  public:
   using DamageListener = std::function<void(const StripeId&, int share)>;
+  using AbsenceListener = std::function<bool(const Stripe&, int share)>;
 
   ShareReader(const StoreOptions& options, std::uint64_t cell_bytes, std::uint64_t codec_bytes);
 
   void on_damage(DamageListener listener) { on_damage_ = std::move(listener); }
+  void on_absence(AbsenceListener listener) { on_absence_ = std::move(listener); }
   void read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
   // Makes reads fail soon, so that nobody has to wait for a hung one.
   void close() { closing_ = true; }
@@ -28,6 +30,9 @@ class ShareReader final : private RangeRead::Listener {
  private:
   bool is_closing() const override { return closing_; }
   void found_damage(const Stripe& stripe, int share, const std::string& problem) override;
+  bool found_absent(const Stripe& stripe, int share) override {
+    return on_absence_ && on_absence_(stripe, share);
+  }
   void found_key_cells(const Stripe& stripe, Cells cells) override;
   void probe_if_due(const Stripe& stripe, const Source& source, Range cell);
 
@@ -37,6 +42,7 @@ class ShareReader final : private RangeRead::Listener {
   MemoryGate read_ahead_gate_;  // a narrower one before it, which leaves room for other reads
   CodecCache codecs_;
   DamageListener on_damage_;
+  AbsenceListener on_absence_;
   std::atomic<bool> closing_ = false;
 
   std::mutex mutex_;

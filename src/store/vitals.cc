@@ -77,6 +77,16 @@ void Vitals::set_outsider(const std::string& problem) {
   set_offline(problem);
 }
 
+std::shared_ptr<Witness> Vitals::witness() const {
+  const std::scoped_lock lock(mutex_);
+  return witness_;
+}
+
+void Vitals::set_witness(std::shared_ptr<Witness> witness) {
+  const std::scoped_lock lock(mutex_);
+  witness_ = std::move(witness);
+}
+
 void Vitals::set_space(Space space) {
   const std::scoped_lock lock(mutex_);
   // Other users of the disk move the figure a little all the time.

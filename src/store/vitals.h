@@ -2,11 +2,13 @@
 
 #include <array>
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "store/member.h"
+#include "store/witness.h"
 #include "store/write_block.h"
 
 namespace strewfs {
@@ -36,11 +38,14 @@ class Vitals {
   bool has_room_for(std::uint64_t share_bytes) const;
   Latency latency() const;
   MemberReport report() const;
+  // Null until one is set.
+  std::shared_ptr<Witness> witness() const;
 
   void set_online(MemberId id);
   void set_offline(const std::string& problem);
   void set_outsider(const std::string& problem);
   void set_leaving(bool is_leaving) { is_leaving_ = is_leaving; }
+  void set_witness(std::shared_ptr<Witness> witness);
   void set_space(Space space);
   // A write was refused because the space is promised to this much that is still to be put.
   void set_promised(std::uint64_t share_bytes);
@@ -73,6 +78,7 @@ class Vitals {
 
   mutable std::mutex mutex_;  // taken before the lock of `writes_`
   MemberReport tally_{.problem = "its marker has not been read yet"};
+  std::shared_ptr<Witness> witness_;
   std::uint64_t promised_bytes_ = 0;
   std::array<Duration, kSampleCount> samples_{};
   std::size_t samples_taken_ = 0;

@@ -1,0 +1,276 @@
+#include "daemon/loss_watch.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "maintenance/share_listing.h"
+#include "maintenance/stripe_check.h"
+#include "store/vitals.h"
+#include "volume/names.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxReceipts = 256;
+constexpr std::size_t kSharesAskedAtOnce = 64;
+constexpr Duration kCheckPollInterval = std::chrono::milliseconds(10);
+// A check that took long, or left a suspect, is followed by a rest.
+constexpr int kCheckRestFactor = 10;
+constexpr Duration kRestAfterUnfinishedCheck = std::chrono::seconds(15);
+
+bool is_in(const ObjectName& name, std::string_view folder) {
+  return name.starts_with(folder) && name.find('/') == folder.size();
+}
+
+// Notes as damage the shares that `member` lacks. Returns how many they are, or nothing if that
+// cannot be told in full.
+std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) {
+  NameSet listed;
+  const auto add = [&](const Member&, const ObjectInfo& object) {
+    listed.add(to_wire(object.name, object.size_bytes));
+  };
+  if (!list_shares(site, {&member}, add).empty()) return std::nullopt;
+  listed.seal();
+
+  // The listing may be stale, or older than the stripe.
+  std::vector<std::pair<Stripe, int>> unlisted;
+  std::uint64_t lost = 0;
+  bool is_complete = true;
+  const auto ask_for_unlisted = [&] {
+    Round round(site.clock());
+    for (const auto& [stripe, share] : unlisted) {
+      round.start(member, touch_share(share_name(stripe, share), share_size(stripe)));
+    }
+    while (const std::optional<Round::Outcome> outcome = round.next()) {
+      if (!says_absent(*outcome)) {
+        is_complete = is_complete && !outcome->error;
+        continue;
+      }
+      const auto& [stripe, share] = unlisted[outcome->index];
+      site.damage.note_read(stripe.id, share);
+      site.damage.note_absent(stripe, share);
+      ++lost;
+    }
+    unlisted.clear();
+  };
+  walk_usage(site, "checking a backend", [&](const ListedStripe& needed, const Usage& usage) {
+    if (!usage.is_needed() || !is_complete) return;
+    const Stripe& stripe = needed.row.stripe;
+    for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+      if (stripe.shares[share].member == member.id() &&
+          !listed.contains(to_wire(share_name(stripe, share), share_size(stripe)))) {
+        unlisted.emplace_back(stripe, share);
+      }
+    }
+    if (unlisted.size() >= kSharesAskedAtOnce) ask_for_unlisted();
+  });
+  ask_for_unlisted();
+  return is_complete && !site.damage.is_full() ? std::optional(lost) : std::nullopt;
+}
+
+}  // namespace
+
+// Shared by the members' witnesses.
+struct LossWatch::Evidence {
+  explicit Evidence(std::shared_ptr<CheckNotes> kept) : notes(std::move(kept)) {}
+
+  // `newest` is the last commit that the member had before this process gave it any.
+  void note_first_listing(MemberId member, CommitId newest) {
+    const std::scoped_lock lock(mutex);
+    newest_of_all = std::max(newest_of_all, newest);
+    up_to_date.emplace(member, newest);
+    std::erase_if(up_to_date, [&](const auto& entry) {
+      if (entry.second < newest_of_all) notes->suspect(entry.first);
+      return entry.second < newest_of_all;
+    });
+  }
+
+  const std::shared_ptr<CheckNotes> notes;
+  std::mutex mutex;
+  CommitId newest_of_all;
+  std::map<MemberId, CommitId> up_to_date;
+};
+
+// Remembers the commits and leases that one member has taken.
+class LossWatch::Receipts final : public Witness {
+ public:
+  Receipts(std::shared_ptr<Evidence> evidence, const Vitals& vitals, bool is_new_member)
+      : evidence_(std::move(evidence)), vitals_(vitals), has_listed_log_(is_new_member) {}
+
+  void before_put(const ObjectName& name) override {
+    if (is_in(name, kLeaseFolder)) {
+      const std::vector<std::uint64_t> numbers = numbers_in(name, 2);
+      if (!numbers.empty()) evidence_->notes->note_own(Epoch{numbers[0]});
+    }
+    const std::scoped_lock lock(mutex_);
+    if (!has_listed_log_ && is_in(name, kLogFolder)) sent_unlisted_.insert(name);
+  }
+
+  void after_put(const ObjectName& name) override {
+    if (!is_in(name, kLogFolder) && !is_in(name, kLeaseFolder)) return;
+    const std::scoped_lock lock(mutex_);
+    taken_.insert(name);
+    if (taken_.size() > kMaxReceipts) taken_.erase(taken_.begin());
+  }
+
+  void before_remove(const ObjectName& name) override {
+    const std::scoped_lock lock(mutex_);
+    taken_.erase(name);
+  }
+
+  std::vector<ObjectName> before_list(const std::string& folder) override {
+    const std::scoped_lock lock(mutex_);
+    std::vector<ObjectName> names;
+    std::ranges::copy_if(taken_, std::back_inserter(names),
+                         [&](const ObjectName& name) { return is_in(name, folder); });
+    return names;
+  }
+
+  void after_list(const std::string& folder, const std::vector<ObjectInfo>& objects) override {
+    const std::scoped_lock lock(mutex_);
+    if (folder != kLogFolder || !vitals_.online() || std::exchange(has_listed_log_, true)) return;
+    CommitId newest;
+    for (const ObjectInfo& object : objects) {
+      if (sent_unlisted_.contains(object.name)) continue;
+      newest = std::max(newest, CommitId::from_name(object.name).value_or(CommitId()));
+    }
+    sent_unlisted_.clear();
+    evidence_->note_first_listing(vitals_.id(), newest);
+  }
+
+  void found_missing(const ObjectName& name) override {
+    const std::scoped_lock lock(mutex_);
+    if (!taken_.contains(name)) return;  // this process has removed it meanwhile
+    taken_.clear();
+    evidence_->notes->suspect(vitals_.id());
+  }
+
+ private:
+  const std::shared_ptr<Evidence> evidence_;
+  const Vitals& vitals_;  // which owns this
+  std::mutex mutex_;
+  std::set<ObjectName> taken_;
+  bool has_listed_log_;
+  std::set<ObjectName> sent_unlisted_;
+};
+
+LossWatch::LossWatch(const Members& members, const Damage& damage)
+    : members_(members), evidence_(std::make_shared<Evidence>(damage.checks())) {
+  attach_witnesses(false);
+}
+
+void LossWatch::attach_witnesses(bool is_new_member) {
+  const std::scoped_lock lock(attaching_);
+  for (const auto& member : members_) {
+    Vitals& vitals = member->vitals();
+    if (vitals.witness()) continue;
+    vitals.set_witness(std::make_shared<Receipts>(evidence_, vitals, is_new_member));
+  }
+}
+
+bool LossWatch::has_suspects(Clock& clock) {
+  attach_witnesses(true);
+  return clock.now() >= resting_until_.load() &&
+         std::ranges::any_of(evidence_->notes->suspects(), [&](const CheckNotes::Suspect& suspect) {
+           const Member* member = find_member(members_, suspect.member);
+           return member != nullptr && member->online();
+         });
+}
+
+void LossWatch::check_suspects(const Site& site) {
+  if (is_checking_.exchange(true)) return;
+  try {
+    check(site);
+  } catch (...) {
+    is_checking_ = false;
+    throw;
+  }
+  is_checking_ = false;
+}
+
+void LossWatch::check(const Site& site) {
+  const Instant start = site.clock().now();
+  Duration least_rest{};
+  for (const CheckNotes::Suspect& suspect : evidence_->notes->suspects()) {
+    Member* member = find_member(members_, suspect.member);
+    if (!site.head().roster.contains(suspect.member)) {
+      evidence_->notes->acquit(suspect);
+      continue;
+    }
+    if (member == nullptr || !member->online()) continue;
+    const std::optional<std::uint64_t> lost = note_lost_shares(site, *member);
+    site.damage.save();
+    if (!lost) {
+      least_rest = kRestAfterUnfinishedCheck;
+      continue;
+    }
+    if (*lost > 0) {
+      log::warning("backend {} lacked commits and lacks {}; was it restored from an old copy?",
+                   member->name(), count_of(*lost, "share"));
+    }
+    evidence_->notes->acquit(suspect);
+  }
+  const Instant end = site.clock().now();
+  resting_until_ = end + std::max(least_rest, kCheckRestFactor * (end - start));
+}
+
+void LossWatch::look(const Site& site, Duration patience) {
+  struct OutOfTime {};
+  Clock& clock = site.clock();
+  const Instant deadline = clock.now() + patience;
+  const auto wait_for_check = [&] {
+    while (is_checking_ && clock.now() < deadline) clock.sleep_for(kCheckPollInterval);
+  };
+
+  Round round(clock);
+  for (Member* member : site.replicas().online()) {
+    const std::shared_ptr<Witness> witness = member->vitals().witness();
+    if (!witness || witness->before_list(std::string(kLogFolder)).empty()) continue;
+    round.start(*member,
+                [](Backend& backend, Call& call) { backend.list(std::string(kLogFolder), call); });
+  }
+  while (round.next(deadline)) {
+  }
+
+  look_for_arrivals(site, deadline);
+  wait_for_check();
+  Site hurried = site;
+  hurried.progress = [&](const std::string&) {
+    if (clock.now() >= deadline) throw OutOfTime();
+  };
+  try {
+    if (!evidence_->notes->suspects().empty()) check_suspects(hurried);
+  } catch (const OutOfTime&) {
+    // The report names the suspect, and the background check goes on.
+  }
+  wait_for_check();
+}
+
+// Goes on for as long as shares keep turning up. Each call starts where the last has stopped.
+void LossWatch::look_for_arrivals(const Site& site, Instant deadline) {
+  const std::vector<Damage::Absence> absences = site.damage.absences();
+  bool has_any_arrived = true;
+  for (std::size_t left = absences.size(); left > 0 && std::exchange(has_any_arrived, false);) {
+    Round round(site.clock());
+    std::vector<const Damage::Absence*> asked;
+    for (; left > 0 && asked.size() < kSharesAskedAtOnce; --left) {
+      const Damage::Absence& absence = absences[next_absence_++ % absences.size()];
+      Member* member = find_member(members_, absence.member);
+      if (member == nullptr || !member->online()) continue;
+      asked.push_back(&absence);
+      round.start(*member, touch_share(absence.name, absence.size_bytes));
+    }
+    while (const std::optional<Round::Outcome> outcome = round.next(deadline)) {
+      if (outcome->error) continue;
+      site.damage.note_arrived(*asked[outcome->index]);
+      has_any_arrived = site.clock().now() < deadline;
+    }
+  }
+  site.damage.save();
+}
+
+}  // namespace strewfs
