@@ -59,7 +59,7 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
 }
 
 void Daemon::keep_other_states() {
-  if (!publisher().has_other_states()) return;
+  if (!publisher().are_other_states_due()) return;
   jobs_.run_in_background([&](const Progress& progress) {
     publisher().keep_other_states(publisher().equip(make_site(progress), fetcher_));
   });

@@ -201,13 +201,8 @@ void OpenVolume::require_known_volume() {
 bool OpenVolume::shows(const Head& head, CommitId commit) {
   // A commit that is too old to tell is no sign of a rollback.
   const auto holds_it = [&](const Commit& tip) { return tip.accounts_for(commit) != Truth::kNo; };
-  if (holds_it(head.commit)) return true;
-  // If the head stands in for a history that changed nothing, that history is no rival.
-  const bool is_passed_over = commit.epoch > head.commit.id.epoch &&
-                              commit.epoch <= head.last_epoch &&
-                              head.log.holders.contains(commit.name());
-  return is_passed_over ||
-         std::ranges::any_of(find_rivals(volume.replicas(), head.commit, head.log), holds_it);
+  return holds_it(head.commit) ||
+         std::ranges::any_of(find_other_tips(volume.replicas(), head.commit, head.log), holds_it);
 }
 
 void OpenVolume::check_rollback(const Head& head, bool accepted) {

@@ -103,7 +103,11 @@ bool Publisher::other_state_needs(const ObjectName& share) const {
 
 void Publisher::keep_other_states(const Worksite& site) {
   if (rival_count_ > 0) {
+    // Should it fail, the rest of a history may be hours in coming, and every look is billed.
+    absorbing_pause_ = std::clamp<Duration>(2 * absorbing_pause_, seconds(1), kLongestTrimPause);
+    next_absorbing_ = open_.runtime.clock.now() + absorbing_pause_;
     absorb_rivals(site);
+    absorbing_pause_ = {};
     const std::scoped_lock lock(upkeep_);
     trim_log();
   }

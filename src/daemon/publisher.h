@@ -60,6 +60,9 @@ class Publisher {
   void adopt_policies(const PolicySet& policies);
   // Rival histories, and spools that no longer fit, become snapshots.
   bool has_other_states() const { return rival_count_ > 0 || has_unsent_; }
+  bool are_other_states_due() const {
+    return has_other_states() && open_.runtime.clock.now() >= next_absorbing_.load();
+  }
   void keep_other_states(const Worksite& site);
 
  private:
@@ -86,6 +89,8 @@ class Publisher {
   Instant next_trim_{};
   std::string caught_up_with_;
   std::atomic<std::size_t> rival_count_ = 0;
+  Duration absorbing_pause_{};  // only a job touches it
+  std::atomic<Instant> next_absorbing_{};
 };
 
 }  // namespace strewfs

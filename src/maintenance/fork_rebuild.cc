@@ -52,15 +52,6 @@ void unload_entry(Catalog& catalog, const Entry& entry) {
   catalog.load({make_key(Table::kEntry, entry.parent, entry.name), std::nullopt});
 }
 
-void walk_extents(Catalog& catalog, InodeId file, const std::function<void(const Extent&)>& visit) {
-  walk_catalog(catalog, make_key(Table::kExtent, file), [&](const Record& record) {
-    auto extent = from_wire<Extent>(record.content());
-    extent.inode = file;
-    extent.offset = key_number(record.key, 1);
-    visit(extent);
-  });
-}
-
 class RivalRebuild {
  public:
   RivalRebuild(const Site& site, const Commit& rival, std::unique_ptr<Catalog> donor)
@@ -308,6 +299,17 @@ void walk_catalog(Catalog& catalog, std::string_view prefix, const RecordSink& s
     if (batch.size() < kRebuildBatch) return;
     from = batch.back().key + '\0';
   }
+}
+
+void walk_extents(Catalog& catalog, InodeId file, const std::function<void(const Extent&)>& visit) {
+  const std::string prefix =
+      file == InodeId::kNone ? make_key(Table::kExtent) : make_key(Table::kExtent, file);
+  walk_catalog(catalog, prefix, [&](const Record& record) {
+    auto extent = from_wire<Extent>(record.content());
+    extent.inode = InodeId{key_number(record.key, 0)};
+    extent.offset = key_number(record.key, 1);
+    visit(extent);
+  });
 }
 
 Epoch last_epoch_of(const Stripe& stripe) {

@@ -15,6 +15,9 @@ std::unique_ptr<Catalog> make_work_catalog(const Site& site);
 // Hands `sink` the records that start with `prefix`, in key order. `sink` may change the catalog.
 void walk_catalog(Catalog& catalog, std::string_view prefix, const RecordSink& sink);
 
+// The same for the extents of a file, or with kNone, of all.
+void walk_extents(Catalog& catalog, InodeId file, const std::function<void(const Extent&)>& visit);
+
 // The latest epoch in which one of its shares was stored.
 Epoch last_epoch_of(const Stripe& stripe);
 

@@ -33,18 +33,6 @@ std::string conflict_name(CommitId tip) {
   return fmt::format("conflict-{:x}-{}", static_cast<std::uint64_t>(tip.epoch), tip.sequence);
 }
 
-// The last commit of each epoch that `rival` accounts for and `head` does not, the latest last.
-std::vector<CommitId> own_epochs(const Commit& rival, const Commit& head) {
-  std::vector<CommitId> ends = rival.absorbed;
-  for (auto start = rival.lineage.begin(); start != rival.lineage.end(); ++start) {
-    const auto next = std::next(start);
-    ends.push_back(next == rival.lineage.end() ? rival.id
-                                               : CommitId{start->epoch, next->sequence - 1});
-  }
-  std::erase_if(ends, [&](CommitId end) { return head.accounts_for(end) == Truth::kYes; });
-  return ends;
-}
-
 // Which shares the backends show. Those of a member that is away count as there.
 class SharesOnHand {
  public:
@@ -85,23 +73,36 @@ class Absorption {
 
   void run() {
     read_rival();
+    if (theirs_) keep();
+    if (is_provisional_) require_grace_to_have_passed();
+    site_.log.publish_absorbed(rival_);
+  }
+
+ private:
+  void keep() {
     shares_.emplace(site_);
     follow_encodings();
-    for (const ListedStripe& stripe : unreadable_stripes_of_rival()) mend_rival(stripe.number);
+    mend_rival(*theirs_);
     adopt_snapshots();
-    keep_other_state(site_,
-                     {.name = name_, .time = rival_.time, .origin = Snapshot::Origin::kRival},
+    const Timestamp time = is_provisional_ ? site_.clock().calendar() : rival_.time;
+    keep_other_state(site_, {.name = name_, .time = time, .origin = Snapshot::Origin::kRival},
                      [&](const RecordSink& sink) { walk_catalog(*theirs_, "", sink); });
     walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
       if (!shares_->can_read(stripe.row.stripe)) mend_volume(stripe);
     });
     site_.commit_own();
-    const Commit head = site_.head();
-    site_.log.publish_kept(head.kept, own_epochs(rival_, head));
     log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name_);
   }
 
- private:
+  void require_grace_to_have_passed() const {
+    const Timestamp made = require_snapshot(site_.vfs.lock().catalog, name_).time;
+    if (std::chrono::seconds(site_.clock().calendar().seconds - made.seconds) <
+        site_.config.gc_grace) {
+      fail(Fault::kUnavailable,
+           "more of the history in {} may yet arrive, so its log is kept for gc_grace", name_);
+    }
+  }
+
   // 1. The rival's catalog.
 
   void read_rival() {
@@ -114,7 +115,9 @@ class Absorption {
     for (const Run& run : find_gap(replicas, head, objects_)) refuse_early(run);
     const std::vector<Run> gap = find_gap(replicas, rival_, objects_);
     for (const Run& run : gap) {
-      if (head.accounts_for(run.origin()) == Truth::kNo) refuse_early(run);
+      const Truth is_base = is_from_before_fork(run, head);
+      if (is_base == Truth::kNo) refuse_early(run);
+      if (is_base == Truth::kUnknown) is_provisional_ = true;
     }
     name_ = conflict_name(rival_.id);
     if (gap.empty()) {
@@ -122,7 +125,10 @@ class Absorption {
       read_catalog(replicas, rival_, [&](const Record& record) { theirs_->load(record); });
       return;
     }
+    // With fewer runs missing, a provisional snapshot has another name, and so is made anew.
+    if (is_provisional_) name_ += fmt::format("-{}", gap.size());
     name_ += kRebuiltSuffix;
+    if (is_provisional_ && find_snapshot(site_.vfs.lock().catalog, name_)) return;
     auto donor = make_work_catalog(site_);
     const std::optional<Run> earlier = find_earlier_part(head);
     read_catalog(replicas, head, [&](const Record& record) {
@@ -133,6 +139,14 @@ class Absorption {
     if (earlier)
       read_runs(replicas, {*earlier}, [&](const Record& record) { donor->load(record); });
     theirs_ = rebuild_rival(site_, rival_, gap, std::move(donor));
+  }
+
+  // A run that was begun as its writer's lease lapsed is first named in that writer's next epoch.
+  Truth is_from_before_fork(const Run& run, const Commit& head) const {
+    const auto next = std::ranges::upper_bound(rival_.lineage, run.epoch, {}, &CommitId::epoch);
+    const bool has_lapsed =
+        rival_.accounts_for(run.origin()) == Truth::kNo && next != rival_.lineage.end();
+    return head.accounts_for(has_lapsed ? *next : run.origin());
   }
 
   [[noreturn]] static void refuse_early(const Run& run) {
@@ -179,17 +193,6 @@ class Absorption {
            rival_.accounts_for({last_epoch_of(ours), 0}) != Truth::kNo;
   }
 
-  std::vector<ListedStripe> unreadable_stripes_of_rival() const {
-    std::vector<ListedStripe> stripes;
-    walk_catalog(*theirs_, make_key(Table::kStripe), [&](const Record& record) {
-      const auto row = from_wire<StripeRow>(record.content());
-      if (!shares_->can_read(row.stripe)) {
-        stripes.push_back({StripeNumber{key_number(record.key, 0)}, row});
-      }
-    });
-    return stripes;
-  }
-
   // Where `catalog` has the range of the file that `extent` maps. None unless it can all be read.
   std::vector<Extent> find_elsewhere(Catalog& catalog, const Extent& extent) const {
     std::vector<Extent> parts = catalog.extents(extent.inode, extent.range());
@@ -202,27 +205,39 @@ class Absorption {
     return size == extent.size ? parts : std::vector<Extent>();
   }
 
-  // Points the rival's files at where the volume has moved the bytes of a stripe that it freed.
-  void mend_rival(StripeNumber number) {
-    for (const Extent& extent : theirs_->extents_in(number)) {
-      const Vfs::Locked locked = site_.vfs.lock();
-      // Its shares may be late, unless the volume has known it.
-      if (locked.catalog.stripe(number) || !is_shared(*theirs_->stripe(number))) return;
-      const std::vector<Extent> parts = find_elsewhere(locked.catalog, extent);
-      if (parts.empty()) continue;
-      const Inode ours = *locked.catalog.inode(extent.inode);
-      const Inode inode = *theirs_->inode(extent.inode);
-      // If the volume alone has written to the file, it has freed a version that it had seen.
-      const bool is_same = have_same_contents(ours, inode);
-      if (!is_same && !has_own_bytes(extent.inode)) continue;
-      theirs_->load({make_key(Table::kExtent, extent.inode, extent.offset), std::nullopt});
-      for (const Extent& part : parts) {
-        theirs_->load({make_key(Table::kExtent, part.inode, part.offset), to_wire(part)});
-        theirs_->load(
-            {make_key(Table::kStripe, part.stripe), to_wire(*locked.catalog.stripe(part.stripe))});
+  // Points the files of one of the rival's trees at where the volume has moved their bytes, if it
+  // has freed the stripes that they were in.
+  void mend_rival(Catalog& tree) {
+    std::optional<std::pair<StripeNumber, bool>> last;  // neighbours mostly share their stripe
+    walk_extents(tree, InodeId::kNone, [&](const Extent& extent) {
+      if (!last || last->first != extent.stripe) {
+        last = {extent.stripe, is_freed(tree, extent.stripe)};
       }
-      if (!is_same) mark_as_uncertain(*theirs_, extent.inode);
+      if (last->second) borrow(tree, extent);
+    });
+  }
+
+  // The shares of a stripe that the volume has never known may only be late.
+  bool is_freed(Catalog& tree, StripeNumber number) const {
+    if (site_.vfs.lock().catalog.stripe(number)) return false;
+    const std::optional<StripeRow> row = tree.stripe(number);
+    return !row || (!shares_->can_read(row->stripe) && is_shared(*row));
+  }
+
+  void borrow(Catalog& tree, const Extent& extent) {
+    const Vfs::Locked locked = site_.vfs.lock();
+    const std::vector<Extent> parts = find_elsewhere(locked.catalog, extent);
+    if (parts.empty()) return;
+    const bool is_same =
+        have_same_contents(*locked.catalog.inode(extent.inode), *tree.inode(extent.inode));
+    // If the volume alone has written to the file, it has freed a version that it had seen.
+    if (!is_same && !has_own_bytes(tree, extent.inode)) return;
+    for (const Extent& part : parts) {  // the first takes the place of `extent`
+      tree.load({make_key(Table::kExtent, part.inode, part.offset), to_wire(part)});
+      tree.load(
+          {make_key(Table::kStripe, part.stripe), to_wire(*locked.catalog.stripe(part.stripe))});
     }
+    if (!is_same) mark_as_uncertain(tree, extent.inode);
   }
 
   // Whether it was stored in an epoch that both histories have, as far as can be told.
@@ -232,10 +247,10 @@ class Absorption {
            rival_.accounts_for(start) != Truth::kNo;
   }
 
-  bool has_own_bytes(InodeId file) const {
+  bool has_own_bytes(Catalog& tree, InodeId file) const {
     bool found = false;
-    walk_catalog(*theirs_, make_key(Table::kExtent, file), [&](const Record& record) {
-      const auto row = theirs_->stripe(from_wire<Extent>(record.content()).stripe);
+    walk_extents(tree, file, [&](const Extent& extent) {
+      const std::optional<StripeRow> row = tree.stripe(extent.stripe);
       found = found || (row && !is_shared(*row));
     });
     return found;
@@ -283,7 +298,7 @@ class Absorption {
       }
     }
     for (const Snapshot& snapshot : all_snapshots(*theirs_)) {
-      const Truth is_common = head.accounts_for(snapshot.tree.origin());
+      const Truth is_common = is_from_before_fork(snapshot.tree, head);
       if (is_common == Truth::kYes || std::ranges::count(rival_.kept, snapshot.tree) == 0) continue;
       if (!is_missing(snapshot.tree)) {
         adopt(snapshot);
@@ -299,17 +314,21 @@ class Absorption {
     if (namesake && namesake->time != copy.time) {
       copy.name = fmt::format("{}-{}", conflict_name(rival_.id), copy.name);
     }
-    keep_other_state(site_, copy, [&](const RecordSink& sink) {
-      walk_catalog(*theirs_, make_key(Table::kStripe), sink);
-      read_runs(site_.replicas(), {snapshot.tree}, sink);
-    });
+    const std::unique_ptr<Catalog> tree = make_work_catalog(site_);
+    const RecordSink load = [&](const Record& record) { tree->load(record); };
+    walk_catalog(*theirs_, make_key(Table::kStripe), load);
+    read_runs(site_.replicas(), {snapshot.tree}, load);
+    mend_rival(*tree);
+    keep_other_state(site_, copy, [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
   }
 
   const Worksite& site_;
   const Commit rival_;
   std::string name_;
+  // The fork is older than the lineage, so a missing run may be late rather than trimmed.
+  bool is_provisional_ = false;
   Listing objects_;
-  std::unique_ptr<Catalog> theirs_;
+  std::unique_ptr<Catalog> theirs_;  // null if its provisional snapshot exists already
   std::optional<SharesOnHand> shares_;
 };
 
@@ -320,7 +339,8 @@ void absorb_rivals(const Worksite& site) {
   const Listing listing = replicas.list(kLogFolder);
   std::optional<Error> failure;
   for (const Commit& rival : find_rivals(replicas, site.head(), listing)) {
-    if (rival.id > site.head().id) continue;  // it has overtaken this writer
+    // It may have overtaken this writer, or differ from the last one only by a mount.
+    if (const Commit head = site.head(); rival.id > head.id || !is_rival(rival, head)) continue;
     try {
       Absorption(site, rival).run();
     } catch (const Error& error) {

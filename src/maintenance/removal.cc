@@ -208,7 +208,7 @@ Orphans find_orphans(const Site& site) {
   if (!problems.empty())
     return {.obstacle = fmt::format("a listing fails ({})", join(problems, "; "))};
   const Listing log = list_log_and_runs(site.replicas());
-  for (const ObjectName& name : find_stray_objects(site.head(), log)) {
+  for (const ObjectName& name : find_stray_objects(site.head(), log, site.first_open_epoch)) {
     if (known.contains(name)) continue;
     for (const Member* holder : log.holders.at(name))
       orphans.objects.push_back({holder->id(), name});

@@ -105,6 +105,17 @@ Truth Commit::accounts_for(CommitId other) const {
   return is_ancestor ? Truth::kNo : Truth::kUnknown;
 }
 
+void Commit::absorb(const Commit& tip) {
+  std::vector<CommitId> ends = tip.absorbed;
+  for (auto start = tip.lineage.begin(); start != tip.lineage.end(); ++start) {
+    const auto next = std::next(start);
+    ends.push_back(next == tip.lineage.end() ? tip.id : CommitId{start->epoch, next->sequence - 1});
+  }
+  for (const CommitId end : ends) {
+    if (accounts_for(end) != Truth::kYes) absorbed.push_back(end);
+  }
+}
+
 void Commit::open_epoch() {
   lineage.push_back(id);
   keep_latest(lineage);

@@ -126,6 +126,8 @@ struct Commit {
   std::optional<bool> descends_from(CommitId other) const;
   // Whether `other` led up to it or to a history that it absorbed. Only kYes allows a removal.
   Truth accounts_for(CommitId other) const;
+  // Makes it account for all that `tip` does.
+  void absorb(const Commit& tip);
   // Makes it the first commit of its epoch. It forgets the oldest epochs, but not those of its
   // runs, which could otherwise never be trimmed.
   void open_epoch();

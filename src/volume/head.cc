@@ -192,30 +192,38 @@ std::optional<Commit> find_readable_before(Replicas& replicas, const Commit& hea
   return std::nullopt;
 }
 
-std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
-  std::vector<Commit> rivals;
+std::vector<Commit> find_other_tips(Replicas& replicas, const Commit& head, const Listing& log) {
+  std::vector<Commit> tips;
   const auto is_known = [&](CommitId id) {
     const auto leads_to = [&](const Commit& tip) { return tip.accounts_for(id) == Truth::kYes; };
-    return leads_to(head) || std::ranges::any_of(rivals, leads_to);
+    return leads_to(head) || std::ranges::any_of(tips, leads_to);
   };
   for (const CommitId id : commits_in(log)) {
     const std::vector<Member*> holders = holders_of(log, id);
     if (id.epoch == head.id.epoch || is_known(id) || !replicas.is_quorum(holders)) continue;
     std::vector<Member*> witnesses;
-    std::optional<Commit> rival;
+    std::optional<Commit> tip;
     for (Member* holder : holders) {
       if (auto copy = fetch_commit(replicas, id, {holder})) {
         witnesses.push_back(holder);
-        rival = std::move(copy);
+        tip = std::move(copy);
       }
     }
-    if (!rival || rival->descends_from(head.id).value_or(false)) continue;
-    if (replicas.is_quorum(witnesses) && rival->last_change != head.last_change &&
-        !is_known(rival->last_change)) {
-      rivals.push_back(std::move(*rival));
+    if (tip && replicas.is_quorum(witnesses) && !tip->descends_from(head.id).value_or(false)) {
+      tips.push_back(std::move(*tip));
     }
   }
-  return rivals;
+  return tips;
+}
+
+bool is_rival(const Commit& tip, const Commit& head) {
+  return tip.last_change != head.last_change && head.accounts_for(tip.last_change) != Truth::kYes;
+}
+
+std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
+  std::vector<Commit> tips = find_other_tips(replicas, head, log);
+  std::erase_if(tips, [&](const Commit& tip) { return !is_rival(tip, head); });
+  return tips;
 }
 
 }  // namespace strewfs

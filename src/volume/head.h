@@ -53,7 +53,11 @@ bool has_strays(const Commit& head, const Listing& log);
 std::optional<Commit> find_stand_in(Replicas& replicas, const Commit& head, const Listing& objects);
 // The highest commit below `head` that has no gap.
 std::optional<Commit> find_readable_before(Replicas& replicas, const Commit& head);
-// The tips of other histories that were acknowledged, and that changed something.
+// The last commits of the other histories that were acknowledged, the highest first.
+std::vector<Commit> find_other_tips(Replicas& replicas, const Commit& head, const Listing& log);
+// Whether such a history changed anything. A mount alone makes commits too.
+bool is_rival(const Commit& tip, const Commit& head);
+// The tips of those that did.
 std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log);
 
 }  // namespace strewfs

@@ -99,9 +99,17 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
     writer.step_down(reason);
     throw Error(reason);
   }
-  std::vector<Commit> rivals = find_rivals(replicas, head, listing);
-  const auto is_later = [&](const Commit& rival) { return rival.id > head.id; };
-  if (std::ranges::any_of(rivals, is_later)) return rivals;
+  std::vector<Commit> rivals;
+  for (Commit& tip : find_other_tips(replicas, head, listing)) {
+    const bool is_later = tip.id > head.id;
+    if (is_rival(tip, head)) {
+      rivals.push_back(std::move(tip));
+    } else if (!is_later && find_gap(replicas, head, listing).empty()) {
+      // The machine that made it remembers it, and would take its absence for a rollback.
+      writer.publish_absorbed(tip);
+    }
+    if (is_later) return rivals;
+  }
   const bool is_alone =
       rivals.empty() && (!has_strays(head, listing) || replicas.is_everyone(listing.answered));
   const auto is_outgrown = [&](const ObjectName& name) {
@@ -119,13 +127,14 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
   return rivals;
 }
 
-std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects) {
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects,
+                                           Epoch open_epoch) {
   const std::vector<ObjectName> needed = head.objects();
   std::vector<ObjectName> strays;
   for (const auto& [name, holders] : objects.holders) {
     const std::optional<CommitId> origin = origin_of(name);
-    if (origin && origin->epoch < head.id.epoch && head.accounts_for(*origin) == Truth::kNo &&
-        std::ranges::count(needed, name) == 0) {
+    if (origin && origin->epoch < std::min(open_epoch, head.id.epoch) &&
+        head.accounts_for(*origin) == Truth::kNo && std::ranges::count(needed, name) == 0) {
       strays.push_back(name);
     }
   }

@@ -24,9 +24,10 @@ void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& source
 // taken runs from under the head, the writer steps down, and this throws.
 std::vector<Commit> trim(LogWriter& writer, Replicas& replicas);
 
-// The objects in `objects` that `head` neither needs nor has outgrown, and that are known to be no
-// part of its history. A crash leaves such objects, but so does a sync client that has brought only
-// the first of another machine's, so they get the grace of an orphan.
-std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects);
+// The objects in `objects`, from before `open_epoch`, that `head` does not need and that are known
+// to be no part of its history. A crash leaves such objects, but so does a sync client that has
+// brought only the first of another machine's, so they get the grace of an orphan.
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects,
+                                           Epoch open_epoch);
 
 }  // namespace strewfs

@@ -214,11 +214,17 @@ void LogWriter::publish(const Roster& roster, Member* newcomer) {
   send(seal_commit(replicas_, std::move(commit), ""), newcomer);
 }
 
-void LogWriter::publish_kept(std::vector<Run> kept, const std::vector<CommitId>& absorbed) {
+void LogWriter::publish_kept(std::vector<Run> kept) {
   const std::scoped_lock turn(turn_);
   Commit commit = next_commit();
   commit.kept = std::move(kept);
-  commit.absorbed.insert(commit.absorbed.end(), absorbed.begin(), absorbed.end());
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+void LogWriter::publish_absorbed(const Commit& tip) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  commit.absorb(tip);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 

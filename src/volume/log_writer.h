@@ -31,8 +31,10 @@ class LogWriter {
   // which has its id and its copy of the log, is set online once the old quorum has agreed.
   // Changes nothing unless a quorum of the new can be given every run.
   void publish(const Roster& roster, Member* newcomer = nullptr);
-  // Commits these as Commit::kept, and adds to Commit::absorbed.
-  void publish_kept(std::vector<Run> kept, const std::vector<CommitId>& absorbed = {});
+  // Commits these as Commit::kept.
+  void publish_kept(std::vector<Run> kept);
+  // Commits that nothing is needed any more of the other history that ends in `tip`.
+  void publish_absorbed(const Commit& tip);
   // Commits `merged` in the place of `sources`, which are neighbours among the runs. Does nothing
   // if the members have changed since it was named.
   void publish_merge(const std::vector<Run>& sources, const Run& merged);

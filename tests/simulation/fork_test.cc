@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <set>
 
 #include "base/log.h"
@@ -198,7 +199,11 @@ class Forks : public testing::TestWithParam<int> {
       try {
         files[path] = text_of(visitor, entry.inode);
       } catch (const Error& error) {
-        EXPECT_TRUE(frees_at_once) << path << ": " << error.what();
+        // A snapshot need not keep a version that a side has overwritten or deleted.
+        const bool is_superseded =
+            !snapshot.empty() && base.contains(entry.inode) &&
+            (first.touched.contains(entry.inode) || second.touched.contains(entry.inode));
+        EXPECT_TRUE(frees_at_once || is_superseded) << path << ": " << error.what();
       }
     }
     return files;
@@ -236,7 +241,7 @@ class Forks : public testing::TestWithParam<int> {
   void fork() {
     for (const Entry& file : entries_of(first, S_IFREG))
       base[file.inode] = text_of(first, file.inode);
-    if (!forks_amid_mount) mount(first), unmount(first);
+    if (!forks_amid_mount) unmount(first);
     first.written.clear();
     first.touched.clear();
     sync();
@@ -287,10 +292,15 @@ TEST_P(Forks, EveryFsyncedFileIsInTheVolumeOrASnapshot) {
   read_files(opener, "");
   mount(opener);
   opener.daemon->run_chores();
+  clock.sleep_for(std::chrono::hours(1));
   EXPECT_THAT(collect(opener, {}).notes, testing::Not(testing::Contains(HasSubstr("another"))));
   unmount(opener);
   sync();
-  for (Side& side : sides) mount(side), unmount(side), sync();
+  for (Side& side : sides) {
+    mount(side);
+    unmount(side);
+    sync();
+  }
   check(chance.pick(sides));
 }
 
@@ -315,7 +325,13 @@ TEST_P(Forks, MountsThatRunWhileTheirFoldersAreJoinedLoseNothing) {
   check(opener);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Forks, testing::Range(0, 40));
+// FORK_SEEDS asks for a longer run.
+int count_fork_seeds() {
+  const char* wanted = std::getenv("FORK_SEEDS");
+  return wanted == nullptr ? 60 : std::stoi(wanted);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Forks, testing::Range(0, count_fork_seeds()));
 
 using LongLife = Forks;
 

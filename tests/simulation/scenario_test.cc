@@ -328,7 +328,7 @@ TEST_F(Scenario, ALateCommitOnATrimmedLogDoesNotStopGcForGood) {
   EXPECT_THAT(obstacles_to_gc(desktop), testing::IsEmpty());
 }
 
-TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogKeepsItsShares) {
+TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogBecomesASnapshot) {
   ASSERT_OK(mount_writer(laptop));
   write_and_fsync(laptop);
   // As in sync folders, what the laptop stores next arrives much later.
@@ -338,6 +338,7 @@ TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogKeepsItsShares) {
     write(laptop);
     laptop.daemon->commit();
   }
+  const Image written = laptop.model->image();
   crash(laptop);
   for (int i = 0; i < 3; ++i) {
     std::swap(late.at(i), provider(i).objects);
@@ -346,9 +347,10 @@ TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogKeepsItsShares) {
   ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
   ASSERT_OK(maintain(desktop, renew_log));
   for (int i = 0; i < 3; ++i) provider(i).objects.merge(late.at(i));
-  const std::vector<ObjectName> shares = names_in(0, kShareFolder);
-  EXPECT_THAT(obstacles_to_gc(desktop), testing::Contains(HasSubstr("another machine")));
-  EXPECT_THAT(names_in(0, kShareFolder), testing::IsSupersetOf(shares));
+  EXPECT_THAT(obstacles_to_gc(desktop), testing::IsEmpty());
+  visit(all_snapshots(desktop.daemon->vfs().lock().catalog).at(0).name, [&](Daemon& daemon) {
+    EXPECT_EQ(find_difference(written, image_of(daemon.vfs())), std::nullopt);
+  });
 }
 
 TEST_F(Scenario, RepairDropsADamagedTreeThatNoSnapshotUses) {
