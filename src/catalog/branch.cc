@@ -25,9 +25,9 @@ bool Transaction::has_prefix(std::string_view prefix) const {
 
 void Transaction::note(const std::string& key, const Change& change) {
   const Table table = table_of(key);
-  if (table == Table::kExtent && change.before) {
-    stripes_.insert(from_wire<Extent>(*change.before).stripe);
-  } else if (table == Table::kChunk && change.after) {
+  if (table != Table::kExtent && table != Table::kChunk) return;
+  if (change.before) stripes_.insert(from_wire<Extent>(*change.before).stripe);
+  if (table == Table::kChunk && change.after) {
     stripes_.insert(from_wire<Extent>(*change.after).stripe);
   }
 }
@@ -98,7 +98,6 @@ void Branch::promote() {
   }
   ready_.swap(promoted);
   ready_.merge(promoted);  // takes only the keys that the cut has not changed
-  is_out_of_order_ = false;
 }
 
 void Branch::overtake(const Changes& changes) {
@@ -111,7 +110,6 @@ void Branch::overtake(const Changes& changes) {
     waiting_.add(key, std::move(change));
   }
   for (const auto& [key, value] : changes) add_ready(key, value);
-  is_out_of_order_ = true;
 }
 
 const Changes& Branch::send() {

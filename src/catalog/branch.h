@@ -24,7 +24,7 @@ class Transaction {
   bool has_prefix(std::string_view prefix) const;
   // Roughly the memory that it takes.
   std::uint64_t size_bytes() const { return size_bytes_; }
-  // Whether an extent that it replaces, or a chunk that it adds, lies in the stripe.
+  // Whether an extent that it replaces, or a chunk that it changes, lies in the stripe.
   bool rests_on(StripeNumber stripe) const { return stripes_.contains(stripe); }
 
   // Of several changes to one key, it keeps the first `before` and the last `after`.
@@ -81,8 +81,6 @@ class Branch {
   void promote();
   // Makes `changes` ready ahead of the waiting ones, which then replace those values.
   void overtake(const Changes& changes);
-  // Whether some of the user's changes have overtaken others, which are still waiting.
-  bool is_out_of_order() const { return is_out_of_order_; }
 
   // What the next commit must carry. It stays as it is until the next call of either of these.
   const Changes& send();
@@ -97,7 +95,6 @@ class Branch {
   std::uint64_t sent_bytes_ = 0;
   std::uint64_t ready_bytes_ = 0;
   std::uint64_t version_ = 0;
-  bool is_out_of_order_ = false;
 };
 
 }  // namespace strewfs

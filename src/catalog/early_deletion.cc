@@ -28,8 +28,11 @@ class EarlyDeletions {
 
   void remove(InodeId id, const Inode& published) {
     const auto is_replaced = [&](const WaitingRecord* name) {
-      const auto& after = name->second.after;
-      return after && waiting_.has_prefix(make_key(Table::kExtent, from_wire<Entry>(*after).inode));
+      if (!name->second.after) return false;
+      const auto* successor =
+          waiting_.find(make_key(Table::kInode, from_wire<Entry>(*name->second.after).inode));
+      return successor == nullptr || !successor->after ||
+             from_wire<Inode>(*successor->after).size_bytes > 0;
     };
     if (std::ranges::any_of(names_[id], is_replaced)) return;
     for (const WaitingRecord* name : names_[id]) {

@@ -12,8 +12,8 @@ namespace strewfs {
 // deletion can make room for those. So it is published first. The result is a whole change by
 // itself: it takes the files out of the last commit, and leaves all else as it is there.
 //
-// It leaves a file that has been replaced by one whose bytes are waiting, and one that is
-// being overwritten, since the backends would then have neither version.
+// It leaves a file that has been replaced by another with contents, and one that is
+// being overwritten, since the backends would then have neither version under that name.
 Changes find_early_deletions(const Transaction& waiting,
                              const std::set<InodeId>& being_overwritten);
 

@@ -1,5 +1,7 @@
 #include "daemon/committer.h"
 
+#include "base/log.h"
+
 #include <cerrno>
 #include <utility>
 
@@ -24,26 +26,43 @@ void Committer::attempt() {
   try {
     uploader_.wait_until_stored(pending_of(stripes));  // a commit names only stored stripes
   } catch (const Error& error) {
-    if (error.fault() != Fault::kFull) throw;
-    vfs_.promote_deletions();
-    publish();
+    if (error.fault() == Fault::kFull) publish_deletions(error);
     throw;
   }
   vfs_.promote(stripes);
   publish();
 }
 
+// Deletions that overtake earlier changes may remove the last copy on the backends of what those
+// changes copied. So the earlier changes are made durable here first.
+void Committer::publish_deletions(const Error& lack) {
+  const Changes deletions = vfs_.early_deletions();
+  try {
+    if (!deletions.empty()) save_spool();
+  } catch (const Error& error) {
+    publish();
+    fail(Fault::kFull,
+         "{}; deleted files are freed once the data that waits is safe on the local disk: {}",
+         lack.what(), error.what());
+  }
+  vfs_.promote_early(deletions);
+  publish();
+}
+
+const Changes& Committer::send_ready() {
+  const Vfs::Locked locked = vfs_.lock();
+  Branch& branch = locked.catalog.branch();
+  if (!branch.ready().empty()) Spool::stamp(locked.catalog, log_.first_epoch(), ++sends_);
+  return branch.send();
+}
+
 void Committer::publish() {
   const std::scoped_lock publishing(publishing_);
-  const auto [changes, is_out_of_order] = [&] {
-    const Vfs::Locked locked = vfs_.lock();
-    Branch& branch = locked.catalog.branch();
-    return std::pair(&branch.send(), branch.is_out_of_order());
-  }();
-  if (changes->empty()) return;
+  const Changes& changes = send_ready();
+  if (changes.empty()) return;
+  keep_spool_fitting(changes);
   try {
-    prepare_spool_for(*changes, is_out_of_order);
-    log_.publish(*changes);
+    log_.publish(changes);
   } catch (const std::exception&) {
     can_publish_ = false;
     throw;
@@ -54,15 +73,14 @@ void Committer::publish() {
   if (spool_.is_pending() && spool_.is_stored_by(published)) spool_.remove();
 }
 
-// Deletions that overtake earlier changes may remove the last copy on the backends of what those
-// changes copied. So the earlier changes are made durable here first.
-void Committer::prepare_spool_for(const Changes& changes, bool is_out_of_order) {
-  std::unique_lock spooling(spooling_);
-  if (spool_.is_pending() ? spool_.is_stored_by(changes) : !is_out_of_order) return;
-  spooling.unlock();
-  log_.keep_lease();  // the spool names the epoch
-  spooling.lock();
-  save_spool_if_outdated();
+// A full local disk must not hold up a commit. After a crash, the old spool becomes a snapshot.
+void Committer::keep_spool_fitting(const Changes& changes) {
+  const std::scoped_lock spooling(spooling_);
+  try {
+    if (spool_.is_pending() && !spool_.is_stored_by(changes)) save_spool_if_outdated();
+  } catch (const Error& error) {
+    log::warning("{}", error.what());
+  }
 }
 
 bool Committer::save_spool() {
@@ -73,13 +91,9 @@ bool Committer::save_spool() {
 }
 
 void Committer::save_spool_if_outdated() {
-  const Epoch epoch = log_.epoch();
-  if (spool_.is_pending() && spooled_epoch_ == epoch &&
-      spooled_version_ == vfs_.lock().catalog.branch().version()) {
-    return;
+  if (!spool_.is_pending() || spooled_version_ != vfs_.lock().catalog.branch().version()) {
+    spooled_version_ = spool_.save(vfs_, log_);
   }
-  spooled_version_ = spool_.save(vfs_, log_);
-  spooled_epoch_ = epoch;
 }
 
 void Committer::lead(std::unique_lock<std::mutex>& lock) {

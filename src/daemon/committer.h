@@ -17,9 +17,9 @@ namespace strewfs {
 // An *attempt* cuts the user's changes, waits for their stripes, and publishes. One runs at a time,
 // led by one of its callers. What is ready can be published meanwhile.
 //
-// The committer also keeps the spool true. A spool on the disk must fit every commit that follows
-// it, so it is saved anew before any commit that does not hold all of it, and removed after one
-// that does. Thread-safe.
+// The committer also keeps the spool true. A spool fits no commit that is made up after it, so
+// it is saved anew before any commit that does not hold all of it, and removed after one that
+// does. Thread-safe.
 class Committer {
  public:
   Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock);
@@ -43,7 +43,9 @@ class Committer {
   void attempt();
   void lead(std::unique_lock<std::mutex>& lock);
   void publish();
-  void prepare_spool_for(const Changes& changes, bool is_out_of_order);
+  void publish_deletions(const Error& lack);
+  const Changes& send_ready();
+  void keep_spool_fitting(const Changes& changes);
   void save_spool_if_outdated();
 
   Vfs& vfs_;
@@ -52,12 +54,12 @@ class Committer {
   Spool& spool_;
   Clock& clock_;
 
-  std::mutex publishing_;  // held from taking a commit's changes until they are acknowledged
+  std::mutex publishing_;    // held from taking a commit's changes until they are acknowledged
+  std::uint64_t sends_ = 0;  // under that mutex
   std::atomic<bool> can_publish_ = true;
 
-  std::mutex spooling_;  // guards the spool and the next two; never held across a backend call
+  std::mutex spooling_;  // guards the spool and its version; never held across a backend call
   std::optional<std::uint64_t> spooled_version_;  // of the branch
-  Epoch spooled_epoch_ = Epoch::kNone;
 
   mutable std::mutex mutex_;  // guards what follows
   std::condition_variable attempt_ended_;

@@ -169,6 +169,7 @@ void Daemon::prepare_to_stop() {
   jobs_.close();
   if (read_only()) return;
   vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
+  vfs().files().abandon_overwrites();
   publisher().keep_unsent();
 }
 

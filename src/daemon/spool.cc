@@ -25,6 +25,7 @@ namespace {
 
 // Committed with the spool's changes, so that a spool is never laid over its own result.
 constexpr std::string_view kSpoolSetting = "spool";
+constexpr std::string_view kStampSetting = "stamp";
 constexpr std::size_t kLengthDigits = 12;
 constexpr std::size_t kScanBatch = 1024;
 constexpr const char* kSpoolName = "spool";
@@ -37,12 +38,12 @@ enum class Kind : std::uint8_t { kHeader, kStripe, kRecords, kEnd };
 struct Header {
   std::array<std::uint8_t, 16> id{};
   std::vector<CommitId> bases;
-  // This commit and the later ones of its epoch are bases too. Release 1 left it out.
-  CommitId open_base;
+  // The commit with this stamp is a base too. Release 1 left it out.
+  std::string stamp;
 
-  bool fits(CommitId last_change) const {
-    return std::ranges::count(bases, last_change) > 0 ||
-           (last_change.epoch == open_base.epoch && last_change >= open_base);
+  bool fits(const Commit& head, Catalog& catalog) const {
+    return std::ranges::count(bases, head.last_change) > 0 ||
+           (!stamp.empty() && catalog.setting(kStampSetting) == stamp);
   }
 };
 
@@ -50,7 +51,7 @@ Header parse_header(std::string_view frame) {
   Header header;
   WireReader wire(frame);
   wire(header.id, header.bases);
-  if (!wire.rest().empty()) wire(header.open_base);
+  if (!wire.rest().empty()) wire(header.stamp);
   return header;
 }
 
@@ -240,11 +241,12 @@ bool Spool::is_stored_by(const Changes& changes) const {
   return mark != changes.end() && mark->second == saved_id_;
 }
 
-std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
-  const Backlog backlog = vfs.backlog();
-  const std::string draft = path_ + ".new";
-  make_directories(directory_of(path_));
-  const Descriptor file = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
+void Spool::stamp(Catalog& catalog, Epoch first_epoch, std::uint64_t number) {
+  catalog.put_setting(kStampSetting, to_wire(first_epoch, number));
+}
+
+void Spool::write(const std::string& path, std::string_view header, const Backlog& backlog) {
+  const Descriptor file = open_file(path, O_WRONLY | O_CREAT | O_TRUNC);
   std::uint64_t frames = 0;
   const auto write_frame = [&](Kind kind, const std::string& content) {
     const std::string envelope =
@@ -253,9 +255,7 @@ std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
     write_fully(file.get(), as_bytes(envelope));
   };
 
-  const auto id = random_.draw<decltype(Header::id)>();
-  const CommitId next{log.epoch(), log.head().id.sequence + 1};
-  write_frame(Kind::kHeader, to_wire(id, log.possible_last_changes(), next));
+  write_frame(Kind::kHeader, std::string(header));
   for (const UnstoredStripe& stripe : backlog.stripes) {
     const PendingStripe& pending = *stripe.pending;
     const ByteView bytes = stripe.bytes->view().first(pending.size_bytes());
@@ -270,10 +270,22 @@ std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
   write_frame(Kind::kRecords, records);
   write_frame(Kind::kEnd, "");
 
-  if (fsync(file.get()) != 0 || rename(draft.c_str(), path_.c_str()) != 0) {
-    fail_errno("cannot store " + path_);
-  }
+  if (fsync(file.get()) != 0 || rename(path.c_str(), path_.c_str()) != 0) fail_errno("cannot sync");
   sync_file(file.get(), path_);
+}
+
+std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
+  const Backlog backlog = vfs.backlog();
+  const auto id = random_.draw<decltype(Header::id)>();
+  const std::string stamp = vfs.lock().catalog.setting(kStampSetting).value_or("");
+  const std::string draft = path_ + ".new";
+  try {
+    make_directories(directory_of(path_));
+    write(draft, to_wire(id, log.possible_last_changes(), stamp), backlog);
+  } catch (const Error& error) {
+    unlink(draft.c_str());
+    fail(error.fault(), "cannot store {} ({}); make room on its disk", path_, error.what());
+  }
   saved_id_ = as_text(id);
   vfs.put_setting_in_order(kSpoolSetting, saved_id_);
   return backlog.version + 1;
@@ -304,7 +316,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
         remove_spool(path);
         continue;
       }
-      if (!fitting && read_header(path, key_).fits(head.last_change)) {
+      if (!fitting && read_header(path, key_).fits(head, catalog)) {
         read_header(path, key_, UINT64_MAX);  // all of it or none
         fitting = path;
         continue;

@@ -30,9 +30,12 @@ class Spool {
   // Whether a commit of `changes` holds all that the pending one does.
   bool is_stored_by(const Changes& changes) const;
 
+  // Marks the commit that is being made up, so that a spool knows it before it has an id.
+  static void stamp(Catalog& catalog, Epoch first_epoch, std::uint64_t number);
+
   // Saves all that `vfs` has not committed to `log`, in the place of any earlier spool; durable on
-  // return. Commits may go on meanwhile, and the spool fits the later ones of this epoch too: see
-  // Committer. Returns the branch's version if nothing else has changed.
+  // return. It also fits the commit that is on its way, if any. Returns the branch's version,
+  // provided that nothing changes meanwhile.
   std::uint64_t save(Vfs& vfs, const LogWriter& log);
   // Closes the catalog, which is at `catalog_path`, and keeps it beside the spool. No file may have
   // changed since the last `save`, and the catalog is not used again.
@@ -56,6 +59,8 @@ class Spool {
   bool is_in(Catalog& catalog, const std::string& path) const;
 
  private:
+  void write(const std::string& path, std::string_view header, const Backlog& backlog);
+
   std::string path_;
   Key key_;
   Random& random_;

@@ -140,11 +140,19 @@ std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Se
 }
 
 void Contents::sync(InodeId id) {
-  {
-    const Tree::Lock lock = tree_.lock();
-    files_.note_sync(id);
+  Tree::Lock lock = tree_.lock();
+  const InodeId old_contents = files_.old_contents_of(id);
+  lock.unlock();
+  try {
+    tree_.commit();
+  } catch (const std::exception&) {
+    lock.lock();
+    files_.note_failed_sync(id);
+    throw;
   }
-  tree_.commit();
+  if (old_contents == InodeId::kNone) return;
+  lock.lock();
+  files_.note_sync(id, old_contents);
 }
 
 }  // namespace strewfs

@@ -60,7 +60,7 @@ void OpenFiles::release(HandleId handle) noexcept {
     const InodeId id = open.mapped().id;
     if (const auto found = overwrites_.find(id);
         found != overwrites_.end() && found->second.handle == handle) {
-      if (found->second.is_failing) undo(id, found->second.old_contents);
+      if (found->second.is_failing()) undo(id, found->second.old_contents);
       end_overwrite(id);
     }
     tree_.release(id, 1);
@@ -76,11 +76,24 @@ void OpenFiles::release_all() {
   for (const auto& [handle, file] : handles) release(handle);
 }
 
+void OpenFiles::abandon_overwrites() {
+  Tree::Lock lock = tree_.lock();
+  Clock& clock = tree_.options().runtime.clock;
+  const Instant deadline = clock.now() + 3 * kLongestWaitForRelease;
+  while (!overwrites_.empty() && clock.now() < deadline) {
+    clock.wait_until(overwrite_ended_, lock, deadline);
+  }
+  for (const InodeId id : overwrites()) {
+    undo(id, old_contents_of(id));
+    end_overwrite(id);
+  }
+}
+
 void OpenFiles::await_undoing(InodeId id) {
   Tree::Lock lock = tree_.lock();
   const auto is_failing = [&] {
     const auto found = overwrites_.find(id);
-    return found != overwrites_.end() && found->second.is_failing;
+    return found != overwrites_.end() && found->second.is_failing();
   };
   if (!is_failing()) return;
   Clock& clock = tree_.options().runtime.clock;
@@ -94,12 +107,18 @@ void OpenFiles::note_truncation(HandleId handle, InodeId id, Inode& inode,
                                 std::uint64_t size_bytes) {
   const auto open = handles_.find(handle);
   const bool is_first = open != handles_.end() && !std::exchange(open->second.has_changed, true);
-  if (size_bytes > 0 || inode.size_bytes == 0) return;
+  if (size_bytes > 0) return;
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
-    if (found->second.is_failing) return;  // the program clears away what it could write
+    Overwrite& overwrite = found->second;
+    const bool is_unfinished = overwrite.is_failing() || inode.size_bytes == 0;
+    if (is_unfinished && handle == overwrite.handle) return;  // it clears away what it wrote
+    if (is_unfinished && is_first) {                          // another try takes over
+      overwrite = {handle, overwrite.old_contents};
+      return;
+    }
     end_overwrite(id);
   }
-  if (!is_first) return;
+  if (!is_first || inode.size_bytes == 0) return;
   Catalog& catalog = tree_.catalog();
   Inode old = empty_inode_like(inode, 0);
   const InodeId old_id = catalog.add_inode(old);
@@ -113,19 +132,32 @@ void OpenFiles::note_write(HandleId handle, InodeId id) {
     open->second.has_changed = true;
   }
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
-    found->second.is_failing = false;
+    found->second.write_failed = false;
   }
 }
 
 void OpenFiles::note_refused_write(InodeId id) {
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
-    found->second.is_failing = true;
+    found->second.write_failed = true;
   }
 }
 
-void OpenFiles::note_sync(InodeId id) {
+InodeId OpenFiles::old_contents_of(InodeId id) const {
   const auto found = overwrites_.find(id);
-  if (found != overwrites_.end() && !found->second.is_failing) end_overwrite(id);
+  return found == overwrites_.end() ? InodeId::kNone : found->second.old_contents;
+}
+
+void OpenFiles::note_sync(InodeId id, InodeId old_contents) {
+  const auto found = overwrites_.find(id);
+  if (found == overwrites_.end() || found->second.old_contents != old_contents) return;
+  found->second.sync_failed = false;
+  if (!found->second.write_failed) end_overwrite(id);
+}
+
+void OpenFiles::note_failed_sync(InodeId id) {
+  if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
+    found->second.sync_failed = true;
+  }
 }
 
 std::set<InodeId> OpenFiles::overwrites() const {

@@ -14,7 +14,7 @@ namespace strewfs {
 // A program overwrites a file by emptying it and then writing, and the writes can be refused when
 // the old contents are already gone. So a handle whose first change empties a file begins an
 // *overwrite*: the old extents move to a nameless inode. The overwrite ends when the handle is
-// released, or the file is synced. If the last write before the release was refused, the old
+// released, or the file is synced. If the last write or sync before the release failed, the old
 // contents come back, and any new bytes that were accepted are kept beside them, in a file named
 // NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
 //
@@ -30,6 +30,8 @@ class OpenFiles {
   void release(HandleId handle) noexcept;
   // For when the kernel has gone, and so releases nothing any more.
   void release_all();
+  // For when no write is taken any more: undoes the overwrites that do not end within a moment.
+  void abandon_overwrites();
   // The kernel tells of a close only after it has returned. So an `open` waits here, briefly, if
   // the file's old contents are about to come back.
   void await_undoing(InodeId id);
@@ -39,7 +41,10 @@ class OpenFiles {
   void note_truncation(HandleId handle, InodeId id, Inode& inode, std::uint64_t size_bytes);
   void note_write(HandleId handle, InodeId id);
   void note_refused_write(InodeId id);
-  void note_sync(InodeId id);
+  // Call the first before a sync, and give what it returns to the second once that has succeeded.
+  InodeId old_contents_of(InodeId id) const;
+  void note_sync(InodeId id, InodeId old_contents);
+  void note_failed_sync(InodeId id);
   // The files in which an overwrite is under way.
   std::set<InodeId> overwrites() const;
 
@@ -51,7 +56,10 @@ class OpenFiles {
   struct Overwrite {
     HandleId handle{};
     InodeId old_contents{};
-    bool is_failing = false;  // its last write was refused
+    bool write_failed = false;  // the last one
+    bool sync_failed = false;
+
+    bool is_failing() const { return write_failed || sync_failed; }
   };
 
   void end_overwrite(InodeId id);

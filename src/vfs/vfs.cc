@@ -60,10 +60,14 @@ void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
   tree_->catalog().branch().promote();
 }
 
-void Vfs::promote_deletions() {
+Changes Vfs::early_deletions() {
   const Tree::Lock lock = tree_->lock();
-  Branch& branch = tree_->catalog().branch();
-  branch.overtake(find_early_deletions(branch.waiting(), being_overwritten_));
+  return find_early_deletions(tree_->catalog().branch().waiting(), being_overwritten_);
+}
+
+void Vfs::promote_early(const Changes& deletions) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->catalog().branch().overtake(deletions);
 }
 
 Backlog Vfs::backlog() {

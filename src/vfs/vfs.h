@@ -82,8 +82,10 @@ class Vfs {
   std::vector<UnlistedStripe> cut();
   // Once the last cut's stripes are stored: lists them, and makes its changes ready.
   void promote(const std::vector<UnlistedStripe>& stripes);
-  // Once they have failed for lack of space: makes its deletions ready.
-  void promote_deletions();
+  // Once they have failed for lack of space: the deletions in that cut, and a way to make them
+  // ready.
+  Changes early_deletions();
+  void promote_early(const Changes& deletions);
   // All that is not committed. It disturbs no commit that is under way.
   Backlog backlog();
   // Changes a setting behind the user's changes so far: a commit that has it has those too.

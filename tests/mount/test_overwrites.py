@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import signal
 import sqlite3
 
 import pytest
@@ -75,6 +76,38 @@ def test_a_program_that_outlasts_the_outage_keeps_its_new_contents(mounted):
     mounted.cold_remount()
     assert (mounted / "doc").read_bytes() == b"new"
     assert mounted.status()["live_bytes"] == len(b"new" + b"other")
+
+
+def test_a_second_try_is_not_undone_when_the_first_is_closed(mounted):
+    first = os.open(mounted / "doc", os.O_WRONLY | os.O_TRUNC)
+    with noticed_outage(mounted), fails_with(errno.EIO):
+        os.write(first, b"new")
+    with opened(mounted / "doc", os.O_WRONLY | os.O_TRUNC) as second:
+        os.close(first)
+        mounted.sync()
+        os.write(second, b"new contents")
+    mounted.cold_remount()
+    assert (mounted / "doc").read_bytes() == b"new contents"
+
+
+def test_a_sync_that_fails_halfway_keeps_the_old_contents(mounted, scratch):
+    (scratch / "new").write_bytes(noise(MiB))
+    with mounted.without(*EVERY_BACKEND):
+        run("dd", f"if={scratch}/new", f"of={mounted.path}/doc", "bs=64k", "oflag=dsync", expect=1)
+    wait_until(lambda: mounted.status()["state"] == "healthy", "the backends are back")
+    mounted.cold_remount()
+    assert (mounted / "doc").read_bytes() == OLD
+
+
+def test_a_signal_to_the_daemon_halfway_keeps_the_old_contents(mounted):
+    descriptor = os.open(mounted / "doc", os.O_WRONLY | os.O_TRUNC)
+    try:
+        os.write(descriptor, b"first half")
+        assert mounted.kill(signal.SIGTERM) == 0
+    finally:
+        os.closerange(descriptor, descriptor + 1)  # unlike close, this minds no error
+    assert (mounted.mount() / "doc").read_bytes() == OLD
+    assert (mounted / "doc.1.strewfs-partial").read_bytes() == b"first half"
 
 
 def test_a_copy_that_fills_the_backends_spares_the_old_file(new_volume, scratch):
