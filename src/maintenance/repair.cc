@@ -8,6 +8,7 @@
 #include "maintenance/mover.h"
 #include "maintenance/rewrite.h"
 #include "maintenance/snapshot_table.h"
+#include "store/vitals.h"
 
 namespace strewfs {
 namespace {
@@ -19,7 +20,8 @@ std::vector<ShareTarget> shares_to_rebuild(const Site& site, const CheckedStripe
   for (int share = 0; share < std::ssize(shares); ++share) {
     Member* member = find_member(site.store.members, shares[share].member);
     const bool is_good = checked.health.shares[share].condition == ShareCondition::kGood;
-    if (!is_good && member != nullptr && member->online()) targets.push_back({share, member});
+    if (is_good || member == nullptr || member->vitals().is_leaving()) continue;
+    if (member->online()) targets.push_back({share, member});
   }
   return targets;
 }
