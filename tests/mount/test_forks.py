@@ -178,3 +178,18 @@ def test_what_arrives_first_of_another_history_is_not_removed(pair, late):
     strewfs("gc", pair.first.config_file, expect=(0, 1))
     pair.sync()
     assert {(f"many{n}", noise(100, n)) for n in range(MANY)} <= everything_in(pair.first)
+
+
+def test_a_commit_that_arrives_before_those_under_it_does_not_stop_a_mount(pair):
+    for name in ("late", "early"):
+        write_synced(pair.first.mount() / name, name.encode())
+        pair.first.unmount()
+    newest = str(max(names_in(pair.folders[0][0] / "log")))
+    for one, other in pair.folders:
+        shutil.copy(one / "log" / newest, other / "log")
+    reader = pair.second.mount()
+    assert (reader / "untouched").read_bytes() == noise(5000, "untouched")
+    assert "an older state is shown" in " ".join(reader.status()["problems"])
+    pair.sync()
+    wait_until((reader / "early").exists, "it catches up")
+    assert (reader / "late").read_bytes() == b"late"
