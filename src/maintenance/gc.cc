@@ -76,10 +76,11 @@ class Collection {
   void compact(std::vector<WastedStripe> sparse) {
     unless_hindered("partly dead stripes are left as they are", [&] {
       try {
-        compact_in_rounds(sparse, kRoundBytes, Mover::Reserve::kKeep);
+        compact_in_rounds(sparse, kRoundBytes, Reserve::kKeep);
       } catch (const Error& error) {
         // The reserve is borrowed only if it is given back at once.
         if (error.fault() != Fault::kFull || grace_ > Duration()) throw;
+        const Uploader::Precedence precedence(site_.uploader);
         condemn_dead(1);
         condemn_discarded();
         remove();
@@ -87,7 +88,7 @@ class Collection {
           return !site_.vfs.lock().catalog.stripe(stripe.number);
         });
         std::ranges::stable_sort(sparse, {}, &WastedStripe::live_bytes);
-        compact_in_rounds(sparse, 0, Mover::Reserve::kUse);
+        compact_in_rounds(sparse, 0, Reserve::kUse);
       }
     });
   }
@@ -116,7 +117,7 @@ class Collection {
  private:
   // Takes from `sparse` what it has done. Each round may move as much as the last ones have freed.
   void compact_in_rounds(std::vector<WastedStripe>& sparse, std::uint64_t round_bytes,
-                         Mover::Reserve reserve) {
+                         Reserve reserve) {
     while (!sparse.empty()) {
       auto end = sparse.begin() + 1;
       std::uint64_t live_bytes = sparse.front().live_bytes;

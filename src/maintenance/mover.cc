@@ -121,7 +121,10 @@ void Mover::copy(const Extent& extent, ByteView bytes) {
 }
 
 void Mover::make_room(const Policy& policy, std::uint64_t size_bytes) {
-  if (const auto obstacle = find_obstacle(site_.store.members, policy)) throw Error(*obstacle);
+  const std::optional<Error> obstacle = find_obstacle(site_.store.members, policy);
+  if (obstacle && (reserve_ == Reserve::kKeep || obstacle->fault() != Fault::kFull)) {
+    throw Error(*obstacle);
+  }
   list_stored(kUploadsAtOnce);
   if (reserve_ == Reserve::kKeep) packer_.admit(policy, size_bytes);
 }
@@ -131,7 +134,7 @@ void Mover::list_stored(std::size_t may_remain) {
   for (const UnlistedStripe& stripe : packer_.take_sealed()) uploading_.push_back(stripe);
   for (; uploading_.size() > may_remain; uploading_.pop_front()) {
     const UnlistedStripe& stripe = uploading_.front();
-    site_.uploader.wait_until_stored({stripe.pending});
+    site_.uploader.wait_until_stored({stripe.pending}, reserve_);
     const StripeRow row{*stripe.pending->stored(), stripe.policy, stripe.pending->spec().coding};
     require_regular(site_, row);
     site_.vfs.lock().catalog.put_stripe(stripe.number, row);

@@ -20,9 +20,6 @@ namespace strewfs {
 // are, as do those of deleted files.
 class Mover {
  public:
-  // The reserve is the last of a backend's space, which is kept for commits.
-  enum class Reserve : bool { kKeep, kUse };
-
   explicit Mover(const Worksite& site, Reserve reserve = Reserve::kKeep);
   Mover(const Mover&) = delete;
   Mover& operator=(const Mover&) = delete;

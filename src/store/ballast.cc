@@ -10,6 +10,7 @@ namespace strewfs {
 namespace {
 
 constexpr std::size_t kSmallProbeBytes = 256;
+constexpr std::size_t kCommitRoomBytes = 64 * kKiB;
 constexpr std::string_view kProbeSuffix = "-probe";
 
 ObjectName draw_name(Random& random, std::string_view suffix = {}) {
@@ -80,6 +81,15 @@ void put_even_if_full(Backend& backend, const ObjectName& name, ByteView bytes, 
       if (pieces_left == 0 || !drop_one_piece(backend, call)) throw;
     }
   }
+}
+
+void put_into_reserve(Backend& backend, const ObjectName& name, ByteView bytes, const Key& seed,
+                      Call& call) {
+  put_even_if_full(backend, name, bytes, call);
+  const auto random = make_stream_random(seed);
+  const ObjectName probe = draw_name(*random, kProbeSuffix);
+  put_even_if_full(backend, probe, draw_bytes(*random, kCommitRoomBytes).view(), call);
+  try_to_remove(backend, probe, call);
 }
 
 void probe_writes(Backend& backend, const WriteBlock::Trial& trial, const Key& seed, Call& call) {

@@ -78,7 +78,8 @@ std::string list_problems(const Members& members, const Refusals& refusals, Stan
 
 }  // namespace
 
-Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals) {
+Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals,
+                   Reserve reserve) {
   int present = 0;
   for (Member* member : members_of(members, spec)) {
     const Standing standing = standing_of(member, refusals);
@@ -86,7 +87,8 @@ Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusal
     // Two with one id are one place, or copies of it.
     if (standing == Standing::kAway || find_member(members, member->id()) != member) continue;
     ++present;
-    if (standing == Standing::kReady) candidates.push_back(member);
+    const bool may_borrow = reserve == Reserve::kUse && !refusals.contains(member->name());
+    if (standing == Standing::kReady || may_borrow) candidates.push_back(member);
   }
   coding = narrowed(spec.coding, present);
   width = std::min(coding.share_count(), present);

@@ -14,9 +14,13 @@ namespace strewfs {
 // The members that failed to take a stripe, by name, and how.
 using Refusals = std::map<std::string, Error>;
 
+// The reserve is the last of a backend's space, ballast included, which is kept for commits.
+enum class Reserve : bool { kKeep, kUse };
+
 // What the members that are online now can do for a policy. One that refuses writes counts as away.
 struct Prospect {
-  Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals = {});
+  Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals = {},
+           Reserve reserve = Reserve::kKeep);
 
   // Whether `width` candidates have that much space, as far as is known, besides the reserve that
   // is kept for commits.

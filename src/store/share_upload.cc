@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "store/ballast.h"
 #include "store/call_queue.h"
 #include "store/vitals.h"
 
@@ -38,12 +39,25 @@ void start_removing_shares(const StoreOptions& options, const Stripe& stripe, La
 }
 
 ShareUpload::ShareUpload(const StoreOptions& options, const StripeSpec& spec, const Stripe& stripe,
-                         const std::vector<Member*>& members)
+                         const std::vector<Member*>& members, Reserve reserve)
     : options_(options),
       clock_(options.runtime.clock),
       spec_(spec),
       stripe_(stripe),
-      members_(members) {}
+      members_(members),
+      reserve_(reserve) {}
+
+void ShareUpload::start(Round& round, int share, Buffer bytes) {
+  ObjectName name = share_name(stripe_, share);
+  if (reserve_ == Reserve::kKeep) {
+    return start_put(round, *members_[share], std::move(name), std::move(bytes));
+  }
+  round.start(*members_[share],
+              [name = std::move(name), bytes = std::make_shared<Buffer>(std::move(bytes)),
+               seed = options_.runtime.random.draw_key()](Backend& backend, Call& call) {
+                put_into_reserve(backend, name, bytes->view(), seed, call);
+              });
+}
 
 bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
                       const std::atomic<bool>& closing) {
@@ -53,7 +67,7 @@ bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
     if (members_[share] == nullptr) continue;
     require(std::ranges::count(stripe_.shares, members_[share]->id(), &Share::member) == 1);
     unanswered_.push_back(members_[share]);
-    start_put(round, *members_[share], share_name(stripe_, share), std::move(shares[share]));
+    start(round, share, std::move(shares[share]));
   }
   shares.clear();
 

@@ -23,12 +23,13 @@ class ShareUpload {
  public:
   // `members` is by share, as the Placer gave it. All that is passed must outlive this.
   ShareUpload(const StoreOptions& options, const StripeSpec& spec, const Stripe& stripe,
-              const std::vector<Member*>& members);
+              const std::vector<Member*>& members, Reserve reserve);
 
   // Whether every share is stored. Adds the members that failed to `refusals`.
   bool run(std::vector<Buffer> shares, Refusals& refusals, const std::atomic<bool>& closing);
 
  private:
+  void start(Round& round, int share, Buffer bytes);
   bool is_stuck(const Member& member) const;
   bool give_up_stragglers(Refusals& refusals);
 
@@ -37,6 +38,7 @@ class ShareUpload {
   const StripeSpec& spec_;
   const Stripe& stripe_;
   const std::vector<Member*>& members_;
+  const Reserve reserve_;
   std::vector<Member*> unanswered_;
   Instant started_;
   std::optional<Duration> others_took_;

@@ -58,6 +58,7 @@ struct Uploader::Upload {
   Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
   std::optional<Error> failure;  // stays while it is tried again
   int failure_count = 0;
+  Reserve reserve = Reserve::kKeep;
   bool has_lacked_space = false;  // changes only while it does not run
 };
 
@@ -67,6 +68,15 @@ struct Uploader::Load {
   bool moving = false;            // some stripe is under way, so waiting will change things
   Uploads troubled;               // the stripes of one policy that have failed before
 };
+
+Uploader::Precedence::Precedence(Uploader& uploader) : uploader_(uploader) {
+  ++uploader_.precedences_;
+}
+
+Uploader::Precedence::~Precedence() {
+  --uploader_.precedences_;
+  for (const auto& member : uploader_.options_.members) member->vitals().writes().note_room_made();
+}
 
 Uploader::Uploader(const StoreOptions& options)
     : options_(options),
@@ -192,7 +202,7 @@ std::vector<Stripe> Uploader::take_discarded() {
   return stripes;
 }
 
-void Uploader::wait_until_stored(const PendingStripes& stripes) {
+void Uploader::wait_until_stored(const PendingStripes& stripes, Reserve reserve) {
   const Instant start = clock_.now();
   Lock lock(mutex_);
   Uploads awaited;
@@ -201,6 +211,7 @@ void Uploader::wait_until_stored(const PendingStripes& stripes) {
     const std::shared_ptr<Upload> upload = find(stripe);
     if (!upload) continue;
     require(upload->stage != UploadStage::kOpen);
+    if (reserve == Reserve::kUse) upload->reserve = reserve;
     awaited.push_back(upload);
     earlier_failures.push_back(upload->failure_count);
   }
@@ -240,7 +251,7 @@ void Uploader::give_up_if_silent(Instant waiting_since) const {
 
 void Uploader::retry() {
   if (!failure()) {  // otherwise the stripes that wait say what size to probe with
-    for (const auto& member : options_.members) member->probe_if_due();
+    for (const auto& member : options_.members) probe_if_due(*member, 0);
   }
   Lock lock(mutex_);
   retry(uploads_, lock);
@@ -257,6 +268,11 @@ void Uploader::hurry() {
   for (const auto& member : options_.members) member->vitals().writes().note_user_waits();
 }
 
+void Uploader::probe_if_due(Member& member, std::uint64_t share_bytes) const {
+  if (precedences_ > 0 && member.vitals().writes().cause() == WriteBlock::Cause::kFull) return;
+  member.probe_if_due(share_bytes);
+}
+
 // Returns once no obstacle is left, or no probe that could remove it is due or running.
 Prospect Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const {
   std::vector<const Member*> settled;
@@ -270,7 +286,7 @@ Prospect Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share
       WriteBlock& writes = member->vitals().writes();
       const bool was_probing = writes.is_probing();
       writes.note_in_the_way();
-      member->probe_if_due(share_bytes);
+      probe_if_due(*member, share_bytes);
       if (!was_probing) settled.push_back(member.get());
     }
     for (const auto& member : options_.members) {
@@ -309,12 +325,13 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   Lock lock(mutex_);
   if (upload->stage != UploadStage::kQueued || closing_) return;
   upload->stage = UploadStage::kRunning;
+  const Reserve reserve = upload->reserve;
   lock.unlock();
 
   std::optional<Stripe> stored;
   std::optional<Error> failure;
   try {
-    stored = try_to_store(*upload);
+    stored = try_to_store(*upload, reserve);
   } catch (const Error& error) {
     failure = error;
   } catch (const std::exception& error) {
@@ -326,6 +343,9 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   if (stored && upload->discarded) schedule_removal(std::move(*stored));
   if (stored || upload->discarded) {
     retire(*upload);
+  } else if (upload->reserve != reserve) {  // it has been lent the reserve meanwhile
+    upload->stage = UploadStage::kQueued;
+    upload->refusals.clear();
   } else if (failure) {
     note_failure(*upload, *failure);
   } else {
@@ -338,14 +358,14 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
 }
 
 // Nothing if some member refused, so that it must be placed anew. Throws if it cannot be placed.
-std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
+std::optional<Stripe> Uploader::try_to_store(Upload& upload, Reserve reserve) {
   const PendingStripe& pending = *upload.stripe;
   std::optional<MemoryGate::Pass> turn;
   if (upload.has_lacked_space && options_.runtime.threaded) turn.emplace(single_file_, 1);
   const Prospect prospect =
-      upload.refusals.empty()
+      upload.refusals.empty() && reserve == Reserve::kKeep
           ? probe_until_clear(pending.spec(), share_bytes_for(upload.coding, pending.size_bytes()))
-          : Prospect(options_.members, pending.spec(), upload.refusals);
+          : Prospect(options_.members, pending.spec(), upload.refusals, reserve);
   if (prospect.obstacle) throw Error(*prospect.obstacle);
 
   // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
@@ -361,7 +381,7 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload) {
     stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch} : Share{});
   }
 
-  ShareUpload shares(options_, pending.spec(), stripe, members);
+  ShareUpload shares(options_, pending.spec(), stripe, members, reserve);
   const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
   if (shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_))
     return stripe;

@@ -21,6 +21,19 @@ namespace strewfs {
 // that is due. Thread-safe; only `admit` and `wait_until_stored` block.
 class Uploader {
  public:
+  // While one lives, full backends get no probe, so that other stripes leave alone the room that
+  // its holder frees.
+  class Precedence {
+   public:
+    explicit Precedence(Uploader& uploader);
+    Precedence(const Precedence&) = delete;
+    Precedence& operator=(const Precedence&) = delete;
+    ~Precedence();
+
+   private:
+    Uploader& uploader_;
+  };
+
   explicit Uploader(const StoreOptions& options);
   ~Uploader();
 
@@ -41,7 +54,9 @@ class Uploader {
   void discard(const std::shared_ptr<PendingStripe>& stripe);
 
   // Tries again those that failed before. Throws kFull or kUnavailable if one fails now.
-  void wait_until_stored(const PendingStripes& stripes);
+  // With Reserve::kUse they may take a full backend's reserve, which the caller must soon give
+  // back.
+  void wait_until_stored(const PendingStripes& stripes, Reserve reserve = Reserve::kKeep);
   // Starts another try of every stripe that failed and the probes that are due, and removes the
   // shares of stripes that were discarded a timeout ago.
   void retry();
@@ -65,11 +80,12 @@ class Uploader {
   std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
   Load measure_load(const StripeSpec& spec) const;
   bool has_room(const Prospect& prospect, const Load& load, std::uint64_t size_bytes) const;
+  void probe_if_due(Member& member, std::uint64_t share_bytes) const;
   Prospect probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
   void retry(Uploads uploads, Lock& lock);
   void submit(const std::shared_ptr<Upload>& upload);
   void work_on(const std::shared_ptr<Upload>& upload);
-  std::optional<Stripe> try_to_store(Upload& upload);
+  std::optional<Stripe> try_to_store(Upload& upload, Reserve reserve);
   void note_failure(Upload& upload, Error failure);
   void retire(Upload& upload);
   void schedule_removal(Stripe stripe);
@@ -82,6 +98,7 @@ class Uploader {
   MemoryGate single_file_{clock_, 0};
   std::atomic<Epoch> epoch_ = Epoch::kNone;
   std::atomic<bool> closing_ = false;
+  std::atomic<int> precedences_ = 0;
 
   mutable std::mutex mutex_;  // never held across a submit or a backend call
   std::condition_variable changed_;

@@ -148,3 +148,18 @@ def test_more_files_than_one_commit_holds_can_be_deleted_from_a_full_volume(limi
     volume.cold_remount()
     assert_holds(volume, accepted)
     assert not set(names) & set(os.listdir(volume.path))
+
+
+def test_gc_frees_parts_of_stripes_behind_data_that_does_not_fit(limited):
+    volume = limited()
+    for number in range(64):
+        (volume / f"part{number}").write_bytes(noise(256 * 1024, number))
+    volume.sync()
+    accepted = fill(volume)
+
+    for number in range(64):
+        if number % 32:
+            (volume / f"part{number}").unlink()
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted | {f"part{n}": noise(256 * 1024, n) for n in (0, 32)})

@@ -125,8 +125,8 @@ void Rig::expect_one_share_of_a_stripe_each() const {
   for (const auto& backend : backends) {
     std::map<std::string, std::string> share_by_stripe;
     for (const auto& request : backend->requests(Verb::kPut)) {
-      EXPECT_TRUE(names.insert(request.name).second) << request.name << " was put twice";
       if (!request.name.starts_with(kShareFolder)) continue;
+      EXPECT_TRUE(names.insert(request.name).second) << request.name << " was put twice";
       const auto parts = split(request.name, '-');
       EXPECT_EQ(share_by_stripe.emplace(parts[0], parts[1]).first->second, parts[1]);
     }
