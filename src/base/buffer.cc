@@ -75,11 +75,12 @@ std::uint8_t* allocate(std::size_t size_bytes) {
   const std::size_t mapped_bytes = mapped_size(size_bytes);
   if (std::uint8_t* recycled = idle_mappings().take(mapped_bytes)) return recycled;
   do {
-    keep_spare_memory();
+    if (!keep_spare_memory()) continue;
     void* data =
         mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data != MAP_FAILED) return static_cast<std::uint8_t*>(data);
   } while (idle_mappings().clear());
+  use_spare_memory();
   throw std::bad_alloc();
 }
 

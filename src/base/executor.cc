@@ -92,11 +92,12 @@ class ThreadPool final : public Executor {
 
  private:
   void hire() {
-    keep_spare_memory();
     try {
+      if (!keep_spare_memory()) throw std::bad_alloc();
       threads_.emplace_back(work, queue_, name_);
       ++queue_->thread_count;
     } catch (const std::exception& refusal) {
+      use_spare_memory();
       if (!threads_.empty()) return;
       queue_->jobs.pop_back();
       fail(Fault::kFailed, "cannot start a thread ({}); raise the limits on memory and tasks",

@@ -13,6 +13,7 @@ namespace {
 
 // Too small for a stack or a stripe to take it from whoever it was let go for.
 constexpr std::size_t kSparePieceBytes = 256 * kKiB;
+constexpr std::size_t kFreeAfterRefusalBytes = 4 * kMiB;
 
 struct SpareMemory {
   std::mutex mutex;
@@ -29,6 +30,11 @@ void* map_untouched(std::size_t size_bytes) {
   return mmap(nullptr, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+bool is_free(std::size_t size_bytes) {
+  void* room = map_untouched(size_bytes);
+  return room != MAP_FAILED && munmap(room, size_bytes) == 0;
+}
+
 bool let_one_piece_go() {
   SpareMemory& spare = spare_memory();
   const std::scoped_lock lock(spare.mutex);
@@ -43,24 +49,26 @@ void help_failed_new() {
 
 }  // namespace
 
-void keep_spare_memory() {
+bool keep_spare_memory() {
   SpareMemory& spare = spare_memory();
   const std::scoped_lock lock(spare.mutex);
   if (spare.count == 0) std::set_new_handler(help_failed_new);
+  if (spare.count == spare.pieces.size()) return true;
+  const std::size_t lacking_bytes = (spare.pieces.size() - spare.count) * kSparePieceBytes;
+  if (!is_free(lacking_bytes + kFreeAfterRefusalBytes)) return false;
   while (spare.count < spare.pieces.size()) {
     void* piece = map_untouched(kSparePieceBytes);
-    if (piece == MAP_FAILED) return;
+    if (piece == MAP_FAILED) return false;
     spare.pieces.at(spare.count++) = piece;
   }
+  return true;
 }
 
-bool make_room_for(std::size_t size_bytes) {
-  do {
-    if (void* room = map_untouched(size_bytes); room != MAP_FAILED) {
-      return munmap(room, size_bytes) == 0;
-    }
-  } while (let_one_piece_go());
-  return false;
+bool use_spare_memory() {
+  while (!is_free(kFreeAfterRefusalBytes)) {
+    if (!let_one_piece_go()) return false;
+  }
+  return true;
 }
 
 }  // namespace strewfs

@@ -118,15 +118,14 @@ int answer_until_stopped(fuse_session* session) {
   fuse_loop_cfg_set_max_threads(threads.get(), kMaxThreads);
   fuse_loop_cfg_set_idle_threads(threads.get(), kMaxIdleThreads);
   // libfuse ends the loop when a new thread gets no buffer, and answers -1 if it gets no thread.
-  constexpr std::size_t kRequestBufferBytes = 2 * kMiB;
   constexpr Duration kRestartPause = std::chrono::milliseconds(50);
   while (true) {
     const int outcome = fuse_session_loop_mt(session, threads.get());
     if (outcome != -ENOMEM && outcome != -1) return outcome;
-    if (!make_room_for(kRequestBufferBytes)) return outcome;
     fuse_session_reset(session);
     system_clock().sleep_for(kRestartPause);
     if (fuse_session_exited(session) != 0) return 0;
+    if (!use_spare_memory()) return outcome;
   }
 }
 
