@@ -103,7 +103,7 @@ std::vector<std::string> notes_on_config(const Command& command) {
   if (!command.mounted || command.daemon.read_only()) return {};
   try {
     if (command.daemon.has_policies_of(edited_config(command))) return {};
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     log::debug("{}", error.what());  // it may be half edited, or need its caller's variables
     return {};
   }

@@ -270,10 +270,9 @@ TEST_F(Machines, SettlingGivesABackendTheCommitThatPassedItBy) {
   init();
   const auto daemon = start("first");
   daemon->run_chores();
-  bool has_failed = false;
+  int failures_left = 2;  // a refused commit is tried again without the ballast
   backends[2]->set_hook([&](const FakeBackend::Request& request, Call&) {
-    if (request.verb == Verb::kPut && request.name.starts_with("log/") &&
-        !std::exchange(has_failed, true))
+    if (request.verb == Verb::kPut && request.name.starts_with("log/") && failures_left-- > 0)
       fail(Fault::kFailed, "not this time");
   });
   write(*daemon, "file", "content");
