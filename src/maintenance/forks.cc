@@ -21,6 +21,7 @@
 #include "maintenance/share_listing.h"
 #include "maintenance/snapshots.h"
 #include "maintenance/walk.h"
+#include "volume/log_upkeep.h"
 #include "volume/names.h"
 #include "volume/runs.h"
 
@@ -75,7 +76,8 @@ class Absorption {
     read_rival();
     if (theirs_) keep();
     if (is_provisional_) require_grace_to_have_passed();
-    site_.log.publish_absorbed(rival_);
+    const std::scoped_lock upkeep(site_.log_upkeep);
+    absorb(site_.log, site_.replicas(), rival_);
   }
 
  private:

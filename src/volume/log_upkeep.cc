@@ -86,6 +86,18 @@ void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& source
   writer.publish_merge(sources, merged);
 }
 
+void absorb(LogWriter& writer, Replicas& replicas, const Commit& tip) {
+  const Commit head = writer.head();
+  const auto is_shared = [&](const Run& run) {
+    return tip.accounts_for(run.origin()) != Truth::kNo;
+  };
+  const auto is_needed = [&](const Run& run) { return std::ranges::count(head.runs, run) > 0; };
+  if (std::ranges::any_of(head.runs, is_shared) && !std::ranges::all_of(tip.runs, is_needed)) {
+    merge(writer, replicas, head.runs);
+  }
+  writer.publish_absorbed(tip);
+}
+
 std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
   const std::pair settled = writer.settled_head();
   const Commit& head = settled.first;
@@ -106,7 +118,7 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
       rivals.push_back(std::move(tip));
     } else if (!is_later && find_gap(replicas, head, listing).empty()) {
       // The machine that made it remembers it, and would take its absence for a rollback.
-      writer.publish_absorbed(tip);
+      absorb(writer, replicas, tip);
     }
     if (is_later) return rivals;
   }

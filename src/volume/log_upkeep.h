@@ -19,6 +19,11 @@ std::vector<Run> runs_to_merge(const std::vector<Run>& runs);
 // first run makes a checkpoint. It is made from the log, so a damaged local catalog cannot spread.
 void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& sources);
 
+// Commits that nothing is needed any more of the history that ends in `tip`. That history may have
+// trimmed the runs that both share, and those deletions may be on their way: once its own runs have
+// gone too, nothing could be read. So a checkpoint comes first.
+void absorb(LogWriter& writer, Replicas& replicas, const Commit& tip);
+
 // Removes the commits and runs that the head has outgrown. Returns the other histories that it met;
 // while there is one, or a member is away, it leaves what one might rest on. If another history has
 // taken runs from under the head, the writer steps down, and this throws.

@@ -162,8 +162,8 @@ class Forks : public testing::TestWithParam<int> {
 
   // The sync client
 
-  // Carries across one in `odds` of the new objects, and with the last of them the deletions.
-  void sync(int odds = 1) {
+  // Carries across one in `odds` of the new objects, and perhaps the deletions.
+  void sync(int odds = 1, bool deletes = true) {
     for (int i = 0; i < kBackends; ++i) {
       for (Side& side : sides) {
         const FakeBackend::Objects source = side.backends[i]->objects();
@@ -174,7 +174,7 @@ class Forks : public testing::TestWithParam<int> {
               synced[i].insert(object.first);
             }
           }
-          if (odds > 1) return;
+          if (!deletes) return;
           std::erase_if(target, [&](const auto& object) {
             return synced[i].contains(object.first) && !source.contains(object.first);
           });
@@ -278,7 +278,7 @@ TEST_P(Forks, EveryFsyncedFileIsInTheVolumeOrASnapshot) {
   }
   Side& opener = chance.pick(sides);
   if (chance.one_in(2)) {
-    sync(2);
+    sync(chance.between(1, 2), /*deletes=*/false);
     try {
       mount(opener);
       opener.daemon->run_chores();
