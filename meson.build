@@ -9,8 +9,8 @@ project(
     'optimization=2',
     'debug=false',
     'warning_level=2',
-    # Each folder is compiled as one unit, so that its headers are parsed once. A name that is local
-    # to a file must therefore be unique in its folder.
+    # Each library is compiled as one unit, so that its headers are parsed once. A name that is
+    # local to a file must therefore be unique in its library, which takes in the subfolders.
     'unity=on',
     'unity_size=100',
   ],
@@ -28,20 +28,22 @@ includes = include_directories('.', 'src')
 # Each folder is a library, and defines a dependency of its own name. Lower layers come first.
 subdir('src/base')
 subdir('src/crypto')
-subdir('src/gf')
-subdir('src/scheme')
+subdir('src/coding')
 subdir('backends')
-subdir('src/store')
+subdir('src/pool')
+subdir('src/stripe')
 subdir('src/config')
-subdir('src/catalog')
+subdir('src/meta')
+subdir('src/keys')
+subdir('src/log')
 subdir('src/volume')
 subdir('src/pack')
-subdir('src/vfs')
-subdir('src/maintenance')
+subdir('src/fs')
+subdir('src/jobs')
 subdir('src/daemon')
 subdir('src/control')
 subdir('src/fuse')
-subdir('src/serve')
+subdir('src/share_server')
 subdir('src/cli')
 
 executable(

@@ -9,27 +9,26 @@ from support.commands import REPOSITORY
 # The highest first. Folders on one line are beside each other.
 LAYERS = [
     "cli",
-    "fuse control serve",
+    "fuse control share_server",
     "daemon",
-    "maintenance",
-    "vfs",
-    "pack",
-    "volume",
-    "catalog",
+    "jobs",
+    "fs volume",
+    "pack log",
+    "meta keys",
     "config",
-    "store",
+    "stripe",
+    "pool coding",
     "backends",
-    "scheme",
-    "gf crypto",
+    "crypto",
     "base",
 ]
 DEPTHS = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 HOMES = {
     "fuse3?/|fuse_lowlevel": "fuse",
-    "sqlite3": "catalog",
+    "sqlite3": "meta",
     "curl/": "backends",
     "yaml-cpp/": "config",
-    "microhttpd": "serve",
+    "microhttpd": "share_server",
 }
 
 

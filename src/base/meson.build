@@ -14,6 +14,7 @@ base = declare_dependency(
       'executor.cc',
       'file.cc',
       'log.cc',
+      'memory_gate.cc',
       'mount_table.cc',
       'spare_memory.cc',
       'text.cc',

@@ -1,4 +1,4 @@
-#include "maintenance/export.h"
+#include "jobs/export/export.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

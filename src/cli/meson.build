@@ -33,6 +33,6 @@ cli = declare_dependency(
       'unmount.cc',
       'verbs.cc',
     ),
-    dependencies: [control, fuse, scheme_bench, serve],
+    dependencies: [control, fuse, scheme_bench, share_server],
   ),
 )

@@ -5,8 +5,8 @@
 #include "backends/open.h"
 #include "base/log.h"
 #include "cli/verbs.h"
-#include "daemon/timer.h"
-#include "serve/http_server.h"
+#include "daemon/periodic_task.h"
+#include "share_server/http_server.h"
 
 namespace strewfs {
 namespace {

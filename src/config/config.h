@@ -14,7 +14,7 @@
 #include "config/prices.h"
 #include "config/shape.h"
 #include "crypto/signature.h"
-#include "store/store_options.h"
+#include "stripe/store_options.h"
 
 namespace strewfs {
 

@@ -1,5 +1,5 @@
 config = declare_dependency(
-  dependencies: [scheme, backends],
+  dependencies: [schemes, backends],
   link_with: static_library(
     'config',
     files(
@@ -24,6 +24,6 @@ config = declare_dependency(
       'url.cc',
       'yaml_tree.cc',
     ),
-    dependencies: [scheme, backends, dependency('libutf8proc'), dependency('yaml-cpp')],
+    dependencies: [schemes, backends, dependency('libutf8proc'), dependency('yaml-cpp')],
   ),
 )

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "store/stripe.h"
+#include "stripe/format/stripe.h"
 
 namespace strewfs {
 

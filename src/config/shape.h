@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "scheme/scheme.h"
+#include "coding/schemes/scheme.h"
 
 namespace strewfs {
 

@@ -7,8 +7,8 @@
 #include "config/places.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
-#include "maintenance/key_change.h"
-#include "maintenance/snapshots.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/key_change.h"
 
 namespace strewfs {
 namespace {

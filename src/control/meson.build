@@ -7,11 +7,11 @@ control = declare_dependency(
     files(
       'administration.cc',
       'commands.cc',
+      'jobs.cc',
       'protocol.cc',
       'reports.cc',
       'server.cc',
       'socket.cc',
-      'upkeep.cc',
     ),
     dependencies: [daemon, json],
   ),

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "daemon/daemon.h"
 #include "daemon/recorded_policies.h"
-#include "maintenance/binding.h"
-#include "maintenance/retirements.h"
+#include "jobs/members/binding.h"
+#include "jobs/members/retirements.h"
 
 namespace strewfs {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "volume/lease.h"
+#include "log/lease.h"
 
 namespace strewfs {
 

@@ -6,12 +6,12 @@
 #include <optional>
 
 #include "daemon/spool.h"
-#include "vfs/vfs.h"
-#include "volume/log_writer.h"
+#include "fs/vfs.h"
+#include "log/log_writer.h"
 
 namespace strewfs {
 
-// Publishes the catalog's branch (see catalog/branch.h). What fails to go out stays in the branch,
+// Publishes the catalog's branch (see meta/branch.h). What fails to go out stays in the branch,
 // and goes with the next attempt.
 //
 // An *attempt* cuts the user's changes, waits for their stripes, and publishes. One runs at a time,

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/unsent.h"
-#include "maintenance/repair.h"
+#include "jobs/repair/repair.h"
 
 namespace strewfs {
 namespace {

@@ -3,16 +3,16 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/caretaker.h"
-#include "daemon/census_cache.h"
+#include "daemon/background_jobs.h"
 #include "daemon/job_gate.h"
 #include "daemon/loss_watch.h"
 #include "daemon/open_volume.h"
+#include "daemon/periodic_task.h"
 #include "daemon/replica.h"
+#include "daemon/stats_cache.h"
 #include "daemon/status.h"
-#include "daemon/timer.h"
-#include "maintenance/binding.h"
-#include "maintenance/membership.h"
+#include "jobs/members/binding.h"
+#include "jobs/members/membership.h"
 
 namespace strewfs {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <mutex>
 
-#include "maintenance/site.h"
+#include "jobs/site.h"
 
 namespace strewfs {
 

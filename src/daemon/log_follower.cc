@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "maintenance/seat_names.h"
-#include "maintenance/snapshots.h"
-#include "volume/runs.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/member_names.h"
+#include "log/runs.h"
 
 namespace strewfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "daemon/open_volume.h"
-#include "vfs/vfs.h"
+#include "fs/vfs.h"
 
 namespace strewfs {
 

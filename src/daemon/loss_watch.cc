@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
-#include "maintenance/share_listing.h"
-#include "maintenance/stripe_check.h"
-#include "store/vitals.h"
-#include "volume/names.h"
+#include "jobs/scrub/stripe_check.h"
+#include "jobs/share_listing.h"
+#include "pool/backend_health.h"
+#include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "maintenance/site.h"
+#include "jobs/site.h"
 
 // A backend that is restored from an old copy has a good marker and answers every call, but lacks
 // the shares that were written since. Nothing would show that until a second backend fails.

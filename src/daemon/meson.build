@@ -1,11 +1,10 @@
 daemon = declare_dependency(
-  dependencies: maintenance,
+  dependencies: jobs,
   link_with: static_library(
     'daemon',
     files(
       'administration.cc',
-      'caretaker.cc',
-      'census_cache.cc',
+      'background_jobs.cc',
       'claimant.cc',
       'committer.cc',
       'daemon.cc',
@@ -13,6 +12,7 @@ daemon = declare_dependency(
       'log_follower.cc',
       'loss_watch.cc',
       'open_volume.cc',
+      'periodic_task.cc',
       'publisher.cc',
       'recorded_policies.cc',
       'recovery.cc',
@@ -21,10 +21,10 @@ daemon = declare_dependency(
       'spool.cc',
       'state_directory.cc',
       'state_search.cc',
+      'stats_cache.cc',
       'status.cc',
-      'timer.cc',
       'unsent.cc',
     ),
-    dependencies: maintenance,
+    dependencies: jobs,
   ),
 )

@@ -11,11 +11,11 @@
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/state_search.h"
-#include "maintenance/binding.h"
-#include "maintenance/place_history.h"
-#include "maintenance/retirements.h"
+#include "jobs/members/binding.h"
+#include "jobs/members/place_history.h"
+#include "jobs/members/retirements.h"
+#include "log/runs.h"
 #include "volume/create.h"
-#include "volume/runs.h"
 
 namespace strewfs {
 namespace {

@@ -3,10 +3,10 @@
 #include <functional>
 #include <memory>
 
-#include "catalog/catalog.h"
 #include "config/config.h"
 #include "daemon/state_directory.h"
-#include "volume/head.h"
+#include "log/head.h"
+#include "meta/catalog.h"
 #include "volume/volume.h"
 
 namespace strewfs {

@@ -5,14 +5,14 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
-#include "maintenance/binding.h"
-#include "maintenance/forks.h"
-#include "maintenance/place_history.h"
-#include "maintenance/seat_names.h"
-#include "maintenance/snapshots.h"
-#include "volume/ballast.h"
-#include "volume/log_upkeep.h"
-#include "volume/names.h"
+#include "jobs/history/forks.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/binding.h"
+#include "jobs/members/member_names.h"
+#include "jobs/members/place_history.h"
+#include "log/log_upkeep.h"
+#include "log/reserve_size.h"
+#include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {

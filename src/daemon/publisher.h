@@ -8,7 +8,7 @@
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
 #include "daemon/spool.h"
-#include "maintenance/site.h"
+#include "jobs/site.h"
 
 namespace strewfs {
 

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/wire.h"
 #include "config/key_note.h"
-#include "maintenance/binding.h"
-#include "maintenance/seat_names.h"
+#include "jobs/members/binding.h"
+#include "jobs/members/member_names.h"
 
 namespace strewfs {
 namespace {

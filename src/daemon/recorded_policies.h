@@ -1,7 +1,7 @@
 #pragma once
 
-#include "catalog/catalog.h"
 #include "config/config.h"
+#include "meta/catalog.h"
 #include "volume/volume.h"
 
 // The volume records its policies, so that no config weakens them by accident.

@@ -4,7 +4,7 @@
 
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
-#include "maintenance/membership.h"
+#include "jobs/members/membership.h"
 
 namespace strewfs {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "catalog/catalog.h"
+#include "meta/catalog.h"
 
 namespace strewfs {
 

@@ -13,12 +13,12 @@
 #include "base/wire.h"
 #include "crypto/gcm.h"
 #include "daemon/salvage.h"
-#include "maintenance/binding.h"
-#include "maintenance/condemned.h"
-#include "maintenance/snapshots.h"
-#include "volume/head.h"
-#include "volume/runs.h"
-#include "volume/segment.h"
+#include "jobs/condemned.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/binding.h"
+#include "log/head.h"
+#include "log/runs.h"
+#include "log/segment.h"
 
 namespace strewfs {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "maintenance/share_listing.h"
-#include "maintenance/site.h"
+#include "jobs/share_listing.h"
+#include "jobs/site.h"
 
 namespace strewfs {
 

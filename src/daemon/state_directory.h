@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "volume/commit.h"
-#include "volume/keys.h"
+#include "keys/volume_keys.h"
+#include "log/commit.h"
 
 namespace strewfs {
 

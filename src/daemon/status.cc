@@ -4,10 +4,10 @@
 #include <iterator>
 
 #include "base/text.h"
-#include "maintenance/membership.h"
-#include "maintenance/retirements.h"
-#include "maintenance/snapshots.h"
-#include "store/vitals.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/membership.h"
+#include "jobs/members/retirements.h"
+#include "pool/backend_health.h"
 
 namespace strewfs {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "daemon/open_volume.h"
 #include "daemon/replica.h"
-#include "maintenance/census.h"
+#include "jobs/volume_stats.h"
 
 namespace strewfs {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "maintenance/site.h"
+#include "jobs/site.h"
 
 namespace strewfs {
 

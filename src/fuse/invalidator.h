@@ -3,8 +3,8 @@
 #include <atomic>
 #include <memory>
 
+#include "fs/vfs.h"
 #include "fuse/libfuse.h"
-#include "vfs/vfs.h"
 
 namespace strewfs {
 

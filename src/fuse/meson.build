@@ -1,14 +1,14 @@
 fuse = declare_dependency(
-  dependencies: vfs,
+  dependencies: fs,
   link_with: static_library(
     'fuse_adapter',
     files(
       'attribute_requests.cc',
+      'busy_poller.cc',
       'data_requests.cc',
       'invalidator.cc',
       'kernel_read_ahead.cc',
       'kill_watch.cc',
-      'lookout.cc',
       'mount.cc',
       'mount_options.cc',
       'name_requests.cc',
@@ -16,6 +16,6 @@ fuse = declare_dependency(
       'stop_signals.cc',
       'thread_quota.cc',
     ),
-    dependencies: [vfs, dependency('fuse3', version: '>=3.14')],
+    dependencies: [fs, dependency('fuse3', version: '>=3.14')],
   ),
 )

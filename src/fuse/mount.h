@@ -4,10 +4,10 @@
 #include <cerrno>
 #include <exception>
 
+#include "fuse/busy_poller.h"
 #include "fuse/invalidator.h"
 #include "fuse/kill_watch.h"
 #include "fuse/libfuse.h"
-#include "fuse/lookout.h"
 #include "fuse/session.h"
 #include "fuse/thread_quota.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "vfs/vfs.h"
+#include "fs/vfs.h"
 
 namespace strewfs {
 

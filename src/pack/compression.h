@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/buffer.h"
-#include "catalog/rows.h"
+#include "meta/schema.h"
 
 struct ZSTD_CCtx_s;
 

@@ -1,8 +1,8 @@
 pack = declare_dependency(
-  dependencies: catalog,
+  dependencies: meta,
   link_with: static_library(
     'pack',
-    files('chunker.cc', 'compression.cc', 'packer.cc', 'stage.cc'),
-    dependencies: [catalog, dependency('libzstd')],
+    files('chunk_buffer.cc', 'chunker.cc', 'compression.cc', 'packer.cc'),
+    dependencies: [meta, dependency('libzstd')],
   ),
 )

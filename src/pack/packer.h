@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "catalog/catalog.h"
 #include "config/policy.h"
-#include "pack/stage.h"
-#include "store/uploader.h"
+#include "meta/catalog.h"
+#include "pack/chunk_buffer.h"
+#include "stripe/write/uploader.h"
 
 namespace strewfs {
 

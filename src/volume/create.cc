@@ -20,12 +20,12 @@
 #include "base/wire.h"
 #include "crypto/gcm.h"
 #include "crypto/hash.h"
-#include "volume/ballast.h"
-#include "volume/head.h"
-#include "volume/log_upkeep.h"
-#include "volume/names.h"
-#include "volume/segment.h"
-#include "volume/survey.h"
+#include "log/head.h"
+#include "log/log_upkeep.h"
+#include "log/reserve_size.h"
+#include "log/segment.h"
+#include "pool/numbered_names.h"
+#include "pool/survey.h"
 #include "volume/volume.h"
 
 namespace strewfs {

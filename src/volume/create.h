@@ -3,9 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "catalog/record.h"
-#include "volume/lease.h"
-#include "volume/marker.h"
+#include "keys/marker.h"
+#include "log/lease.h"
+#include "meta/record.h"
 
 namespace strewfs {
 

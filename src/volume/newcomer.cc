@@ -4,10 +4,10 @@
 
 #include "backends/open.h"
 #include "base/log.h"
-#include "volume/names.h"
+#include "log/runs.h"
+#include "pool/numbered_names.h"
+#include "pool/survey.h"
 #include "volume/reshare.h"
-#include "volume/runs.h"
-#include "volume/survey.h"
 
 namespace strewfs {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "volume/log_writer.h"
+#include "log/log_writer.h"
 #include "volume/volume.h"
 
 // How a backend becomes a member.

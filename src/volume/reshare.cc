@@ -4,9 +4,9 @@
 #include <set>
 
 #include "base/text.h"
-#include "volume/ballast.h"
-#include "volume/names.h"
-#include "volume/survey.h"
+#include "log/reserve_size.h"
+#include "pool/numbered_names.h"
+#include "pool/survey.h"
 
 namespace strewfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "volume/log_writer.h"
+#include "log/log_writer.h"
 #include "volume/volume.h"
 
 namespace strewfs {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "store/vitals.h"
-#include "volume/names.h"
+#include "pool/backend_health.h"
+#include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {

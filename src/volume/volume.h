@@ -7,9 +7,9 @@
 #include <set>
 #include <vector>
 
-#include "catalog/record.h"
-#include "volume/keyring.h"
-#include "volume/replicas.h"
+#include "keys/keyring.h"
+#include "log/replicas.h"
+#include "meta/record.h"
 
 namespace strewfs {
 

@@ -2,11 +2,11 @@
 #include <sys/stat.h>
 
 #include "base/wire.h"
-#include "catalog/catalog.h"
 #include "config/policy.h"
 #include "crypto/hash.h"
+#include "log/segment.h"
+#include "meta/catalog.h"
 #include "tests/fuzz/target.h"
-#include "volume/segment.h"
 
 namespace strewfs::fuzz {
 namespace {

@@ -1,11 +1,11 @@
 // A commit inside its envelope. The first byte says whether the rest is still compressed.
-#include "volume/commit.h"
+#include "log/commit.h"
 
 #include <algorithm>
 
 #include "base/wire.h"
+#include "log/segment.h"
 #include "tests/fuzz/target.h"
-#include "volume/segment.h"
 
 namespace strewfs::fuzz {
 namespace {

@@ -1,9 +1,9 @@
 // What servers answer with, and the names in it. The first byte says which kind of answer it is.
 #include "backends/http/documents.h"
 #include "backends/object_name.h"
-#include "store/stripe.h"
+#include "log/commit.h"
+#include "stripe/format/stripe.h"
 #include "tests/fuzz/target.h"
-#include "volume/commit.h"
 
 namespace strewfs::fuzz {
 namespace {

@@ -1,6 +1,6 @@
 // A marker is parsed before anything can authenticate it. The input lacks the marker's checksum,
 // which a hostile backend would get right.
-#include "volume/marker.h"
+#include "keys/marker.h"
 
 #include "base/wire.h"
 #include "tests/fuzz/target.h"

@@ -1,5 +1,5 @@
 // Changes of the key, the parity and the members.
-#include "maintenance/key_change.h"
+#include "jobs/members/key_change.h"
 #include "tests/simulation/jobs.h"
 
 namespace strewfs::simulation {

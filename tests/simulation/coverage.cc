@@ -5,7 +5,7 @@
 
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
-#include "maintenance/walk.h"
+#include "jobs/walk.h"
 
 namespace strewfs::simulation {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "fs/vfs.h"
 #include "tests/simulation/journal.h"
-#include "vfs/vfs.h"
 
 // Shows that the seeds reach what the simulation is there to test.
 namespace strewfs::simulation {

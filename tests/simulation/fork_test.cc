@@ -9,13 +9,13 @@
 
 #include "base/log.h"
 #include "base/wire.h"
-#include "maintenance/fork_rebuild.h"
-#include "maintenance/gc.h"
-#include "maintenance/log_repair.h"
-#include "maintenance/snapshots.h"
+#include "jobs/gc/gc.h"
+#include "jobs/history/fork_rebuild.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/repair/log_repair.h"
+#include "pool/numbered_names.h"
 #include "tests/simulation/world.h"
 #include "tests/unit/support/fake_backend.h"
-#include "volume/names.h"
 
 namespace strewfs::simulation {
 namespace {

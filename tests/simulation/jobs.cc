@@ -1,7 +1,7 @@
 #include "tests/simulation/jobs.h"
 
-#include "maintenance/repair.h"
-#include "maintenance/snapshots.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/repair/repair.h"
 
 namespace strewfs::simulation {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "maintenance/scrub.h"
+#include "jobs/scrub/scrub.h"
 #include "tests/simulation/simulation.h"
 
 // How the simulation runs a maintenance command, and the commands that several actions need.

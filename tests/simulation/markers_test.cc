@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "maintenance/key_change.h"
-#include "maintenance/rewrite.h"
+#include "jobs/members/key_change.h"
+#include "jobs/rewrite.h"
+#include "pool/numbered_names.h"
 #include "tests/simulation/world.h"
-#include "volume/names.h"
 
 namespace strewfs::simulation {
 namespace {

@@ -1,6 +1,6 @@
 #include "tests/simulation/member_change.h"
 
-#include "store/vitals.h"
+#include "pool/backend_health.h"
 #include "tests/simulation/jobs.h"
 
 namespace strewfs::simulation {

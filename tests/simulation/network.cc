@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "store/stripe.h"
-#include "volume/names.h"
+#include "pool/numbered_names.h"
+#include "stripe/format/stripe.h"
 
 namespace strewfs::simulation {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tests/simulation/journal.h"
-#include "tests/unit/vfs/model.h"
+#include "tests/unit/fs/model.h"
 
 namespace strewfs::simulation {
 

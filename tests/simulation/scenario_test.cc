@@ -4,15 +4,15 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "maintenance/gc.h"
-#include "maintenance/key_change.h"
-#include "maintenance/log_repair.h"
-#include "maintenance/repair.h"
-#include "maintenance/restripe.h"
-#include "maintenance/snapshots.h"
+#include "jobs/gc/gc.h"
+#include "jobs/history/snapshots.h"
+#include "jobs/members/key_change.h"
+#include "jobs/repair/log_repair.h"
+#include "jobs/repair/repair.h"
+#include "jobs/restripe/restripe.h"
+#include "log/reserve_size.h"
+#include "pool/numbered_names.h"
 #include "tests/simulation/simulation.h"
-#include "volume/ballast.h"
-#include "volume/names.h"
 
 namespace strewfs::simulation {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "log/lease.h"
 #include "tests/simulation/jobs.h"
-#include "volume/lease.h"
 
 namespace strewfs::simulation {
 namespace {

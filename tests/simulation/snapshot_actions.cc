@@ -1,5 +1,5 @@
 // Making, reading and deleting snapshots.
-#include "maintenance/snapshots.h"
+#include "jobs/history/snapshots.h"
 #include "tests/simulation/jobs.h"
 
 namespace strewfs::simulation {

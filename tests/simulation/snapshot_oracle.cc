@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "maintenance/fork_rebuild.h"
+#include "jobs/history/fork_rebuild.h"
 
 namespace strewfs::simulation {
 

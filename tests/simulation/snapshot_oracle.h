@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "maintenance/snapshot_table.h"
+#include "jobs/history/snapshot_table.h"
 #include "tests/simulation/oracle.h"
 
 namespace strewfs::simulation {

@@ -13,8 +13,8 @@
 #include "tests/simulation/oracle.h"
 #include "tests/simulation/scratch_directory.h"
 #include "tests/simulation/snapshot_oracle.h"
+#include "tests/unit/fs/random_operations.h"
 #include "tests/unit/support/fake_clock.h"
-#include "tests/unit/vfs/random_operations.h"
 
 namespace strewfs::simulation {
 

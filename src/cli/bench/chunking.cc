@@ -6,10 +6,10 @@
 #include "cli/bench/experiments.h"
 #include "cli/bench/subject.h"
 #include "cli/bench/timing.h"
+#include "coding/schemes/row_codec.h"
 #include "crypto/hash.h"
 #include "crypto/stream_cipher.h"
 #include "pack/chunker.h"
-#include "scheme/row_codec.h"
 
 namespace strewfs::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/bench/primitives.h"
 #include "cli/bench/subject.h"
-#include "gf/transform.h"
+#include "coding/gf/transform.h"
 
 namespace strewfs::bench {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "cli/bench/subject.h"
+#include "coding/gf/transform.h"
 #include "crypto/hash.h"
 #include "crypto/stream_cipher.h"
-#include "gf/transform.h"
 
 namespace strewfs::bench {
 

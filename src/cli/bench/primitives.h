@@ -5,8 +5,8 @@
 
 #include "base/buffer.h"
 #include "cli/bench/timing.h"
-#include "gf/engine_kind.h"
-#include "scheme/coding.h"
+#include "coding/gf/engine_kind.h"
+#include "coding/schemes/coding.h"
 
 namespace strewfs::bench {
 

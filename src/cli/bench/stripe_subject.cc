@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "cli/bench/subject.h"
-#include "scheme/row_codec.h"
+#include "coding/schemes/row_codec.h"
 
 namespace strewfs::bench {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "coding/gf/engine_kind.h"
+#include "coding/schemes/coding.h"
 #include "crypto/random.h"
-#include "gf/engine_kind.h"
-#include "scheme/coding.h"
 
 namespace strewfs::bench {
 

@@ -7,9 +7,9 @@
 
 #include "base/wire.h"
 #include "daemon/open_volume.h"
-#include "store/stripe_codec.h"
-#include "volume/runs.h"
-#include "volume/segment.h"
+#include "log/runs.h"
+#include "log/segment.h"
+#include "stripe/format/stripe_codec.h"
 
 namespace strewfs {
 namespace {

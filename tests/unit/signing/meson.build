@@ -2,8 +2,8 @@ test(
   'signing',
   executable(
     'signing_test',
-    files('../store/rig.cc', 'signed_log_test.cc', 'signed_shares_test.cc'),
-    dependencies: [volume, store, support, testing, dependency('libcrypto')],
+    files('../stripe/rig.cc', 'signed_log_test.cc', 'signed_shares_test.cc'),
+    dependencies: [volume, stripe, support, testing, dependency('libcrypto')],
   ),
 )
 

@@ -3,13 +3,13 @@
 
 #include "base/handle.h"
 #include "base/wire.h"
-#include "tests/unit/store/rig.h"
+#include "log/forgeries.h"
+#include "log/log_upkeep.h"
+#include "log/runs.h"
+#include "log/segment.h"
+#include "pool/numbered_names.h"
+#include "tests/unit/stripe/rig.h"
 #include "volume/create.h"
-#include "volume/forgeries.h"
-#include "volume/log_upkeep.h"
-#include "volume/names.h"
-#include "volume/runs.h"
-#include "volume/segment.h"
 #include "volume/volume.h"
 
 namespace strewfs {

@@ -2,10 +2,10 @@
 #include <thread>
 
 #include "crypto/hash.h"
-#include "store/disk_cache.h"
-#include "store/share_table.h"
-#include "store/upkeep.h"
-#include "tests/unit/store/rig.h"
+#include "stripe/cache/disk_cache.h"
+#include "stripe/format/share_table.h"
+#include "stripe/rebuild.h"
+#include "tests/unit/stripe/rig.h"
 
 namespace strewfs {
 namespace {

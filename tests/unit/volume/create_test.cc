@@ -3,10 +3,10 @@
 #include <gtest/gtest.h>
 
 #include "base/log.h"
+#include "log/head.h"
 #include "tests/unit/backends/fixtures.h"
 #include "tests/unit/support/fake_backend.h"
 #include "tests/unit/support/fake_clock.h"
-#include "volume/head.h"
 #include "volume/volume.h"
 
 namespace strewfs {

@@ -1,8 +1,1 @@
-test(
-  'volume',
-  executable(
-    'volume_test',
-    files('catalog_test.cc', 'create_test.cc', 'log_test.cc'),
-    dependencies: [volume, support, testing],
-  ),
-)
+test('volume', executable('volume_test', 'create_test.cc', dependencies: [volume, support, testing]))

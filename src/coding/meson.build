@@ -1,0 +1,2 @@
+subdir('gf')
+subdir('schemes')

@@ -1,0 +1,100 @@
+#include "daemon/background_jobs.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/wire.h"
+#include "jobs/gc/gc.h"
+#include "jobs/gc/removal.h"
+#include "jobs/repair/log_repair.h"
+#include "jobs/repair/repair.h"
+
+namespace strewfs {
+namespace {
+
+using std::chrono::minutes;
+using std::chrono::seconds;
+
+// A duty that took long rests this many times as long, up to a limit.
+constexpr int kRestFactor = 20;
+constexpr Duration kLongestRest = minutes(5);
+constexpr Duration kRestAfterFailure = seconds(15);
+constexpr Duration kMarkingPause = seconds(1);
+
+std::string describe_backends(const Members& members) {
+  std::string description;
+  for (const auto& member : members) {
+    const MemberReport report = member->report();
+    description += to_wire(member->id(), report.online, report.full, report.refuses_writes);
+  }
+  return description;
+}
+
+}  // namespace
+
+// There is no hurry to condemn what must then wait for long. Orphans arise only between mounts, and
+// finding them lists every folder, which a short mount is spared.
+Caretaker::Caretaker(Clock& clock, Duration grace)
+    : clock_(clock),
+      pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
+      marking_{kMarkingPause, clock.now()},
+      mending_{seconds(1), clock.now()},
+      tidying_{pause_, clock.now() + pause_},
+      sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
+      removing_{pause_, clock.now()} {}
+
+void Caretaker::make_round(const Worksite& site) {
+  const std::string backends = describe_backends(site.store.members);
+  const auto situation = [&] { return backends + to_wire(site.head().last_change); };
+
+  renew_markers(site, backends);
+  attend(mending_, situation() + to_wire(site.damage.version()), [&] {
+    mend_known_flaws(site);
+    return true;
+  });
+  attend(tidying_, situation(), [&] { return !tidy(site, pause_); });
+  if (!has_swept_) {
+    attend(sweeping_, backends, [&] {
+      GcReport report;
+      has_swept_ = condemn_orphans(site, report);
+      return true;
+    });
+  }
+  if (next_removal_ && *next_removal_ <= clock_.calendar()) removing_.done_for.reset();
+  attend(removing_, situation(), [&] {
+    next_removal_ = remove_condemned(site, site.config.gc_grace).next_due;
+    return true;
+  });
+}
+
+// A backend that keeps refusing its marker must not bring about one generation after another. Each
+// failure doubles the pause.
+void Caretaker::renew_markers(const Worksite& site, const std::string& backends) {
+  const auto situation = [&] { return backends + to_wire(site.volume.generation().number); };
+  if (site.volume.members_with_old_markers().empty() || situation() == marked_for_) return;
+  attend(marking_, situation(), [&] {
+    marking_.pause = std::clamp(2 * marking_.pause, kRestAfterFailure, kLongestRest);
+    repair_markers(site);
+    marking_.pause = kMarkingPause;
+    marked_for_ = situation();
+    return false;
+  });
+}
+
+void Caretaker::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
+  const Instant start = clock_.now();
+  if (start < duty.not_before || duty.done_for == situation) return;
+  Duration least_rest{};
+  duty.done_for.reset();
+  try {
+    if (work()) duty.done_for = std::move(situation);
+  } catch (const Error& error) {
+    log::warning("upkeep is put off: {}", error.what());
+    least_rest = kRestAfterFailure;
+  }
+  const Instant end = clock_.now();
+  const Duration pause = std::max(duty.pause, least_rest);
+  duty.not_before = end + std::clamp(kRestFactor * (end - start), pause, kLongestRest);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "jobs/site.h"
+
+namespace strewfs {
+
+// What a writer does for its volume unasked: it mends, condemns, compacts and removes. Each duty is
+// taken up only when something has changed for it, and takes a bounded part of the time. Used by
+// one thread at a time.
+class Caretaker {
+ public:
+  Caretaker(Clock& clock, Duration grace);
+
+  // Does what is due, which is mostly nothing.
+  void make_round(const Worksite& site);
+
+ private:
+  struct Duty {
+    Duration pause;                       // between two runs, at least
+    Instant not_before;                   // of the next
+    std::optional<std::string> done_for;  // the situation in which the last one began
+  };
+  // `work` returns false to be run again even if nothing changes.
+  void attend(Duty& duty, std::string situation, const std::function<bool()>& work);
+  void renew_markers(const Worksite& site, const std::string& backends);
+
+  Clock& clock_;
+  const Duration pause_;
+  Duty marking_;
+  Duty mending_;
+  Duty tidying_;
+  Duty sweeping_;
+  Duty removing_;
+  std::string marked_for_;  // the situation in which markers were last renewed, as that left it
+  bool has_swept_ = false;
+  std::optional<Timestamp> next_removal_;
+};
+
+}  // namespace strewfs

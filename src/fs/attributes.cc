@@ -1,0 +1,70 @@
+#include "fs/attributes.h"
+
+#include <cerrno>
+
+#include "fs/open_files.h"
+#include "fs/tree.h"
+
+namespace strewfs {
+namespace {
+
+// Inodes have no limit of their own, but programs take 0 for a full disk.
+constexpr std::uint64_t kFreeInodes = std::uint64_t{1} << 30;
+
+Timestamp to_timestamp(timespec time, Timestamp now) {
+  if (time.tv_nsec == UTIME_NOW) return now;
+  return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
+}
+
+}  // namespace
+
+Stat Attributes::get(InodeId id) {
+  const Tree::Lock lock = tree_.lock();
+  return stat_of(id, tree_.inode(id));
+}
+
+Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
+  const Tree::Lock lock = tree_.lock_to_change(change.kind());
+  Inode inode = change.size_bytes ? tree_.regular_file(id) : tree_.inode(id);
+  if (change.size_bytes > kMaxFileBytes) refuse(EFBIG);
+
+  const Timestamp now = tree_.now();
+  if (const std::optional<std::uint64_t> size = change.size_bytes) {
+    files_.note_truncation(handle, id, inode, *size);
+    if (*size < inode.size_bytes) {
+      inode.mapped_bytes -= tree_.catalog().unmap(id, {*size, inode.size_bytes - *size});
+    }
+    inode.size_bytes = *size;
+    inode.modified = now;
+  }
+  if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
+  inode.uid = change.uid.value_or(inode.uid);
+  inode.gid = change.gid.value_or(inode.gid);
+  if (change.accessed) inode.accessed = to_timestamp(*change.accessed, now);
+  if (change.modified) inode.modified = to_timestamp(*change.modified, now);
+  inode.changed = now;
+  tree_.catalog().put_inode(id, inode);
+  return stat_of(id, inode);
+}
+
+std::string Attributes::link_target(InodeId id) {
+  const Tree::Lock lock = tree_.lock();
+  Inode inode = tree_.inode(id);
+  if (!S_ISLNK(inode.mode)) refuse(EINVAL);
+  return std::move(inode.target);
+}
+
+struct statvfs Attributes::usage() {
+  const Space space = tree_.host().space();
+  const Tree::Lock lock = tree_.lock();
+  struct statvfs usage{};
+  usage.f_bsize = usage.f_frsize = kBlockBytes;
+  usage.f_blocks = space.total_bytes / kBlockBytes;
+  usage.f_bfree = usage.f_bavail = space.free_bytes / kBlockBytes;
+  usage.f_files = tree_.catalog().counters().inodes + kFreeInodes;
+  usage.f_ffree = usage.f_favail = kFreeInodes;
+  usage.f_namemax = kMaxNameBytes;
+  return usage;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,158 @@
+#include "fs/contents.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "fs/open_files.h"
+#include "fs/tree.h"
+
+namespace strewfs {
+namespace {
+
+// These bound how long one call holds the lock.
+constexpr std::size_t kMaxSharedExtents = 4096;
+constexpr std::size_t kSeekBatch = 64;
+// libfuse before 3.18 cuts the count to 32 bits, and `cp` takes what is left for the whole.
+constexpr std::uint64_t kMaxSharedBytes = kGiB;
+
+void check_fits(Range range) {
+  if (range.size > kMaxFileBytes || range.offset > kMaxFileBytes - range.size) refuse(EFBIG);
+}
+
+void map(Tree& tree, Inode& inode, const Extent& extent) {
+  inode.mapped_bytes += extent.size - tree.catalog().map(extent);
+}
+
+void put_modified(Tree& tree, InodeId id, Inode& inode, std::uint64_t least_size_bytes) {
+  inode.size_bytes = std::max(inode.size_bytes, least_size_bytes);
+  inode.modified = inode.changed = tree.now();
+  tree.catalog().put_inode(id, inode);
+}
+
+// Runs a step of a write to `id`, which takes the lock itself.
+void noting_refusal(Tree& tree, OpenFiles& files, InodeId id, const auto& step) {
+  try {
+    step();
+  } catch (const std::exception&) {
+    const Tree::Lock lock = tree.lock();
+    files.note_refused_write(id);
+    throw;
+  }
+}
+
+std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std::uint64_t end) {
+  for (;;) {
+    const std::vector<Extent> batch = catalog.extents(id, {offset, end - offset}, kSeekBatch);
+    if (batch.empty()) return offset;
+    for (const Extent& extent : batch) {
+      if (extent.offset > offset) return offset;
+      offset = extent.range().end();
+    }
+  }
+}
+
+}  // namespace
+
+void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
+  if (bytes.empty()) return;
+  check_fits({offset, bytes.size()});
+  wait_for_room(id, bytes.size());
+  write_at_once(id, offset, bytes, handle);
+}
+
+void Contents::wait_for_room(InodeId id, std::uint64_t size_bytes) {
+  noting_refusal(tree_, files_, id, [&] {
+    Tree::Lock lock = tree_.lock_to_change();
+    const Policy& policy = tree_.policy_of(id);
+    lock.unlock();
+    tree_.packer().admit(policy, size_bytes);
+  });
+}
+
+void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
+  if (bytes.empty()) return;
+  const Range range{offset, bytes.size()};
+  check_fits(range);
+  noting_refusal(tree_, files_, id, [&] {
+    const Tree::Lock lock = tree_.lock_to_change();
+    Inode inode = tree_.regular_file(id);
+    for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
+      map(tree_, inode, extent);
+    }
+    put_modified(tree_, id, inode, range.end());
+    files_.note_write(handle, id);
+  });
+}
+
+void Contents::allocate(InodeId id, Range range, Allocation allocation) {
+  if (range.size == 0) refuse(EINVAL);
+  const bool extends =
+      allocation == Allocation::kExtend || allocation == Allocation::kZeroAndExtend;
+  const bool zeroes =
+      allocation == Allocation::kPunchHole || allocation == Allocation::kZeroAndExtend;
+  if (allocation != Allocation::kPunchHole) check_fits(range);
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.regular_file(id);
+  if (zeroes) inode.mapped_bytes -= tree_.catalog().unmap(id, range);
+  put_modified(tree_, id, inode, extends ? range.end() : 0);
+}
+
+std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeId target,
+                                             std::uint64_t target_offset, HandleId handle) {
+  Tree::Lock lock;
+  noting_refusal(tree_, files_, target, [&] { lock = tree_.lock_to_change(); });
+  range.size = std::min(range.size, kMaxSharedBytes);
+  range = range.intersect({0, tree_.regular_file(source).size_bytes});
+  Inode inode = tree_.regular_file(target);
+  if (range.size == 0) return 0;
+  check_fits({target_offset, range.size});
+  tree_.packer().flush_stage(tree_.policy_of(source));
+  const std::vector<Extent> extents = tree_.catalog().extents(source, range, kMaxSharedExtents);
+  if (extents.size() == kMaxSharedExtents)
+    range = range.intersect({0, extents.back().range().end()});
+  const Policy& policy = tree_.policy_of(target);
+  for (const Extent& extent : extents) {
+    if (!tree_.packer().conforms(extent.stripe, policy)) return std::nullopt;
+  }
+
+  inode.mapped_bytes -= tree_.catalog().unmap(target, {target_offset, range.size});
+  for (const Extent& extent : extents) {
+    Extent copy = extent.clip(range);
+    copy.inode = target;
+    copy.offset = target_offset + (copy.offset - range.offset);
+    map(tree_, inode, copy);
+  }
+  put_modified(tree_, target, inode, target_offset + range.size);
+  files_.note_write(handle, target);
+  return range.size;
+}
+
+std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
+  const Tree::Lock lock = tree_.lock();
+  const Inode inode = tree_.regular_file(id);
+  const std::uint64_t end = inode.size_bytes;
+  if (offset >= end) return std::nullopt;
+  if (inode.mapped_bytes == end) return wanted == Seek::kData ? offset : end;
+  if (wanted == Seek::kHole) return find_hole(tree_.catalog(), id, offset, end);
+  const std::vector<Extent> next = tree_.catalog().extents(id, {offset, end - offset}, 1);
+  if (next.empty()) return std::nullopt;
+  return std::max(offset, next.front().offset);
+}
+
+void Contents::sync(InodeId id) {
+  Tree::Lock lock = tree_.lock();
+  const InodeId old_contents = files_.old_contents_of(id);
+  lock.unlock();
+  try {
+    tree_.commit();
+  } catch (const std::exception&) {
+    lock.lock();
+    files_.note_failed_sync(id);
+    throw;
+  }
+  if (old_contents == InodeId::kNone) return;
+  lock.lock();
+  files_.note_sync(id, old_contents);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,163 @@
+#include "fs/file_reader.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "base/log.h"
+#include "fs/tree.h"
+#include "pack/compression.h"
+
+namespace strewfs {
+namespace {
+
+constexpr int kMaxAttempts = 4;
+constexpr std::uint64_t kSmallFileBytes = 256 * kKiB;
+constexpr std::size_t kMaxExtentsAhead = 1024;
+
+void fill_with_zeros(MutableByteView bytes) {
+  std::ranges::fill(bytes, std::uint8_t{0});
+}
+
+}  // namespace
+
+bool FileReader::Piece::operator==(const Piece& other) const {
+  return range == other.range && extent == other.extent &&
+         (stripe && other.stripe ? *stripe == *other.stripe : stripe == other.stripe);
+}
+
+// A stripe can be rewritten and collected while we fetch it, so a failure is final only if the
+// file's bytes are still said to be there.
+std::size_t FileReader::read(InodeId id, std::uint64_t offset, MutableByteView out) {
+  Plan current = plan(id, offset, out);
+  for (int attempt = 1;; ++attempt) {
+    try {
+      fetch(current, offset, out);
+      return current.size_bytes;
+    } catch (const Error& error) {
+      refresh();
+      const Plan failed = std::exchange(current, plan(id, offset, out));
+      if (current.needed == failed.needed || attempt == kMaxAttempts) give_up(id, error);
+    }
+  }
+}
+
+FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
+  const Tree::Lock lock = tree_.lock();
+  const std::uint64_t file_bytes = tree_.regular_file(id).size_bytes;
+  const Range range = Range{offset, out.size()}.intersect({0, file_bytes});
+  Plan plan{.size_bytes = range.size};
+  if (range.size == 0) return plan;
+
+  const std::vector<Extent> extents = tree_.catalog().extents(id, range);
+  std::uint64_t done_bytes = 0;
+  for (const Extent& whole : extents) {
+    const Extent extent = whole.clip(range);
+    const std::uint64_t start = extent.offset - offset;
+    fill_with_zeros(out.subspan(done_bytes, start - done_bytes));
+    done_bytes = start + extent.size;
+    // Under the lock, since a cut may discard the stripe as soon as nothing refers to it.
+    const PendingStripe* pending = tree_.packer().unlisted(extent.stripe);
+    const auto from_memory = [&](MutableByteView stored) {
+      return pending->read(extent.stripe_offset, stored);
+    };
+    if (pending != nullptr && read_extent(extent, out.subspan(start, extent.size), from_memory))
+      continue;
+    plan.needed.push_back({stored_stripe(extent.stripe), extent.stored(), extent});
+  }
+  fill_with_zeros(out.subspan(done_bytes, range.size - done_bytes));
+
+  if (range.end() < file_bytes) {
+    plan_rest_of_file(plan, id, range, file_bytes);
+  } else if (file_bytes <= kSmallFileBytes && !plan.needed.empty()) {
+    plan_neighbours(plan, extents.back());
+  }
+  return plan;
+}
+
+// Null if it is not stored yet, or unknown.
+std::shared_ptr<const Stripe> FileReader::stored_stripe(StripeNumber number) {
+  std::optional<Stripe> stripe;
+  if (const PendingStripe* pending = tree_.packer().unlisted(number)) {
+    stripe = pending->stored();
+  } else if (std::optional<StripeRow> row = tree_.catalog().stripe(number)) {
+    stripe = std::move(row->stripe);
+  }
+  return stripe ? std::make_shared<const Stripe>(std::move(*stripe)) : nullptr;
+}
+
+void FileReader::plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes) {
+  const Range ahead =
+      sequential_.on_read(id, read, fetcher_.read_ahead_bytes()).intersect({0, file_bytes});
+  std::optional<StripeNumber> last_stripe;
+  for (const Extent& whole : tree_.catalog().extents(id, ahead, kMaxExtentsAhead)) {
+    const Extent extent = whole.clip(ahead);
+    if (extent.stripe == last_stripe && plan.ahead.back().range.end() == extent.stripe_offset) {
+      plan.ahead.back().range.size += extent.stored().size;  // compressed blocks in a row
+    } else if (auto stripe = stored_stripe(extent.stripe)) {
+      plan.ahead.push_back({std::move(stripe), extent.stored()});
+      last_stripe = extent.stripe;
+    }
+  }
+}
+
+void FileReader::plan_neighbours(Plan& plan, const Extent& last) {
+  const std::shared_ptr<const Stripe> stripe = stored_stripe(last.stripe);
+  if (!stripe) return;
+  const std::uint64_t here = last.stripe_offset;
+  const Instant now = tree_.options().runtime.clock.now();
+  switch (neighbours_.on_file_read(last.inode, last.stripe, here > stripe->size_bytes / 2, now)) {
+    case NeighbourReaders::Advice::kNothing:
+      return;
+    case NeighbourReaders::Advice::kFetchStripe:
+      // What was written later is likelier to be read next, so it gets the budget first.
+      plan.ahead.push_back({stripe, {here, stripe->size_bytes - here}});
+      if (here > 0) plan.ahead.push_back({stripe, {0, here}});
+      return;
+    case NeighbourReaders::Advice::kFetchNextStripe:
+      if (auto next = stored_stripe(StripeNumber{static_cast<std::uint64_t>(last.stripe) + 1})) {
+        plan.ahead.push_back({next, {0, next->size_bytes}});
+      }
+      return;
+  }
+}
+
+void FileReader::fetch(const Plan& plan, std::uint64_t offset, MutableByteView out) {
+  if (std::ranges::any_of(plan.needed, [](const Piece& piece) { return !piece.stripe; })) {
+    fail(Fault::kCorrupt, "the catalog does not list a stripe that the file refers to");
+  }
+  // The pieces of a fragmented file would otherwise cost a round trip each.
+  if (plan.needed.size() > 2) {
+    for (const Piece& piece : plan.needed) fetcher_.prefetch(piece.stripe, piece.range);
+  }
+  for (const Piece& piece : plan.ahead) fetcher_.prefetch(piece.stripe, piece.range);
+  for (const Piece& piece : plan.needed) {
+    read_extent(piece.extent, out.subspan(piece.extent.offset - offset, piece.extent.size),
+                [&](MutableByteView stored) {
+                  fetcher_.read(piece.stripe, piece.range.offset, stored);
+                  return true;
+                });
+  }
+}
+
+void FileReader::refresh() {
+  try {
+    tree_.host().refresh();
+  } catch (const Error& error) {
+    log::warning("cannot look for a newer commit: {}", error.what());
+  }
+}
+
+// The log is not encrypted, so a name goes there only when the owner has a file to restore.
+void FileReader::give_up(InodeId id, const Error& cause) {
+  if (cause.fault() == Fault::kCorrupt) {
+    const Tree::Lock lock = tree_.lock();
+    log::error("cannot read {}: {}", tree_.catalog().path_of(id).value_or("a deleted file"),
+               cause.what());
+  } else {
+    log::error("cannot read inode {}: {}", static_cast<std::uint64_t>(id), cause.what());
+  }
+  refuse(EIO);
+}
+
+}  // namespace strewfs

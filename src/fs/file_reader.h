@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "fs/posix.h"
+#include "fs/read_ahead.h"
+#include "stripe/read/fetcher.h"
+
+namespace strewfs {
+
+// Reads regular files, from memory or through the fetcher, and reads ahead. Thread-safe.
+class FileReader {
+ public:
+  FileReader(Tree& tree, Fetcher& fetcher) : tree_(tree), fetcher_(fetcher) {}
+
+  // Returns how much of `out` it filled, which is all of it unless the file ends. Gives the right
+  // bytes, or logs the cause and refuses with EIO. It logs the path only of a damaged file.
+  std::size_t read(InodeId id, std::uint64_t offset, MutableByteView out);
+
+ private:
+  // Bytes of a stored stripe.
+  struct Piece {
+    std::shared_ptr<const Stripe> stripe;
+    Range range;
+    Extent extent;  // what they are needed for
+
+    bool operator==(const Piece& other) const;
+  };
+  // What is left of a read once the lock is let go.
+  struct Plan {
+    std::size_t size_bytes = 0;
+    std::vector<Piece> needed;
+    std::vector<Piece> ahead;
+  };
+
+  Plan plan(InodeId id, std::uint64_t offset, MutableByteView out);
+  void fetch(const Plan& plan, std::uint64_t offset, MutableByteView out);
+  [[noreturn]] void give_up(InodeId id, const Error& cause);
+  void refresh();
+
+  // These need the tree's lock.
+  std::shared_ptr<const Stripe> stored_stripe(StripeNumber number);
+  void plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes);
+  void plan_neighbours(Plan& plan, const Extent& last);
+
+  Tree& tree_;
+  Fetcher& fetcher_;
+  SequentialReaders sequential_;
+  NeighbourReaders neighbours_;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fs/posix.h"
+#include "meta/catalog.h"
+
+namespace strewfs {
+
+// What a cache above a reader must drop after newer commits. It names only inodes that are looked
+// up, and names in such directories.
+struct Stale {
+  std::vector<std::pair<InodeId, std::string>> names;  // made, removed or replaced
+  std::vector<InodeId> inodes;                         // their attributes and contents
+};
+
+// Takes a writer's commits into a reader's catalog. Thread-safe.
+class Follower {
+ public:
+  using Feed = std::function<void(const RecordSink&)>;
+
+  explicit Follower(Tree& tree) : tree_(tree) {}
+
+  // If `feed` throws, nothing has changed.
+  void follow(bool from_scratch, const Feed& feed);
+  void on_stale(std::function<void(Stale)> listener);
+  // Adds what a change of the record at `key` makes stale. It needs the tree's lock.
+  void note_stale(std::string_view key, Stale& stale) const;
+  // Tells the listener.
+  void announce(Stale stale);
+
+ private:
+  std::unique_ptr<Catalog> copy_of_catalog();
+  Stale load(const std::vector<Record>& records);
+  Stale replace_catalog(Catalog& replacement);
+  void add_changed_names(InodeId directory, Catalog& old, Stale& stale);
+
+  Tree& tree_;
+  std::mutex follow_mutex_;  // taken before the tree's; only other followers wait for it
+  std::mutex listener_mutex_;
+  std::function<void(Stale)> listener_;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,155 @@
+#include "fs/names.h"
+
+#include <cerrno>
+
+#include "base/log.h"
+#include "fs/directory.h"
+#include "fs/tree.h"
+
+namespace strewfs {
+namespace {
+
+// The positions of "." and "..". Those of real entries are higher.
+constexpr std::uint64_t kSelfPosition = 1;
+constexpr std::uint64_t kParentPosition = 2;
+constexpr std::size_t kListingBatch = 32;
+
+void check_new_file(const NewFile& file) {
+  switch (file.mode & S_IFMT) {
+    case S_IFLNK:
+      if (file.link_target.empty()) refuse(ENOENT);
+      if (file.link_target.size() > kMaxLinkTargetBytes) refuse(ENAMETOOLONG);
+      return;
+    case S_IFREG:
+    case S_IFDIR:
+    case S_IFCHR:
+    case S_IFBLK:
+    case S_IFIFO:
+    case S_IFSOCK:
+      return;
+    default:
+      refuse(EINVAL);
+  }
+}
+
+Inode new_inode(const NewFile& file, const Inode& parent, Timestamp now) {
+  Inode inode{.mode = file.mode,
+              .uid = file.uid,
+              .gid = file.gid,
+              .links = S_ISDIR(file.mode) ? 2U : 1U,
+              .size_bytes = file.link_target.size(),
+              .device = file.device,
+              .accessed = now,
+              .modified = now,
+              .changed = now,
+              .target = std::string(file.link_target)};
+  if ((parent.mode & S_ISGID) != 0) {
+    inode.gid = parent.gid;
+    if (S_ISDIR(file.mode)) inode.mode |= S_ISGID;
+  }
+  return inode;
+}
+
+void add_last_entry(Tree& tree, Place place, InodeId id, const Inode& inode) {
+  add_entry(tree, {place.directory, std::string(place.name), id, tree.catalog().next_position(),
+                   inode.mode & S_IFMT});
+}
+
+void remove(Tree& tree, Place place, bool as_directory) {
+  const Tree::Lock lock = tree.lock_to_change(ChangeKind::kDeletion);
+  const std::optional<Entry> entry = find_entry_to_change(tree, place);
+  if (!entry) refuse(ENOENT);
+  check_removable(tree, *entry, as_directory);
+  delete_link(tree, *entry);
+}
+
+ListedEntry bare_entry(std::string name, InodeId id, std::uint32_t type, std::uint64_t position) {
+  ListedEntry listed{.name = std::move(name), .next_offset = position};
+  listed.stat.st_ino = static_cast<ino_t>(id);
+  listed.stat.st_mode = type;
+  return listed;
+}
+
+}  // namespace
+
+std::optional<Stat> Names::lookup(Place place) {
+  const Tree::Lock lock = tree_.lock();
+  const std::optional<Entry> entry = find_entry(tree_, place);
+  if (!entry) return std::nullopt;
+  const Stat stat = stat_of(entry->inode, tree_.inode(entry->inode));
+  tree_.hold(entry->inode);
+  return stat;
+}
+
+void Names::forget(InodeId id, std::uint64_t lookups) noexcept {
+  try {
+    const Tree::Lock lock = tree_.lock();
+    tree_.release(id, lookups);
+  } catch (const std::exception& failure) {
+    log::error("a deleted file keeps its space until the next mount: {}", failure.what());
+  }
+}
+
+Stat Names::make(Place place, const NewFile& file) {
+  check_new_file(file);
+  const Tree::Lock lock = tree_.lock_to_change();
+  if (find_entry_to_change(tree_, place)) refuse(EEXIST);
+
+  const Inode inode = new_inode(file, tree_.inode(place.directory), tree_.now());
+  const InodeId id = tree_.catalog().add_inode(inode);
+  add_last_entry(tree_, place, id, inode);
+  tree_.hold(id);
+  return stat_of(id, inode);
+}
+
+Stat Names::link(InodeId id, Place place) {
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.inode(id);
+  if (find_entry_to_change(tree_, place)) refuse(EEXIST);
+  if (S_ISDIR(inode.mode)) refuse(EPERM);
+  if (inode.links >= kMaxHardLinks) refuse(EMLINK);
+  const std::optional<Entry> existing = tree_.catalog().entry_of(id);
+  if (!existing) refuse(ENOENT);
+  if (!tree_.rules().allows_move(id, {existing->parent, existing->name}, place)) refuse(EXDEV);
+
+  ++inode.links;
+  inode.changed = tree_.now();
+  tree_.catalog().put_inode(id, inode);
+  add_last_entry(tree_, place, id, inode);
+  tree_.hold(id);
+  return stat_of(id, inode);
+}
+
+void Names::unlink(Place place) {
+  remove(tree_, place, /*as_directory=*/false);
+}
+
+void Names::remove_directory(Place place) {
+  remove(tree_, place, /*as_directory=*/true);
+}
+
+void Names::list(InodeId directory, std::uint64_t offset, ListDetail detail,
+                 const std::function<bool(const ListedEntry&)>& take) {
+  const Tree::Lock lock = tree_.lock();
+  Catalog& catalog = tree_.catalog();
+  if (tree_.directory(directory).links == 0) return;
+  if (offset < kSelfPosition && !take(bare_entry(".", directory, S_IFDIR, kSelfPosition))) return;
+  if (offset < kParentPosition) {
+    const std::optional<Entry> own = catalog.entry_of(directory);
+    if (!take(bare_entry("..", own ? own->parent : directory, S_IFDIR, kParentPosition))) return;
+  }
+  for (bool is_last_batch = false; !is_last_batch;) {
+    std::vector<Entry> batch = catalog.entries(directory, offset, kListingBatch);
+    is_last_batch = batch.size() < kListingBatch;
+    for (Entry& entry : batch) {
+      offset = entry.position;
+      ListedEntry listed = bare_entry(std::move(entry.name), entry.inode, entry.type, offset);
+      listed.is_lookup = detail == ListDetail::kWithLookups;
+      if (listed.is_lookup) listed.stat = stat_of(entry.inode, tree_.inode(entry.inode));
+      if (!take(listed)) return;
+      if (listed.is_lookup) tree_.hold(entry.inode);
+    }
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "fs/posix.h"
+
+namespace strewfs {
+
+struct NewFile {
+  std::uint32_t mode = 0;  // type and permissions, after the umask
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::uint64_t device = 0;
+  std::string_view link_target;
+};
+
+enum class RenameMode : std::uint8_t { kReplace, kNoReplace, kExchange };
+
+enum class ListDetail : bool {
+  kNamesOnly,  // of each Stat, only the inode and the type
+  kWithLookups,
+};
+
+struct ListedEntry {
+  std::string name;
+  Stat stat{};
+  std::uint64_t next_offset = 0;  // where to go on after it, whatever comes and goes meanwhile
+  bool is_lookup = false;         // taking it counts as one; never for "." and ".."
+};
+
+// The operations on directories. Each Stat that they return counts as a lookup, which keeps the
+// inode usable, even once deleted, until it is forgotten. Thread-safe.
+class Names {
+ public:
+  explicit Names(Tree& tree) : tree_(tree) {}
+
+  std::optional<Stat> lookup(Place place);
+  void forget(InodeId id, std::uint64_t lookups) noexcept;
+
+  Stat make(Place place, const NewFile& file);
+  // This and `rename` answer EXDEV where a file's policy would change.
+  Stat link(InodeId id, Place place);
+  void rename(Place from, Place to, RenameMode mode);
+  void unlink(Place place);
+  void remove_directory(Place place);
+
+  // Offers the entries from `offset` on (0 is the start), oldest first, until `take` declines one.
+  // It is called with the lock held.
+  void list(InodeId directory, std::uint64_t offset, ListDetail detail,
+            const std::function<bool(const ListedEntry&)>& take);
+
+ private:
+  Tree& tree_;
+};
+
+}  // namespace strewfs

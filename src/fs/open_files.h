@@ -1,0 +1,77 @@
+#pragma once
+
+#include <condition_variable>
+#include <set>
+#include <unordered_map>
+
+#include "fs/follower.h"
+#include "fs/posix.h"
+
+namespace strewfs {
+
+// The files that are open for writing, and the overwrites that are under way in them.
+//
+// A program overwrites a file by emptying it and then writing, and the writes can be refused when
+// the old contents are already gone. So a handle whose first change empties a file begins an
+// *overwrite*: the old extents move to a nameless inode. The overwrite ends when the handle is
+// released, or the file is synced. If the last write or sync before the release failed, the old
+// contents come back, and any new bytes that were accepted are kept beside them, in a file named
+// NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
+//
+// Thread-safe: the tree's lock guards all of it.
+class OpenFiles {
+ public:
+  OpenFiles(Tree& tree, Follower& follower) : tree_(tree), follower_(follower) {}
+
+  // Refuses on a read-only filesystem. The caller holds a lookup of the file until `release`.
+  HandleId open_for_writing(InodeId id);
+  // Throws what a write would, unless the file is empty: an `open` that truncates calls this first.
+  void admit_overwrite(InodeId id);
+  void release(HandleId handle) noexcept;
+  // For when the kernel has gone, and so releases nothing any more.
+  void release_all();
+  // For when no write is taken any more: undoes the overwrites that do not end within a moment.
+  void abandon_overwrites();
+  // The kernel tells of a close only after it has returned. So an `open` waits here, briefly, if
+  // the file's old contents are about to come back.
+  void await_undoing(InodeId id);
+
+  // These need the tree's lock.
+  // Call it before the file is cut to `size_bytes`. It may take over the extents.
+  void note_truncation(HandleId handle, InodeId id, Inode& inode, std::uint64_t size_bytes);
+  void note_write(HandleId handle, InodeId id);
+  void note_refused_write(InodeId id);
+  // Call the first before a sync, and give what it returns to the second once that has succeeded.
+  InodeId old_contents_of(InodeId id) const;
+  void note_sync(InodeId id, InodeId old_contents);
+  void note_failed_sync(InodeId id);
+  // The files in which an overwrite is under way.
+  std::set<InodeId> overwrites() const;
+
+ private:
+  struct OpenFile {
+    InodeId id{};
+    bool has_changed = false;
+  };
+  struct Overwrite {
+    HandleId handle{};
+    InodeId old_contents{};
+    bool write_failed = false;  // the last one
+    bool sync_failed = false;
+
+    bool is_failing() const { return write_failed || sync_failed; }
+  };
+
+  void end_overwrite(InodeId id);
+  void undo(InodeId id, InodeId old_contents);
+  void keep_beside(InodeId id, Inode& inode, Stale& stale);
+
+  Tree& tree_;
+  Follower& follower_;
+  std::uint64_t last_handle_ = 0;
+  std::unordered_map<HandleId, OpenFile> handles_;
+  std::unordered_map<InodeId, Overwrite> overwrites_;
+  std::condition_variable overwrite_ended_;
+};
+
+}  // namespace strewfs

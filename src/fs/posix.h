@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "meta/schema.h"
+
+// The words and limits that all file operations share. An operation refuses by throwing an Error
+// with the errno, and has then changed nothing. Permissions are the caller's to check, and setuid
+// bits the caller's to clear.
+namespace strewfs {
+
+constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kMaxLinkTargetBytes = 4095;
+constexpr std::uint64_t kMaxFileBytes = std::uint64_t{1} << 60;
+constexpr std::uint32_t kMaxHardLinks = 65'000;
+constexpr std::size_t kMaxXattrNameBytes = 255;
+constexpr std::size_t kMaxXattrValueBytes = 64 * kKiB;
+constexpr std::size_t kMaxXattrListBytes = 64 * kKiB;  // a file's names, each with its NUL
+
+// Programs size their reads by it, so a larger one would fetch cells that nobody wants.
+constexpr std::uint64_t kBlockBytes = 4 * kKiB;
+
+using Stat = struct stat;
+
+// A name in a directory, whether or not it is taken.
+struct Place {
+  InodeId directory{};
+  std::string_view name;
+};
+
+// One `open` for writing. kNone stands for a change that comes through none.
+enum class HandleId : std::uint64_t { kNone = 0 };  // NOLINT(performance-enum-size)
+
+// Lack of space never stops a change that frees space.
+enum class ChangeKind : bool { kAny, kDeletion };
+
+class OpenFiles;
+class Tree;
+
+}  // namespace strewfs

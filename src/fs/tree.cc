@@ -1,0 +1,192 @@
+#include "fs/tree.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace strewfs {
+namespace {
+
+constexpr std::uint64_t kStatBlockBytes = 512;
+
+timespec to_timespec(Timestamp time) {
+  return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
+}
+
+}  // namespace
+
+Stat stat_of(InodeId id, const Inode& inode) {
+  Stat stat{};
+  stat.st_ino = static_cast<ino_t>(id);
+  stat.st_mode = inode.mode;
+  stat.st_nlink = inode.links;
+  stat.st_uid = inode.uid;
+  stat.st_gid = inode.gid;
+  stat.st_rdev = inode.device;
+  stat.st_size = static_cast<off_t>(S_ISDIR(inode.mode) ? kBlockBytes : inode.size_bytes);
+  stat.st_blksize = kBlockBytes;
+  stat.st_blocks = static_cast<blkcnt_t>(divide_up(inode.mapped_bytes, kStatBlockBytes));
+  stat.st_atim = to_timespec(inode.accessed);
+  stat.st_mtim = to_timespec(inode.modified);
+  stat.st_ctim = to_timespec(inode.changed);
+  return stat;
+}
+
+Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options)
+    : catalog_(catalog),
+      host_(host),
+      options_(std::move(options)),
+      packer_(catalog, uploader, options_.runtime.random, options_.dedup_key),
+      policies_{options_.policies},
+      rules_(catalog, policies_.back()) {}
+
+void Tree::start_writing(const std::function<void()>& prepare) {
+  refusal_.emplace(Fault::kPosix, "the mount could not become writable; mount again", EROFS);
+  read_only_ = false;
+  expect_change();
+  prepare();
+  if (!catalog_.inode(InodeId::kRoot)) catalog_.add_inode(new_root());
+  for (const InodeId id : catalog_.inodes_without_links()) catalog_.erase_inode(id);
+  refusal_.reset();
+}
+
+Inode Tree::new_root() const {
+  const Timestamp time = now();
+  return {.mode = S_IFDIR | 0755,
+          .uid = getuid(),
+          .gid = getgid(),
+          .links = 2,
+          .accessed = time,
+          .modified = time,
+          .changed = time};
+}
+
+// One budget's worth may be on its way while the next gathers.
+bool Tree::is_over_budget(ChangeKind kind) const {
+  const std::uint64_t limit = options_.max_change_bytes;
+  const Branch& branch = catalog_.branch();
+  const std::uint64_t excused = kind == ChangeKind::kDeletion ? excused_bytes_ : 0;
+  return limit > 0 &&
+         (branch.open().size_bytes() > limit || branch.size_bytes() > 2 * limit + excused);
+}
+
+Tree::Lock Tree::lock_to_change(ChangeKind kind) {
+  if (read_only_) refuse(EROFS);
+  Lock lock(mutex_);
+  if (!refusal_ && is_over_budget(kind)) {
+    lock.unlock();
+    bool is_stuck = false;
+    try {
+      host_.commit();
+    } catch (const Error& error) {
+      if (kind != ChangeKind::kDeletion || error.fault() != Fault::kFull) throw;
+      is_stuck = true;
+    }
+    lock.lock();
+    excused_bytes_ = is_stuck ? catalog_.branch().size_bytes() : 0;
+  }
+  if (refusal_) throw Error(*refusal_);
+  expect_change();
+  return lock;
+}
+
+void Tree::commit() {
+  if (!read_only_) host_.commit();
+}
+
+Inode Tree::inode(InodeId id) {
+  if (std::optional<Inode> found = catalog_.inode(id)) return std::move(*found);
+  if (id == InodeId::kRoot) return new_root();  // a reader can come before the first writer
+  refuse(ESTALE);
+}
+
+Inode Tree::directory(InodeId id) {
+  Inode found = inode(id);
+  if (!S_ISDIR(found.mode)) refuse(ENOTDIR);
+  return found;
+}
+
+Inode Tree::regular_file(InodeId id) {
+  Inode found = inode(id);
+  if (!S_ISREG(found.mode)) refuse(S_ISDIR(found.mode) ? EISDIR : EINVAL);
+  return found;
+}
+
+void Tree::release(InodeId id, std::uint64_t lookups) {
+  const auto found = held_.find(id);
+  if (found == held_.end()) return;
+  if (found->second.lookups > lookups) {
+    found->second.lookups -= lookups;
+    return;
+  }
+  const bool is_deleted = found->second.is_deleted;
+  held_.erase(found);
+  if (!is_deleted || refusal_) return;  // the next mount frees what cannot be freed now
+  expect_change();
+  catalog_.erase_inode(id);
+}
+
+std::vector<InodeId> Tree::held_inodes() const {
+  std::vector<InodeId> ids{InodeId::kRoot};
+  for (const auto& [id, held] : held_) ids.push_back(id);
+  return ids;
+}
+
+void Tree::drop_link(InodeId id, Inode inode) {
+  inode.links = S_ISDIR(inode.mode) ? 0 : inode.links - 1;
+  inode.changed = now();
+  if (inode.links == 0) {
+    const auto held = held_.find(id);
+    if (held == held_.end()) {
+      catalog_.erase_inode(id);
+      return;
+    }
+    if (S_ISREG(inode.mode)) policy_of(id);  // remembered, while there is a path to go by
+    held->second.is_deleted = true;
+  }
+  catalog_.put_inode(id, inode);
+}
+
+void Tree::set_policies(PolicySet policies) {
+  if (policies == policies_.back()) return;
+  expect_change();
+  packer_.start_afresh();
+  const std::vector<Policy>& all = policies_.emplace_back(std::move(policies)).policies;
+  rules_ = PolicyRules(catalog_, policies_.back());
+  for (auto& [id, held] : held_) {
+    if (!held.is_deleted) held.policy = nullptr;
+    if (held.policy == nullptr) continue;
+    // A deleted file has no path to go by.
+    const auto namesake = std::ranges::find(all, held.policy->name, &Policy::name);
+    if (namesake != all.end()) held.policy = &*namesake;
+  }
+}
+
+// Remembering is safe, since no rename or link may change a file's policy.
+const Policy& Tree::policy_of(InodeId file) {
+  const auto held = held_.find(file);
+  if (held == held_.end()) return rules_.policy_of(file);
+  if (held->second.policy == nullptr) held->second.policy = &rules_.policy_of(file);
+  return *held->second.policy;
+}
+
+bool Tree::has_new_changes() const {
+  return !catalog_.branch().open().empty() || !catalog_.branch().ready().empty();
+}
+
+void Tree::expect_change() {
+  if (!has_new_changes() || !changed_since_) changed_since_ = options_.runtime.clock.now();
+}
+
+std::optional<Instant> Tree::changed_since() {
+  expect_change();
+  return has_new_changes() ? changed_since_ : std::nullopt;
+}
+
+void Tree::cut() {
+  catalog_.cut();
+  changed_since_.reset();
+}
+
+}  // namespace strewfs

@@ -1,0 +1,140 @@
+#include "fs/vfs.h"
+
+#include <cerrno>
+#include <set>
+
+#include "base/text.h"
+#include "fs/tree.h"
+#include "meta/early_deletion.h"
+
+namespace strewfs {
+
+Vfs::Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options)
+    : tree_(std::make_unique<Tree>(catalog, uploader, host, std::move(options))),
+      reader_(*tree_, fetcher) {
+  if (!tree_->options().read_only) tree_->start_writing([] {});
+}
+
+Vfs::~Vfs() = default;
+
+bool Vfs::read_only() const {
+  return tree_->read_only();
+}
+
+void Vfs::start_writing(Epoch epoch, PolicySet policies,
+                        const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare) {
+  Tree::Lock lock = tree_->lock();
+  tree_->start_writing([&] {
+    tree_->set_policies(std::move(policies));
+    tree_->packer().adopt(prepare(tree_->catalog()));
+  });
+  restatement_ = Restatement(epoch);
+  Stale stale;
+  for (const auto& [key, change] : tree_->catalog().branch().open().records())
+    follower_.note_stale(key, stale);
+  lock.unlock();
+  follower_.announce(std::move(stale));
+}
+
+void Vfs::wait_to_change(ChangeKind kind) {
+  const Tree::Lock lock = tree_->lock_to_change(kind);
+}
+
+std::optional<Instant> Vfs::changed_since() {
+  const Tree::Lock lock = tree_->lock();
+  return tree_->changed_since();
+}
+
+std::vector<UnlistedStripe> Vfs::cut() {
+  const Tree::Lock lock = tree_->lock();
+  std::vector<UnlistedStripe> stripes = tree_->packer().seal_all();
+  tree_->cut();
+  being_overwritten_ = files_.overwrites();
+  return stripes;
+}
+
+void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
+  const Tree::Lock lock = tree_->lock();
+  for (const UnlistedStripe& stripe : stripes) tree_->packer().list(stripe);
+  restatement_.add_to(tree_->catalog());
+  tree_->catalog().branch().promote();
+}
+
+Changes Vfs::early_deletions() {
+  const Tree::Lock lock = tree_->lock();
+  return find_early_deletions(tree_->catalog().branch().waiting(), being_overwritten_);
+}
+
+void Vfs::promote_early(const Changes& deletions) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->catalog().branch().overtake(deletions);
+}
+
+Backlog Vfs::backlog() {
+  const Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  Backlog backlog{.stripes = tree_->packer().list_stored()};
+  backlog.changes = tree_->catalog().all_changes();
+  backlog.version = tree_->catalog().branch().version();
+  return backlog;
+}
+
+void Vfs::put_setting_in_order(std::string_view name, std::string_view value) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  tree_->catalog().put_setting(name, value);
+}
+
+void Vfs::set_policies(PolicySet policies) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->set_policies(std::move(policies));
+}
+
+void Vfs::refuse_changes(std::optional<Error> error) {
+  const Tree::Lock lock = tree_->lock();
+  tree_->refuse_changes(std::move(error));
+}
+
+void Vfs::follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed) {
+  follower_.follow(from_scratch, feed);
+}
+
+void Vfs::on_stale(std::function<void(Stale)> listener) {
+  follower_.on_stale(std::move(listener));
+}
+
+Vfs::Locked Vfs::lock() {
+  Tree::Lock lock = tree_->lock();
+  tree_->expect_change();
+  return {std::move(lock), tree_->catalog()};
+}
+
+Vfs::Totals Vfs::totals() {
+  const Tree::Lock lock = tree_->lock();
+  const Counters counters = tree_->catalog().counters();
+  return {counters.inodes, counters.mapped_bytes, tree_->catalog().stripe_bytes()};
+}
+
+Vfs::Whereabouts Vfs::explain(std::string_view path) {
+  const Tree::Lock lock = tree_->lock();
+  Catalog& catalog = tree_->catalog();
+  const std::optional<InodeId> id = resolve(catalog, InodeId::kRoot, path);
+  if (!id) {
+    throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
+  }
+  const Inode inode = tree_->inode(*id);
+  Whereabouts found{.policy = tree_->policies().policy_for(path),
+                    .is_directory = S_ISDIR(inode.mode),
+                    .size_bytes = inode.size_bytes};
+  std::set<StripeNumber> seen;
+  for (const Extent& extent : catalog.extents(*id, {0, inode.size_bytes})) {
+    if (tree_->packer().unlisted(extent.stripe) != nullptr) {
+      found.unlisted_bytes += extent.size;
+    } else if (seen.insert(extent.stripe).second) {
+      if (auto row = catalog.stripe(extent.stripe)) found.stripes.push_back(std::move(*row));
+    }
+  }
+  return found;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/policy.h"
+#include "fs/attributes.h"
+#include "fs/contents.h"
+#include "fs/file_reader.h"
+#include "fs/follower.h"
+#include "fs/names.h"
+#include "fs/open_files.h"
+#include "fs/xattrs.h"
+#include "meta/catalog.h"
+#include "meta/restatement.h"
+#include "pack/packer.h"
+#include "stripe/read/fetcher.h"
+#include "stripe/write/uploader.h"
+
+namespace strewfs {
+
+// What the filesystem asks of the volume that it lives in. Thread-safe; called with no lock held.
+class VfsHost {
+ public:
+  virtual ~VfsHost() = default;
+  // Returns once every change made before the call is committed.
+  virtual void commit() = 0;
+  // In written bytes. Answers from memory.
+  virtual Space space() = 0;
+  // A stripe could not be read: a reader takes in the newest commit. True if anything changed, so
+  // that the extents are worth looking up again.
+  virtual bool refresh() = 0;
+};
+
+struct VfsOptions {
+  Runtime runtime;
+  PolicySet policies;
+  bool read_only = false;
+  // With more uncommitted changes than this, callers commit before they change more. 0: no limit.
+  std::uint64_t max_change_bytes = 0;
+  Key dedup_key;  // keys chunk boundaries and fingerprints
+};
+
+// The present state, as its difference from the last commit.
+struct Backlog {
+  Changes changes;
+  std::vector<UnstoredStripe> stripes;
+  std::uint64_t version = 0;  // of the branch
+};
+
+// POSIX behaviour over the catalog and the store, with no FUSE in it. Thread-safe.
+class Vfs {
+ public:
+  // Unless it is read-only, it begins as `start_writing` does.
+  Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options);
+  ~Vfs();
+
+  bool read_only() const;
+  // Makes a read-only filesystem take changes, from `epoch` on. `prepare` runs first, under the
+  // lock: it may change the catalog, and returns the unlisted stripes that its changes refer to,
+  // filled and sealed. Then the root of an empty catalog is made, and files that were deleted while
+  // open are freed.
+  void start_writing(Epoch epoch, PolicySet policies,
+                     const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
+
+  // Does the waiting that a change of that kind would do first, and refuses as it would.
+  void wait_to_change(ChangeKind kind);
+
+  // The file operations. A cut has all of one or none of it.
+  Names& names() { return names_; }
+  Attributes& attributes() { return attributes_; }
+  Xattrs& xattrs() { return xattrs_; }
+  Contents& contents() { return contents_; }
+  OpenFiles& files() { return files_; }
+  FileReader& reader() { return reader_; }
+
+  // When the oldest change that no cut has taken was made.
+  std::optional<Instant> changed_since();
+  // Seals the open stripes, and cuts the branch. Returns every unlisted stripe that is still
+  // referred to, and discards the others.
+  std::vector<UnlistedStripe> cut();
+  // Once the last cut's stripes are stored: lists them, and makes its changes ready.
+  void promote(const std::vector<UnlistedStripe>& stripes);
+  // Once they have failed for lack of space: the deletions in that cut, and a way to make them
+  // ready.
+  Changes early_deletions();
+  void promote_early(const Changes& deletions);
+  // All that is not committed. It disturbs no commit that is under way.
+  Backlog backlog();
+  // Changes a setting behind the user's changes so far: a commit that has it has those too.
+  void put_setting_in_order(std::string_view name, std::string_view value);
+
+  // For all that is written from now on.
+  void set_policies(PolicySet policies);
+  // From now on every change is refused with `error`; with nothing, changes are taken again.
+  void refuse_changes(std::optional<Error> error);
+
+  // For a reader: takes in the writer's commits. `feed` runs with no lock held, and hands each
+  // record to its argument; operations see all of them or none. With `from_scratch` they replace
+  // the whole catalog.
+  void follow(bool from_scratch, const std::function<void(const RecordSink&)>& feed);
+  // Is told what has changed behind the kernel's back, on a thread that may be answering a
+  // request. It must not block. Once it is replaced, it is not called again.
+  void on_stale(std::function<void(Stale)> listener);
+
+  // The catalog, with every operation held off. Never call a backend while holding it. What is
+  // changed through it is a job's change.
+  struct Locked {
+    std::unique_lock<std::mutex> lock;
+    Catalog& catalog;
+    Catalog::JobScope scope{catalog};
+  };
+  Locked lock();
+
+  struct Totals {
+    std::uint64_t inodes = 0;
+    std::uint64_t live_bytes = 0;    // that files refer to
+    std::uint64_t stripe_bytes = 0;  // in listed stripes, live or dead
+  };
+  Totals totals();
+
+  struct Whereabouts {
+    Policy policy;  // of the path
+    bool is_directory = false;
+    std::uint64_t size_bytes = 0;
+    std::uint64_t unlisted_bytes = 0;  // not committed yet
+    std::vector<StripeRow> stripes;
+  };
+  // `path` is absolute within the volume.
+  Whereabouts explain(std::string_view path);
+
+ private:
+  std::unique_ptr<Tree> tree_;
+  Follower follower_{*tree_};
+  OpenFiles files_{*tree_, follower_};
+  Names names_{*tree_};
+  Attributes attributes_{*tree_, files_};
+  Xattrs xattrs_{*tree_};
+  Contents contents_{*tree_, files_};
+  FileReader reader_;
+  std::set<InodeId> being_overwritten_;  // at the last cut
+  Restatement restatement_{Epoch::kNone};
+};
+
+}  // namespace strewfs

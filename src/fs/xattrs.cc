@@ -1,0 +1,69 @@
+#include "fs/xattrs.h"
+
+#include <cerrno>
+
+#include "fs/tree.h"
+
+namespace strewfs {
+namespace {
+
+void check_name(std::string_view name) {
+  if (!Xattrs::supports(name)) refuse(EOPNOTSUPP);
+  if (name.size() > kMaxXattrNameBytes) refuse(ERANGE);
+}
+
+// The kernel cannot list more.
+void check_room_for(std::string_view name, const std::vector<std::string>& names) {
+  std::size_t list_bytes = name.size() + 1;
+  for (const std::string& other : names) list_bytes += other.size() + 1;
+  if (list_bytes > kMaxXattrListBytes) refuse(ENOSPC);
+}
+
+void touch(Tree& tree, InodeId id, Inode inode) {
+  inode.changed = tree.now();
+  tree.catalog().put_inode(id, inode);
+}
+
+}  // namespace
+
+// ACLs ("system.") and SELinux labels would be stored but not enforced, which would mislead.
+bool Xattrs::supports(std::string_view name) {
+  return name.starts_with("user.") || name.starts_with("trusted.") ||
+         (name.starts_with("security.") && name != "security.selinux");
+}
+
+std::optional<std::string> Xattrs::get(InodeId id, std::string_view name) {
+  const Tree::Lock lock = tree_.lock();
+  return tree_.catalog().xattr(id, name);
+}
+
+std::vector<std::string> Xattrs::list(InodeId id) {
+  const Tree::Lock lock = tree_.lock();
+  return tree_.catalog().xattr_names(id);
+}
+
+void Xattrs::set(InodeId id, std::string_view name, std::string_view value, XattrMode mode) {
+  check_name(name);
+  if (value.size() > kMaxXattrValueBytes) refuse(E2BIG);
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.inode(id);
+  if (tree_.catalog().xattr(id, name)) {
+    if (mode == XattrMode::kCreate) refuse(EEXIST);
+  } else {
+    if (mode == XattrMode::kReplace) refuse(ENODATA);
+    check_room_for(name, tree_.catalog().xattr_names(id));
+  }
+  tree_.catalog().put_xattr(id, name, value);
+  touch(tree_, id, std::move(inode));
+}
+
+void Xattrs::remove(InodeId id, std::string_view name) {
+  check_name(name);
+  const Tree::Lock lock = tree_.lock_to_change();
+  Inode inode = tree_.inode(id);
+  if (!tree_.catalog().xattr(id, name)) refuse(ENODATA);
+  tree_.catalog().erase_xattr(id, name);
+  touch(tree_, id, std::move(inode));
+}
+
+}  // namespace strewfs

@@ -1,0 +1,61 @@
+#include "jobs/condemned.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/wire.h"
+
+namespace strewfs {
+namespace {
+
+StripeRow listed_row(Catalog& catalog, StripeNumber number) {
+  std::optional<StripeRow> row = catalog.stripe(number);
+  require(row.has_value());
+  return std::move(*row);
+}
+
+}  // namespace
+
+std::vector<CondemnedObject> objects_of(const Stripe& stripe) {
+  const std::uint64_t size_bytes = share_size(stripe);
+  std::vector<CondemnedObject> objects;
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    const MemberId member = stripe.shares[share].member;
+    if (member != MemberId::kNone)
+      objects.push_back({member, share_name(stripe, share), size_bytes});
+  }
+  return objects;
+}
+
+std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects) {
+  std::uint64_t sum = 0;
+  for (const CondemnedObject& object : objects) sum += object.size_bytes;
+  return sum;
+}
+
+void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects) {
+  if (objects.empty()) return;
+  const Timestamp now = runtime.clock.calendar();
+  catalog.apply({make_key(Table::kCondemned, static_cast<std::uint64_t>(now.seconds),
+                          runtime.random.draw<std::uint64_t>()),
+                 to_wire(Condemned{now, std::move(objects)})});
+}
+
+void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number) {
+  require(!catalog.is_stripe_in_use(number));
+  condemn(catalog, runtime, objects_of(listed_row(catalog, number).stripe));
+  catalog.erase_stripe(number);
+}
+
+void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
+                    const StripeRow& row) {
+  const StripeRow old = listed_row(catalog, number);
+  std::vector<CondemnedObject> outdated = objects_of(old.stripe);
+  for (const CondemnedObject& kept : objects_of(row.stripe)) std::erase(outdated, kept);
+  condemn(catalog, runtime, std::move(outdated));
+  // Chunks are shared only among the writes of one policy and coding.
+  if (old.policy != row.policy || old.wanted != row.wanted) catalog.erase_chunks_in(number);
+  catalog.put_stripe(number, row);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "meta/catalog.h"
+#include "pool/runtime.h"
+
+// The first step of deletion: a record that names objects which nothing will refer to again.
+// All of it needs the catalog's lock.
+namespace strewfs {
+
+struct CondemnedObject {
+  MemberId member{};
+  ObjectName name;
+  std::uint64_t size_bytes = 0;
+
+  bool operator==(const CondemnedObject&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.member, self.name, self.size_bytes); }
+};
+
+// The value of a Table::kCondemned record, whose key is the seconds of `time` and a random number.
+struct Condemned {
+  Timestamp time;
+  std::vector<CondemnedObject> objects;
+
+  static void fields(auto& self, auto& wire) { wire(self.time, self.objects); }
+};
+
+// The stored shares of a stripe.
+std::vector<CondemnedObject> objects_of(const Stripe& stripe);
+std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects);
+
+void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects);
+// Unlists a stripe and its chunks for good. No extent may lie in it, and no snapshot may hold it.
+void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number);
+// Gives a listed stripe a new row for the same bytes, and condemns the shares that only the old one
+// names.
+void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
+                    const StripeRow& row);
+
+}  // namespace strewfs

@@ -1,0 +1,152 @@
+#include "jobs/damage.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/wire.h"
+
+namespace strewfs {
+namespace {
+
+// Past this, a backend is ruined as a whole, and that calls for `strewfs repair` anyway.
+constexpr std::size_t kMaxFindings = 65536;
+constexpr std::size_t kMaxNotesBytes = 32 * kMaxFindings;
+constexpr std::size_t kMaxAbsencesBytes = 256 * kMaxFindings;
+constexpr std::int64_t kLongestDelaySeconds = 24 * 60 * 60;
+constexpr const char* kAbsencesSuffix = "-absent";
+
+std::uint64_t bit_of(std::uint64_t share) {
+  return std::uint64_t{1} << share;
+}
+
+}  // namespace
+
+Damage::Damage(std::string path, const VolumeId& volume, Clock& clock)
+    : path_(std::move(path)),
+      clock_(clock),
+      checks_(std::make_shared<CheckNotes>(path_ + "-checks", volume)) {
+  try {
+    for (const Finding& finding :
+         from_wire<std::vector<Finding>>(read_file(path_, kMaxNotesBytes))) {
+      findings_.emplace(finding.stripe, finding);
+    }
+    for (const Absence& absence :
+         from_wire<std::vector<Absence>>(read_file(path_ + kAbsencesSuffix, kMaxAbsencesBytes))) {
+      if (absence.share >= kMaxShares) continue;
+      absences_.emplace(ShareKey(absence.stripe, absence.share), absence);
+    }
+  } catch (const Error&) {
+    // There is none, mostly.
+  }
+}
+
+void Damage::save() {
+  const std::scoped_lock lock(mutex_);
+  if (saved_version_ == version_) return;
+  saved_version_ = version_;
+  std::vector<Finding> all;
+  for (const auto& [stripe, finding] : findings_) all.push_back(finding);
+  std::vector<Absence> absent;
+  for (const auto& [key, absence] : absences_) absent.push_back(absence);
+  try {
+    make_directories(path_.substr(0, path_.rfind('/')));
+    replace_file(path_ + kAbsencesSuffix, as_bytes(to_wire(absent)));
+    replace_file(path_, as_bytes(to_wire(all)));
+  } catch (const Error& error) {
+    log::warning("cannot note which stripes are damaged: {}", error.what());
+  }
+}
+
+void Damage::note_read(const StripeId& stripe, int share) {
+  const std::scoped_lock lock(mutex_);
+  if (findings_.size() >= kMaxFindings) return;
+  Finding& finding = findings_.try_emplace(stripe, Finding{.stripe = stripe}).first->second;
+  const Finding before = finding;
+  finding.bad_shares |= bit_of(share);
+  finding.met_by_read = !finding.lost;
+  if (finding != before) ++version_;
+}
+
+void Damage::note_check(const Finding& finding) {
+  const std::scoped_lock lock(mutex_);
+  for (auto at = absences_.lower_bound({finding.stripe, 0});
+       at != absences_.end() && at->first.first == finding.stripe;) {
+    at = (finding.bad_shares & bit_of(at->first.second)) == 0 ? absences_.erase(at) : ++at;
+  }
+  const auto known = findings_.find(finding.stripe);
+  if (known != findings_.end() && known->second == finding) return;
+  version_ += findings_.erase(finding.stripe);
+  if (finding.bad_shares == 0 || findings_.size() >= kMaxFindings) return;
+  findings_.emplace(finding.stripe, finding);
+  ++version_;
+}
+
+bool Damage::note_absent(const Stripe& stripe, int share) {
+  if (!is_foreign(stripe.shares[share])) return false;
+  const Absence absence{stripe.id,
+                        static_cast<std::uint32_t>(share),
+                        stripe.shares[share].member,
+                        share_name(stripe, share),
+                        share_size(stripe),
+                        clock_.calendar().seconds};
+  const std::scoped_lock lock(mutex_);
+  if (absences_.size() >= kMaxFindings) return false;
+  const auto [known, is_new] = absences_.try_emplace({stripe.id, absence.share}, absence);
+  if (is_new) ++version_;
+  return is_recent(known->second);
+}
+
+void Damage::note_arrived(const Absence& absence) {
+  const std::scoped_lock lock(mutex_);
+  version_ += absences_.erase({absence.stripe, absence.share});
+  const auto known = findings_.find(absence.stripe);
+  if (known == findings_.end()) return;
+  Finding& finding = known->second;
+  finding.bad_shares &= ~bit_of(absence.share);
+  // What is left may well be mended with this share's help.
+  finding.lost = false;
+  finding.met_by_read = true;
+  if (finding.bad_shares == 0) findings_.erase(known);
+}
+
+std::vector<Damage::Absence> Damage::absences() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Absence> all;
+  for (const auto& [key, absence] : absences_) all.push_back(absence);
+  return all;
+}
+
+bool Damage::is_recent(const Absence& absence) const {
+  return clock_.calendar().seconds < absence.since_seconds + kLongestDelaySeconds;
+}
+
+bool Damage::is_late(const StripeId& stripe) const {
+  const std::scoped_lock lock(mutex_);
+  const auto known = findings_.find(stripe);
+  if (known == findings_.end()) return false;
+  std::uint64_t late_shares = 0;
+  for (auto at = absences_.lower_bound({stripe, 0});
+       at != absences_.end() && at->first.first == stripe; ++at) {
+    if (is_recent(at->second)) late_shares |= bit_of(at->first.second);
+  }
+  return (known->second.bad_shares & ~late_shares) == 0;
+}
+
+bool Damage::is_full() const {
+  const std::scoped_lock lock(mutex_);
+  return findings_.size() >= kMaxFindings;
+}
+
+Damage::Findings Damage::findings() const {
+  const std::scoped_lock lock(mutex_);
+  return findings_;
+}
+
+std::uint64_t Damage::version() const {
+  const std::scoped_lock lock(mutex_);
+  return version_;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,179 @@
+#include "jobs/extent_relocator.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/text.h"
+#include "jobs/extent_batch.h"
+#include "jobs/rewrite.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::uint64_t kPieceBytes = 256 * kKiB;
+constexpr std::uint64_t kMaxBatchBytes = 8 * kMiB;
+constexpr std::size_t kUploadsAtOnce = 2;
+// Extents are redirected after this much, which bounds memory and what an interruption wastes.
+constexpr std::uint64_t kMaxCopiedBytes = 256 * kMiB;
+constexpr std::size_t kMaxCopies = 32768;
+
+// Catalog::map joins an extent only to the one before it.
+void map_and_join(Catalog& catalog, const Extent& extent) {
+  catalog.map(extent);
+  for (const Extent& next : catalog.extents(extent.inode, {extent.range().end(), 1})) {
+    if (next.stripe == extent.stripe) catalog.map(next);
+  }
+}
+
+}  // namespace
+
+Mover::Mover(const Worksite& site, Reserve reserve)
+    : site_(site),
+      reserve_(reserve),
+      policies_(site.vfs.lock().catalog, site.policies),
+      packer_(site.vfs.lock().catalog, site.uploader, site.store.runtime.random, Key()) {}
+
+Mover::~Mover() {
+  packer_.discard_all();
+  for (const UnlistedStripe& stripe : uploading_) site_.uploader.discard(stripe.pending);
+}
+
+void Mover::move(const std::vector<Extent>& extents) {
+  const std::uint64_t batch_bytes = std::min(kMaxBatchBytes, site_.store.read_memory_bytes / 8);
+  for (const Extent& extent : extents) {
+    if (policy_of(extent.inode) == nullptr) continue;
+    for (const Extent& piece : cut(extent)) {
+      waiting_.push_back(piece);
+      waiting_bytes_ += piece.stored().size;
+      if (waiting_bytes_ >= batch_bytes || waiting_.size() >= kMaxCopies) copy_waiting();
+    }
+  }
+}
+
+// Where rows are chunks, the pieces are the rows, so that equal chunks keep giving equal cells.
+std::vector<Extent> Mover::cut(const Extent& extent) {
+  if (extent.is_compressed()) return {extent};
+  if (extent.stripe != cut_stripe_) {
+    const std::optional<StripeRow> row = site_.vfs.lock().catalog.stripe(extent.stripe);
+    row_ends_.clear();
+    if (row) row_ends_.assign(row->stripe.row_sizes.begin(), row->stripe.row_sizes.end());
+    std::partial_sum(row_ends_.begin(), row_ends_.end(), row_ends_.begin());
+    cut_stripe_ = extent.stripe;
+  }
+  std::vector<Extent> pieces;
+  for (std::uint64_t done = 0; done < extent.size; done += pieces.back().size) {
+    const std::uint64_t at = extent.stripe_offset + done;
+    const auto row_end = std::ranges::upper_bound(row_ends_, at);
+    const std::uint64_t size = row_end != row_ends_.end() ? *row_end - at : kPieceBytes;
+    pieces.push_back(extent.clip({extent.offset + done, size}));
+  }
+  return pieces;
+}
+
+void Mover::evacuate(StripeNumber stripe) {
+  const std::vector<Extent> extents = site_.vfs.lock().catalog.extents_in(stripe);
+  move(extents);
+}
+
+void Mover::finish() {
+  copy_waiting();
+  redirect_all();
+}
+
+void Mover::copy_waiting() {
+  site_.progress(fmt::format("moving data: {}", format_size(moved_bytes_ + copied_bytes_)));
+  const std::vector<Extent> extents = std::exchange(waiting_, {});
+  waiting_bytes_ = 0;
+  const ExtentBatch batch(site_, extents);
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    if (!batch.bytes(i).empty()) copy(extents[i], batch.bytes(i));
+  }
+  if (copied_bytes_ >= kMaxCopiedBytes || copy_count_ >= kMaxCopies) redirect_all();
+}
+
+const Policy* Mover::policy_of(InodeId file) {
+  const Vfs::Locked locked = site_.vfs.lock();
+  return policies_.of(file);
+}
+
+void Mover::copy(const Extent& extent, ByteView bytes) {
+  const Policy* policy = policy_of(extent.inode);
+  if (policy == nullptr) return;
+  Copies& copies = copies_[extent.stripe][policy->name];
+  // The packer would take these for fresh writes, and chunk or compress them again.
+  const bool keep_whole = extent.is_compressed() || policy->dedup() || policy->compression;
+  for (const Range range : copies.lacking(extent.stored())) {
+    make_room(*policy, range.size);
+    const std::uint64_t skip = range.offset - extent.stripe_offset;
+    const ByteView part = bytes.subspan(skip, range.size);
+    const Vfs::Locked locked = site_.vfs.lock();
+    std::uint64_t from = range.offset;
+    for (const Extent& place :
+         keep_whole ? std::vector{packer_.append_whole(*policy, part)}
+                    : packer_.append(*policy, extent.inode, extent.offset + skip, part)) {
+      copies.add({from, place.size}, place.stripe, place.stripe_offset);
+      from += place.size;
+      ++copy_count_;
+    }
+    copied_bytes_ += range.size;
+  }
+}
+
+void Mover::make_room(const Policy& policy, std::uint64_t size_bytes) {
+  const std::optional<Error> obstacle = find_obstacle(site_.store.members, policy);
+  if (obstacle && (reserve_ == Reserve::kKeep || obstacle->fault() != Fault::kFull)) {
+    throw Error(*obstacle);
+  }
+  list_stored(kUploadsAtOnce);
+  if (reserve_ == Reserve::kKeep) packer_.admit(policy, size_bytes);
+}
+
+// They are listed with no extent in them yet: should the job end here, gc finds them dead.
+void Mover::list_stored(std::size_t may_remain) {
+  for (const UnlistedStripe& stripe : packer_.take_sealed()) uploading_.push_back(stripe);
+  for (; uploading_.size() > may_remain; uploading_.pop_front()) {
+    const UnlistedStripe& stripe = uploading_.front();
+    site_.uploader.wait_until_stored({stripe.pending}, reserve_);
+    const StripeRow row{*stripe.pending->stored(), stripe.policy, stripe.pending->spec().coding};
+    require_regular(site_, row);
+    site_.vfs.lock().catalog.put_stripe(stripe.number, row);
+  }
+}
+
+void Mover::redirect_all() {
+  packer_.seal_open();
+  list_stored(0);
+  for (const auto& [stripe, by_policy] : std::exchange(copies_, {})) {
+    site_.commit_if_heavy();
+    redirect(stripe, by_policy);
+  }
+  moved_bytes_ += std::exchange(copied_bytes_, 0);
+  copy_count_ = 0;
+}
+
+void Mover::redirect(StripeNumber stripe, const std::map<std::string, Copies>& by_policy) {
+  const Vfs::Locked locked = site_.vfs.lock();
+  Catalog& catalog = locked.catalog;
+  for (const Extent& extent : catalog.extents_in(stripe)) {
+    const Policy* policy = policies_.of(extent.inode);
+    const auto copies = policy != nullptr ? by_policy.find(policy->name) : by_policy.end();
+    if (copies == by_policy.end()) continue;
+    for (const Extent& part : copies->second.relocate(extent)) map_and_join(catalog, part);
+  }
+
+  // Chunks are shared only among the writes of one policy and coding.
+  const std::optional<StripeRow> row = catalog.stripe(stripe);
+  const auto copies = by_policy.find(row->policy);
+  const bool chunks_follow =
+      copies != by_policy.end() &&
+      std::ranges::find(site_.policies.policies, row->policy, &Policy::name)->coding == row->wanted;
+  if (!chunks_follow) return;
+  for (const auto& [fingerprint, place] : catalog.erase_chunks_in(stripe)) {
+    const std::vector<Extent> parts = copies->second.relocate(place);
+    const bool is_whole = parts.size() == 1 && parts.front().size == place.size;
+    catalog.put_chunk(fingerprint, is_whole ? parts.front() : place);
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "jobs/site.h"
+
+// Finds what is worth rewriting. Stripes that a snapshot holds are left alone: moving files out of
+// them would free nothing, and store their bytes twice.
+namespace strewfs {
+
+struct WastedStripe {
+  StripeNumber number{};
+  std::uint64_t live_bytes = 0;
+  std::uint64_t dead_bytes = 0;
+  std::uint64_t stored_bytes = 0;  // of all its shares
+};
+
+struct Waste {
+  std::vector<WastedStripe> dead;
+  std::vector<WastedStripe> sparse;
+  // In order: the stripes whose extents may be moved without scattering another file's.
+  std::vector<StripeNumber> unshared;
+};
+
+// A stripe is sparse if at least `dead_part` of it is dead.
+Waste find_waste(const Site& site, double dead_part);
+
+// Condemns those that are dead now, and returns how many. No snapshot may hold any.
+std::uint64_t condemn_if_dead(const Worksite& site, const std::vector<WastedStripe>& stripes);
+
+// A part of a file that takes many requests to read in order.
+struct Fragmented {
+  InodeId file{};
+  Range range;
+};
+// In file order.
+std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste);
+
+// Rewrites the parts in file order, and returns how many bytes that took. Throws as Mover does.
+std::uint64_t defragment(const Worksite& site, const Waste& waste,
+                         const std::vector<Fragmented>& parts);
+
+}  // namespace strewfs

@@ -1,0 +1,228 @@
+#include "jobs/gc/gc.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "jobs/extent_relocator.h"
+#include "jobs/gc/compaction.h"
+#include "jobs/gc/removal.h"
+#include "jobs/repair/log_repair.h"
+
+namespace strewfs {
+namespace {
+
+// More than the packer's padding can be, so that a compacted stripe is not sparse again.
+constexpr double kThoroughDeadPart = 1.0 / 8;
+// In the background no more is uploaded than is freed.
+constexpr double kBackgroundDeadPart = 1.0 / 2;
+constexpr std::uint64_t kLeastBackgroundGainBytes = 256 * kKiB;
+// Live bytes that are moved before their old stripes are condemned.
+constexpr std::uint64_t kRoundBytes = 256 * kMiB;
+constexpr std::size_t kOrphansPerRecord = 64;
+constexpr std::uint64_t kRoughRecordBytes = 128;
+
+std::uint64_t sum_of(const std::vector<WastedStripe>& stripes,
+                     std::uint64_t WastedStripe::* field) {
+  std::uint64_t sum = 0;
+  for (const WastedStripe& stripe : stripes) sum += stripe.*field;
+  return sum;
+}
+
+std::uint64_t count_files(const std::vector<Fragmented>& parts) {
+  std::set<InodeId> files;
+  for (const Fragmented& part : parts) files.insert(part.file);
+  return files.size();
+}
+
+// Whether most of what the log holds has been overruled.
+bool log_is_bloated(const Site& site) {
+  const Commit head = site.head();
+  std::uint64_t log_bytes = 0;
+  for (const Run& run : head.runs) log_bytes += run.record_bytes;
+  for (const Run& run : head.fallback) log_bytes += run.record_bytes;
+  const Vfs::Totals totals = site.vfs.totals();
+  const std::uint64_t records = totals.inodes + (totals.stripe_bytes / kMiB);
+  return log_bytes > (16 * kKiB) + (4 * records * kRoughRecordBytes);
+}
+
+class Collection {
+ public:
+  Collection(const Worksite& site, Duration grace) : site_(site), grace_(grace) {}
+
+  GcReport& report() { return report_; }
+
+  Waste condemn_dead(double dead_part) {
+    Waste waste = find_waste(site_, dead_part);
+    report_.dead_stripes += condemn_if_dead(site_, waste.dead);
+    return waste;
+  }
+
+  // Those that died before a commit could list them, which the uploader is in no hurry to remove.
+  void condemn_discarded() {
+    for (const Stripe& stripe : site_.uploader.take_discarded()) {
+      condemn(site_.vfs.lock().catalog, site_.store.runtime, objects_of(stripe));
+      ++report_.dead_stripes;
+    }
+  }
+
+  void put_in_order(const Waste& waste, const std::vector<Fragmented>& parts) {
+    unless_hindered("fragmented files are left as they are", [&] {
+      report_.moved_bytes += defragment(site_, waste, parts);
+      report_.defragmented_files += count_files(parts);
+    });
+  }
+
+  void compact(std::vector<WastedStripe> sparse) {
+    unless_hindered("partly dead stripes are left as they are", [&] {
+      try {
+        compact_in_rounds(sparse, kRoundBytes, Reserve::kKeep);
+      } catch (const Error& error) {
+        // The reserve is borrowed only if it is given back at once.
+        if (error.fault() != Fault::kFull || grace_ > Duration()) throw;
+        const Uploader::Precedence precedence(site_.uploader);
+        condemn_dead(1);
+        condemn_discarded();
+        remove();
+        std::erase_if(sparse, [&](const WastedStripe& stripe) {
+          return !site_.vfs.lock().catalog.stripe(stripe.number);
+        });
+        std::ranges::stable_sort(sparse, {}, &WastedStripe::live_bytes);
+        compact_in_rounds(sparse, 0, Reserve::kUse);
+      }
+    });
+  }
+
+  // Returns what keeps condemned objects from going.
+  std::vector<std::string> remove() {
+    Removal removal = remove_condemned(site_, grace_);
+    report_.removed_objects += removal.objects;
+    report_.freed_bytes += removal.freed_bytes;
+    report_.waiting_bytes = removal.waiting_bytes;
+    if (removal.objects > 0)
+      site_.volume.watch(std::chrono::seconds(1), true);  // learns their space
+    return std::move(removal.obstacles);
+  }
+
+  // What needs room or every backend must not keep the rest from being freed.
+  void unless_hindered(std::string_view outcome, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kFull && error.fault() != Fault::kUnavailable) throw;
+      report_.notes.push_back(fmt::format("{}: {}", outcome, error.what()));
+    }
+  }
+
+ private:
+  // Takes from `sparse` what it has done. Each round may move as much as the last ones have freed.
+  void compact_in_rounds(std::vector<WastedStripe>& sparse, std::uint64_t round_bytes,
+                         Reserve reserve) {
+    while (!sparse.empty()) {
+      auto end = sparse.begin() + 1;
+      std::uint64_t live_bytes = sparse.front().live_bytes;
+      while (end != sparse.end() && (live_bytes += end->live_bytes) <= round_bytes) ++end;
+      const std::vector<WastedStripe> round(sparse.begin(), end);
+
+      Mover mover(site_, reserve);
+      for (const WastedStripe& stripe : round) mover.evacuate(stripe.number);
+      mover.finish();
+      report_.moved_bytes += mover.moved_bytes();
+      report_.compacted_stripes += condemn_if_dead(site_, round);
+      sparse.erase(sparse.begin(), end);
+      if (grace_ == Duration()) remove();
+      round_bytes = std::min(kRoundBytes, round_bytes + sum_of(round, &WastedStripe::dead_bytes));
+    }
+  }
+
+  const Worksite& site_;
+  const Duration grace_;
+  GcReport report_;
+};
+
+}  // namespace
+
+GcReport collect_garbage(const Worksite& site, Duration grace) {
+  site.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
+  Collection collection(site, grace);
+  GcReport& report = collection.report();
+  // First what needs no room.
+  Waste waste = collection.condemn_dead(kThoroughDeadPart);
+  if (grace == Duration()) collection.condemn_discarded();
+  condemn_orphans(site, report);
+  collection.remove();
+
+  if (const std::vector<Fragmented> parts = find_fragmented(site, waste); !parts.empty()) {
+    collection.put_in_order(waste, parts);
+    waste = collection.condemn_dead(kThoroughDeadPart);
+    collection.remove();
+  }
+  collection.compact(waste.sparse);
+  for (std::string& obstacle : collection.remove()) report.notes.push_back(std::move(obstacle));
+  if (const std::optional<Error> lack = site.commit_what_fits()) {
+    report.notes.push_back(fmt::format("written data is still waiting: {}", lack->what()));
+  }
+  if (log_is_bloated(site)) {
+    collection.unless_hindered("the log is left as long as it is", [&] { renew_log(site); });
+  }
+  return report;
+}
+
+GcReport forecast_garbage(const Site& site, Duration grace) {
+  const Waste waste = find_waste(site, kThoroughDeadPart);
+  const std::vector<Fragmented> parts = find_fragmented(site, waste);
+  const Orphans orphans = find_orphans(site);
+  Removal removal = forecast_removal(site, grace);
+  GcReport report{.dead_stripes = waste.dead.size(),
+                  .compacted_stripes = waste.sparse.size(),
+                  .defragmented_files = count_files(parts),
+                  .moved_bytes = sum_of(waste.sparse, &WastedStripe::live_bytes),
+                  .orphans = orphans.objects.size(),
+                  .removed_objects = removal.objects,
+                  .freed_bytes = removal.freed_bytes,
+                  .waiting_bytes = removal.waiting_bytes,
+                  .notes = std::move(removal.obstacles)};
+  for (const Fragmented& part : parts) report.moved_bytes += part.range.size;
+  (grace > Duration() ? report.waiting_bytes : report.freed_bytes) +=
+      sum_of(waste.dead, &WastedStripe::stored_bytes) +
+      sum_of(waste.sparse, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
+  if (orphans.obstacle) report.notes.push_back("orphans are left while " + *orphans.obstacle);
+  return report;
+}
+
+bool tidy(const Worksite& site, Duration rest) {
+  Collection collection(site, site.config.gc_grace);
+  Waste waste = collection.condemn_dead(kBackgroundDeadPart);
+
+  std::vector<Fragmented> parts = find_fragmented(site, waste);
+  const std::int64_t now = site.clock().calendar().seconds;
+  const bool put_off =
+      std::erase_if(parts, [&](const Fragmented& part) {
+        const std::optional<Inode> inode = site.vfs.lock().catalog.inode(part.file);
+        return inode && std::abs(now - inode->changed.seconds) < rest / std::chrono::seconds(1);
+      }) > 0;
+  if (!parts.empty()) {
+    collection.put_in_order(waste, parts);
+    waste = collection.condemn_dead(kBackgroundDeadPart);
+  }
+  if (sum_of(waste.sparse, &WastedStripe::dead_bytes) >= kLeastBackgroundGainBytes) {
+    collection.compact(waste.sparse);
+  }
+  for (const std::string& note : collection.report().notes) log::debug("{}", note);
+  return put_off;
+}
+
+bool condemn_orphans(const Worksite& site, GcReport& report) {
+  const Orphans orphans = find_orphans(site);
+  if (orphans.obstacle) report.notes.push_back("orphans are left while " + *orphans.obstacle);
+  for (std::span<const CondemnedObject> rest = orphans.objects; !rest.empty();) {
+    const auto some = rest.first(std::min(rest.size(), kOrphansPerRecord));
+    rest = rest.subspan(some.size());
+    condemn(site.vfs.lock().catalog, site.store.runtime, {some.begin(), some.end()});
+    site.commit_if_heavy();
+  }
+  report.orphans += orphans.objects.size();
+  return !orphans.obstacle;
+}
+
+}  // namespace strewfs

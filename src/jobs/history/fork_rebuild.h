@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "jobs/site.h"
+
+namespace strewfs {
+
+// Added to the name of a file that may hold other bytes than the rival history gave it.
+constexpr std::string_view kUncertainSuffix = ".uncertain";
+
+// An empty catalog in a temporary file, with a small part of the memory budget.
+std::unique_ptr<Catalog> make_work_catalog(const Site& site);
+
+// Hands `sink` the records that start with `prefix`, in key order. `sink` may change the catalog.
+void walk_catalog(Catalog& catalog, std::string_view prefix, const RecordSink& sink);
+
+// The same for the extents of a file, or with kNone, of all.
+void walk_extents(Catalog& catalog, InodeId file, const std::function<void(const Extent&)>& visit);
+
+// The latest epoch in which one of its shares was stored.
+Epoch last_epoch_of(const Stripe& stripe);
+
+// For two histories' records of one file: whether neither has written to it since they parted.
+bool have_same_contents(const Inode& one, const Inode& other);
+
+// Gives each name of the file kUncertainSuffix.
+void mark_as_uncertain(Catalog& catalog, InodeId file);
+
+// The catalog of `rival`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
+// the file tree into which those runs were merged, and the volume's stripes.
+std::unique_ptr<Catalog> rebuild_rival(const Site& site, const Commit& rival,
+                                       const std::vector<Run>& gap, std::unique_ptr<Catalog> donor);
+
+}  // namespace strewfs

@@ -1,0 +1,193 @@
+#include "jobs/history/snapshots.h"
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "jobs/condemned.h"
+#include "jobs/history/forks.h"
+#include "jobs/rewrite.h"
+#include "jobs/share_listing.h"
+#include "jobs/walk.h"
+#include "log/runs.h"
+
+namespace strewfs {
+namespace {
+
+bool exists(const Worksite& site, std::string_view name) {
+  return find_snapshot(site.vfs.lock().catalog, name).has_value();
+}
+
+void check_name(std::string_view name) {
+  if (name.size() > kMaxNameBytes || printable(name) != name || name.starts_with('-') ||
+      name.find('/') != std::string_view::npos) {
+    fail(Fault::kUsage,
+         "a snapshot's name is at most {} bytes of printable text, with no / and no leading -",
+         kMaxNameBytes);
+  }
+}
+
+std::string name_by_time(const Worksite& site, Timestamp time) {
+  const std::time_t seconds = time.seconds;
+  std::tm parts{};
+  std::array<char, 32> stem{};
+  std::strftime(stem.data(), stem.size(), "%Y-%m-%d-%H%M%S", gmtime_r(&seconds, &parts));
+  std::string name = stem.data();
+  for (int number = 2; exists(site, name); ++number) {
+    name = fmt::format("{}-{}", stem.data(), number);
+  }
+  return name;
+}
+
+std::vector<Run> trees_of(const std::vector<Snapshot>& snapshots) {
+  std::vector<Run> trees;
+  trees.reserve(snapshots.size());
+  for (const Snapshot& snapshot : snapshots) trees.push_back(snapshot.tree);
+  return trees;
+}
+
+// Fills in all that `snapshot` says of its tree. The log's upkeep must be held off.
+void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& feed) {
+  RunWriter tree(site.replicas(), site.log.name_run(site.head().id.sequence));
+  StripeSet stripes;
+  std::uint64_t count = 0;
+  feed([&](const Record& record) {
+    if (++count % 1024 == 0) site.progress(fmt::format("{} read", count_of(count, "record")));
+    if (!is_tree_key(record.key)) return;
+    tree.add(record.key, record.value);
+    if (table_of(record.key) == Table::kExtent) {
+      stripes.add({from_wire<Extent>(record.content()).stripe, 1});
+    } else if (table_of(record.key) == Table::kCounters) {
+      const auto counters = from_wire<Counters>(record.content());
+      snapshot.inodes = counters.inodes;
+      snapshot.mapped_bytes = counters.mapped_bytes;
+    }
+  });
+  snapshot.tree = tree.finish();
+  snapshot.stripes = stripes.ranges();
+  read_runs(site.replicas(), {snapshot.tree}, [](const Record&) {});
+
+  std::vector<Run> kept = site.head().kept;
+  kept.push_back(snapshot.tree);
+  site.log.publish_kept(std::move(kept));
+}
+
+// A writer that was overtaken may still be removing what this history has condemned. What cannot be
+// copied stays as it is, and gc spares the shares of a listed stripe.
+void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& stripes) {
+  NameSet condemned;
+  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+    for (const CondemnedObject& object : from_wire<Condemned>(record.content()).objects) {
+      condemned.add(object.name);
+    }
+  });
+  condemned.seal();
+  const auto is_condemned = [&](const CondemnedObject& object) {
+    return condemned.contains(object.name);
+  };
+  for (auto& [number, row] : stripes) {
+    if (std::ranges::none_of(objects_of(row.stripe), is_condemned)) continue;
+    site.progress("copying what was condemned meanwhile");
+    try {
+      row = copy_stripe(site, row.stripe, policy_to_restore(row, site.policies));
+    } catch (const Error& error) {
+      log::debug("a condemned stripe is kept in place: {}", error.what());
+    }
+  }
+}
+
+}  // namespace
+
+void drop_unused_trees(const Worksite& site) {
+  site.commit_own();
+  const std::vector<Run> trees = trees_of(all_snapshots(site.vfs.lock().catalog));
+  if (trees.size() != site.head().kept.size()) site.log.publish_kept(trees);
+}
+
+Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
+  std::optional<Snapshot> snapshot = find_snapshot(catalog, name);
+  if (!snapshot) {
+    fail(Fault::kFailed, "there is no snapshot \"{}\"; see `strewfs snapshot list`",
+         printable(name));
+  }
+  return std::move(*snapshot);
+}
+
+Snapshot create_snapshot(const Worksite& site, std::string name) {
+  check_name(name);
+  site.commit();
+  drop_unused_trees(site);
+  if (!name.empty() && exists(site, name)) {
+    fail(Fault::kFailed, "the snapshot \"{}\" exists already; delete it, or choose another name",
+         name);
+  }
+  if (site.head().kept.size() >= kMaxSnapshots) {
+    fail(Fault::kFailed, "the volume has {} snapshots, which is the limit; delete some",
+         kMaxSnapshots);
+  }
+  const Timestamp now = site.clock().calendar();
+  Snapshot snapshot{.name = name.empty() ? name_by_time(site, now) : std::move(name), .time = now};
+  {
+    const std::scoped_lock upkeep(site.log_upkeep);
+    const Commit head = site.head();
+    store_tree(site, snapshot,
+               [&](const auto& sink) { read_catalog(site.replicas(), head, sink); });
+  }
+  put_snapshot(site.vfs.lock().catalog, snapshot);
+  site.commit();
+  return snapshot;
+}
+
+void delete_snapshot(const Worksite& site, std::string_view name) {
+  erase_snapshot(site.vfs.lock().catalog, name);
+  drop_unused_trees(site);
+}
+
+void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed& feed) {
+  drop_unused_trees(site);
+  if (exists(site, snapshot.name)) return;
+  std::vector<ListedStripe> unknown;
+  {
+    const std::scoped_lock upkeep(site.log_upkeep);
+    store_tree(site, snapshot, [&](const RecordSink& sink) {
+      feed([&](const Record& record) {
+        if (table_of(record.key) == Table::kStripe && !site.vfs.lock().catalog.get(record.key)) {
+          unknown.push_back(
+              {StripeNumber{key_number(record.key, 0)}, from_wire<StripeRow>(record.content())});
+        }
+        sink(record);
+      });
+    });
+  }
+  StripeSet held;
+  for (const StripeRange& range : snapshot.stripes) held.add(range);
+  std::erase_if(unknown, [&](const ListedStripe& stripe) { return !held.contains(stripe.number); });
+  copy_condemned_stripes(site, unknown);
+  {
+    const Vfs::Locked locked = site.vfs.lock();  // in one commit, or gc would find them unused
+    for (const ListedStripe& stripe : unknown) locked.catalog.put_stripe(stripe.number, stripe.row);
+    put_snapshot(locked.catalog, snapshot);
+  }
+  site.commit();
+}
+
+std::vector<std::string> report_other_states(Catalog& catalog) {
+  std::vector<std::string> lines;
+  for (const Snapshot& snapshot : all_snapshots(catalog)) {
+    if (snapshot.origin == Snapshot::Origin::kOwner) continue;
+    if (snapshot.origin == Snapshot::Origin::kUnsent) {
+      lines.push_back(fmt::format(
+          "an unmount left changes unsent while another machine wrote, and their state is the "
+          "snapshot {}; copy out what you need, then delete it",
+          snapshot.name));
+    } else {
+      lines.push_back(describe_conflict(snapshot.name));
+    }
+  }
+  return lines;
+}
+
+}  // namespace strewfs

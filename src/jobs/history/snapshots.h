@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "jobs/history/snapshot_table.h"
+#include "jobs/site.h"
+
+namespace strewfs {
+
+// Every commit lists them all.
+constexpr std::size_t kMaxSnapshots = 1000;
+
+// Of all changes made before the call. With an empty name it is named by the time.
+Snapshot create_snapshot(const Worksite& site, std::string name);
+// Its space is freed by the next gc.
+void delete_snapshot(const Worksite& site, std::string_view name);
+// A tree is kept from before its row is committed until after the row has gone, so a crash leaves
+// at worst a tree that this drops.
+void drop_unused_trees(const Worksite& site);
+// Throws if there is none.
+Snapshot require_snapshot(Catalog& catalog, std::string_view name);
+
+// Hands its argument a whole catalog, in key order.
+using CatalogFeed = std::function<void(const RecordSink&)>;
+
+// Makes a snapshot of a state that is not in this history, and lists the stripes that only that
+// state knows. `snapshot` gives its name, time and origin. Does nothing if it exists.
+void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed& feed);
+// A line for each snapshot that the owner did not ask for, and so should hear of.
+std::vector<std::string> report_other_states(Catalog& catalog);
+
+}  // namespace strewfs

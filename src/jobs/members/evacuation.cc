@@ -1,0 +1,193 @@
+#include "jobs/members/evacuation.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/text.h"
+#include "jobs/condemned.h"
+#include "jobs/history/snapshot_table.h"
+#include "jobs/members/binding.h"
+
+namespace strewfs {
+namespace {
+
+constexpr Duration kCommitEvery = std::chrono::seconds(5);
+
+bool is_among(const std::vector<MemberId>& ids, const Share& share) {
+  return std::ranges::count(ids, share.member) > 0;
+}
+
+// Visits the stripes that have a share on a leaving member, and says whether anything needs them.
+void walk_affected(const Evacuation& evacuation,
+                   const std::function<void(const ListedStripe&, bool is_used)>& visit) {
+  Vfs& vfs = evacuation.site.vfs;
+  const StripeSet held = held_stripes(vfs.lock().catalog);
+  const auto is_leaving = [&](const Share& share) { return is_among(evacuation.leaving, share); };
+  walk_stripes(vfs, [&](const ListedStripe& stripe) {
+    if (std::ranges::none_of(stripe.row.stripe.shares, is_leaving)) return;
+    const bool is_used =
+        held.contains(stripe.number) || vfs.lock().catalog.is_stripe_in_use(stripe.number);
+    visit(stripe, is_used);
+  });
+}
+
+// The share that the heir may be given. It is the same on every attempt, or the heir would come to
+// see two.
+std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& stripe) {
+  std::optional<int> found;
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    if (!is_among(evacuation.leaving, stripe.shares[share])) continue;
+    if (found || !is_among(evacuation.inherited, stripe.shares[share])) return std::nullopt;
+    found = share;
+  }
+  return found;
+}
+
+Policy fitting_policy(const Evacuation& evacuation, const StripeRow& row) {
+  const std::vector<Policy>& policies = evacuation.policies.policies;
+  const auto today = std::ranges::find(policies, row.policy, &Policy::name);
+  const Policy wanted = evacuation.allow_weaker && today != policies.end()
+                            ? *today
+                            : policy_to_restore(row, evacuation.policies);
+  Policy policy = fit_policy(wanted, evacuation.backend_count);
+  if (policy.coding != wanted.coding) policy.slots = evacuation.policies.slots_for(policy);
+  return policy;
+}
+
+Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
+  Policy policy = fitting_policy(evacuation, row);
+  const std::optional<std::string> weakening = find_weakening(row.wanted, policy.coding);
+  if (weakening && !evacuation.allow_weaker) {
+    fail(Fault::kUsage,
+         "for the data of policy \"{}\" on {}, {}; add a backend first, or pass --allow-weaker if "
+         "that is meant",
+         row.policy, count_of(evacuation.backend_count, "backend"), *weakening);
+  }
+  return policy;
+}
+
+void note_loss(const Evacuation& evacuation, const ListedStripe& stripe, std::string_view cause,
+               Evacuation::Tally& tally) {
+  if (tally.lost++ > 0) return;
+  const Vfs::Locked locked = evacuation.site.vfs.lock();
+  const std::vector<Extent> extents = locked.catalog.extents_in(stripe.number, 1);
+  const std::string owner = extents.empty()
+                                ? "a snapshot"
+                                : locked.catalog.path_of(extents[0].inode).value_or("an open file");
+  tally.first_loss = fmt::format("{}: {}", printable(owner), cause);
+}
+
+}  // namespace
+
+Policy fit_policy(Policy policy, std::size_t backend_count) {
+  const std::size_t room = policy.members.empty() ? backend_count : policy.members.size();
+  while (std::cmp_greater(policy.coding.share_count(), room) && policy.coding.data > 1) {
+    Coding narrower = policy.coding;
+    --narrower.data;
+    if (traits_of(narrower.scheme).secrecy_rule != SecrecyRule::kExtraShares) {
+      narrower.secrecy = std::min(narrower.secrecy, narrower.data - 1);
+    }
+    if (find_flaw(narrower)) break;
+    policy.coding = narrower;
+  }
+  return policy;
+}
+
+void Evacuation::reserve_slots_among(const Roster& roster) {
+  if (leaving.empty() || policies.slot_histories.empty()) return;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("looking at what must move");
+    const Policy policy = fitting_policy(*this, listed.row);
+    if (!is_used || !traits_of(policy.coding.scheme).convergent) return;
+    std::vector<MemberId> candidates;  // first those that hold it now
+    for (const Share& share : listed.row.stripe.shares) {
+      if (roster.contains(share.member)) candidates.push_back(share.member);
+    }
+    for (const Roster::Seat& seat : roster.seats) candidates.push_back(seat.id);
+    reserve_slots(policies, policy, candidates);
+  });
+}
+
+Evacuation::Tally Evacuation::forecast(const Members& members) const {
+  Tally tally;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("looking at what must move");
+    if (!is_used) return;
+    const Stripe& stripe = listed.row.stripe;
+    const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
+      const Member* member = find_member(members, share.member);
+      return member != nullptr && member->online();
+    });
+    if (reachable < stripe.coding.shares_to_read()) {
+      note_loss(*this, listed,
+                fmt::format("it needs {}, and the backends that are online hold {}",
+                            count_of(stripe.coding.shares_to_read(), "share"), reachable),
+                tally);
+      return;
+    }
+    tally.bytes += stripe.size_bytes;
+    if (inherited_share(*this, stripe)) {
+      ++tally.rebuilt;
+    } else {
+      choose_policy(*this, listed.row);
+      ++tally.reencoded;
+    }
+  });
+  return tally;
+}
+
+Evacuation::Tally Evacuation::try_damaged() const {
+  const Damage::Findings findings = site.damage.findings();
+  Tally tally;
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress("checking that the other backends are enough");
+    if (!is_used || !findings.contains(listed.row.stripe.id)) return;
+    if (check_stripe(site.store, listed.row.stripe).readable()) return;
+    note_loss(*this, listed, "too few of its other shares are good", tally);
+  });
+  return tally;
+}
+
+Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
+  work.commit();  // lists the stripes that were on their way to a leaving member
+  Tally tally;
+  Instant last_commit = site.clock().now();
+  walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
+    site.progress(fmt::format("{} moved ({})", count_of(tally.rebuilt + tally.reencoded, "stripe"),
+                              format_size(tally.bytes)));
+    if (!is_used) {
+      const Vfs::Locked locked = site.vfs.lock();
+      if (!locked.catalog.is_stripe_in_use(listed.number)) {
+        condemn_stripe(locked.catalog, site.store.runtime, listed.number);
+        return;
+      }
+    }
+    const Stripe& stripe = listed.row.stripe;
+    const std::optional<int> share = inherited_share(*this, stripe);
+    try {
+      if (share && heir != nullptr &&
+          std::ranges::count(stripe.shares, heir->id(), &Share::member) == 0) {
+        rebuild(work, listed, {{*share, heir}});
+        ++tally.rebuilt;
+      } else {
+        reencode(work, listed, choose_policy(*this, listed.row));
+        ++tally.reencoded;
+      }
+      tally.bytes += stripe.size_bytes;
+    } catch (const Error& error) {
+      const bool may_be_the_source =
+          error.fault() == Fault::kCorrupt || error.fault() == Fault::kUnavailable;
+      if (!may_be_the_source || check_stripe(site.store, stripe).readable()) throw;
+      // The files that are copied back must not be matched with what is lost.
+      site.vfs.lock().catalog.erase_chunks_in(listed.number);
+      note_loss(*this, listed, error.what(), tally);
+    }
+    if (site.clock().now() - last_commit < kCommitEvery) return;
+    work.commit();
+    last_commit = site.clock().now();
+  });
+  work.commit();
+  return tally;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,63 @@
+#include "jobs/members/membership.h"
+
+#include <algorithm>
+
+#include "jobs/members/membership_change.h"
+
+namespace strewfs {
+namespace {
+
+constexpr Duration kLookAtVoters = std::chrono::seconds(2);
+
+BackendChangeReport run_change(const Site& site, const Worksite* work, const Household& household,
+                               const BackendChange& change) {
+  site.volume.watch(kLookAtVoters, true);
+  const bool removes = change.kind == BackendChange::Kind::kRemove;
+  return (removes ? remove_member : take_in_member)({site, work, household, change});
+}
+
+}  // namespace
+
+BackendChangeReport forecast_change(const Site& site, const Household& household,
+                                    const BackendChange& change) {
+  return run_change(site, nullptr, household, change);
+}
+
+BackendChangeReport make_change(const Worksite& site, const Household& household,
+                                const BackendChange& change) {
+  site.commit();
+  return run_change(site, &site, household, change);
+}
+
+Roster without_seat(Roster roster, MemberId id, int largest_parity) {
+  const auto seat = std::ranges::find(roster.seats, id, &Roster::Seat::id);
+  require(seat != roster.seats.end());
+  if (roster.find_former(id) == nullptr) roster.former.push_back({*seat});
+  roster.seats.erase(seat);
+  roster.quorum = quorum_for(roster.seats.size(), largest_parity);
+  return roster;
+}
+
+// Without a successor, new stripes lack a share even while the old place is read.
+bool is_missed(const Roster::Former& former, const Members& members) {
+  const Member* member = find_member(members, former.seat.id);
+  return former.is_open() || (!former.is_cleared && (member == nullptr || !member->online()));
+}
+
+std::string describe_vacancy(const Roster::Former& former, const Members& members) {
+  if (is_missed(former, members)) {
+    return fmt::format(
+        "the shares that backend {} held are not all made again; {}run `strewfs backend replace` "
+        "or `remove` for it",
+        former.seat.name,
+        former.is_open() ? ""
+                         : "if its old place still works, list that in the config under another "
+                           "name, and unless it is running, ");
+  }
+  return fmt::format(
+      "backend {} is being replaced, and its old place is still needed; keep that until `strewfs "
+      "backend replace` has succeeded, and run it again if it was cut short",
+      former.seat.name);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,152 @@
+#include "jobs/members/place_history.h"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+
+#include "backends/open.h"
+#include "config/paths.h"
+#include "config/url.h"
+#include "jobs/members/member_names.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kPlacesSetting = "places";
+
+// In doubt, two hosts get one domain: that costs an upload, where the opposite could cost a secret.
+std::string holder_of_url(const std::string& url) {
+  std::string host = comparable_url(url);
+  host.erase(host.find('/'));
+  const std::size_t colon = host.find(':', host.starts_with('[') ? host.find(']') : 0);
+  const std::string port = colon == std::string::npos ? "" : host.substr(colon);
+  host.resize(host.size() - port.size());
+  // On loopback, each port leads to another server or tunnel.
+  if (host == "localhost" || host == "[::1]" || host.starts_with("127.")) return "localhost" + port;
+  if (host.ends_with('.')) host.pop_back();
+  const std::size_t dot = host.rfind('.');
+  // A number or a short name may be another spelling of any such host.
+  if (dot == std::string::npos || std::isdigit(host.back()) != 0 || host.ends_with(".local")) {
+    return "nearby/" + host;
+  }
+  return host.substr(host.rfind('.', dot - 1) + 1) + "/" + host;
+}
+
+std::string holder_of(const DirectoryOptions& place) {
+  return follow_links_promptly({place.path}).front();
+}
+
+std::string holder_of(const WebDavOptions& place) {
+  return holder_of_url(place.url);
+}
+
+std::string holder_of(const S3Options& place) {
+  return holder_of_url(place.endpoint.empty() ? "https://s3.amazonaws.com" : place.endpoint);
+}
+
+std::string holder_of(const AzureOptions& place) {
+  return holder_of_url(place.endpoint.empty() ? "https://blob.core.windows.net" : place.endpoint);
+}
+
+std::string wider_holder(const std::string& holder) {
+  const std::size_t slash = holder.rfind('/');
+  return slash == std::string::npos ? "" : holder.substr(0, slash);
+}
+
+// The path of such a mount says nothing of the provider behind it.
+bool is_on_remote_mount(std::string path) {
+  struct statfs filesystem{};
+  while (!path.empty() && statfs(path.c_str(), &filesystem) != 0) path = wider_holder(path);
+  constexpr std::array<std::uint32_t, 4> kRemote = {FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC,
+                                                    CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC};
+  return std::ranges::count(kRemote, static_cast<std::uint32_t>(filesystem.f_type)) > 0;
+}
+
+}  // namespace
+
+PlaceHistory::PlaceHistory(Catalog& catalog) {
+  if (const auto recorded = catalog.setting(kPlacesSetting)) {
+    places_ = from_wire<std::vector<KnownPlace>>(*recorded);
+  }
+}
+
+void PlaceHistory::learn(const Config& config) {
+  for (const BackendConfig& backend : config.backends) {
+    if (find(hash_place(backend)) != nullptr) continue;
+    places_.push_back(
+        {hash_place(backend), describe(backend.options),
+         std::visit([](const auto& place) { return holder_of(place); }, backend.options.place)});
+  }
+}
+
+void PlaceHistory::record(Catalog& catalog) const {
+  const std::string value = to_wire(places_);
+  if (catalog.setting(kPlacesSetting) != value) catalog.put_setting(kPlacesSetting, value);
+}
+
+const KnownPlace* PlaceHistory::find(std::uint64_t hash) const {
+  const auto place = std::ranges::find(places_, hash, &KnownPlace::hash);
+  return place != places_.end() ? &*place : nullptr;
+}
+
+std::string PlaceHistory::address_of(const Roster::Seat& seat) const {
+  const KnownPlace* place = seat.places.empty() ? nullptr : find(seat.places.back());
+  return place != nullptr ? place->address : "";
+}
+
+bool PlaceHistory::has_been_in(const Roster::Seat& seat, std::string_view holder) const {
+  return std::ranges::any_of(seat.places, [&](std::uint64_t hash) {
+    const KnownPlace* place = find(hash);
+    return place != nullptr && lies_in(place->holder, holder);
+  });
+}
+
+bool PlaceHistory::is_in(const Roster::Seat& seat, std::string_view holder) const {
+  return !seat.places.empty() && has_been_in({.places = {seat.places.back()}}, holder);
+}
+
+PlaceHistory::Past PlaceHistory::past_of(const Roster::Seat& seat, const Roster& roster) const {
+  const KnownPlace& place = *find(seat.places.back());
+  const bool is_directory = place.holder.starts_with('/');
+  std::vector<Roster::Seat> everyone = roster.seats;
+  std::erase(everyone, seat);
+  std::vector<Roster::Seat> in_use = everyone;
+  for (const Roster::Former& former : roster.former) {
+    everyone.push_back(former.seat);
+    if (!former.is_cleared) in_use.push_back(former.seat);
+    // The shares stay with whoever has them now.
+    const bool stays =
+        former.seat.is_at(place.hash) || (!is_directory && is_in(former.seat, place.holder));
+    if (former.successor == seat.id && stays) return Past::kClean;
+  }
+  std::vector<Roster::Seat> others = everyone;
+  std::erase_if(others, [&](const auto& other) { return roster.heir_of(other.id) == seat.id; });
+
+  const auto was_there = [&](const Roster::Seat& other) {
+    return std::ranges::count(other.places, place.hash) > 0;
+  };
+  if (std::ranges::any_of(others, was_there)) return Past::kServedAnother;
+  for (std::string holder = place.holder; !holder.empty(); holder = wider_holder(holder)) {
+    // A folder that holds several members side by side is no provider, or they would not be there.
+    const auto is_here = [&](const Roster::Seat& other) { return is_in(other, holder); };
+    if (is_directory && std::ranges::count_if(in_use, is_here) > 1) break;
+    const auto was_here = [&](const Roster::Seat& other) { return has_been_in(other, holder); };
+    if (std::ranges::any_of(others, was_here)) return Past::kServedAnother;
+  }
+
+  const auto is_known = [&](const Roster::Seat& other) {
+    return other.places.size() < Roster::Seat::kMaxPlaces &&
+           std::ranges::all_of(other.places, [&](auto hash) { return find(hash) != nullptr; });
+  };
+  const bool is_hidden = is_directory && is_on_remote_mount(place.holder);
+  return !is_hidden && std::ranges::all_of(others, is_known) ? Past::kClean : Past::kUnknown;
+}
+
+void record_places(Catalog& catalog, const Config& config) {
+  PlaceHistory history(catalog);
+  history.learn(config);
+  history.record(catalog);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "log/commit.h"
+#include "meta/catalog.h"
+
+// A provider may keep what it was sent, and must never see two shares of one stripe. The roster
+// holds only hashes of each member's places, which cannot show that two addresses belong to one
+// provider. So the catalog records what each hash stands for.
+namespace strewfs {
+
+struct KnownPlace {
+  std::uint64_t hash = 0;  // as in Roster::Seat::places
+  std::string address;     // the path or URL, without credentials
+  // Who holds it, from wide to narrow: a directory's path with links followed, or "DOMAIN/HOST".
+  std::string holder;
+
+  static void fields(auto& self, auto& wire) { wire(self.hash, self.address, self.holder); }
+};
+
+class PlaceHistory {
+ public:
+  // What a place may have been sent before a new member takes it.
+  enum class Past : std::uint8_t {
+    kClean,  // nothing, or only the shares that the member inherits
+    kUnknown,
+    kServedAnother,
+  };
+
+  explicit PlaceHistory(Catalog& catalog);
+
+  // Adds the places that `config` lists.
+  void learn(const Config& config);
+  void record(Catalog& catalog) const;
+
+  // `seat` has just joined `roster`, at a place that has been learnt.
+  Past past_of(const Roster::Seat& seat, const Roster& roster) const;
+  // Where `seat` was last found; empty if that is not known.
+  std::string address_of(const Roster::Seat& seat) const;
+
+ private:
+  const KnownPlace* find(std::uint64_t hash) const;
+  bool has_been_in(const Roster::Seat& seat, std::string_view holder) const;
+  bool is_in(const Roster::Seat& seat, std::string_view holder) const;
+
+  std::vector<KnownPlace> places_;
+};
+
+// Adds the places that `config` lists to those that `catalog` records.
+void record_places(Catalog& catalog, const Config& config);
+
+}  // namespace strewfs

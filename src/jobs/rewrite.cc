@@ -1,0 +1,143 @@
+#include "jobs/rewrite.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "jobs/condemned.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::uint64_t kReadBytes = 4 * kMiB;
+// The rows that a stripe of even rows is cut into, should the new scheme let rows vary.
+constexpr std::uint64_t kRowBytes = 256 * kKiB;
+
+// Nothing refers to the copy before it is stored, so no commit ever waits for it.
+class NewStripe {
+ public:
+  NewStripe(Uploader& uploader, const StripeSpec& spec, std::uint64_t size_bytes)
+      : uploader_(uploader), pending_(uploader.open(spec, size_bytes)) {}
+  NewStripe(const NewStripe&) = delete;
+  NewStripe& operator=(const NewStripe&) = delete;
+  ~NewStripe() {
+    if (pending_) uploader_.discard(pending_);
+  }
+
+  void append(ByteView row) { pending_->append(row); }
+  // The shares are the caller's from then on: discarding a stored stripe would remove them.
+  Stripe store() {
+    uploader_.seal(pending_);
+    uploader_.wait_until_stored({pending_});
+    return *std::exchange(pending_, nullptr)->stored();
+  }
+
+ private:
+  Uploader& uploader_;
+  std::shared_ptr<PendingStripe> pending_;
+};
+
+std::vector<std::uint32_t> rows_of(const Stripe& stripe) {
+  if (!stripe.row_sizes.empty()) return stripe.row_sizes;
+  std::vector<std::uint32_t> rows;
+  for (std::uint64_t at = 0; at < stripe.size_bytes; at += kRowBytes) {
+    rows.push_back(std::min(kRowBytes, stripe.size_bytes - at));
+  }
+  return rows;
+}
+
+void copy_rows(Fetcher& fetcher, const Stripe& stripe, NewStripe& copy) {
+  const auto source = std::make_shared<const Stripe>(stripe);
+  const std::vector<std::uint32_t> rows = rows_of(stripe);
+  std::uint64_t offset = 0;
+  for (auto row = rows.begin(); row != rows.end();) {
+    auto end = row;
+    std::uint64_t size_bytes = 0;
+    while (end != rows.end() && size_bytes < kReadBytes) size_bytes += *end++;
+    const Buffer bytes(size_bytes);
+    fetcher.read(source, offset, bytes.view());
+    offset += size_bytes;
+    for (ByteView rest = bytes.view(); row != end; rest = rest.subspan(*row++)) {
+      copy.append(rest.first(*row));
+    }
+  }
+}
+
+// Its shares would follow the order of the config, and nothing would record who got which.
+std::optional<Error> find_lack_of_slots(const Policy& policy) {
+  if (!traits_of(policy.coding.scheme).convergent || !policy.slots.empty()) return std::nullopt;
+  return Error(Fault::kFailed,
+               fmt::format("no backend has a share number for the data of policy \"{}\"; run "
+                           "strewfs restripe",
+                           policy.name));
+}
+
+void swap_in(const Worksite& site, const ListedStripe& old, const StripeRow& row) {
+  replace_stripe(site.vfs.lock().catalog, site.store.runtime, old.number, row);
+  site.damage.forget(old.row.stripe.id);
+  site.commit_if_heavy();
+}
+
+}  // namespace
+
+bool is_regular(const StripeRow& row, const Roster& roster) {
+  return row.stripe.coding == row.wanted &&
+         std::ranges::all_of(row.stripe.shares,
+                             [&](const Share& share) { return roster.contains(share.member); });
+}
+
+Policy policy_to_restore(const StripeRow& row, const PolicySet& policies) {
+  const auto today = std::ranges::find(policies.policies, row.policy, &Policy::name);
+  const bool is_gone = today == policies.policies.end();
+  if (!is_gone && !find_weakening(row.wanted, today->coding)) return *today;
+  Policy policy = is_gone ? Policy{.name = row.policy} : *today;
+  policy.coding = row.wanted;
+  policy.group = row.stripe.group;
+  policy.slots = policies.slots_for(policy);
+  return policy;
+}
+
+std::optional<Error> find_obstacle(const Members& members, const Policy& policy) {
+  if (auto lack = find_lack_of_slots(policy)) return lack;
+  const Prospect prospect(members, policy.stripe_spec());
+  if (prospect.obstacle) return prospect.obstacle;
+  if (prospect.coding == policy.coding &&
+      std::cmp_equal(prospect.width, policy.coding.share_count())) {
+    return std::nullopt;
+  }
+  return Error(
+      Fault::kUnavailable,
+      fmt::format("policy \"{}\" needs {}, and has {} online; bring the others back, or "
+                  "change the policy and run strewfs restripe",
+                  policy.name, count_of(policy.coding.share_count(), "backend"), prospect.width));
+}
+
+void require_regular(const Worksite& site, const StripeRow& row) {
+  if (is_regular(row, site.replicas().roster())) return;
+  condemn(site.vfs.lock().catalog, site.store.runtime, objects_of(row.stripe));
+  fail(Fault::kUnavailable, "a backend failed while data was being rewritten; try again later");
+}
+
+StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
+  if (const auto lack = find_lack_of_slots(policy)) throw Error(*lack);
+  site.uploader.admit(policy.stripe_spec(), stripe.size_bytes);
+  NewStripe copy(site.uploader, policy.stripe_spec(), stripe.size_bytes);
+  copy_rows(site.fetcher, stripe, copy);
+  return {copy.store(), policy.name, policy.coding};
+}
+
+void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy) {
+  if (const auto obstacle = find_obstacle(site.store.members, policy)) throw Error(*obstacle);
+  const StripeRow row = copy_stripe(site, stripe.row.stripe, policy);
+  require_regular(site, row);
+  swap_in(site, stripe, row);
+}
+
+void rebuild(const Worksite& site, const ListedStripe& stripe,
+             const std::vector<ShareTarget>& targets) {
+  StripeRow row = stripe.row;
+  row.stripe = rebuild_shares(site.store, row.stripe, targets, site.log.epoch());
+  swap_in(site, stripe, row);
+}
+
+}  // namespace strewfs

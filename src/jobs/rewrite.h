@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "jobs/site.h"
+#include "jobs/walk.h"
+#include "stripe/rebuild.h"
+
+// Rewrites a stripe and keeps its number, so that files and snapshots follow without a change. The
+// catalog changes only once the new shares are stored; the caller commits. What is replaced is
+// condemned.
+namespace strewfs {
+
+// Whether it has every share that its policy asked for, each on a seat of `roster`.
+bool is_regular(const StripeRow& row, const Roster& roster);
+
+// What to encode a stripe anew under: its policy as that is today, unless that is gone or protects
+// less than the stripe was promised.
+Policy policy_to_restore(const StripeRow& row, const PolicySet& policies);
+
+// Why the backends that are online cannot take a regular stripe of `policy`; nothing if they can.
+std::optional<Error> find_obstacle(const Members& members, const Policy& policy);
+
+// For a stripe that is stored but not listed: condemns it and throws kUnavailable unless it is
+// regular.
+void require_regular(const Worksite& site, const StripeRow& row);
+
+// Stores the same bytes under a new id, as well as the backends allow now. The caller lists it.
+StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy);
+
+// Stores the same bytes under a new id, as a regular stripe of `policy`. Throws kUnavailable or
+// kFull rather than settle for less, and kCorrupt if some of the bytes are lost.
+void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy);
+
+// Makes the very same shares again under new names; see ShareTarget for where they may go.
+void rebuild(const Worksite& site, const ListedStripe& stripe,
+             const std::vector<ShareTarget>& targets);
+
+}  // namespace strewfs

@@ -1,0 +1,231 @@
+#include "jobs/scrub/metadata_check.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "base/wire.h"
+#include "jobs/condemned.h"
+#include "jobs/side_by_side.h"
+#include "jobs/walk.h"
+#include "log/runs.h"
+#include "pool/numbered_names.h"
+#include "pool/survey.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxProofs = 16;
+constexpr std::size_t kCopiesAtOnce = 8;
+constexpr int kMaxRehearsals = 3;
+
+// Objects that only this member would have. Of one without shares, the log must do.
+std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
+  std::vector<ObjectName> names;
+  walk_stripes(site.vfs, [&](const ListedStripe& listed) {
+    for (const CondemnedObject& object : objects_of(listed.row.stripe)) {
+      if (object.member == id && names.size() < kMaxProofs) names.push_back(object.name);
+    }
+  });
+  return names.empty() ? site.head().objects() : names;
+}
+
+// An empty or foreign place must never be taken for a member: it may be an unmounted disk.
+MemberId identify(const Site& site, Member& member, const MarkerShelf& shelf) {
+  if (!shelf.newer.empty()) return MemberId::kNone;  // that is no damage
+  const Roster roster = site.head().roster;
+  if (roster.find_former(member.id()) != nullptr) return MemberId::kNone;  // it gets no new marker
+  const bool is_named = shelf.markers.empty() && !shelf.unreadable.empty();
+  if (roster.contains(member.id()) && (member.online() || is_named)) return member.id();
+  const auto seat = std::ranges::find(roster.seats, member.name(), &Roster::Seat::name);
+  if (seat == roster.seats.end()) return MemberId::kNone;
+  const Member* occupant = find_member(site.store.members, seat->id);
+  if (occupant != nullptr ? occupant != &member : member.id() != MemberId::kNone)
+    return MemberId::kNone;
+  for (const ObjectName& name : find_proofs(site, seat->id)) {
+    const auto asked = survey<Done>(site.clock(), {&member}, [name](Backend& backend, Call& call) {
+      std::uint8_t first = 0;
+      backend.get(name, 0, {&first, 1}, call);
+      return Done();
+    });
+    if (!asked.answers.empty()) return seat->id;
+  }
+  return MemberId::kNone;
+}
+
+struct Copy {
+  ObjectName name;
+  Member* member = nullptr;
+  std::string problem;
+};
+
+// Keeps those that are not good.
+void verify(const Site& site, std::vector<Copy>& copies) {
+  for (std::size_t first = 0; first < copies.size(); first += kCopiesAtOnce) {
+    site.progress(fmt::format("checking the log: {}%", 100 * first / copies.size()));
+    const std::size_t count = std::min(kCopiesAtOnce, copies.size() - first);
+    run_side_by_side(site.store.runtime, count, kCopiesAtOnce, [&](std::size_t i) {
+      Copy& copy = copies[first + i];
+      try {
+        site.replicas().get({.name = copy.name, .sources = {copy.member}});
+        copy.problem.clear();
+      } catch (const Error& error) {
+        const bool is_certain = error.fault() == Fault::kCorrupt;
+        copy.problem = fmt::format("{}: {} {}", copy.member->name(), copy.name,
+                                   is_certain ? "is damaged or missing" : "cannot be read");
+      }
+    });
+  }
+  std::erase_if(copies, [](const Copy& copy) { return copy.problem.empty(); });
+}
+
+// Sees records in key order, in which stripes and inodes come before what refers to them.
+class Rehearsal {
+ public:
+  void take(const Record& record) {
+    const Table table = table_of(record.key);
+    if (table == Table::kStripe) {
+      stripes_.emplace_back(StripeNumber{key_number(record.key, 0)},
+                            from_wire<StripeRow>(record.content()).stripe.size_bytes);
+    } else if (table == Table::kInode) {
+      from_wire<Inode>(record.content());
+      inodes_.push_back(InodeId{key_number(record.key, 0)});
+    } else if (table == Table::kEntry) {
+      require_inode(from_wire<Entry>(record.content()).inode);
+    } else if (table == Table::kExtent) {
+      const auto extent = from_wire<Extent>(record.content());
+      const auto stripe =
+          std::ranges::lower_bound(stripes_, std::pair(extent.stripe, std::uint64_t{0}));
+      if (stripe == stripes_.end() || stripe->first != extent.stripe ||
+          extent.stored().end() > stripe->second) {
+        fail(Fault::kCorrupt, "inode {} refers to bytes that no stripe has",
+             key_number(record.key, 0));
+      }
+    }
+  }
+
+  void require_inode(InodeId id) const {
+    if (std::ranges::binary_search(inodes_, id)) return;
+    fail(Fault::kCorrupt, "the catalog lacks inode {}", static_cast<std::uint64_t>(id));
+  }
+
+ private:
+  std::vector<std::pair<StripeNumber, std::uint64_t>> stripes_;  // with their sizes
+  std::vector<InodeId> inodes_;
+};
+
+void rehearse(const Site& site) {
+  Replicas& replicas = site.replicas();
+  const CommitId known = site.head().last_change;
+  const Commit head = find_head(replicas).commit;
+  if (head.id < known) fail(Fault::kCorrupt, "no backend shows commit {}", known.sequence);
+  Rehearsal rehearsal;
+  std::uint64_t count = 0;
+  read_catalog(replicas, head, [&](const Record& record) {
+    if (count++ % 1024 == 0)
+      site.progress(fmt::format("rehearsing a cold mount: {}", count_of(count, "record")));
+    rehearsal.take(record);
+  });
+  rehearsal.require_inode(InodeId::kRoot);
+}
+
+Survey<MarkerShelf> read_all_markers(const Site& site) {
+  std::vector<Member*> everyone;
+  for (const auto& member : site.store.members) everyone.push_back(member.get());
+  return survey<MarkerShelf>(site.clock(), everyone, read_markers);
+}
+
+// The one that a new machine would take the key from.
+std::optional<std::uint64_t> newest_generation(const Site& site, const Survey<MarkerShelf>& asked) {
+  const Generations found = authentic_generations(asked, site.volume.keys());
+  const auto newest = std::ranges::find_if(found, suffices);
+  return newest == found.end() ? std::nullopt : std::optional(newest->front().generation.number);
+}
+
+}  // namespace
+
+MarkerHealth check_markers(const Site& site) {
+  site.progress("checking the markers");
+  site.volume.watch(site.store.timeout, true);
+  const Survey<MarkerShelf> asked = read_all_markers(site);
+  const std::uint64_t own = site.volume.generation().number;
+  const std::optional<std::uint64_t> newest = newest_generation(site, asked);
+  // A share of a generation that was cut short is of no use, however late that is.
+  const auto is_current = [&](std::uint64_t number) {
+    return newest >= own ? number == newest : number >= own;
+  };
+  MarkerHealth health;
+  for (const auto& member : site.store.members) {
+    const auto answer =
+        std::ranges::find(asked.answers, member.get(), &Answer<MarkerShelf>::member);
+    const bool is_good =
+        answer == asked.answers.end() ||
+        std::ranges::any_of(answer->value.markers, [&](const Marker& marker) {
+          return is_current(marker.generation.number) && marker.is_authentic(site.volume.keys());
+        });
+    const MemberId id = is_good ? MemberId::kNone : identify(site, *member, answer->value);
+    if (id != MemberId::kNone) {
+      health.mendable.emplace_back(member.get(), id);
+      health.problems.push_back(member->name() + ": its marker is damaged, missing or out of date");
+    } else if (!member->online()) {
+      health.problems.push_back(
+          fmt::format("{} is offline: {}", member->name(), member->report().problem));
+    }
+  }
+  for (const Roster::Seat& seat : site.head().roster.seats) {
+    const bool is_known = std::ranges::any_of(site.store.members.list(), [&](const auto& member) {
+      return member->id() == seat.id || member->name() == seat.name;
+    });
+    if (!is_known) health.problems.push_back(seat.name + " is not in the config");
+  }
+  return health;
+}
+
+LogHealth check_log(const Site& site, bool quick) {
+  Replicas& replicas = site.replicas();
+  const std::vector<ObjectName> names = site.head().objects();
+  replicas.settle();
+  Listing listing;
+  if (quick) {
+    listing = replicas.list(kLogFolder);
+    listing.holders.merge(replicas.list(kRunFolder).holders);
+  }
+  LogHealth health;
+  std::vector<Copy> copies;
+  for (const ObjectName& name : names) {
+    for (Member* member : replicas.online()) {
+      ++health.copies;
+      if (std::ranges::count(listing.holders[name], member) == 0) copies.push_back({name, member});
+    }
+  }
+  verify(site, copies);
+  if (copies.empty()) return health;
+
+  // A running writer may have trimmed them, or may still have been sending them.
+  site.refresh();
+  const std::vector<ObjectName> needed = site.head().objects();
+  std::erase_if(copies,
+                [&](const Copy& copy) { return std::ranges::count(needed, copy.name) == 0; });
+  verify(site, copies);
+  for (Copy& copy : copies) {
+    health.flawed.insert(copy.name);
+    health.problems.push_back(std::move(copy.problem));
+  }
+  return health;
+}
+
+std::optional<std::string> rehearse_cold_mount(const Site& site) {
+  if (!newest_generation(site, read_all_markers(site)))
+    return "too few markers are good to give the key";
+  for (int rehearsals = 1;; ++rehearsals) {
+    try {
+      rehearse(site);
+      return std::nullopt;
+    } catch (const Error& error) {
+      // Until then, the writer may have merged and removed runs under our hands.
+      if (rehearsals == kMaxRehearsals) return error.what();
+    }
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,159 @@
+#include "jobs/scrub/scrub.h"
+
+#include <algorithm>
+
+#include "jobs/history/snapshot_table.h"
+#include "jobs/rewrite.h"
+#include "jobs/scrub/metadata_check.h"
+#include "log/runs.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxProblems = 100;
+constexpr std::size_t kMaxDamagedFiles = 1000;
+constexpr std::size_t kMaxUnreadableFiles = 100000;
+
+std::vector<std::string> paths_of(Catalog& catalog, InodeId file) {
+  std::vector<std::string> paths;
+  for (const Entry& link : catalog.entries_of(file)) {
+    const std::string directory = catalog.path_of(link.parent).value_or("/");
+    paths.push_back((directory == "/" ? "" : directory) + "/" + link.name);
+  }
+  if (paths.empty()) paths.emplace_back("(a deleted file that is still open)");
+  return paths;
+}
+
+}  // namespace
+
+void Lines::add(std::string line, std::size_t limit) {
+  if (first.size() < limit) {
+    first.insert(std::move(line));
+  } else if (!first.contains(line)) {
+    ++left_out;
+  }
+}
+
+bool ScrubReport::is_whole() const {
+  return !has_unreadable_data() && problems.first.empty() &&
+         damaged_stripes + unreachable_stripes + irregular_stripes == 0;
+}
+
+Findings::Findings(const Site& site, const CheckOptions& options)
+    : site_(site), quick_(options.quick), roster_(site.head().roster) {}
+
+void Findings::add_good(const ListedStripe& stripe) {
+  ++report_.stripes;
+  report_.bytes += stripe.row.stripe.size_bytes;
+}
+
+void Findings::add(const CheckedStripe& checked) {
+  const auto& [number, row] = checked.listed;
+  add_good(checked.listed);
+  // A listing cannot clear a share that was found damaged.
+  if (!quick_ || !checked.health.whole()) note_health(site_, checked);
+  if (!is_regular(row, roster_)) ++report_.irregular_stripes;
+
+  const bool is_late = site_.damage.is_late(row.stripe.id);
+  bool is_damaged = false;
+  bool is_unreachable = false;
+  for (std::size_t i = 0; i < row.stripe.shares.size(); ++i) {
+    const ShareHealth& share = checked.health.shares[i];
+    const MemberId id = row.stripe.shares[i].member;
+    if (share.condition == ShareCondition::kGood || !roster_.contains(id)) continue;
+    const Member* member = find_member(site_.store.members, id);
+    if (share.condition == ShareCondition::kUnreachable) {
+      is_unreachable = true;
+    } else {
+      is_damaged = true;
+      ++report_.bad_shares[member->name()];
+    }
+    if (member != nullptr && member->online()) {
+      add_problem(is_late ? share.problem + ", or is not here yet" : share.problem);
+    }
+  }
+  if (is_damaged) ++report_.damaged_stripes;
+  if (is_damaged && is_late) ++report_.late_stripes;
+  if (is_unreachable) ++report_.unreachable_stripes;
+  if (!checked.health.readable()) unreadable_[number] = checked.health.unreadable;
+  if (is_damaged || !checked.health.readable()) {
+    name_files(site_.vfs.lock().catalog, number, checked.health.unreadable, "");
+  }
+}
+
+void Findings::add_problem(std::string problem) {
+  report_.problems.add(std::move(problem), kMaxProblems);
+}
+
+void Findings::name_files(Catalog& catalog, StripeNumber stripe,
+                          const std::vector<Range>& unreadable, const std::string& prefix) {
+  std::map<InodeId, bool> is_unreadable;
+  for (const Extent& extent : catalog.extents_in(stripe)) {
+    is_unreadable[extent.inode] |= touches(extent, unreadable);
+  }
+  for (const auto& [file, cannot_be_read] : is_unreadable) {
+    if (!cannot_be_read && !prefix.empty()) continue;
+    for (const std::string& path : paths_of(catalog, file)) {
+      if (cannot_be_read) {
+        report_.unreadable_files.add(prefix + path, kMaxUnreadableFiles);
+      } else {
+        report_.damaged_files.add(path, kMaxDamagedFiles);
+      }
+    }
+  }
+}
+
+void Findings::name_files_in_snapshots() {
+  const std::vector<Snapshot> snapshots = all_snapshots(site_.vfs.lock().catalog);
+  for (const Snapshot& snapshot : snapshots) {
+    site_.progress("checking the snapshots");
+    StripeSet held;
+    for (const StripeRange& range : snapshot.stripes) held.add(range);
+    const bool is_hit = std::ranges::any_of(
+        unreadable_, [&](const auto& entry) { return held.contains(entry.first); });
+    // A tree of which every copy was found good need not be read again.
+    if (!is_hit && report_.problems.first.empty()) continue;
+    const std::unique_ptr<Catalog> tree = site_.vfs.lock().catalog.make_scratch();
+    try {
+      read_runs(site_.replicas(), {snapshot.tree}, [&](const Record& record) {
+        if (is_hit) tree->load(record);
+      });
+    } catch (const Error& error) {
+      add_problem(error.what());
+      report_.unreadable_files.add(snapshot.name + ":/", kMaxUnreadableFiles);
+      continue;
+    }
+    for (const auto& [stripe, ranges] : unreadable_)
+      name_files(*tree, stripe, ranges, snapshot.name + ":");
+  }
+}
+
+ScrubReport Findings::finish(std::uint64_t skipped_stripes) {
+  report_.quick = quick_;
+  report_.skipped_stripes = skipped_stripes;
+  // Whatever the limit: these say more than one line a share.
+  for (std::string& problem : check_markers(site_).problems)
+    report_.problems.first.insert(std::move(problem));
+  LogHealth log = check_log(site_, quick_);
+  report_.metadata_copies = log.copies;
+  for (std::string& problem : log.problems) add_problem(std::move(problem));
+  if (!quick_ || !log.flawed.empty()) report_.cold_mount_failure = rehearse_cold_mount(site_);
+  if (!unreadable_.empty() || !log.flawed.empty()) name_files_in_snapshots();
+  for (const std::string& path : report_.unreadable_files.first)
+    report_.damaged_files.first.erase(path);
+  if (!quick_ && skipped_stripes + report_.unreachable_stripes == 0) {
+    site_.damage.checks()->note_full_scrub(site_.clock().calendar());
+  }
+  return std::move(report_);
+}
+
+ScrubReport scrub(const Site& site, const CheckOptions& options) {
+  site.volume.watch(site.store.timeout, true);
+  Findings findings(site, options);
+  const std::uint64_t skipped =
+      check_stripes(site, options, "checking shares",
+                    [&](const CheckedStripe& checked) { findings.add(checked); });
+  return findings.finish(skipped);
+}
+
+}  // namespace strewfs

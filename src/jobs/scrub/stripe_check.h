@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "jobs/usage.h"
+#include "pool/request_group.h"
+#include "stripe/rebuild.h"
+
+namespace strewfs {
+
+struct CheckOptions {
+  double sample_percent = 100;  // of the stripes, drawn at random
+  bool quick = false;           // believes a share that is listed with the right size
+};
+
+struct CheckedStripe {
+  ListedStripe listed;
+  StripeHealth health;
+};
+
+// Checks the stripes that files or snapshots need, several at a time, and shows each to `visit`.
+// Returns how many the sample left out.
+std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
+                            std::string_view activity,
+                            const std::function<void(CheckedStripe&)>& visit);
+
+// Asks for the last byte of a share, which shows cheaply that it is there at its full length.
+Round::Work touch_share(ObjectName name, std::uint64_t size_bytes);
+// Whether that has failed because the share is missing or cut short.
+bool says_absent(const Round::Outcome& outcome);
+
+// Whether the extent needs bytes in these ranges of its stripe.
+bool touches(const Extent& extent, const std::vector<Range>& ranges);
+
+// Tells `site.damage` what was found.
+void note_health(const Site& site, const CheckedStripe& checked);
+
+}  // namespace strewfs

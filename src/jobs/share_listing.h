@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jobs/site.h"
+
+namespace strewfs {
+
+// Shows `visit` every object in the share folders of the online members. Returns why that view is
+// incomplete, a line for each member whose listing failed.
+std::vector<std::string> list_shares(const Site& site,
+                                     const std::function<void(Member&, const ObjectInfo&)>& visit);
+std::vector<std::string> list_shares(const Site& site, std::vector<Member*> members,
+                                     const std::function<void(Member&, const ObjectInfo&)>& visit);
+
+// Millions of names in little memory. Rarely, it claims to hold one that it was not given.
+class NameSet {
+ public:
+  void add(std::string_view name);
+  // Call it after the last `add`.
+  void seal();
+  bool contains(std::string_view name) const;
+
+ private:
+  std::vector<std::size_t> hashes_;
+};
+
+}  // namespace strewfs

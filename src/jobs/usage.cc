@@ -1,0 +1,41 @@
+#include "jobs/usage.h"
+
+#include <algorithm>
+
+#include "jobs/history/snapshot_table.h"
+
+namespace strewfs {
+namespace {
+
+void measure(Usage& usage) {
+  std::vector<Range> ranges;
+  ranges.reserve(usage.extents.size());
+  for (const Extent& extent : usage.extents) ranges.push_back(extent.stored());
+  std::ranges::sort(ranges, {}, &Range::offset);
+  std::uint64_t end = 0;
+  for (const Range range : ranges) {
+    usage.is_shared = usage.is_shared || range.offset < end;
+    if (range.end() > end) usage.live_bytes += range.end() - std::max(range.offset, end);
+    end = std::max(end, range.end());
+  }
+}
+
+}  // namespace
+
+void walk_usage(const Site& site, std::string_view activity,
+                const std::function<void(const ListedStripe&, const Usage&)>& visit) {
+  const StripeSet held = held_stripes(site.vfs.lock().catalog);
+  const auto total_bytes = static_cast<double>(site.vfs.totals().stripe_bytes + 1);
+  std::uint64_t done_bytes = 0;
+  walk_stripes(site.vfs, [&](const ListedStripe& stripe) {
+    const double part = std::min(static_cast<double>(done_bytes) / total_bytes, 1.0);
+    site.progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
+    done_bytes += stripe.row.stripe.size_bytes;
+    Usage usage{.is_held = held.contains(stripe.number)};
+    usage.extents = site.vfs.lock().catalog.extents_in(stripe.number);
+    measure(usage);
+    visit(stripe, usage);
+  });
+}
+
+}  // namespace strewfs

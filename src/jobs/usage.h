@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "jobs/site.h"
+#include "jobs/walk.h"
+
+namespace strewfs {
+
+// How files and snapshots use one stripe.
+struct Usage {
+  std::vector<Extent> extents;   // of files; snapshots have their own
+  std::uint64_t live_bytes = 0;  // that those keep alive, each counted once
+  bool is_shared = false;        // some byte belongs to two of them
+  bool is_held = false;          // by a snapshot
+
+  bool is_needed() const { return is_held || !extents.empty(); }
+};
+
+// Visits every listed stripe, as `walk_stripes` does. Reports `activity` as its progress.
+void walk_usage(const Site& site, std::string_view activity,
+                const std::function<void(const ListedStripe&, const Usage&)>& visit);
+
+}  // namespace strewfs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "jobs/site.h"
+
+namespace strewfs {
+
+// What the catalog and the known damage say of the listed stripes. It asks no backend.
+struct Census {
+  // Where the shares of some stripe are.
+  struct Spread {
+    std::vector<MemberId> good;
+    std::vector<MemberId> damaged;
+    int shares_to_read = 0;
+
+    auto operator<=>(const Spread&) const = default;
+  };
+
+  // How many more backends the worst-off stripe may lose now; negative if one cannot be read.
+  int spare_backends(const Members& members) const;
+
+  // These three make up the written bytes of all stripes.
+  std::uint64_t unique_bytes = 0;    // that files refer to, after dedup and compression
+  std::uint64_t snapshot_bytes = 0;  // the rest of the stripes that snapshots hold
+  std::uint64_t dead_bytes = 0;
+  std::uint64_t condemned_bytes = 0;  // as stored, on all backends together
+
+  // Of the stripes that are needed:
+  std::uint64_t stripes = 0;
+  std::uint64_t irregular_stripes = 0;
+  std::uint64_t damaged_stripes = 0;
+  std::uint64_t lost_stripes = 0;
+  std::uint64_t late_stripes = 0;  // lack only shares that are not here yet; not among those above
+  std::set<Spread> spreads;
+};
+
+Census take_census(const Site& site);
+
+}  // namespace strewfs

@@ -1,0 +1,228 @@
+#include "keys/keyring.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "base/wire.h"
+#include "keys/commit_signer.h"
+#include "pool/numbered_names.h"
+
+namespace strewfs {
+namespace {
+
+using ReadShelves = decltype(Shelves::read);
+
+Generations group_by_generation(const ReadShelves& shelves) {
+  std::map<std::pair<std::uint64_t, std::string>, std::vector<Marker>, std::greater<>> groups;
+  // A backend gives one share of a generation, or it could offer a whole key of its own making.
+  // Those that show several come last, to give one that is still lacking.
+  std::vector<const MarkerShelf*> in_turn;
+  for (const auto& [member, shelf] : shelves) in_turn.push_back(&shelf);
+  std::ranges::stable_sort(in_turn, {}, [](const auto* shelf) { return shelf->markers.size(); });
+  for (const MarkerShelf* shelf : in_turn) {
+    std::set<const std::vector<Marker>*> given_to;
+    for (const Marker& marker : shelf->markers) {
+      auto& group = groups[{marker.generation.number, to_wire(marker.generation)}];
+      if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0 &&
+          given_to.insert(&group).second) {
+        group.push_back(marker);
+      }
+    }
+  }
+  Generations ordered;
+  ordered.reserve(groups.size());
+  for (auto& [generation, markers] : groups) ordered.push_back(std::move(markers));
+  return ordered;
+}
+
+ReadShelves to_shelves(const Survey<MarkerShelf>& asked) {
+  ReadShelves shelves;
+  for (const auto& [member, shelf] : asked.answers) shelves.emplace_back(member, shelf);
+  return shelves;
+}
+
+std::string problems_of(const Shelves& shelves) {
+  return shelves.problems.empty() ? "" : fmt::format(" ({})", join(shelves.problems, "; "));
+}
+
+// Where too little of a volume is in this format to open it, the newer one is the cause to give.
+void refuse_newer_format(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  const bool can_open =
+      std::ranges::any_of(group_by_generation(shelves.read), [&](const auto& group) {
+        return suffices(group) && (!pin || group.front().generation.volume == *pin);
+      });
+  if (can_open) return;
+  const bool has_no_other = std::ranges::all_of(
+      shelves.read, [](const auto& entry) { return entry.second.markers.empty(); });
+  for (const auto& [member, shelf] : shelves.read) {
+    for (const NewerMarker& marker : shelf.newer) {
+      if (!pin || marker.volume == *pin || has_no_other) {
+        fail(Fault::kFailed, "the volume is of {}", marker.describe());
+      }
+    }
+  }
+}
+
+// Only places that all answer, and hold nothing, can be those of a volume that is yet to be made.
+[[noreturn]] void refuse_absent_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  const bool is_any_unreadable = std::ranges::any_of(
+      shelves.read, [](const auto& entry) { return !entry.second.unreadable.empty(); });
+  if (shelves.read.empty() && shelves.unanswered == shelves.denied) {
+    fail(Fault::kFailed, "every backend refuses access{}", problems_of(shelves));
+  }
+  if (pin || shelves.unanswered > 0 || is_any_unreadable) {
+    fail(Fault::kUnavailable,
+         "no backend shows {}{}; bring the backends online, or check their places in the config",
+         pin ? "the volume " + to_hex(*pin) : "a volume", problems_of(shelves));
+  }
+  fail(Fault::kFailed,
+       "no backend shows a volume{}; if it exists, check that these are its places and that they "
+       "are mounted, and if it has never been made, run `strewfs init`",
+       problems_of(shelves));
+}
+
+VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+  refuse_newer_format(shelves, pin);
+  std::map<VolumeId, std::set<Member*>> holders;
+  for (const auto& [member, shelf] : shelves.read) {
+    for (const Marker& marker : shelf.markers) holders[marker.generation.volume].insert(member);
+  }
+  if (holders.empty()) refuse_absent_volume(shelves, pin);
+  std::vector<std::string> ids;
+  std::vector<VolumeId> commonest;
+  for (const auto& [id, members] : holders) {
+    ids.push_back(to_hex(id));
+    if (!commonest.empty() && members.size() < holders[commonest.front()].size()) continue;
+    if (!commonest.empty() && members.size() > holders[commonest.front()].size()) commonest.clear();
+    commonest.push_back(id);
+  }
+  if (pin && !holders.contains(*pin)) {
+    fail(Fault::kFailed,
+         "the backends hold volume {}, but volume {} is expected{}; check the backends, or if the "
+         "change is meant, correct `volume:` in the config and use a new state_dir",
+         join(ids, " and "), to_hex(*pin), problems_of(shelves));
+  }
+  if (!pin && commonest.size() > 1) {
+    fail(Fault::kFailed,
+         "the backends hold different volumes, {}; name yours with `volume:` in the config",
+         join(ids, " and "));
+  }
+  return pin.value_or(commonest.front());
+}
+
+// Why the request rules out this generation; empty if it does not.
+std::string find_mismatch(const Generation& generation, const UnlockRequest& request) {
+  if (generation.has_passphrase && !request.passphrase) {
+    return "this volume needs its passphrase; add `passphrase_file`, `passphrase_command` or "
+           "`passphrase: ask` under `key:` in the config";
+  }
+  if (!generation.has_passphrase && request.passphrase) {
+    return "the config names a passphrase, but this volume has none; run `strewfs key passwd` with "
+           "this config to set it, or remove it from the config";
+  }
+  if (!generation.has_passphrase && generation.secrecy == 0) {
+    return "a marker offers a key that one backend alone could read, which strewfs never writes; "
+           "check the backends";
+  }
+  return find_key_mismatch(request.signature, generation.public_key);
+}
+
+}  // namespace
+
+MarkerShelf read_markers(Backend& backend, Call& call) {
+  std::vector<ObjectInfo> objects = backend.list(std::string(kMarkerFolder), call);
+  std::erase_if(objects,
+                [](const ObjectInfo& object) { return numbers_in(object.name, 2).empty(); });
+  std::ranges::sort(objects, std::greater(), &ObjectInfo::name);
+  MarkerShelf shelf;
+  for (const ObjectInfo& object : objects) shelf.names.push_back(object.name);
+  objects.resize(std::min(objects.size(), kMaxMarkersOnShelf));
+
+  shelf.problem = "it holds no marker: it is empty, not mounted, or the wrong place";
+  for (const ObjectInfo& object : objects) {
+    try {
+      const Secret bytes(backend.get_all(object.name, kMaxMarkerBytes, call));
+      if (std::optional<NewerMarker> newer = decode_newer_marker(bytes.reveal())) {
+        shelf.newer.push_back(std::move(*newer));
+        shelf.unreadable.push_back(object.name);
+      } else {
+        shelf.markers.push_back(decode_marker(bytes.reveal()));
+      }
+    } catch (const Error& error) {
+      if (error.fault() == Fault::kUnavailable || error.fault() == Fault::kDenied) throw;
+      shelf.unreadable.push_back(object.name);
+      shelf.problem = error.what();
+    }
+  }
+  if (!shelf.newer.empty()) shelf.problem = "it holds " + shelf.newer.front().describe();
+  return shelf;
+}
+
+Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys) {
+  ReadShelves shelves = to_shelves(asked);
+  for (auto& [member, shelf] : shelves) {
+    std::erase_if(shelf.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
+  }
+  return group_by_generation(shelves);
+}
+
+bool suffices(const std::vector<Marker>& group) {
+  return group.size() > group.front().generation.secrecy;
+}
+
+Shelves gather_markers(const Members& members, Clock& clock) {
+  std::vector<Member*> everyone;
+  for (const auto& member : members) everyone.push_back(member.get());
+  const auto asked = survey<MarkerShelf>(clock, everyone, read_markers, [&](const auto& so_far) {
+    return std::ranges::any_of(group_by_generation(to_shelves(so_far)), [&](const auto& group) {
+      return suffices(group) && 2 * group.size() > members.size();
+    });
+  });
+
+  Shelves shelves{.read = to_shelves(asked), .unanswered = members.size() - asked.answers.size()};
+  for (const Round::Outcome& failure : asked.failures) {
+    shelves.problems.emplace_back(failure.error->what());
+    if (failure.error->fault() == Fault::kDenied) ++shelves.denied;
+  }
+  for (const auto& [member, shelf] : shelves.read) {
+    if (shelf.markers.empty()) shelves.problems.push_back(member->name() + ": " + shelf.problem);
+  }
+  return shelves;
+}
+
+UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
+  const VolumeId volume = choose_volume(shelves, request.pin);
+  std::optional<Secret> passphrase;
+  std::optional<Error> refusal;
+  std::optional<Error> shortfall;
+  for (std::vector<Marker>& group : group_by_generation(shelves.read)) {
+    const Generation generation = group.front().generation;
+    if (generation.volume != volume) continue;
+    if (!suffices(group)) {
+      shortfall.emplace(
+          Fault::kUnavailable,
+          fmt::format("the volume key needs {}, but only {} gave a share of it{}; bring more of "
+                      "the volume's backends online",
+                      count_of(generation.secrecy + 1, "backend"), group.size(),
+                      problems_of(shelves)));
+      continue;
+    }
+    if (const std::string mismatch = find_mismatch(generation, request); !mismatch.empty()) {
+      const bool is_passphrase = generation.has_passphrase != (request.passphrase != nullptr);
+      if (!refusal) refusal.emplace(is_passphrase ? Fault::kDenied : Fault::kFailed, mismatch);
+      continue;
+    }
+    if (request.passphrase && !passphrase) passphrase = request.passphrase();
+    group.resize(generation.secrecy + 1);
+    if (const auto keys = join_volume_key(group, passphrase)) {
+      return {VolumeKeys(keys->root, request.signature), generation, join_wrapped_key(group)};
+    }
+    refusal.emplace(Fault::kDenied, passphrase ? "wrong passphrase for this volume"
+                                               : "the markers do not give this volume's key");
+  }
+  throw refusal.value_or(shortfall.value_or(Error(Fault::kFailed, "no marker fits the volume")));
+}
+
+}  // namespace strewfs

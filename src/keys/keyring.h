@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "keys/marker.h"
+#include "pool/member.h"
+#include "pool/survey.h"
+
+namespace strewfs {
+
+// Only the newest so many markers of a backend are read.
+constexpr std::size_t kMaxMarkersOnShelf = 64;
+
+// All that a backend has in its marker folder.
+struct MarkerShelf {
+  std::vector<ObjectName> names;  // of all, read or not
+  std::vector<Marker> markers;
+  std::vector<NewerMarker> newer;
+  std::vector<ObjectName> unreadable;  // the newer ones too
+  std::string problem;                 // why those are
+};
+
+MarkerShelf read_markers(Backend& backend, Call& call);
+
+// The distinct shares of each generation, the newest generation first.
+using Generations = std::vector<std::vector<Marker>>;
+Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys);
+// Whether these shares of one generation give the key.
+bool suffices(const std::vector<Marker>& group);
+
+struct UnlockRequest {
+  std::optional<VolumeId> pin;
+  // Empty if the config names no passphrase. Called at most once.
+  std::function<Secret()> passphrase;
+  std::optional<SignatureKey> signature;
+};
+
+struct UnlockedKey {
+  VolumeKeys keys;
+  Generation generation;
+  WrappedKey wrapped;
+};
+
+struct Shelves {
+  std::vector<std::pair<Member*, MarkerShelf>> read;
+  std::vector<std::string> problems;  // a line for each backend that gave no marker
+  std::size_t unanswered = 0;         // backends that could not be listed
+  std::size_t denied = 0;             // those of them that refused access
+};
+
+// Asks every member; the slow are left out once most have answered and the key is to be had.
+Shelves gather_markers(const Members& members, Clock& clock);
+
+// Joins the key from the newest generation that gives it, or says why none does: with kDenied if
+// the passphrase, or the lack of one, is the cause.
+UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request);
+
+}  // namespace strewfs

@@ -1,0 +1,152 @@
+#include "log/commit.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "pool/numbered_names.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kMaxLineage = 64;
+// A run's number is the sequence of its origin, then a counter of this many bits.
+constexpr int kRunCounterBits = 16;
+
+void keep_latest(std::vector<CommitId>& ids) {
+  if (ids.size() > kMaxLineage) ids.erase(ids.begin(), ids.end() - kMaxLineage);
+}
+
+}  // namespace
+
+ObjectName CommitId::name() const {
+  return numbered_name(kLogFolder, {static_cast<std::uint64_t>(epoch), sequence});
+}
+
+std::optional<CommitId> CommitId::from_name(const ObjectName& name) {
+  const std::vector<std::uint64_t> numbers = numbers_in(name, 2);
+  if (numbers.empty()) return std::nullopt;
+  return CommitId{Epoch{numbers[0]}, numbers[1]};
+}
+
+ObjectName Run::part_name(std::uint32_t part) const {
+  if (is_commit) return CommitId{epoch, number}.name();
+  return numbered_name(kRunFolder, {static_cast<std::uint64_t>(epoch), number, part});
+}
+
+CommitId Run::origin() const {
+  return {epoch, is_commit ? number : number >> kRunCounterBits};
+}
+
+std::uint64_t first_run_number(std::uint64_t sequence) {
+  return sequence << kRunCounterBits;
+}
+
+void Roster::Seat::move_to(std::uint64_t place) {
+  std::erase(places, place);
+  places.push_back(place);
+  if (places.size() > kMaxPlaces) places.erase(places.begin());
+}
+
+bool Roster::contains(MemberId id) const {
+  return std::ranges::count(seats, id, &Seat::id) > 0;
+}
+
+const Roster::Former* Roster::find_former(MemberId id) const {
+  const auto gone = std::ranges::find(former, id, [](const Former& one) { return one.seat.id; });
+  return gone != former.end() ? &*gone : nullptr;
+}
+
+bool Roster::counts_on(MemberId id) const {
+  const Former* gone = find_former(id);
+  return contains(id) || (gone != nullptr && !gone->is_cleared);
+}
+
+std::vector<Roster::Seat> Roster::staying() const {
+  std::vector<Seat> kept = seats;
+  std::erase_if(kept, [&](const Seat& seat) { return find_former(seat.id) != nullptr; });
+  return kept;
+}
+
+MemberId Roster::heir_of(MemberId id) const {
+  for (const Former& gone : former) {  // an heir leaves later than the one it follows
+    if (gone.seat.id == id) id = gone.has_heir ? gone.successor : MemberId::kNone;
+  }
+  return contains(id) ? id : MemberId::kNone;
+}
+
+MemberId Roster::successor_of(MemberId id) const {
+  for (const Former& gone : former) {
+    if (gone.seat.id == id && gone.successor != MemberId::kNone) id = gone.successor;
+  }
+  return id;
+}
+
+std::uint32_t quorum_for(std::size_t member_count, int largest_parity) {
+  return std::max(member_count / 2 + 1, std::min<std::size_t>(largest_parity + 1, member_count));
+}
+
+std::optional<bool> Commit::descends_from(CommitId other) const {
+  if (other > id) return false;
+  std::uint64_t end = id.sequence + 1;
+  for (const auto& start : std::views::reverse(lineage)) {
+    if (start.epoch <= other.epoch) return start.epoch == other.epoch && other.sequence < end;
+    end = start.sequence;
+  }
+  return std::nullopt;
+}
+
+Truth Commit::accounts_for(CommitId other) const {
+  const std::optional<bool> is_ancestor = descends_from(other);
+  const auto covers = [&](CommitId last) {
+    return last.epoch == other.epoch && last.sequence >= other.sequence;
+  };
+  if (is_ancestor.value_or(false) || std::ranges::any_of(absorbed, covers)) return Truth::kYes;
+  return is_ancestor ? Truth::kNo : Truth::kUnknown;
+}
+
+void Commit::absorb(const Commit& tip) {
+  std::vector<CommitId> ends = tip.absorbed;
+  for (auto start = tip.lineage.begin(); start != tip.lineage.end(); ++start) {
+    const auto next = std::next(start);
+    ends.push_back(next == tip.lineage.end() ? tip.id : CommitId{start->epoch, next->sequence - 1});
+  }
+  for (const CommitId end : ends) {
+    if (accounts_for(end) != Truth::kYes) absorbed.push_back(end);
+  }
+}
+
+void Commit::open_epoch() {
+  lineage.push_back(id);
+  keep_latest(lineage);
+  std::map<Epoch, std::uint64_t> needed;
+  for (const std::vector<Run>* list : {&kept, &fallback, &runs}) {
+    for (const Run& run : *list) {
+      if (descends_from(run.origin()).has_value()) continue;
+      needed[run.epoch] = std::max(needed[run.epoch], run.origin().sequence);
+    }
+  }
+  // Those that are needed go last, so they outlast their runs by as long as the lineage reaches.
+  std::erase_if(absorbed, [&](CommitId last) {
+    const auto found = needed.find(last.epoch);
+    if (found != needed.end()) found->second = std::max(found->second, last.sequence);
+    return found != needed.end();
+  });
+  keep_latest(absorbed);
+  for (const auto& [epoch, sequence] : needed) absorbed.push_back({epoch, sequence});
+}
+
+std::vector<ObjectName> Commit::objects() const {
+  std::vector<ObjectName> names;
+  for (const std::vector<Run>* list : {&kept, &fallback, &runs}) {
+    for (const Run& run : *list) {
+      for (std::uint32_t part = 0; part < run.part_count; ++part) {
+        names.push_back(run.part_name(part));
+      }
+    }
+  }
+  if (names.empty() || names.back() != id.name()) names.push_back(id.name());
+  return names;
+}
+
+}  // namespace strewfs

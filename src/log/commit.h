@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "crypto/hash.h"
+#include "stripe/format/stripe.h"
+
+namespace strewfs {
+
+// A later commit compares higher. Sequences go on counting from one epoch to the next.
+struct CommitId {
+  Epoch epoch = Epoch::kNone;
+  std::uint64_t sequence = 0;
+
+  ObjectName name() const;
+  static std::optional<CommitId> from_name(const ObjectName& name);
+
+  auto operator<=>(const CommitId&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.epoch, self.sequence); }
+};
+
+// The answer to a question about a history, of which a commit recalls only the recent part.
+enum class Truth : std::uint8_t { kNo, kYes, kUnknown };
+
+// Records in key order: a commit's own, or those of several commits merged.
+struct Run {
+  bool is_commit = false;
+  Epoch epoch = Epoch::kNone;
+  std::uint64_t number = 0;         // within the epoch; for a commit, its sequence
+  std::uint64_t last_sequence = 0;  // of the newest commit in it
+  std::uint32_t part_count = 1;
+  std::uint64_t record_bytes = 0;
+  std::string digest;  // of part 0, which holds the digests of the others
+
+  ObjectName part_name(std::uint32_t part) const;
+  // The first commit that could name it. So its name alone tells which history it belongs to.
+  CommitId origin() const;
+
+  bool operator==(const Run&) const = default;
+  static void fields(auto& self, auto& wire) {
+    wire(self.is_commit, self.epoch, self.number, self.last_sequence, self.part_count,
+         self.record_bytes, self.digest);
+  }
+};
+
+// The lowest number of a run whose origin has this sequence.
+std::uint64_t first_run_number(std::uint64_t sequence);
+
+// Who the volume's backends are, and how many must hold a commit.
+struct Roster {
+  struct Seat {
+    static constexpr std::size_t kMaxPlaces = 16;
+
+    MemberId id{};
+    std::string name;  // in the config of the last writer
+    // Hashes of the paths or URLs at which writers have found it, the latest last.
+    std::vector<std::uint64_t> places;
+
+    bool is_at(std::uint64_t place) const { return !places.empty() && places.back() == place; }
+    void move_to(std::uint64_t place);
+
+    bool operator==(const Seat&) const = default;
+    static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.places); }
+  };
+  // A member that has left. One that is replaced while it still works is listed here a commit
+  // before it gives up its seat, so that the volume is never a member short.
+  struct Former {
+    Seat seat;
+    MemberId successor = MemberId::kNone;  // the member that replaced it
+    bool has_heir = false;                 // the successor may be given its shares
+    bool is_cleared = false;               // no stripe counts on it any more
+
+    // Whether it is still to be either replaced or removed.
+    bool is_open() const { return !is_cleared && successor == MemberId::kNone; }
+
+    bool operator==(const Former&) const = default;
+    static void fields(auto& self, auto& wire) {
+      wire(self.seat, self.successor, self.has_heir, self.is_cleared);
+    }
+  };
+
+  std::vector<Seat> seats;
+  std::uint32_t quorum = 0;
+  std::vector<Former> former;  // oldest first
+
+  bool contains(MemberId id) const;
+  // Null unless `id` has left, or is about to.
+  const Former* find_former(MemberId id) const;
+  // Whether `id` has a seat, or has left shares behind that are not all made again.
+  bool counts_on(MemberId id) const;
+  // The seats, less one that its successor has taken over.
+  std::vector<Seat> staying() const;
+  // Who may be given the shares of `id`: itself while it has a seat, else its heir, else kNone.
+  MemberId heir_of(MemberId id) const;
+  // The last of those who replaced `id` in turn, seated or not; itself if nobody has.
+  MemberId successor_of(MemberId id) const;
+
+  bool operator==(const Roster&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum, self.former); }
+};
+
+// Any two quorums meet, and one outlasts the loss of `largest_parity` backends if there are more.
+std::uint32_t quorum_for(std::size_t member_count, int largest_parity);
+
+// A commit names everything that the catalog is made of, so the newest alone opens the volume.
+struct Commit {
+  CommitId id;
+  Timestamp time;
+  CommitId last_change;  // the newest commit that changed a record
+  Roster roster;
+  std::vector<CommitId> lineage;  // the first commit of each recent epoch, oldest first
+  // Oldest first, later ones overruling. The first is the checkpoint; the last may be the commit's
+  // own records, which are not stored in this list.
+  std::vector<Run> runs;
+  // What the checkpoint was merged from, the checkpoint before included: it stands in if need be.
+  std::vector<Run> fallback;
+  std::vector<Run> kept;  // the snapshots' file trees
+  // Commits outside the lineage that are accounted for, each with those before it in its epoch: of
+  // other histories that have become snapshots, and of old epochs whose runs are still needed.
+  std::vector<CommitId> absorbed;
+
+  // Whether `other` is this commit or led up to it. Nothing if the lineage is too short to tell.
+  std::optional<bool> descends_from(CommitId other) const;
+  // Whether `other` led up to it or to a history that it absorbed. Only kYes allows a removal.
+  Truth accounts_for(CommitId other) const;
+  // Makes it account for all that `tip` does.
+  void absorb(const Commit& tip);
+  // Makes it the first commit of its epoch. It forgets the oldest epochs, but not those of its
+  // runs, which could otherwise never be trimmed.
+  void open_epoch();
+  // The objects that it needs, itself included.
+  std::vector<ObjectName> objects() const;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.id, self.time, self.last_change, self.roster, self.lineage, self.runs, self.fallback,
+         self.kept, self.absorbed);
+  }
+};
+
+}  // namespace strewfs

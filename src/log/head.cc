@@ -1,0 +1,229 @@
+#include "log/head.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/wire.h"
+#include "log/segment.h"
+#include "pool/numbered_names.h"
+
+namespace strewfs {
+namespace {
+
+// A running writer may remove what was listed, or stay ahead of a reader for ever.
+constexpr int kMaxListings = 4;
+constexpr int kMaxSuccessors = 256;
+
+void add_own_run(const Replicas& replicas, Commit& commit, std::size_t record_bytes,
+                 const std::string& object) {
+  if (record_bytes == 0) return;
+  commit.runs.push_back({.is_commit = true,
+                         .epoch = commit.id.epoch,
+                         .number = commit.id.sequence,
+                         .last_sequence = commit.id.sequence,
+                         .record_bytes = record_bytes,
+                         .digest = replicas.notary().digest_of(commit.id.name(), object)});
+}
+
+std::set<CommitId, std::greater<>> commits_in(const Listing& log) {
+  std::set<CommitId, std::greater<>> ids;
+  for (const auto& [name, holders] : log.holders) {
+    if (const auto id = CommitId::from_name(name)) ids.insert(*id);
+  }
+  return ids;
+}
+
+std::vector<Member*> holders_of(const Listing& log, CommitId id) {
+  const auto found = log.holders.find(id.name());
+  return found == log.holders.end() ? std::vector<Member*>() : found->second;
+}
+
+Commit find_newest(Replicas& replicas, const Listing& log, CommitId hint) {
+  auto candidates = commits_in(log);
+  if (hint != CommitId()) candidates.insert(hint);
+  for (const CommitId id : candidates) {
+    // With no authentic copy anywhere it was torn by a crash, and so never acknowledged.
+    std::optional<Commit> commit = fetch_commit(replicas, id, log.answered);
+    if (!commit) continue;
+    for (int i = 0; i < kMaxSuccessors; ++i) {
+      auto next = fetch_commit(replicas, {id.epoch, commit->id.sequence + 1}, log.answered);
+      if (!next) break;
+      commit = std::move(next);
+    }
+    return std::move(*commit);
+  }
+  if (replicas.notary().is_signed()) {
+    fail(Fault::kUnavailable,
+         "the backends that answer hold no commit that the config's key has signed; bring the "
+         "others online, and if there are none, the volume is damaged or forged");
+  }
+  fail(Fault::kUnavailable,
+       "the backends that answer hold no readable commit; bring the others online");
+}
+
+bool is_missing(Replicas& replicas, const Run& run, const Listing& objects) {
+  for (std::uint32_t part = 0; part < run.part_count; ++part) {
+    if (objects.holders.contains(run.part_name(part))) continue;
+    try {  // the listing may be stale
+      replicas.get({.name = run.part_name(part), .sources = objects.answered});
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether `other` has merged and trimmed what is missing.
+bool explains(const Commit& other, const std::vector<Run>& gap) {
+  return std::ranges::none_of(
+      gap, [&](const Run& run) { return other.accounts_for(run.origin()) == Truth::kNo; });
+}
+
+}  // namespace
+
+SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records) {
+  const std::size_t record_bytes = records.size();
+  SealedObject object =
+      replicas.seal(commit.id.name(), pack_segment({to_wire(commit), {}, std::move(records)}));
+  add_own_run(replicas, commit, record_bytes, *object);
+  return {std::move(commit), std::move(object)};
+}
+
+std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
+                                   const std::vector<Member*>& sources) {
+  Replicas::Fetched fetched;
+  try {
+    fetched = replicas.get({.name = id.name(), .sources = sources});
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    return std::nullopt;
+  }
+  const Segment segment = unpack_segment(fetched.plain);
+  auto commit = from_wire<Commit>(segment.commit);
+  add_own_run(replicas, commit, segment.records.size(), *fetched.sealed);
+  return commit;
+}
+
+Head find_head(Replicas& replicas, CommitId hint) {
+  for (int listings = 1;; ++listings) {
+    Head head{.log = replicas.list(kLogFolder)};
+    try {
+      if (head.log.answered.empty()) replicas.require_quorum({});
+      head.commit = find_newest(replicas, head.log, hint);
+      head.last_epoch = head.commit.id.epoch;
+      if (has_strays(head.commit, head.log)) {
+        auto stand_in = find_stand_in(replicas, head.commit, list_log_and_runs(replicas));
+        if (stand_in) head.commit = std::move(*stand_in);
+      }
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kUnavailable || listings == kMaxListings) throw;
+      continue;
+    }
+    head.has_quorum = holders_of(head.log, head.commit.id).size() >= head.commit.roster.quorum;
+    return head;
+  }
+}
+
+bool has_whole_quorum(Replicas& replicas, const Head& head) {
+  if (!head.has_quorum) return false;
+  std::vector<Member*> witnesses;
+  for (Member* holder : head.log.holders.at(head.commit.id.name())) {
+    try {
+      if (fetch_commit(replicas, head.commit.id, {holder})) witnesses.push_back(holder);
+    } catch (const Error&) {
+      // The others may suffice.
+    }
+    if (replicas.is_quorum(witnesses)) return true;
+  }
+  return false;
+}
+
+Listing list_log_and_runs(Replicas& replicas) {
+  Listing listing = replicas.list(kLogFolder);
+  Listing runs = replicas.list(kRunFolder);
+  listing.holders.merge(runs.holders);
+  std::erase_if(listing.answered,
+                [&](Member* member) { return std::ranges::count(runs.answered, member) == 0; });
+  return listing;
+}
+
+std::vector<Run> find_gap(Replicas& replicas, const Commit& commit, const Listing& objects) {
+  const auto is_gone = [&](const Run& run) { return is_missing(replicas, run, objects); };
+  std::vector<Run> gap;
+  std::ranges::copy_if(commit.runs, std::back_inserter(gap), is_gone);
+  if (!gap.empty() && gap.front() == commit.runs.front() && !commit.fallback.empty() &&
+      std::ranges::none_of(commit.fallback, is_gone)) {
+    gap.erase(gap.begin());
+  }
+  return gap;
+}
+
+bool has_strays(const Commit& head, const Listing& log) {
+  return std::ranges::any_of(commits_in(log),
+                             [&](CommitId id) { return head.accounts_for(id) != Truth::kYes; });
+}
+
+std::optional<Commit> find_stand_in(Replicas& replicas, const Commit& head,
+                                    const Listing& objects) {
+  if (!has_strays(head, objects)) return std::nullopt;
+  const std::vector<Run> gap = find_gap(replicas, head, objects);
+  if (gap.empty()) return std::nullopt;
+  for (const CommitId id : commits_in(objects)) {
+    if (head.accounts_for(id) == Truth::kYes) continue;
+    std::optional<Commit> other = fetch_commit(replicas, id, objects.answered);
+    if (!other) continue;
+    // A gap that a member which is away may fill is no reason to go back to a dropped tail.
+    const bool is_called_for =
+        explains(*other, gap) ||
+        (replicas.is_everyone(objects.answered) && replicas.is_quorum(holders_of(objects, id)));
+    if (is_called_for && find_gap(replicas, *other, objects).empty()) return other;
+  }
+  return std::nullopt;
+}
+
+std::optional<Commit> find_readable_before(Replicas& replicas, const Commit& head) {
+  const Listing objects = list_log_and_runs(replicas);
+  for (const CommitId id : commits_in(objects)) {
+    if (id >= head.id) continue;
+    std::optional<Commit> earlier = fetch_commit(replicas, id, objects.answered);
+    if (earlier && find_gap(replicas, *earlier, objects).empty()) return earlier;
+  }
+  return std::nullopt;
+}
+
+std::vector<Commit> find_other_tips(Replicas& replicas, const Commit& head, const Listing& log) {
+  std::vector<Commit> tips;
+  const auto is_known = [&](CommitId id) {
+    const auto leads_to = [&](const Commit& tip) { return tip.accounts_for(id) == Truth::kYes; };
+    return leads_to(head) || std::ranges::any_of(tips, leads_to);
+  };
+  for (const CommitId id : commits_in(log)) {
+    const std::vector<Member*> holders = holders_of(log, id);
+    if (id.epoch == head.id.epoch || is_known(id) || !replicas.is_quorum(holders)) continue;
+    std::vector<Member*> witnesses;
+    std::optional<Commit> tip;
+    for (Member* holder : holders) {
+      if (auto copy = fetch_commit(replicas, id, {holder})) {
+        witnesses.push_back(holder);
+        tip = std::move(copy);
+      }
+    }
+    if (tip && replicas.is_quorum(witnesses) && !tip->descends_from(head.id).value_or(false)) {
+      tips.push_back(std::move(*tip));
+    }
+  }
+  return tips;
+}
+
+bool is_rival(const Commit& tip, const Commit& head) {
+  return tip.last_change != head.last_change && head.accounts_for(tip.last_change) != Truth::kYes;
+}
+
+std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
+  std::vector<Commit> tips = find_other_tips(replicas, head, log);
+  std::erase_if(tips, [&](const Commit& tip) { return !is_rival(tip, head); });
+  return tips;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,156 @@
+#include "log/log_upkeep.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/log.h"
+#include "log/runs.h"
+#include "pool/numbered_names.h"
+
+namespace strewfs {
+namespace {
+
+// A cold mount fetches about this many objects at most, besides the parts of large runs.
+constexpr std::size_t kMaxRuns = 32;
+// Smaller runs count as this large: each costs a request, whatever it holds.
+constexpr std::uint64_t kLeastWeight = 4 * kKiB;
+
+// The commit that an object of the log belongs to; nothing for a name that is not ours.
+std::optional<CommitId> origin_of(const ObjectName& name) {
+  if (name.starts_with(kLogFolder)) return CommitId::from_name(name);
+  const std::vector<std::uint64_t> numbers = numbers_in(name, 3);
+  if (numbers.empty()) return std::nullopt;
+  return Run{.epoch = Epoch{numbers[0]}, .number = numbers[1]}.origin();
+}
+
+// A put that is under way, or was cut off by a crash, is listed like a whole one.
+void drop_torn_copies(Replicas& replicas, CommitId id, std::vector<Member*>& holders) {
+  std::erase_if(holders, [&](Member* holder) { return !fetch_commit(replicas, id, {holder}); });
+}
+
+}  // namespace
+
+void replicate(Replicas& replicas, const Commit& commit) {
+  Listing listing = list_log_and_runs(replicas);
+  drop_torn_copies(replicas, commit.id, listing.holders[commit.id.name()]);
+  RunDigests digests(replicas, commit);
+  for (const ObjectName& name : commit.objects()) {
+    std::vector<Member*>& holders = listing.holders[name];
+    std::vector<Member*> lacking = listing.answered;
+    std::erase_if(lacking, [&](Member* member) {
+      return !member->takes_commits() || std::ranges::count(holders, member) > 0;
+    });
+    try {
+      if (!lacking.empty()) {
+        const SealedObject object = replicas.get({name, digests.of(name)}).sealed;
+        const auto takers = replicas.copy(name, object, lacking);
+        holders.insert(holders.end(), takers.begin(), takers.end());
+      }
+    } catch (const Error& error) {
+      // A lost checkpoint has its fallback, and a lost fallback is not needed.
+      if (error.fault() != Fault::kCorrupt) throw;
+      log::warning("{}", error.what());
+      continue;
+    }
+    if (name == commit.id.name()) replicas.require_quorum(holders);
+  }
+}
+
+std::vector<Run> runs_to_merge(const std::vector<Run>& runs) {
+  // Reach back to the oldest run that weighs no more than all after it. Sizes so double from new to
+  // old: there are few runs, and each record is rewritten only a few times.
+  std::size_t first = runs.size();
+  std::uint64_t newer = 0;
+  for (std::size_t i = runs.size(); i-- > 0;) {
+    const std::uint64_t weight = std::max(runs[i].record_bytes, kLeastWeight);
+    if (weight <= newer) first = i;
+    newer += weight;
+  }
+  const bool checkpoint_is_due = first == 0 && newer > 4 * kMiB;
+  if (runs.size() < kMaxRuns && !checkpoint_is_due) return {};
+  return {runs.begin() + static_cast<std::ptrdiff_t>(std::min(first, runs.size() - 2)), runs.end()};
+}
+
+void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& sources) {
+  Commit head = writer.head();
+  RunWriter merging(replicas, writer.name_run(sources.back().last_sequence));
+  const RecordSink add = [&](const Record& record) { merging.add(record.key, record.value); };
+  if (sources.front() == head.runs.front()) {
+    head.runs = sources;
+    read_catalog(replicas, head, add);
+  } else {
+    read_runs(replicas, sources, add);
+  }
+  const Run merged = merging.finish();
+  read_runs(replicas, {merged}, [](const Record&) {});
+  writer.publish_merge(sources, merged);
+}
+
+void absorb(LogWriter& writer, Replicas& replicas, const Commit& tip) {
+  const Commit head = writer.head();
+  const auto is_shared = [&](const Run& run) {
+    return tip.accounts_for(run.origin()) != Truth::kNo;
+  };
+  const auto is_needed = [&](const Run& run) { return std::ranges::count(head.runs, run) > 0; };
+  if (std::ranges::any_of(head.runs, is_shared) && !std::ranges::all_of(tip.runs, is_needed)) {
+    merge(writer, replicas, head.runs);
+  }
+  writer.publish_absorbed(tip);
+}
+
+std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
+  const std::pair settled = writer.settled_head();
+  const Commit& head = settled.first;
+  Listing listing = list_log_and_runs(replicas);
+  if (const std::optional<Commit> stand_in = find_stand_in(replicas, head, listing)) {
+    if (stand_in->id > head.id) return {};  // this writer is overtaken, as its fence will show
+    const Error reason(Fault::kFailed,
+                       "two machines wrote at once, and the other has trimmed the log under this "
+                       "one; unmount and mount again, which keeps what was written here as a "
+                       "snapshot");
+    writer.step_down(reason);
+    throw Error(reason);
+  }
+  std::vector<Commit> rivals;
+  for (Commit& tip : find_other_tips(replicas, head, listing)) {
+    const bool is_later = tip.id > head.id;
+    if (is_rival(tip, head)) {
+      rivals.push_back(std::move(tip));
+    } else if (!is_later && find_gap(replicas, head, listing).empty()) {
+      // The machine that made it remembers it, and would take its absence for a rollback.
+      absorb(writer, replicas, tip);
+    }
+    if (is_later) return rivals;
+  }
+  const bool is_alone =
+      rivals.empty() && (!has_strays(head, listing) || replicas.is_everyone(listing.answered));
+  const auto is_outgrown = [&](const ObjectName& name) {
+    const std::optional<CommitId> origin = origin_of(name);
+    if (!origin) return false;
+    if (origin->epoch != head.id.epoch) {
+      return is_alone && head.accounts_for(*origin) == Truth::kYes;
+    }
+    return name.starts_with(kLogFolder) ? *origin < head.id
+                                        : numbers_in(name, 3)[1] < settled.second;
+  };
+  for (const ObjectName& name : head.objects()) listing.holders.erase(name);
+  std::erase_if(listing.holders, [&](const auto& entry) { return !is_outgrown(entry.first); });
+  replicas.remove(listing.holders);
+  return rivals;
+}
+
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects,
+                                           Epoch open_epoch) {
+  const std::vector<ObjectName> needed = head.objects();
+  std::vector<ObjectName> strays;
+  for (const auto& [name, holders] : objects.holders) {
+    const std::optional<CommitId> origin = origin_of(name);
+    if (origin && origin->epoch < std::min(open_epoch, head.id.epoch) &&
+        head.accounts_for(*origin) == Truth::kNo && std::ranges::count(needed, name) == 0) {
+      strays.push_back(name);
+    }
+  }
+  return strays;
+}
+
+}  // namespace strewfs

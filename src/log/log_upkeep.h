@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "log/log_writer.h"
+
+// What keeps the log short and on every member. Of the functions that take the writer, only one
+// may run at a time.
+namespace strewfs {
+
+// Copies the commit's objects to the online members that lack them. Throws unless a quorum then
+// holds the commit. Its runs had a quorum before it was sent; Handover keeps that so.
+void replicate(Replicas& replicas, const Commit& commit);
+
+// The neighbouring runs that are worth merging now; none, mostly.
+std::vector<Run> runs_to_merge(const std::vector<Run>& runs);
+
+// Merges `sources` into one run, reads it back, and commits it in their place. Starting from the
+// first run makes a checkpoint. It is made from the log, so a damaged local catalog cannot spread.
+void merge(LogWriter& writer, Replicas& replicas, const std::vector<Run>& sources);
+
+// Commits that nothing is needed any more of the history that ends in `tip`. That history may have
+// trimmed the runs that both share, and those deletions may be on their way: once its own runs have
+// gone too, nothing could be read. So a checkpoint comes first.
+void absorb(LogWriter& writer, Replicas& replicas, const Commit& tip);
+
+// Removes the commits and runs that the head has outgrown. Returns the other histories that it met;
+// while there is one, or a member is away, it leaves what one might rest on. If another history has
+// taken runs from under the head, the writer steps down, and this throws.
+std::vector<Commit> trim(LogWriter& writer, Replicas& replicas);
+
+// The objects in `objects`, from before `open_epoch`, that `head` does not need and that are known
+// to be no part of its history. A crash leaves such objects, but so does a sync client that has
+// brought only the first of another machine's, so they get the grace of an orphan.
+std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects,
+                                           Epoch open_epoch);
+
+}  // namespace strewfs

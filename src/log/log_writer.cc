@@ -1,0 +1,277 @@
+#include "log/log_writer.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "log/handover.h"
+#include "log/log_upkeep.h"
+#include "log/runs.h"
+#include "log/segment.h"
+
+namespace strewfs {
+namespace {
+
+Lease::Entry entry_of_new_writer(bool break_lease) {
+  return break_lease ? Lease::Entry::kForce : Lease::Entry::kWait;
+}
+
+// Whether what a quorum of `before` holds may lack a quorum of `after`.
+bool asks_more(const Roster& before, const Roster& after) {
+  return after.quorum > before.quorum ||
+         !std::ranges::equal(before.seats, after.seats, {}, &Roster::Seat::id, &Roster::Seat::id);
+}
+
+}  // namespace
+
+LogWriter::LogWriter(Replicas& replicas, Claimant claimant)
+    : replicas_(replicas), lease_(replicas, std::move(claimant)) {}
+
+LogWriter::~LogWriter() {
+  lease_.release();
+}
+
+Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
+  replicas_.require_no_ban();
+  const Roster roster = replicas_.roster();
+  std::vector<Member*> witnesses = lease_.claim(seen.epoch, entry);
+  Head head = find_head(replicas_, seen);
+  if (head.last_epoch > lease_.epoch()) {  // that epoch's claim has been lost
+    witnesses = lease_.claim(head.last_epoch, entry);
+    head = find_head(replicas_, seen);
+  }
+  // Only a member that was read after it took the claim can vouch that no commit came between.
+  std::erase_if(witnesses,
+                [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
+  replicas_.require_quorum(witnesses);
+  if (head.last_epoch > lease_.epoch() || head.commit.roster != roster) {
+    replicas_.set_roster(head.commit.roster);
+    fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
+  }
+  replicate(replicas_, head.commit);
+  return head;
+}
+
+Head LogWriter::begin(CommitId seen, bool break_lease) {
+  const std::scoped_lock turn(turn_);
+  Head head = claim(seen, entry_of_new_writer(break_lease));
+  first_epoch_ = lease_.epoch();
+  set_head(head.commit);
+  return head;
+}
+
+void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease) {
+  const std::scoped_lock turn(turn_);
+  const Roster before = replicas_.roster();
+  replicas_.set_roster(survivors);
+  Handover handover(replicas_, survivors);
+  const auto claim_and_copy = [&](bool by_force) {
+    lease_.claim(seen.epoch, entry_of_new_writer(by_force));
+    Commit found = find_head(replicas_, seen).commit;
+    if (found.id.epoch > lease_.epoch() || found.roster != before) {
+      fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
+    }
+    if (found.accounts_for(seen) == Truth::kNo) {
+      fail(Fault::kUnavailable, "the backends no longer show commit {}; try again", seen.sequence);
+    }
+    replicate(replicas_, found);
+    handover.secure(found);
+    lease_.renew_if_due();
+    return found;
+  };
+  Commit head = claim_and_copy(break_lease);
+  // Copying a long log outlasts the lease. The second time, little is left to copy.
+  if (!lease_.holds()) head = claim_and_copy(false);
+  head.roster = survivors;
+  first_epoch_ = lease_.epoch();
+  set_head(std::move(head));
+  send(seal_commit(replicas_, next_commit(), ""));
+}
+
+// A commit that the fence refused was promised to nobody, but would look like a fork. No writer can
+// build on it any more once a quorum holds a later one that does not.
+void LogWriter::withdraw_if_passed_over(const Head& seen) {
+  if (!unconfirmed_) return;
+  const CommitId id = unconfirmed_->commit.id;
+  if (seen.commit.id.epoch > id.epoch && seen.commit.accounts_for(id) == Truth::kNo &&
+      has_whole_quorum(replicas_, seen)) {
+    replicas_.settle();
+    replicas_.remove({{id.name(), replicas_.online()}});
+  }
+}
+
+void LogWriter::retake() {
+  if (overtaken_) throw Error(*overtaken_);
+  const auto check_is_ours = [&](const Commit& found) {
+    if (found.id == head_.id || (unconfirmed_ && found.id == unconfirmed_->commit.id) ||
+        std::ranges::count(abandoned_, found.id) > 0) {
+      return;
+    }
+    if (found.id < head_.id) {
+      fail(Fault::kUnavailable, "the backends that answer lack the last commit");
+    }
+    const std::scoped_lock lock(mutex_);
+    throw Error(overtaken_.emplace(Fault::kFailed,
+                                   "another writer has taken the volume over; unmount here, and "
+                                   "mount again once it has finished"));
+  };
+  // Look before claiming: a claim would push out the writer that overtook us.
+  replicas_.require_quorum(replicas_.online());
+  const Head seen = find_head(replicas_, head_.id);
+  withdraw_if_passed_over(seen);
+  check_is_ours(seen.commit);
+  replicas_.set_roster(seen.commit.roster);
+  try {
+    const Head head = claim(head_.id, Lease::Entry::kTry);
+    check_is_ours(head.commit);
+    if (unconfirmed_) {
+      const std::scoped_lock lock(mutex_);
+      abandoned_.push_back(unconfirmed_->commit.id);
+    }
+    set_head(head.commit);
+  } catch (const Error&) {
+    lease_.release();
+    throw;
+  }
+  log::info("the lease had lapsed, and is retaken");
+}
+
+void LogWriter::step_down(const Error& reason) {
+  const std::scoped_lock turn(turn_);
+  lease_.release();
+  const std::scoped_lock lock(mutex_);
+  overtaken_ = reason;
+}
+
+void LogWriter::keep_lease() {
+  lease_.renew_if_due();
+  if (lease_.holds()) return;
+  const std::scoped_lock turn(turn_);
+  if (!lease_.holds()) retake();
+}
+
+Commit LogWriter::next_commit() {
+  if (!lease_.holds()) retake();
+  if (unconfirmed_) send(*unconfirmed_);
+  Commit commit = head_;
+  commit.id = {lease_.epoch(), head_.id.sequence + 1};
+  commit.time = replicas_.runtime().clock.calendar();
+  if (commit.id.epoch != head_.id.epoch) commit.open_epoch();
+  return commit;
+}
+
+void LogWriter::send(SealedCommit sealed, Member* newcomer) {
+  replicas_.require_quorum(replicas_.online());
+  {
+    const std::scoped_lock lock(mutex_);
+    unconfirmed_ = sealed;
+  }
+  const ObjectName name = sealed.commit.id.name();
+  replicas_.put(name, sealed.object, lease_.fence());
+  if (sealed.commit.roster != head_.roster) {
+    replicas_.set_roster(sealed.commit.roster);
+    if (newcomer != nullptr) newcomer->set_online(newcomer->id());
+    replicate(replicas_, sealed.commit);
+  }
+  if (!lease_.holds()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
+  set_head(std::move(sealed.commit));
+  const std::scoped_lock lock(mutex_);
+  abandoned_.clear();
+}
+
+void LogWriter::set_head(Commit commit) {
+  const std::scoped_lock lock(mutex_);
+  if (asks_more(head_.roster, commit.roster)) first_run_of_roster_ = next_run_number_;
+  head_ = std::move(commit);
+  unconfirmed_.reset();
+}
+
+void LogWriter::publish(const Changes& changes) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  if (!changes.empty()) commit.last_change = commit.id;
+  std::string records;
+  for (const auto& [key, value] : changes) {
+    append_record(records, key, value);
+    if (records.size() > kPartBytes) break;
+  }
+  if (records.size() > kPartBytes) {
+    RunWriter run(replicas_, name_run(commit.id.sequence));
+    for (const auto& [key, value] : changes) run.add(key, value);
+    commit.runs.push_back(run.finish());
+    records.clear();
+  }
+  send(seal_commit(replicas_, std::move(commit), std::move(records)));
+}
+
+void LogWriter::publish(const Roster& roster, Member* newcomer) {
+  Handover handover(replicas_, roster, newcomer);
+  // Most of it before the turn, which holds up other commits.
+  if (const Commit early = head(); asks_more(early.roster, roster)) handover.secure(early);
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  if (asks_more(head_.roster, roster)) handover.secure(head_);
+  commit.roster = roster;
+  send(seal_commit(replicas_, std::move(commit), ""), newcomer);
+}
+
+void LogWriter::publish_kept(std::vector<Run> kept) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  commit.kept = std::move(kept);
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+void LogWriter::publish_absorbed(const Commit& tip) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  commit.absorb(tip);
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged) {
+  const std::scoped_lock turn(turn_);
+  Commit commit = next_commit();
+  const auto place = std::ranges::search(commit.runs, sources);
+  if (place.empty()) return;  // an earlier merge, thought to have failed, took them
+  if (merged.number < first_run_of_roster_) return;  // it may lack a quorum of today's members
+  if (place.begin() == commit.runs.begin()) commit.fallback = sources;
+  commit.runs.insert(commit.runs.erase(place.begin(), place.end()), merged);
+  send(seal_commit(replicas_, std::move(commit), ""));
+}
+
+Commit LogWriter::head() const {
+  const std::scoped_lock lock(mutex_);
+  return head_;
+}
+
+std::vector<CommitId> LogWriter::possible_last_changes() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<CommitId> ids = abandoned_;
+  ids.push_back(head_.last_change);
+  if (unconfirmed_) ids.push_back(unconfirmed_->commit.last_change);
+  return ids;
+}
+
+std::optional<Error> LogWriter::overtaken() const {
+  const std::scoped_lock lock(mutex_);
+  return overtaken_ ? overtaken_ : replicas_.writing_ban();
+}
+
+Run LogWriter::name_run(std::uint64_t last_sequence) {
+  const std::scoped_lock lock(mutex_);
+  next_run_number_ = std::max(next_run_number_, first_run_number(head_.id.sequence + 1));
+  return {.epoch = lease_.epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
+}
+
+std::pair<Commit, std::uint64_t> LogWriter::settled_head() {
+  const std::scoped_lock turn(turn_);
+  // Until a commit of this epoch is acknowledged, an older epoch's tail could still become the
+  // head.
+  if (unconfirmed_ || head_.id.epoch != lease_.epoch()) {
+    send(seal_commit(replicas_, next_commit(), ""));
+  }
+  const std::scoped_lock lock(mutex_);
+  return {head_, next_run_number_};
+}
+
+}  // namespace strewfs

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "log/head.h"
+#include "log/lease.h"
+#include "meta/record.h"
+
+namespace strewfs {
+
+// Appends commits to the log, under the lease. Thread-safe: commits take turns, and nothing but
+// another commit ever waits for one.
+class LogWriter {
+ public:
+  LogWriter(Replicas& replicas, Claimant claimant);
+  // Releases the lease.
+  ~LogWriter();
+
+  // Claims an epoch above `seen`, then reads the head, then gives it a quorum if it lacks one.
+  Head begin(CommitId seen, bool break_lease);
+  // In place of `begin`, for a volume that has lost its quorum for good: commits `survivors` as its
+  // members, with their agreement alone.
+  void reform(CommitId seen, const Roster& survivors, bool break_lease);
+
+  // Returns once a quorum holds the commit. After an error it may yet count or not: pass the same
+  // changes again, with any later ones laid over them.
+  void publish(const Changes& changes);
+  // Commits a change of members or quorum, with a quorum of both the old and the new. `newcomer`,
+  // which has its id and its copy of the log, is set online once the old quorum has agreed.
+  // Changes nothing unless a quorum of the new can be given every run.
+  void publish(const Roster& roster, Member* newcomer = nullptr);
+  // Commits these as Commit::kept.
+  void publish_kept(std::vector<Run> kept);
+  // Commits that nothing is needed any more of the other history that ends in `tip`.
+  void publish_absorbed(const Commit& tip);
+  // Commits `merged` in the place of `sources`, which are neighbours among the runs. Does nothing
+  // if the members have changed since it was named.
+  void publish_merge(const std::vector<Run>& sources, const Run& merged);
+
+  // Gives up the lease for good. `overtaken` then gives `reason`, and so does every commit.
+  void step_down(const Error& reason);
+  // Renews the lease when that is due, and retakes it if it has lapsed.
+  void keep_lease();
+
+  // The last acknowledged commit.
+  Commit head() const;
+  // The commits that the log may end in, as far as this writer's changes go.
+  std::vector<CommitId> possible_last_changes() const;
+  Epoch epoch() const { return lease_.epoch(); }
+  // For what changes a member outside the log; see Lease::fence.
+  Round::Work fence() const { return lease_.fence(); }
+  // Epochs below this one are closed. A writer that retook its lease has had several.
+  Epoch first_epoch() const { return first_epoch_; }
+  // Set for good once another writer has committed, or writing is banned.
+  std::optional<Error> overtaken() const;
+
+  // A name for a new run. The number is higher than any before.
+  Run name_run(std::uint64_t last_sequence);
+  // The head, and a number that no run being written for a later commit is below.
+  std::pair<Commit, std::uint64_t> settled_head();
+
+ private:
+  Head claim(CommitId seen, Lease::Entry entry);
+  void withdraw_if_passed_over(const Head& seen);
+  void retake();
+  Commit next_commit();
+  void send(SealedCommit sealed, Member* newcomer = nullptr);
+  void set_head(Commit commit);
+
+  Replicas& replicas_;
+  Lease lease_;
+  Epoch first_epoch_ = Epoch::kNone;
+
+  std::mutex turn_;           // held for a whole commit
+  mutable std::mutex mutex_;  // for reading what follows outside a turn
+  Commit head_;
+  std::uint64_t next_run_number_ = 0;
+  std::uint64_t first_run_of_roster_ = 0;  // runs with lower numbers were begun under another
+  // Sent, but not known to have a quorum. Its name is taken, so it goes out again as it is.
+  std::optional<SealedCommit> unconfirmed_;
+  // Sent in an epoch that has lapsed since: they may still turn up on some member.
+  std::vector<CommitId> abandoned_;
+  std::optional<Error> overtaken_;
+};
+
+}  // namespace strewfs

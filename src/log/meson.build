@@ -1,0 +1,20 @@
+log = declare_dependency(
+  dependencies: [keys, meta],
+  link_with: static_library(
+    'log',
+    files(
+      'commit.cc',
+      'forgeries.cc',
+      'handover.cc',
+      'head.cc',
+      'lease.cc',
+      'log_upkeep.cc',
+      'log_writer.cc',
+      'replicas.cc',
+      'reserve_size.cc',
+      'runs.cc',
+      'segment.cc',
+    ),
+    dependencies: [keys, meta, dependency('libzstd')],
+  ),
+)

@@ -1,0 +1,336 @@
+#include "log/replicas.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "crypto/gcm.h"
+#include "log/reserve_size.h"
+#include "log/segment.h"
+#include "pool/backend_health.h"
+#include "pool/survey.h"
+
+namespace strewfs {
+namespace {
+
+// A member that falls further behind is passed by, and catches up later.
+constexpr std::size_t kMaxBacklog = 16;
+constexpr std::size_t kRemovalsPerCall = 16;
+
+// The search for one authentic copy.
+struct Search {
+  std::vector<Member*> untried;  // the best last
+  std::optional<Replicas::Fetched> found;
+  std::vector<std::string> problems;
+  Fault fault = Fault::kCorrupt;
+};
+
+Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
+                       const Replicas::Wanted& wanted, const Key& key, const Notary& notary) {
+  return [out, name = wanted.name, digest = wanted.digest, key, notary](Backend& backend,
+                                                                        Call& call) {
+    std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
+    if (!notary.accepts(name, sealed)) fail(Fault::kCorrupt, "its copy lacks a valid signature");
+    std::optional<std::string> plain = open_envelope(key, name, notary.envelope_of(name, sealed));
+    if (!plain || (digest && *digest != notary.digest_of(name, sealed))) {
+      fail(Fault::kCorrupt, "its copy is damaged");
+    }
+    *out = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
+  };
+}
+
+}  // namespace
+
+Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
+                   Notary notary)
+    : members_(members), runtime_(runtime), key_(metadata_key), notary_(std::move(notary)) {}
+
+void Replicas::set_roster(Roster roster) {
+  {
+    const std::scoped_lock lock(mutex_);
+    roster_ = std::move(roster);
+  }
+  mark_leavers();
+}
+
+void Replicas::withdraw(MemberId id) {
+  withdrawn_ = id;
+  mark_leavers();
+}
+
+bool Replicas::is_leaving(MemberId id) const {
+  return id != MemberId::kNone && (id == withdrawn_ || has_left(id));
+}
+
+void Replicas::mark_if_leaving(Member& member, MemberId id) const {
+  const MemberId successor = roster().successor_of(id);
+  member.set_successor(successor != id ? successor : MemberId::kNone);
+  member.vitals().set_leaving(is_leaving(id));
+}
+
+void Replicas::mark_leavers() {
+  for (const auto& member : members_) mark_if_leaving(*member, member->id());
+}
+
+Roster Replicas::roster() const {
+  const std::scoped_lock lock(mutex_);
+  return roster_;
+}
+
+bool Replicas::has_left(MemberId id) const {
+  const std::scoped_lock lock(mutex_);
+  return roster_.find_former(id) != nullptr;
+}
+
+std::vector<Member*> Replicas::online() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Member*> online;
+  for (const auto& member : members_) {
+    const bool has_seat = roster_.seats.empty() || roster_.contains(member->id());
+    if (has_seat && member->online()) online.push_back(member.get());
+  }
+  return online;
+}
+
+bool Replicas::is_quorum(const std::vector<Member*>& members) const {
+  const std::scoped_lock lock(mutex_);
+  if (roster_.seats.empty()) return 2 * members.size() > members_.size();
+  return std::ranges::count_if(members, [&](const Member* member) {
+           return roster_.contains(member->id());
+         }) >= roster_.quorum;
+}
+
+bool Replicas::is_everyone(const std::vector<Member*>& members) const {
+  return std::ranges::all_of(roster().seats, [&](const Roster::Seat& seat) {
+    return std::ranges::count(members, seat.id, &Member::id) > 0;
+  });
+}
+
+void Replicas::require_quorum(const std::vector<Member*>& members,
+                              const std::vector<Round::Outcome>& failures) const {
+  if (is_quorum(members)) return;
+  Fault fault = Fault::kUnavailable;
+  std::vector<std::string> problems;
+  for (const auto& member : members_) {
+    if (std::ranges::count(members, member.get()) > 0) continue;
+    const auto failure = std::ranges::find(failures, member.get(), &Round::Outcome::member);
+    const std::optional<Error> error = failure != failures.end() ? failure->error : std::nullopt;
+    if (error && error->fault() == Fault::kFull) fault = Fault::kFull;
+    const std::string problem = member->report().problem;
+    problems.push_back(error ? error->what()
+                             : member->name() + ": " + (problem.empty() ? "no answer" : problem));
+  }
+  const Roster wanted = roster();
+  if (problems.empty()) problems.emplace_back("the config leaves the others out");
+  fail(fault, "no quorum: a commit needs {} of the volume's {}, and has {} ({})", wanted.quorum,
+       count_of(wanted.seats.size(), "backend"), members.size(), join(problems, "; "));
+}
+
+SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
+  return std::make_shared<const std::string>(
+      notary_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
+}
+
+void Replicas::ban_writing(const Error& reason) {
+  const std::scoped_lock lock(mutex_);
+  ban_ = reason;
+}
+
+std::optional<Error> Replicas::writing_ban() const {
+  const std::scoped_lock lock(mutex_);
+  return ban_;
+}
+
+void Replicas::require_no_ban() const {
+  if (const std::optional<Error> ban = writing_ban()) throw Error(*ban);
+}
+
+bool Replicas::is_far_behind(const Member& member) {
+  const std::scoped_lock lock(mutex_);
+  auto& tokens = backlog_[&member];
+  std::erase_if(tokens, [](const auto& token) { return token.expired(); });
+  return tokens.size() >= kMaxBacklog;
+}
+
+std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
+                                   const Round::Work& confirm, Duration grace) {
+  require_no_ban();
+  std::vector<Member*> candidates = online();
+  const auto is_barred = [](const Member* member) { return !member->takes_commits(); };
+  std::erase_if(candidates, is_barred);
+  if (!is_quorum(candidates)) {
+    for (Member* member : online()) member->vitals().writes().note_in_the_way();
+    candidates = online();
+    std::erase_if(candidates, is_barred);
+  }
+  require_quorum(candidates);
+  Round round(runtime_.clock);
+  std::vector<Member*> behind;
+  const auto start = [&](Member& member) {
+    const auto token = std::make_shared<Done>();
+    {
+      const std::scoped_lock lock(mutex_);
+      backlog_[&member].emplace_back(token);
+    }
+    round.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
+      put_even_if_full(backend, name, as_bytes(*object), call);
+      if (confirm) confirm(backend, call);
+    });
+  };
+  for (Member* member : candidates) {
+    if (is_far_behind(*member)) {
+      behind.push_back(member);
+    } else {
+      start(*member);
+    }
+  }
+
+  std::vector<Member*> holders;
+  std::vector<Round::Outcome> failures;
+  for (Instant deadline = Instant::max();;) {
+    std::optional<Round::Outcome> outcome = round.next(deadline);
+    if (!outcome && (behind.empty() || is_quorum(holders))) break;
+    if (!outcome) {  // the quorum needs the slow after all
+      for (Member* member : std::exchange(behind, {})) start(*member);
+    } else if (outcome->error) {
+      failures.push_back(std::move(*outcome));
+    } else {
+      holders.push_back(outcome->member);
+      if (is_quorum(holders)) deadline = std::min(deadline, runtime_.clock.now() + grace);
+    }
+  }
+  if (!behind.empty() || !failures.empty()) skipped_ = true;
+  require_quorum(holders, failures);
+  return holders;
+}
+
+std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& object,
+                                    const std::vector<Member*>& members) {
+  require_no_ban();
+  return survey<Done>(runtime_.clock, members,
+                      [name, object](Backend& backend, Call& call) {
+                        put_even_if_full(backend, name, as_bytes(*object), call);
+                        return Done();
+                      })
+      .answered();
+}
+
+void Replicas::settle(Duration patience) {
+  std::unique_lock lock(mutex_);
+  const auto running = backlog_;
+  lock.unlock();
+  const Instant deadline = runtime_.clock.now() + patience;
+  for (const auto& [member, tokens] : running) {
+    for (const std::weak_ptr<Done>& token : tokens) {
+      while (!token.expired() && member->online() && runtime_.clock.now() < deadline) {
+        runtime_.clock.sleep_for(std::chrono::milliseconds(1));
+      }
+    }
+  }
+}
+
+std::vector<Member*> Replicas::sources_by_speed() const {
+  std::vector<std::tuple<bool, Duration, std::size_t>> ranks;
+  const Members::List members = members_.list();
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    const MemberReport report = members[i]->report();
+    if (members[i]->id() != MemberId::kNone) ranks.emplace_back(!report.online, report.latency, i);
+  }
+  std::ranges::sort(ranks);
+  std::vector<Member*> sources;
+  sources.reserve(ranks.size());
+  for (const auto& rank : ranks) sources.push_back(members[std::get<2>(rank)].get());
+  return sources;
+}
+
+std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) {
+  Round round(runtime_.clock);
+  std::vector<Search> searches(wanted.size());
+  std::vector<std::pair<std::size_t, std::shared_ptr<Fetched>>> tries;
+  const auto try_next = [&](std::size_t i) {
+    Search& search = searches[i];
+    if (search.found || search.untried.empty()) return;
+    tries.emplace_back(i, std::make_shared<Fetched>());
+    round.start(*search.untried.back(), fetch_into(tries.back().second, wanted[i], key_, notary_));
+    search.untried.pop_back();
+  };
+  const std::vector<Member*> anyone = sources_by_speed();
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const std::vector<Member*>& sources = wanted[i].sources.empty() ? anyone : wanted[i].sources;
+    searches[i].untried.assign(sources.rbegin(), sources.rend());
+    try_next(i);
+  }
+
+  for (std::size_t missing = wanted.size(); missing > 0 && round.running() > 0;) {
+    const std::optional<Round::Outcome> outcome = round.next(runtime_.clock.now() + kGrace);
+    if (!outcome) {  // late: ask others as well
+      for (std::size_t i = 0; i < wanted.size(); ++i) try_next(i);
+      continue;
+    }
+    const auto [i, fetched] = tries[outcome->index];
+    if (outcome->error) {
+      const Fault fault = outcome->error->fault();
+      if (fault != Fault::kNotFound && fault != Fault::kCorrupt)
+        searches[i].fault = Fault::kUnavailable;
+      searches[i].problems.emplace_back(outcome->error->what());
+      try_next(i);
+    } else if (!searches[i].found) {
+      searches[i].found = std::move(*fetched);
+      --missing;
+    }
+  }
+  round.cancel();
+
+  std::vector<Fetched> results;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    Search& search = searches[i];
+    if (!search.found) {
+      fail(search.fault, "no backend has a good copy of {} ({})", wanted[i].name,
+           join(search.problems, "; "));
+    }
+    results.push_back(std::move(*search.found));
+  }
+  return results;
+}
+
+Listing Replicas::list(std::string_view folder) {
+  const auto asked = survey<std::vector<ObjectInfo>>(
+      runtime_.clock, online(),
+      [name = std::string(folder)](Backend& backend, Call& call) {
+        return backend.list(name, call);
+      },
+      [&](const auto& so_far) { return is_quorum(so_far.answered()); });
+  Listing listing{.answered = asked.answered()};
+  for (const auto& [member, objects] : asked.answers) {
+    for (const ObjectInfo& object : objects) {
+      std::vector<Member*>& holders = listing.holders[object.name];
+      if (holders.empty() || holders.back() != member) holders.push_back(member);
+    }
+  }
+  return listing;
+}
+
+void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders) {
+  require_no_ban();
+  Round round(runtime_.clock);
+  for (Member* member : online()) {
+    std::vector<ObjectName> batch;
+    const auto flush = [&] {
+      round.start(*member, [names = std::exchange(batch, {})](Backend& backend, Call& call) {
+        for (const ObjectName& name : names) {
+          backend.remove(name, call);
+          call.note_progress();
+        }
+      });
+    };
+    for (const auto& [name, members] : holders) {
+      if (std::ranges::count(members, member) > 0) batch.push_back(name);
+      if (batch.size() == kRemovalsPerCall) flush();
+    }
+    if (!batch.empty()) flush();
+  }
+  while (round.next(runtime_.clock.now() + kGrace)) {
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "keys/commit_signer.h"
+#include "log/commit.h"
+#include "pool/request_group.h"
+#include "pool/survey.h"
+
+namespace strewfs {
+
+using SealedObject = std::shared_ptr<const std::string>;
+
+// Who holds what in a folder, as far as the members that answered go.
+struct Listing {
+  std::map<ObjectName, std::vector<Member*>> holders;
+  std::vector<Member*> answered;
+};
+
+// The objects that are copied whole to every member: sealed, put to a quorum, read from any.
+// Thread-safe.
+class Replicas {
+ public:
+  Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
+           Notary notary = {});
+
+  const Runtime& runtime() const { return runtime_; }
+  const Key& key() const { return key_; }
+  const Notary& notary() const { return notary_; }
+
+  // Until there is a roster, every member counts and most of them make a quorum.
+  void set_roster(Roster roster);
+  Roster roster() const;
+  bool has_left(MemberId id) const;
+  // Keeps new shares from a member that is being removed, until the next call. kNone names nobody.
+  void withdraw(MemberId id);
+  // Whether `id` has left, or is withdrawn.
+  bool is_leaving(MemberId id) const;
+  // Tells `member`, which is known as `id`, whether it is leaving and who follows it.
+  void mark_if_leaving(Member& member, MemberId id) const;
+  // Those with a seat. A former member may be online too, but is only read for its shares.
+  std::vector<Member*> online() const;
+  bool is_quorum(const std::vector<Member*>& members) const;
+  bool is_everyone(const std::vector<Member*>& members) const;
+  // Throws kUnavailable, or kFull, saying who is missing and why.
+  void require_quorum(const std::vector<Member*>& members,
+                      const std::vector<Round::Outcome>& failures = {}) const;
+
+  SealedObject seal(const ObjectName& name, std::string_view plain) const;
+
+  // Returns the members that have it once they are a quorum; with `grace`, waits that much longer
+  // for the rest. A member counts only if `confirm`, which runs after its put, does not throw.
+  std::vector<Member*> put(const ObjectName& name, const SealedObject& object,
+                           const Round::Work& confirm = nullptr, Duration grace = {});
+  // Gives members what they lack. Returns those that took it.
+  std::vector<Member*> copy(const ObjectName& name, const SealedObject& object,
+                            const std::vector<Member*>& members);
+  // Whether a put has passed a member by since the last call.
+  bool take_skipped() { return skipped_.exchange(false); }
+  // Waits for the puts that a quorum did not wait for; not for later ones, or an offline member's.
+  void settle(Duration patience = kGrace);
+
+  // From now on `put`, `copy` and `remove` throw `reason`.
+  void ban_writing(const Error& reason);
+  std::optional<Error> writing_ban() const;
+  void require_no_ban() const;
+
+  struct Wanted {
+    ObjectName name;
+    std::optional<std::string> digest;
+    std::vector<Member*> sources;  // empty: any member
+  };
+  struct Fetched {
+    SealedObject sealed;
+    std::string plain;
+  };
+  // An authentic copy of each; of a signed volume's commit, a signed one. Throws kCorrupt if every
+  // source answered and none had one.
+  std::vector<Fetched> get(const std::vector<Wanted>& wanted);
+  Fetched get(const Wanted& wanted) { return std::move(get(std::vector{wanted}).front()); }
+
+  Listing list(std::string_view folder);
+  // As far as that goes; what stays is found by a later listing.
+  void remove(const std::map<ObjectName, std::vector<Member*>>& holders);
+
+ private:
+  void mark_leavers();
+  std::vector<Member*> sources_by_speed() const;
+  bool is_far_behind(const Member& member);
+
+  const Members& members_;
+  const Runtime runtime_;
+  const Key key_;
+  const Notary notary_;
+  mutable std::mutex mutex_;
+  Roster roster_;
+  std::atomic<MemberId> withdrawn_ = MemberId::kNone;
+  std::optional<Error> ban_;
+  // Each put holds a token for as long as it runs.
+  std::map<const Member*, std::vector<std::weak_ptr<Done>>> backlog_;
+  std::atomic<bool> skipped_ = false;
+};
+
+}  // namespace strewfs

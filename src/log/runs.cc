@@ -1,0 +1,172 @@
+#include "log/runs.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "base/log.h"
+#include "log/segment.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kPartsAtOnce = 4;
+
+// Walks through the records of one run.
+class RunCursor {
+ public:
+  RunCursor(Replicas& replicas, const Run& run, Segment part_zero)
+      : replicas_(replicas), run_(run), part_zero_(std::move(part_zero)) {
+    advance();
+  }
+
+  bool done() const { return done_; }
+  const Record& record() const { return record_; }
+
+  void advance() {
+    while (rest_.empty()) {
+      if (parts_.empty()) fetch_parts();
+      done_ = parts_.empty();
+      if (done_) return;
+      part_ = std::move(parts_.front());
+      parts_.pop_front();
+      rest_ = part_;
+    }
+    record_ = take_record(rest_);
+  }
+
+ private:
+  void fetch_parts() {
+    const std::vector<std::string>& digests = part_zero_.part_digests;
+    std::vector<Replicas::Wanted> wanted;
+    for (; parts_fetched_ < digests.size() && wanted.size() < kPartsAtOnce; ++parts_fetched_) {
+      wanted.push_back({run_.part_name(parts_fetched_ + 1), digests[parts_fetched_]});
+    }
+    for (const Replicas::Fetched& fetched : replicas_.get(wanted)) {
+      parts_.push_back(unpack_segment(fetched.plain).records);
+    }
+    if (wanted.empty() && !part_zero_.records.empty()) {
+      parts_.push_back(std::exchange(part_zero_.records, {}));
+    }
+  }
+
+  Replicas& replicas_;
+  Run run_;
+  Segment part_zero_;
+  std::uint32_t parts_fetched_ = 0;
+  std::deque<std::string> parts_;
+  std::string part_;
+  std::string_view rest_;
+  Record record_;
+  bool done_ = false;
+};
+
+}  // namespace
+
+RunWriter::RunWriter(Replicas& replicas, const Run& run) : replicas_(replicas), run_(run) {}
+
+void RunWriter::add(std::string_view key, const std::optional<std::string>& value) {
+  if (records_.size() >= kPartBytes) part_digests_.push_back(put_part(run_.part_count++, {}));
+  append_record(records_, key, value);
+}
+
+Run RunWriter::finish() {
+  run_.digest = put_part(0, std::move(part_digests_));
+  return run_;
+}
+
+std::string RunWriter::put_part(std::uint32_t part, std::vector<std::string> part_digests) {
+  run_.record_bytes += records_.size();
+  const ObjectName name = run_.part_name(part);
+  const SealedObject object = replicas_.seal(
+      name, pack_segment({"", std::move(part_digests), std::exchange(records_, {})}));
+  replicas_.put(name, object);
+  return replicas_.notary().digest_of(name, *object);
+}
+
+RunDigests::RunDigests(Replicas& replicas, const Commit& commit) : replicas_(replicas) {
+  for (const std::vector<Run>* runs : {&commit.kept, &commit.fallback, &commit.runs}) {
+    for (const Run& run : *runs) {
+      for (std::uint32_t part = 0; part < run.part_count; ++part) {
+        parts_[run.part_name(part)] = {run, part};
+      }
+    }
+  }
+}
+
+std::optional<std::string> RunDigests::of(const ObjectName& name) {
+  const auto found = parts_.find(name);
+  if (found == parts_.end()) return std::nullopt;
+  const auto& [run, part] = found->second;
+  if (part == 0) return run.digest;
+  std::vector<std::string>& listed = listed_[run.part_name(0)];
+  if (listed.empty()) {
+    listed = unpack_segment(replicas_.get({run.part_name(0), run.digest}).plain).part_digests;
+  }
+  return listed.at(part - 1);
+}
+
+void read_runs(Replicas& replicas, const std::vector<Run>& runs, const RecordSink& sink) {
+  std::vector<Replicas::Wanted> wanted;
+  wanted.reserve(runs.size());
+  for (const Run& run : runs) wanted.push_back({run.part_name(0), run.digest});
+  std::deque<RunCursor> cursors;
+  for (const Replicas::Fetched& fetched : replicas.get(wanted)) {
+    cursors.emplace_back(replicas, runs[cursors.size()], unpack_segment(fetched.plain));
+  }
+
+  // A heap with the lowest key on top and, among equal keys, the newest run.
+  const auto comes_later = [&](std::size_t left, std::size_t right) {
+    const int order = cursors[left].record().key.compare(cursors[right].record().key);
+    return order != 0 ? order > 0 : left < right;
+  };
+  std::vector<std::size_t> heap;
+  for (std::size_t i = 0; i < cursors.size(); ++i) {
+    if (!cursors[i].done()) heap.push_back(i);
+  }
+  std::ranges::make_heap(heap, comes_later);
+  for (std::string last_key; !heap.empty();) {
+    std::ranges::pop_heap(heap, comes_later);
+    RunCursor& cursor = cursors[heap.back()];
+    if (cursor.record().key != last_key) {
+      last_key = cursor.record().key;
+      sink(cursor.record());
+    }
+    cursor.advance();
+    if (cursor.done()) {
+      heap.pop_back();
+    } else {
+      std::ranges::push_heap(heap, comes_later);
+    }
+  }
+}
+
+void read_catalog(Replicas& replicas, const Commit& commit, const RecordSink& sink) {
+  std::string last_key;
+  const RecordSink new_values = [&](const Record& record) {
+    if (!record.value || record.key <= last_key) return;
+    sink(record);
+    last_key = record.key;
+  };
+  try {
+    read_runs(replicas, commit.runs, new_values);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt || commit.fallback.empty()) throw;
+    log::warning("{}; trying the checkpoint before", error.what());
+    std::vector<Run> runs = commit.fallback;
+    runs.insert(runs.end(), commit.runs.begin() + 1, commit.runs.end());
+    read_runs(replicas, runs, new_values);
+  }
+}
+
+std::optional<std::vector<Run>> runs_since(const Commit& commit, CommitId known) {
+  if (!commit.descends_from(known).value_or(false)) return std::nullopt;
+  if (commit.last_change <= known) return std::vector<Run>();
+  std::vector<Run> runs = commit.runs;
+  std::erase_if(runs, [&](const Run& run) { return run.last_sequence <= known.sequence; });
+  // A checkpoint has no deletions, so it cannot be laid over an older state.
+  if (runs.size() == commit.runs.size()) return std::nullopt;
+  return runs;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "crypto/hash.h"
+#include "meta/record.h"
+
+namespace strewfs {
+
+// A part is closed once its records pass this size.
+constexpr std::size_t kPartBytes = kMiB;
+constexpr std::size_t kMaxSegmentBytes = 32 * kMiB;
+
+// What a commit or a part of a run holds, inside its envelope.
+struct Segment {
+  std::string commit;                     // a Commit; empty in a part
+  std::vector<std::string> part_digests;  // in part 0: of parts 1, 2..., whose records come first
+  std::string records;
+
+  static void fields(auto& self, auto& wire) { wire(self.commit, self.part_digests, self.records); }
+};
+
+// Compressed, then padded to a size step so that the length says little.
+std::string pack_segment(const Segment& segment);
+// Throws kCorrupt.
+Segment unpack_segment(std::string_view bytes);
+
+void append_record(std::string& records, std::string_view key,
+                   const std::optional<std::string>& value);
+// Moves `records` past its first record. Throws kCorrupt.
+Record take_record(std::string_view& records);
+
+}  // namespace strewfs

@@ -1,0 +1,187 @@
+// The catalog's records and changes, whatever their table.
+
+#include "meta/catalog.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/wire.h"
+#include "meta/database.h"
+
+namespace strewfs {
+namespace {
+
+// Each alias starts with the table, so that tables do not mix.
+Database::Aliases aliases_of(std::string_view key, std::string_view value) {
+  const Table table = table_of(key);
+  if (table == Table::kEntry) {
+    const auto entry = from_wire<Entry>(value);
+    return {make_key(table, key_number(key, 0), entry.position), make_key(table, entry.inode)};
+  }
+  if (table == Table::kExtent || table == Table::kChunk)
+    return {"", make_key(table, from_wire<Extent>(value).stripe)};
+  if (table == Table::kInode && from_wire<Inode>(value).links == 0) return {"", make_key(table)};
+  return {};
+}
+
+}  // namespace
+
+Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes)
+    : path_(path),
+      key_(key),
+      memory_bytes_(memory_bytes),
+      database_(std::make_unique<Database>(path, key, memory_bytes)) {}
+
+Catalog::~Catalog() = default;
+
+const std::string& Catalog::position() const {
+  return database_->note();
+}
+
+void Catalog::close(const std::string& position) {
+  require(branch_.empty());
+  database_->close(position);
+}
+
+std::unique_ptr<Catalog> Catalog::make_scratch() const {
+  return std::make_unique<Catalog>("", key_, memory_bytes_);
+}
+
+std::unique_ptr<Catalog> Catalog::make_replacement() const {
+  if (path_.empty()) return make_scratch();
+  const std::string path = path_ + ".next";
+  unlink(path.c_str());
+  return std::make_unique<Catalog>(path, key_, memory_bytes_);
+}
+
+void Catalog::swap(Catalog& replacement) {
+  require(branch_.empty() && replacement.branch_.empty());
+  if (!path_.empty() && rename(replacement.path_.c_str(), path_.c_str()) != 0) {
+    fail_errno("cannot replace " + path_);
+  }
+  database_.swap(replacement.database_);
+  counters_.swap(replacement.counters_);
+  stripe_bytes_.swap(replacement.stripe_bytes_);
+}
+
+void Catalog::write(std::string_view key, const std::optional<std::string>& value) {
+  if (value) {
+    database_->put(key, *value, aliases_of(key, *value));
+  } else {
+    database_->erase(key);
+  }
+}
+
+void Catalog::change(std::string key, std::optional<std::string> value) {
+  database_->check();
+  if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
+    write(key, value);
+    branch_.add_ready(std::move(key), std::move(value));
+    return;
+  }
+  std::optional<std::string> before;
+  if (branch_.open().find(key) == nullptr) before = database_->get(key);
+  if (table_of(key) != Table::kInode) write(key, value);
+  branch_.add_open(std::move(key), {std::move(before), std::move(value)});
+}
+
+void Catalog::write_changed_inodes() {
+  const Transaction::Records& open = branch_.open().records();
+  for (auto change = open.lower_bound(make_key(Table::kInode));
+       change != open.end() && table_of(change->first) == Table::kInode; ++change) {
+    write(change->first, change->second.after);
+  }
+}
+
+void Catalog::forget_sums(Table table) {
+  if (table == Table::kCounters) counters_.reset();
+  if (table == Table::kStripe) stripe_bytes_.reset();
+}
+
+void Catalog::load(const Record& record) {
+  write(record.key, record.value);
+  forget_sums(table_of(record.key));
+}
+
+void Catalog::clear() {
+  require(branch_.empty());
+  database_->clear();
+  counters_.reset();
+  stripe_bytes_.reset();
+}
+
+void Catalog::apply(const Record& record) {
+  change(record.key, record.value);
+  forget_sums(table_of(record.key));
+}
+
+std::optional<std::string> Catalog::get(std::string_view key) {
+  database_->check();
+  if (table_of(key) == Table::kInode) {
+    if (const auto* change = branch_.open().find(key)) return change->after;
+  }
+  return database_->get(key);
+}
+
+std::vector<Record> Catalog::scan(std::string_view prefix, std::string_view from,
+                                  std::size_t limit) {
+  if (prefix.empty() || table_of(prefix) == Table::kInode) write_changed_inodes();
+  return database_->scan(Database::By::kKey, std::max(prefix, from), end_of_prefix(prefix), limit);
+}
+
+void Catalog::put_counters() {
+  database_->check();
+  if (!std::exchange(counters_changed_, false)) return;
+  const std::string key = make_key(Table::kCounters);
+  if (const std::string value = to_wire(counters()); value != get(key)) change(key, value);
+}
+
+void Catalog::cut() {
+  put_counters();
+  write_changed_inodes();
+  branch_.cut();
+}
+
+Changes Catalog::all_changes() {
+  put_counters();
+  return branch_.all_changes();
+}
+
+Changes Catalog::take_changes() {
+  cut();
+  branch_.promote();
+  branch_.send();
+  return branch_.acknowledge();
+}
+
+std::optional<std::string> Catalog::setting(std::string_view name) {
+  return get(make_key(Table::kSetting, name));
+}
+
+void Catalog::put_setting(std::string_view name, std::string_view value) {
+  change(make_key(Table::kSetting, name), std::string(value));
+}
+
+const Counters& Catalog::counters() {
+  if (!counters_) {
+    const auto stored = get(make_key(Table::kCounters));
+    counters_ = stored ? from_wire<Counters>(*stored) : Counters();
+  }
+  return *counters_;
+}
+
+std::uint64_t Catalog::next_number() {
+  std::uint64_t& last = changed_counters().last_number;
+  last = std::max(last, skipped_to_) + 1;
+  return last;
+}
+
+Counters& Catalog::changed_counters() {
+  counters_changed_ = true;
+  return counters_.emplace(Counters(counters()));
+}
+
+}  // namespace strewfs

@@ -1,0 +1,167 @@
+// The catalog's extents, stripes and chunks.
+
+#include "base/wire.h"
+#include "meta/catalog.h"
+#include "meta/database.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kScanBatch = 4096;
+
+Extent to_extent(const Record& record) {
+  auto extent = from_wire<Extent>(record.content());
+  extent.inode = InodeId{key_number(record.key, 0)};
+  extent.offset = key_number(record.key, 1);
+  return extent;
+}
+
+std::string extent_key(InodeId id, std::uint64_t offset) {
+  return make_key(Table::kExtent, id, offset);
+}
+
+bool continues(const Extent& before, const Extent& after) {
+  return !before.is_compressed() && !after.is_compressed() &&
+         before.range().end() == after.offset && before.stripe == after.stripe &&
+         before.stripe_offset + before.size == after.stripe_offset;
+}
+
+}  // namespace
+
+std::vector<Extent> Catalog::extents(InodeId id, Range range, std::size_t limit) {
+  std::vector<Extent> extents;
+  if (range.size == 0 || limit == 0) return extents;
+  if (range.offset > 0) {
+    if (const auto record = database_->last(extent_key(id, 0), extent_key(id, range.offset))) {
+      const Extent before = to_extent(*record);
+      if (before.range().end() > range.offset) extents.push_back(before);
+      if (before.range().end() >= range.end()) return extents;
+    }
+  }
+  for (const Record& record :
+       database_->scan(Database::By::kKey, extent_key(id, range.offset),
+                       extent_key(id, range.end()), limit - extents.size())) {
+    extents.push_back(to_extent(record));
+  }
+  return extents;
+}
+
+void Catalog::put_extent(const Extent& extent) {
+  change(extent_key(extent.inode, extent.offset), to_wire(extent));
+}
+
+std::uint64_t Catalog::cut_out(const std::vector<Extent>& extents, Range range) {
+  std::uint64_t removed_bytes = 0;
+  for (const Extent& extent : extents) {
+    const std::uint64_t overlap = extent.range().intersect(range).size;
+    if (overlap == 0) continue;
+    removed_bytes += overlap;
+    if (extent.offset < range.offset) {
+      put_extent(extent.clip({0, range.offset}));
+    } else {
+      change(extent_key(extent.inode, extent.offset), std::nullopt);
+    }
+    if (extent.range().end() > range.end()) put_extent(extent.clip({range.end(), extent.size}));
+  }
+  if (removed_bytes > 0) changed_counters().mapped_bytes -= removed_bytes;
+  return removed_bytes;
+}
+
+std::uint64_t Catalog::unmap(InodeId id, Range range) {
+  return cut_out(extents(id, range), range);
+}
+
+std::uint64_t Catalog::map(const Extent& extent) {
+  const std::uint64_t reach_back = extent.offset > 0 ? 1 : 0;
+  const std::vector<Extent> near =
+      extents(extent.inode, {extent.offset - reach_back, extent.size + reach_back});
+  const std::uint64_t removed_bytes = cut_out(near, extent.range());
+  if (!near.empty() && continues(near.front(), extent)) {
+    Extent joined = near.front();
+    joined.size += extent.size;
+    put_extent(joined);
+  } else {
+    put_extent(extent);
+  }
+  changed_counters().mapped_bytes += extent.size;
+  return removed_bytes;
+}
+
+void Catalog::move_extents(InodeId from, InodeId to) {
+  for (Extent extent : extents(from, {0, UINT64_MAX})) {
+    change(extent_key(from, extent.offset), std::nullopt);
+    extent.inode = to;
+    put_extent(extent);
+  }
+}
+
+std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) {
+  const std::string alias = make_key(Table::kExtent, stripe);
+  std::vector<Extent> extents;
+  for (const Record& record :
+       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), limit)) {
+    extents.push_back(to_extent(record));
+  }
+  return extents;
+}
+
+std::optional<StripeRow> Catalog::stripe(StripeNumber number) {
+  const auto value = get(make_key(Table::kStripe, number));
+  return value ? std::optional(from_wire<StripeRow>(*value)) : std::nullopt;
+}
+
+void Catalog::put_stripe(StripeNumber number, const StripeRow& row) {
+  if (stripe_bytes_) {
+    const std::optional<StripeRow> old = stripe(number);
+    *stripe_bytes_ += row.stripe.size_bytes - (old ? old->stripe.size_bytes : 0);
+  }
+  change(make_key(Table::kStripe, number), to_wire(row));
+}
+
+bool Catalog::is_stripe_in_use(StripeNumber number) {
+  return branch_.rests_on(number) || !extents_in(number, 1).empty();
+}
+
+void Catalog::erase_stripe(StripeNumber number) {
+  const std::optional<StripeRow> old = stripe(number);
+  if (old && stripe_bytes_) *stripe_bytes_ -= old->stripe.size_bytes;
+  change(make_key(Table::kStripe, number), std::nullopt);
+  erase_chunks_in(number);
+}
+
+std::optional<Extent> Catalog::chunk(ByteView fingerprint) {
+  const auto value = get(make_key(Table::kChunk, as_text(fingerprint)));
+  return value ? std::optional(from_wire<Extent>(*value)) : std::nullopt;
+}
+
+void Catalog::put_chunk(ByteView fingerprint, const Extent& place) {
+  change(make_key(Table::kChunk, as_text(fingerprint)), to_wire(place));
+}
+
+std::vector<std::pair<Bytes, Extent>> Catalog::erase_chunks_in(StripeNumber stripe) {
+  const std::string alias = make_key(Table::kChunk, stripe);
+  std::vector<std::pair<Bytes, Extent>> chunks;
+  for (const Record& record :
+       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), kAll)) {
+    const ByteView fingerprint = as_bytes(key_name(record.key, 0));
+    chunks.emplace_back(Bytes(fingerprint.begin(), fingerprint.end()),
+                        from_wire<Extent>(record.content()));
+    change(record.key, std::nullopt);
+  }
+  return chunks;
+}
+
+std::uint64_t Catalog::stripe_bytes() {
+  if (stripe_bytes_) return *stripe_bytes_;
+  std::uint64_t sum = 0;
+  for (std::string from;;) {
+    const std::vector<Record> batch = scan(make_key(Table::kStripe), from, kScanBatch);
+    if (batch.empty()) return stripe_bytes_.emplace(sum);
+    for (const Record& record : batch) {
+      sum += from_wire<StripeRow>(record.content()).stripe.size_bytes;
+    }
+    from = batch.back().key + '\0';
+  }
+}
+
+}  // namespace strewfs

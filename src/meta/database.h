@@ -1,0 +1,59 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/handle.h"
+#include "meta/page_vfs.h"
+#include "meta/record.h"
+
+namespace strewfs {
+
+// Records in SQLite, in one long transaction: the log is what makes them durable. Each is found by
+// its key, and by up to two aliases. After one failure every call throws.
+class Database {
+ public:
+  // Empty for none.
+  struct Aliases {
+    std::string order;
+    std::string target;
+  };
+  enum class By : std::uint8_t { kKey, kOrder, kTarget };
+
+  Database(const std::string& path, const Key& key, std::uint64_t memory_bytes);
+
+  const std::string& note() const { return pages_.note(); }
+  void close(const std::string& note);
+  void check() const;
+
+  std::optional<std::string> get(std::string_view key);
+  void put(std::string_view key, std::string_view value, const Aliases& aliases);
+  void erase(std::string_view key);
+  void clear();
+  // Those in [from, to), in that order.
+  std::vector<Record> scan(By by, std::string_view from, std::string_view to, std::size_t limit);
+  // The one with the last key in [from, to).
+  std::optional<Record> last(std::string_view from, std::string_view to);
+
+ private:
+  using Statement = Handle<sqlite3_stmt, sqlite3_finalize>;
+
+  void expect(int result);
+  void execute(const std::string& sql);
+  Statement prepare(const char* sql);
+  std::vector<Record> run(const Statement& statement,
+                          std::initializer_list<std::optional<std::string_view>> arguments,
+                          std::size_t limit = 1);
+
+  PageFile pages_;
+  PageVfs vfs_;
+  Handle<sqlite3, sqlite3_close> connection_;
+  Statement get_, put_, erase_, last_;
+  std::array<Statement, 3> scans_;
+  std::string failure_;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,19 @@
+meta = declare_dependency(
+  dependencies: [config, stripe],
+  link_with: static_library(
+    'meta',
+    files(
+      'branch.cc',
+      'catalog.cc',
+      'data_tables.cc',
+      'database.cc',
+      'early_deletion.cc',
+      'page_file.cc',
+      'page_vfs.cc',
+      'record.cc',
+      'restatement.cc',
+      'tree_tables.cc',
+    ),
+    dependencies: [config, stripe, dependency('sqlite3')],
+  ),
+)

@@ -1,0 +1,51 @@
+#include "meta/record.h"
+
+#include "base/error.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::size_t kNumberSize = 8;
+
+std::string_view after(std::string_view key, std::size_t size) {
+  if (key.size() < size) fail(Fault::kCorrupt, "a stored record's key is cut short");
+  return key.substr(size);
+}
+
+}  // namespace
+
+void overlay(Changes& changes, Changes newer) {
+  newer.merge(changes);
+  changes = std::move(newer);
+}
+
+void append_key_part(std::string& key, std::uint64_t number) {
+  for (int shift = 56; shift >= 0; shift -= 8) key += static_cast<char>(number >> shift);
+}
+
+std::string end_of_prefix(std::string_view prefix) {
+  std::string end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));
+  if (end.empty()) return "\xff";  // no table has that number
+  end.back() = static_cast<char>(static_cast<std::uint8_t>(end.back()) + 1);
+  return end;
+}
+
+Table table_of(std::string_view key) {
+  after(key, 1);
+  return static_cast<Table>(key.front());
+}
+
+std::uint64_t key_number(std::string_view key, std::size_t index) {
+  key_name(key, index + 1);
+  std::uint64_t number = 0;
+  for (const char byte : key_name(key, index).substr(0, kNumberSize)) {
+    number = number << 8 | static_cast<std::uint8_t>(byte);
+  }
+  return number;
+}
+
+std::string_view key_name(std::string_view key, std::size_t numbers_before) {
+  return after(key, 1 + numbers_before * kNumberSize);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "config/policy.h"
+#include "meta/catalog.h"
+#include "pack/chunker.h"
+#include "pack/compression.h"
+#include "stripe/write/uploader.h"
+
+namespace strewfs {
+
+class Packer;
+
+// Where a policy that dedups or compresses keeps fresh writes until there are enough to cut into
+// chunks. To the catalog it is a stripe like any other, so reads, overwrites and truncation need
+// not know of it, and the sizes and order of the writes do not show in the chunks. It is never
+// stored: emptying it points its extents at the chunks.
+class Stage {
+ public:
+  Stage(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader, const Key& dedup_key);
+
+  // The caller maps the extent before the next call.
+  Extent append(InodeId file, std::uint64_t offset, ByteView bytes);
+  // Empties it.
+  void flush();
+  // Null unless that is its number.
+  const PendingStripe* find(StripeNumber number) const;
+
+ private:
+  // Bytes that follow each other in one file.
+  struct Run {
+    InodeId file{};
+    std::uint64_t offset = 0;
+    ByteView bytes;
+  };
+
+  Extent stage(const Run& run);
+  void refine(std::uint64_t room_wanted);
+  std::vector<Run> gather(const Buffer& buffer);
+  Run store_chunks(Run run, bool may_grow);
+  std::optional<std::size_t> first_chunk(const Run& run) const;
+  Extent store(ByteView chunk);
+  Extent store_new(ByteView chunk);
+
+  const Policy policy_;
+  Packer& packer_;
+  Catalog& catalog_;
+  Uploader& uploader_;
+  Key fingerprint_key_;
+  std::optional<Chunker> chunker_;
+  std::optional<Compressor> compressor_;
+
+  StripeNumber number_{};
+  std::shared_ptr<PendingStripe> bytes_;
+  std::vector<InodeId> growing_;  // the files last written to, the latest last
+};
+
+}  // namespace strewfs

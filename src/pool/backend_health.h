@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "pool/member.h"
+#include "pool/witness.h"
+#include "pool/write_block.h"
+
+namespace strewfs {
+
+// How long a member takes over a small read.
+struct Latency {
+  Duration typical{};
+  bool settled = false;  // false: from so few requests that it may be chance
+};
+
+// What is known of one backend's health, speed and space. Two questions are kept apart: whether the
+// backend answers at all, which is `online`, and whether it takes writes, which is `writes`.
+// Thread-safe.
+class Vitals {
+ public:
+  Vitals(std::string name, Clock& clock) : name_(std::move(name)), writes_(name_, clock) {}
+
+  const std::string& name() const { return name_; }
+  MemberId id() const { return id_; }
+  bool online() const { return online_; }
+  // Whether it is known to be no member of the volume, or not yet.
+  bool is_outsider() const { return is_outsider_; }
+  // A member that is being replaced or removed is read, and is given no new share.
+  bool is_leaving() const { return is_leaving_; }
+  WriteBlock& writes() { return writes_; }
+  // Whether it has that much space, as far as it has said, besides what is kept for commits.
+  bool has_room_for(std::uint64_t share_bytes) const;
+  Latency latency() const;
+  MemberReport report() const;
+  // Null until one is set.
+  std::shared_ptr<Witness> witness() const;
+
+  void set_online(MemberId id);
+  void set_offline(const std::string& problem);
+  void set_outsider(const std::string& problem);
+  void set_leaving(bool is_leaving) { is_leaving_ = is_leaving; }
+  void set_witness(std::shared_ptr<Witness> witness);
+  void set_space(Space space);
+  // A write was refused because the space is promised to this much that is still to be put.
+  void set_promised(std::uint64_t share_bytes);
+  // No more than this is still to be put.
+  void limit_promised(std::uint64_t share_bytes);
+  // A put has met silence, or an error that an outage would explain. That takes the member offline,
+  // unless it is known to read while it refuses writes.
+  void note_lost_put(const std::string& problem, std::uint64_t size_bytes);
+
+  void count_get(const ObjectName& name, std::uint64_t size_bytes, Duration took);
+  void count_put(std::uint64_t size_bytes);
+  void count_list();
+  void count_remove();
+  void count_error();
+  // A read was still unanswered after `waited`, when other backends had given its bytes. That
+  // outweighs all earlier requests.
+  void note_overtaken(Duration waited);
+
+ private:
+  static constexpr std::size_t kSampleCount = 8;
+
+  void add_sample(Duration took);
+
+  const std::string name_;
+  std::atomic<MemberId> id_ = MemberId::kNone;
+  std::atomic<bool> online_ = false;
+  std::atomic<bool> is_outsider_ = false;
+  std::atomic<bool> is_leaving_ = false;
+  WriteBlock writes_;
+
+  mutable std::mutex mutex_;  // taken before the lock of `writes_`
+  MemberReport tally_{.problem = "its marker has not been read yet"};
+  std::shared_ptr<Witness> witness_;
+  std::uint64_t promised_bytes_ = 0;
+  std::array<Duration, kSampleCount> samples_{};
+  std::size_t samples_taken_ = 0;
+};
+
+}  // namespace strewfs

@@ -1,0 +1,192 @@
+#include "pool/call_queue.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/text.h"
+#include "pool/metered_backend.h"
+
+namespace strewfs {
+namespace {
+
+// By Lane. Threads start only as they are needed.
+constexpr std::array kLaneThreads = {16, 32, 16, 8};
+
+// Starting is no progress: a dead backend lets any number of calls start.
+Instant progress_of(const Job& job) {
+  const Instant last = job.call.last_progress();
+  return last > *job.started ? last : Instant::min();
+}
+
+bool means_offline(const std::optional<Error>& error) {
+  return error && (error->fault() == Fault::kUnavailable || error->fault() == Fault::kDenied);
+}
+
+}  // namespace
+
+Instant CallQueue::LaneState::last_progress() const {
+  Instant last = past_progress;
+  for (const auto& job : running) last = std::max(last, progress_of(*job));
+  return last;
+}
+
+Instant CallQueue::LaneState::silent_since(const Job& job) const {
+  return std::max(job.heard, job.started ? progress_of(job) : last_progress());
+}
+
+CallQueue::CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<Vitals> vitals,
+                     Duration timeout, Clock& clock)
+    : backend_(std::move(backend)), vitals_(std::move(vitals)), timeout_(timeout), clock_(clock) {}
+
+int CallQueue::thread_count() {
+  return std::reduce(kLaneThreads.begin(), kLaneThreads.end());
+}
+
+void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
+  const Lane lane = job->lane;
+  std::unique_lock lock(mutex_);
+  // Jobs whose round is gone have nobody else to time them out.
+  const bool sweep = job->heard >= next_sweep_;
+  if (sweep) next_sweep_ = job->heard + timeout_ / 8;
+  LaneState& state = state_of(lane);
+  state.waiting.push_back(job);
+  const bool hire = state.workers < kLaneThreads.at(static_cast<std::size_t>(lane));
+  if (hire) ++state.workers;
+  lock.unlock();
+
+  if (sweep) expire_silent();
+  if (!hire) return;
+  try {
+    threads.submit([self = shared_from_this(), lane] { self->work_off(lane); });
+  } catch (const std::exception& error) {
+    turn_away(lane, Error(Fault::kFailed, error.what()));
+  }
+}
+
+// The worker that was counted on does not come. If it was the lane's last, no job there would
+// start.
+void CallQueue::turn_away(Lane lane, const Error& error) {
+  std::unique_lock lock(mutex_);
+  LaneState& state = state_of(lane);
+  --state.workers;
+  while (state.workers == 0 && !state.waiting.empty()) {
+    const std::shared_ptr<Job> job = std::move(state.waiting.front());
+    state.waiting.pop_front();
+    job->ended = true;
+    lock.unlock();
+    job->work = nullptr;
+    report(*job, error);
+    lock.lock();
+  }
+}
+
+bool CallQueue::get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out) {
+  const Instant start = clock_.now();
+  if (!backend_->get_at_once(name, offset, out)) return false;
+  vitals_->count_get(name, out.size(), clock_.now() - start);
+  return true;
+}
+
+void CallQueue::work_off(Lane lane) {
+  std::unique_lock lock(mutex_);
+  LaneState& state = state_of(lane);
+  while (!state.waiting.empty()) {
+    const std::shared_ptr<Job> job = std::move(state.waiting.front());
+    state.waiting.pop_front();
+    job->heard = state.silent_since(*job);
+    job->call.note_progress();  // the backend's own deadline counts from here
+    job->started = job->call.last_progress();
+    state.running.push_back(job);
+    lock.unlock();
+
+    const std::optional<Error> error = run(*job);
+    if (!means_offline(error)) job->call.note_progress();
+
+    lock.lock();
+    std::erase(state.running, job);
+    state.past_progress = std::max(state.past_progress, progress_of(*job));
+    if (std::exchange(job->ended, true)) continue;
+    lock.unlock();
+    report(*job, error);
+    lock.lock();
+  }
+  --state.workers;
+}
+
+std::optional<Error> CallQueue::run(Job& job) {
+  MeteredBackend backend(*backend_, *vitals_, clock_, job);
+  try {
+    std::exchange(job.work, nullptr)(backend, job.call);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::exception& error) {
+    return Error(Fault::kFailed, error.what());
+  }
+}
+
+void CallQueue::report(Job& job, const std::optional<Error>& error) const {
+  if (!error) return job.on_end(std::nullopt);
+  if (!job.call.cancelled()) {
+    if (error->fault() != Fault::kNotFound) vitals_->count_error();
+    if (means_offline(error) && !job.met_refusal) {
+      const std::uint64_t put_bytes = job.putting_bytes;
+      put_bytes > 0 ? vitals_->note_lost_put(error->what(), put_bytes)
+                    : vitals_->set_offline(error->what());
+    }
+  }
+  job.on_end(Error(error->fault(), fmt::format("{}: {}", vitals_->name(), error->what())));
+}
+
+void CallQueue::cancel(const std::shared_ptr<Job>& job) {
+  std::unique_lock lock(mutex_);
+  job->call.cancel();
+  if (job->started || std::exchange(job->ended, true)) return;
+  std::erase(state_of(job->lane).waiting, job);
+  lock.unlock();
+  job->work = nullptr;
+  report(*job, Error(Fault::kUnavailable, "the call was cancelled"));
+}
+
+void CallQueue::expire_silent() {
+  const Instant cutoff = clock_.now() - timeout_;
+  Jobs expired;
+  std::unique_lock lock(mutex_);
+  for (LaneState& state : lanes_) {
+    const auto expire = [&](const std::shared_ptr<Job>& job) {
+      if (job->ended || state.silent_since(*job) > cutoff) return false;
+      job->ended = true;
+      expired.push_back(job);
+      return true;
+    };
+    std::ranges::for_each(state.running, expire);
+    while (!state.waiting.empty() && expire(state.waiting.front())) state.waiting.pop_front();
+  }
+  lock.unlock();
+
+  for (const auto& job : expired) {
+    if (!job->started) job->work = nullptr;
+    report(*job, Error(Fault::kUnavailable, "no answer for " + format_duration(timeout_)));
+    job->call.cancel();
+  }
+}
+
+Instant CallQueue::silent_since(const Job& job) const {
+  const std::scoped_lock lock(mutex_);
+  return state_of(job.lane).silent_since(job);
+}
+
+Instant CallQueue::last_progress() const {
+  const std::scoped_lock lock(mutex_);
+  Instant last = Instant::min();
+  for (const LaneState& state : lanes_) last = std::max(last, state.last_progress());
+  return last;
+}
+
+std::size_t CallQueue::backlog(Lane lane) const {
+  const std::scoped_lock lock(mutex_);
+  return state_of(lane).waiting.size() + state_of(lane).running.size();
+}
+
+}  // namespace strewfs

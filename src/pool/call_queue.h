@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "pool/member.h"
+
+namespace strewfs {
+
+// One piece of work for a backend. Once it is submitted, only its CallQueue touches it.
+struct Job {
+  Job(Clock& clock, Lane its_lane) : call(clock), lane(its_lane), heard(call.last_progress()) {}
+
+  Call call;
+  const Lane lane;
+  std::function<void(Backend&, Call&)> work;
+  // Is called once, on any thread, with no lock held.
+  std::function<void(std::optional<Error>)> on_end;
+  bool is_probe = false;  // its puts go past a WriteBlock
+
+  // What a failure of the job says of its member. The MeteredBackend sets both.
+  std::atomic<std::uint64_t> putting_bytes = 0;  // of a put that has not succeeded
+  std::atomic<bool> met_refusal = false;         // the backend is up, and will not be written
+
+  Instant heard;  // the last sign of life before it started
+  std::optional<Instant> started;
+  bool ended = false;  // for its caller: a hung backend may hold the thread for longer
+};
+
+// The calls that wait for one backend or run on it, by lane. What a hung backend can pin is bounded
+// by its threads, since a job that is given up while it waits lets go of its work. Thread-safe.
+class CallQueue : public std::enable_shared_from_this<CallQueue> {
+ public:
+  CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<Vitals> vitals, Duration timeout,
+            Clock& clock);
+
+  // Of all lanes together.
+  static int thread_count();
+
+  // A job that can get no thread ends at once with kFailed.
+  void submit(const std::shared_ptr<Job>& job, Executor& threads);
+  // Backend::get_at_once, which needs no thread.
+  bool get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out);
+  void cancel(const std::shared_ptr<Job>& job);
+  // Ends the jobs that have been silent for the timeout, and then takes the member offline.
+  void expire_silent();
+
+  Duration timeout() const { return timeout_; }
+  Instant silent_since(const Job& job) const;
+  // Of any call at all.
+  Instant last_progress() const;
+  // The jobs that wait or run.
+  std::size_t backlog(Lane lane) const;
+
+ private:
+  using Jobs = std::vector<std::shared_ptr<Job>>;
+  struct LaneState {
+    std::deque<std::shared_ptr<Job>> waiting;
+    Jobs running;
+    int workers = 0;
+    Instant past_progress = Instant::min();  // of jobs that run no more
+
+    Instant last_progress() const;
+    Instant silent_since(const Job& job) const;
+  };
+
+  LaneState& state_of(Lane lane) { return lanes_.at(static_cast<std::size_t>(lane)); }
+  const LaneState& state_of(Lane lane) const { return lanes_.at(static_cast<std::size_t>(lane)); }
+  void turn_away(Lane lane, const Error& error);
+  void work_off(Lane lane);
+  std::optional<Error> run(Job& job);
+  void report(Job& job, const std::optional<Error>& error) const;
+
+  const std::shared_ptr<Backend> backend_;
+  const std::shared_ptr<Vitals> vitals_;
+  const Duration timeout_;
+  Clock& clock_;
+
+  mutable std::mutex mutex_;
+  std::array<LaneState, 4> lanes_;
+  Instant next_sweep_ = Instant::min();
+};
+
+}  // namespace strewfs

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/backend.h"
+#include "pool/runtime.h"
+
+namespace strewfs {
+
+// A backend's identity, drawn at random and kept in its marker.
+enum class MemberId : std::uint64_t { kNone = 0 };  // NOLINT(performance-enum-size)
+
+// Where a member keeps shares, which is all of its file data.
+constexpr std::string_view kShareFolder = "data/";
+
+struct MemberReport {
+  bool online = false;
+  bool full = false;            // it has said so, or reports too little space for a write
+  bool refuses_writes = false;  // for another reason, though it answers reads
+  std::string problem;          // why it is offline, full or refusing
+  // Grows whenever it may have missed an object that it would take now.
+  std::uint64_t setbacks = 0;
+  Duration latency{};  // of recent small requests
+  std::uint64_t gets = 0, puts = 0, lists = 0, removes = 0, errors = 0;
+  std::uint64_t bytes_read = 0, bytes_written = 0;
+  std::uint64_t share_gets = 0, share_bytes_read = 0;  // the part of the above that is file data
+  std::optional<Space> space;
+};
+
+// Each kind of call has threads of its own on a member, so that none waits behind another kind.
+enum class Lane : std::uint8_t { kSmall, kRead, kReadAhead, kUpload };
+
+class CallQueue;
+class Vitals;
+
+// A backend in use: its own threads, its health and its counters. Calls go through a Round.
+// It starts offline, and goes offline again when a call fails with kUnavailable or kDenied or
+// stays silent for `timeout`. Only whoever has checked its marker brings it online. One that fails
+// only its writes stays online, under a WriteBlock. Thread-safe.
+class Member {
+ public:
+  Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
+         const Runtime& runtime);
+  ~Member();
+
+  const std::string& name() const;
+  MemberId id() const;  // kNone until its marker has been read
+  bool online() const;
+  // Whether it is online, and a commit is worth sending to it.
+  bool takes_commits() const;
+  MemberReport report() const;
+
+  // Who has taken over from it, and gets the shares that are still addressed to it; else kNone.
+  MemberId successor() const { return successor_; }
+
+  void set_successor(MemberId id) { successor_ = id; }
+  void set_online(MemberId id);
+  void set_offline(const std::string& problem);
+  // What the backend last said of its space. Bytes put since then count against it.
+  void set_space(Space space);
+  // Starts a probe if it is online and its WriteBlock has one due. Does not wait.
+  void probe_if_due(std::uint64_t share_bytes = 0);
+
+  // For the rest of the store.
+  Vitals& vitals() const { return *vitals_; }
+  CallQueue& calls() const { return *calls_; }
+
+ private:
+  friend class Round;
+  const Runtime runtime_;
+  // Shared with calls, which may outlive the member.
+  std::shared_ptr<Vitals> vitals_;
+  std::shared_ptr<CallQueue> calls_;
+  std::unique_ptr<Executor> threads_;
+  std::atomic<MemberId> successor_ = MemberId::kNone;
+};
+
+// The backends of a config, in its order. One thread at a time may change the list while others
+// walk it: each walk sees one version of it, and a Member lives as long as the list, in it or not.
+// Indexes hold only while it does not change.
+class Members {
+ public:
+  using List = std::vector<std::shared_ptr<Member>>;
+  struct End {
+    friend bool operator==(const std::shared_ptr<Member>* place, End) { return *place == nullptr; }
+  };
+
+  Members() { assign({}); }
+  explicit Members(List list) { assign(std::move(list)); }
+
+  const std::shared_ptr<Member>* begin() const { return current_.load()->data(); }
+  static End end() { return {}; }
+  std::size_t size() const { return current_.load()->size() - 1; }
+  const std::shared_ptr<Member>& operator[](std::size_t index) const { return begin()[index]; }
+  const std::shared_ptr<Member>& back() const { return (*this)[size() - 1]; }
+  List list() const;
+
+  void assign(List list);
+  void push_back(std::shared_ptr<Member> member);
+
+ private:
+  std::vector<std::unique_ptr<const List>> versions_;  // each ends in a null
+  std::atomic<const List*> current_ = nullptr;
+};
+
+// Null if no backend has shown that id.
+Member* find_member(const Members& members, MemberId id);
+
+}  // namespace strewfs

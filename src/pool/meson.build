@@ -1,0 +1,17 @@
+pool = declare_dependency(
+  dependencies: [backends, crypto],
+  link_with: static_library(
+    'pool',
+    files(
+      'backend_health.cc',
+      'call_queue.cc',
+      'member.cc',
+      'metered_backend.cc',
+      'numbered_names.cc',
+      'request_group.cc',
+      'space_reserve.cc',
+      'write_block.cc',
+    ),
+    dependencies: [backends, crypto],
+  ),
+)

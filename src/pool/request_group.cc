@@ -1,0 +1,90 @@
+#include "pool/request_group.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "pool/call_queue.h"
+
+namespace strewfs {
+
+struct Round::Mailbox {
+  std::mutex mutex;
+  std::condition_variable posted;
+  std::deque<Outcome> outcomes;
+
+  void post(Outcome outcome) {
+    std::unique_lock lock(mutex);
+    outcomes.push_back(std::move(outcome));
+    lock.unlock();
+    posted.notify_one();
+  }
+};
+
+struct Round::Started {
+  CallQueue* queue;
+  std::shared_ptr<Job> job;  // null once its outcome has been handed out
+};
+
+Round::Round(Clock& clock) : clock_(clock), mailbox_(std::make_shared<Mailbox>()) {}
+
+Round::~Round() = default;
+
+std::size_t Round::start(Member& member, Work work, Lane lane) {
+  const std::size_t index = started_.size();
+  const auto job = std::make_shared<Job>(clock_, lane);
+  job->work = std::move(work);
+  job->on_end = [mailbox = mailbox_, index, &member](std::optional<Error> error) {
+    mailbox->post({index, &member, std::move(error)});
+  };
+  started_.push_back({&member.calls(), job});
+  ++running_;
+  next_expiry_ = std::min(next_expiry_, job->heard + member.calls().timeout());
+  member.calls().submit(job, *member.threads_);
+  return index;
+}
+
+std::optional<Round::Outcome> Round::next(Instant deadline) {
+  while (running_ > 0) {
+    if (auto outcome = collect(std::min(deadline, next_expiry_))) return outcome;
+    if (deadline < next_expiry_) break;
+
+    next_expiry_ = Instant::max();
+    for (const auto& [queue, job] : started_) {
+      if (!job) continue;
+      const Instant expiry = queue->silent_since(*job) + queue->timeout();
+      if (expiry <= clock_.now()) queue->expire_silent();
+      next_expiry_ = std::min(next_expiry_, expiry);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Round::Outcome> Round::collect(Instant deadline) {
+  std::unique_lock lock(mailbox_->mutex);
+  while (mailbox_->outcomes.empty()) {
+    if (clock_.now() >= deadline) return std::nullopt;
+    clock_.wait_until(mailbox_->posted, lock, deadline);
+  }
+  Outcome outcome = std::move(mailbox_->outcomes.front());
+  mailbox_->outcomes.pop_front();
+  started_[outcome.index].job = nullptr;
+  --running_;
+  return outcome;
+}
+
+std::size_t Round::running() const {
+  return running_;
+}
+
+Instant Round::silent_since(std::size_t index) const {
+  const auto& [queue, job] = started_.at(index);
+  return queue->silent_since(*job);
+}
+
+void Round::cancel() {
+  for (const auto& [queue, job] : started_) {
+    if (job) queue->cancel(job);
+  }
+}
+
+}  // namespace strewfs

@@ -1,0 +1,58 @@
+#include "stripe/format/stripe.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "base/text.h"
+#include "stripe/format/share_layout.h"
+#include "stripe/format/share_trailer.h"
+
+namespace strewfs {
+namespace {
+
+ObjectName format_name(ByteView id, std::uint64_t share, Epoch epoch, std::uint32_t revision) {
+  return fmt::format("{}{:02x}/{}-{:x}-{:x}-{:x}", kShareFolder, id[0], to_hex(id), share,
+                     static_cast<std::uint64_t>(epoch), revision);
+}
+
+// 0 if it is no number.
+std::uint64_t parse_hex(std::string_view text) {
+  std::uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number, 16);
+  return number;
+}
+
+}  // namespace
+
+ObjectName share_name(const Stripe& stripe, int share) {
+  const Share& place = stripe.shares.at(share);
+  return format_name(stripe.id.bytes, share, place.epoch, place.revision);
+}
+
+std::uint64_t share_size(const Stripe& stripe) {
+  return ShareLayout(stripe).share_bytes() + make_trailer(stripe).size();
+}
+
+std::vector<std::string> share_folders() {
+  std::vector<std::string> folders;
+  for (int byte = 0; byte < 256; ++byte) {
+    folders.push_back(fmt::format("{}{:02x}", kShareFolder, byte));
+  }
+  return folders;
+}
+
+std::optional<Epoch> epoch_of_share(const ObjectName& name) {
+  const auto parts = split(std::string_view(name).substr(name.rfind('/') + 1), '-');
+  if (parts.size() != 4) return std::nullopt;
+  const std::optional<Bytes> id = from_hex(parts[0]);
+  const std::uint64_t share = parse_hex(parts[1]);
+  if (!id || id->size() != sizeof(StripeId) || share >= kMaxShares) return std::nullopt;
+  const Epoch epoch{parse_hex(parts[2])};
+  const auto revision = static_cast<std::uint32_t>(parse_hex(parts[3]));
+  // What is deleted on the strength of this must be ours to the letter.
+  if (format_name(*id, share, epoch, revision) != name) return std::nullopt;
+  return epoch;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,27 @@
+stripe = declare_dependency(
+  dependencies: [pool, schemes],
+  link_with: static_library(
+    'stripe',
+    files(
+      'rebuild.cc',
+      'cache/codec_cache.cc',
+      'cache/disk_cache.cc',
+      'cache/slice_cache.cc',
+      'format/share_layout.cc',
+      'format/share_table.cc',
+      'format/share_trailer.cc',
+      'format/stripe.cc',
+      'format/stripe_codec.cc',
+      'read/fetcher.cc',
+      'read/range_read.cc',
+      'read/share_reader.cc',
+      'read/share_scan.cc',
+      'read/sources.cc',
+      'write/pending_stripe.cc',
+      'write/placement.cc',
+      'write/share_upload.cc',
+      'write/uploader.cc',
+    ),
+    dependencies: [pool, schemes],
+  ),
+)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "stripe/store_options.h"
+
+namespace strewfs {
+
+class DiskCache;
+class CachedSegment;
+class SegmentCache;
+class ShareReader;
+
+// Reads stored stripes: right bytes, or an error. Thread-safe.
+class Fetcher {
+ public:
+  explicit Fetcher(const StoreOptions& options);
+  ~Fetcher();
+
+  // Fetches only the cells that the scheme needs, unless read-ahead has them already. Throws
+  // kCorrupt or kUnavailable, naming the backends and causes, if too few good cells are to be had.
+  void read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t offset, MutableByteView out);
+
+  // Starts fetching `range` into memory, as far as the budget allows. Never blocks or throws.
+  void prefetch(const std::shared_ptr<const Stripe>& stripe, Range range);
+  // How far ahead one reader does well to ask, given the budget and the backends' latency.
+  std::uint64_t read_ahead_bytes() const;
+
+  // Is told, on any thread, of each share that a read finds damaged or missing. Set it first.
+  void on_damage(std::function<void(const StripeId&, int share)> listener);
+  // Is asked first about a share that is missing or cut short. If it answers that the share may
+  // still be on its way, that is no damage. Set it first.
+  void on_absence(std::function<bool(const Stripe&, int share)> listener);
+
+ private:
+  void fill(CachedSegment& segment, Lane lane);
+  void fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+  void fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+
+  const StoreOptions& options_;
+  std::unique_ptr<ShareReader> shares_;
+  std::unique_ptr<DiskCache> disk_cache_;  // null without one
+  std::unique_ptr<SegmentCache> segments_;
+  std::unique_ptr<Executor> workers_;  // last, so that they stop first
+};
+
+}  // namespace strewfs

@@ -1,0 +1,80 @@
+#include "stripe/read/share_reader.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::chrono::seconds kProbeInterval{1};
+constexpr std::size_t kMostLoggedDamage = 4096;
+
+}  // namespace
+
+ShareReader::ShareReader(const StoreOptions& options, std::uint64_t cell_bytes,
+                         std::uint64_t codec_bytes)
+    : options_(options),
+      cell_bytes_(cell_bytes),
+      gate_(options.runtime.clock, cell_bytes),
+      read_ahead_gate_(options.runtime.clock, cell_bytes / 8 * 7),
+      codecs_(options, codec_bytes) {}
+
+void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane) {
+  std::unique_ptr<StripeReader> reader = codecs_.take(stripe);
+  const ShareLayout& layout = reader->layout;
+  const auto piece_bytes = static_cast<std::uint64_t>(cell_bytes_ / stripe.coding.overhead() / 4);
+  while (!out.empty()) {
+    const std::uint64_t size = std::clamp<std::uint64_t>(piece_bytes, 1, out.size());
+    const Range rows = layout.whole_rows({offset, size});
+    const Range piece = rows.intersect({offset, out.size()});
+    const Range cells = layout.cells(layout.row_at(rows.offset), layout.row_at(rows.end() - 1));
+    // Failures and hedging may come to ask every share.
+    const std::uint64_t most_bytes = cells.size * stripe.shares.size();
+    std::optional<MemoryGate::Pass> read_ahead_pass;
+    if (lane == Lane::kReadAhead) read_ahead_pass.emplace(read_ahead_gate_, most_bytes);
+    const MemoryGate::Pass pass(gate_, most_bytes);
+
+    const std::vector<Source> sources = rank_sources(options_, stripe, lane);
+    for (const Source& source : sources) {
+      if (source.rank == Rank::kSlow) probe_if_due(stripe, source, layout.cell(0));
+    }
+    RangeRead(options_, stripe, *reader, sources, lane, *this).run(offset, out.first(piece.size));
+    offset += piece.size;
+    out = out.subspan(piece.size);
+  }
+  codecs_.give_back(stripe, std::move(reader));
+}
+
+// Reads go around a slow member, so only a request that nobody waits for can show its recovery.
+void ShareReader::probe_if_due(const Stripe& stripe, const Source& source, Range cell) {
+  Clock& clock = options_.runtime.clock;
+  if (options_.read_mode == ReadMode::kMinimal) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    Instant& due = next_probe_[source.member];
+    if (clock.now() < due) return;
+    due = clock.now() + kProbeInterval;
+  }
+  Round(clock).start(
+      *source.member,
+      [name = share_name(stripe, source.share), cell](Backend& backend, Call& call) {
+        backend.get(name, cell.offset, Buffer(cell.size).view(), call);
+      },
+      Lane::kRead);
+}
+
+void ShareReader::found_damage(const Stripe& stripe, int share, const std::string& problem) {
+  std::unique_lock lock(mutex_);
+  if (logged_damage_.size() == kMostLoggedDamage) logged_damage_.clear();
+  const bool is_new = logged_damage_.emplace(stripe.id, share).second;
+  lock.unlock();
+  if (is_new) log::warning("{}; strewfs repair rebuilds it", problem);
+  if (on_damage_) on_damage_(stripe.id, share);
+}
+
+void ShareReader::found_key_cells(const Stripe& stripe, Cells cells) {
+  codecs_.remember_key_cells(stripe, cells);
+}
+
+}  // namespace strewfs

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "coding/gf/engine_kind.h"
+#include "crypto/key.h"
+#include "pool/member.h"
+#include "pool/runtime.h"
+#include "stripe/format/stripe.h"
+
+namespace strewfs {
+
+enum class ReadMode : std::uint8_t { kHedged, kGreedy, kMinimal };
+
+struct DiskCacheConfig {
+  std::string directory;  // absolute
+  std::uint64_t size_bytes = 0;
+};
+
+// What the store works with. It outlives the Uploader and the Fetcher.
+struct StoreOptions {
+  Runtime runtime;
+  const Members& members;
+  Key data_key;  // key number 0; every stripe's keys derive from it
+  EngineKind engine = EngineKind::kIsal;
+  bool kernel_random = false;
+  ReadMode read_mode = ReadMode::kHedged;
+  Duration timeout{};
+  std::uint64_t upload_memory_bytes = 0;  // for pending stripes and their shares
+  std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
+  std::optional<DiskCacheConfig> disk_cache;
+  HashKind table_hash = HashKind::kNone;  // a signed volume's
+  // Whether a member has left the volume for good. Thread-safe.
+  std::function<bool(MemberId)> has_left = [](MemberId) { return false; };
+};
+
+}  // namespace strewfs

@@ -1,0 +1,60 @@
+#include "stripe/write/pending_stripe.h"
+
+#include "base/error.h"
+
+namespace strewfs {
+
+PendingStripe::PendingStripe(StripeSpec spec, std::uint64_t capacity_bytes)
+    : spec_(std::move(spec)),
+      capacity_bytes_(capacity_bytes),
+      bytes_(std::make_shared<Buffer>(capacity_bytes)) {}
+
+std::uint64_t PendingStripe::append(ByteView bytes) {
+  require(!sealed_ && bytes.size() <= room_bytes());
+  const std::uint64_t offset = size_bytes_;
+  if (bytes.empty()) return offset;
+  copy_bytes(bytes, bytes_->view().subspan(offset));
+  if (traits_of(spec_.coding.scheme).convergent) row_sizes_.push_back(bytes.size());
+  size_bytes_ = offset + bytes.size();
+  return offset;
+}
+
+bool PendingStripe::read(std::uint64_t offset, MutableByteView out) const {
+  require(offset + out.size() <= size_bytes_);
+  const std::shared_ptr<const Buffer> buffer = bytes();
+  if (buffer) copy_bytes(buffer->view().subspan(offset, out.size()), out);
+  return buffer != nullptr;
+}
+
+std::optional<Stripe> PendingStripe::stored() const {
+  const std::scoped_lock lock(mutex_);
+  return stored_;
+}
+
+void PendingStripe::seal() {
+  require(size_bytes_ > 0 && !sealed_.exchange(true));
+  // The budget counts written bytes, so a nearly empty stripe must not sit on a whole buffer.
+  if (size_bytes_ > capacity_bytes_ / 8) return;
+  std::shared_ptr<const Buffer> fitted;
+  try {
+    fitted = std::make_shared<const Buffer>(size_bytes_);
+  } catch (const std::bad_alloc&) {
+    return;  // the large buffer serves as well
+  }
+  copy_bytes(bytes_->view().first(size_bytes_), fitted->view());
+  const std::scoped_lock lock(mutex_);
+  bytes_.swap(fitted);
+}
+
+std::shared_ptr<const Buffer> PendingStripe::bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return bytes_;
+}
+
+void PendingStripe::set_stored(Stripe stripe) {
+  const std::scoped_lock lock(mutex_);
+  stored_ = std::move(stripe);
+  bytes_ = nullptr;
+}
+
+}  // namespace strewfs

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "base/memory_gate.h"
+#include "stripe/store_options.h"
+#include "stripe/write/pending_stripe.h"
+#include "stripe/write/placement.h"
+
+namespace strewfs {
+
+// Encodes stripes and stores their shares, on worker threads. A stripe that cannot be stored is
+// kept and tried again; while a WriteBlock is in its way, such a try sends nothing but the probe
+// that is due. Thread-safe; only `admit` and `wait_until_stored` block.
+class Uploader {
+ public:
+  // While one lives, full backends get no probe, so that other stripes leave alone the room that
+  // its holder frees.
+  class Precedence {
+   public:
+    explicit Precedence(Uploader& uploader);
+    Precedence(const Precedence&) = delete;
+    Precedence& operator=(const Precedence&) = delete;
+    ~Precedence();
+
+   private:
+    Uploader& uploader_;
+  };
+
+  explicit Uploader(const StoreOptions& options);
+  ~Uploader();
+
+  // Names the shares of stripes that are encoded from now on.
+  void set_epoch(Epoch epoch);
+
+  // Back-pressure: returns once `size_bytes` more may be written under `spec`. Throws kFull or
+  // kUnavailable if they could not be stored, or once no backend has answered for the timeout. Call
+  // it before taking any lock.
+  void admit(const StripeSpec& spec, std::uint64_t size_bytes);
+
+  // It may hold less than `spec.stripe_size`, if memory is short; never less than
+  // `at_least_bytes`.
+  std::shared_ptr<PendingStripe> open(const StripeSpec& spec, std::uint64_t at_least_bytes = 0);
+  // Starts storing it. It must not be empty. Never throws: a refused thread fails the stripe.
+  void seal(const std::shared_ptr<PendingStripe>& stripe);
+  // Gives up a stripe that nothing refers to and no commit names: open, sealed or stored.
+  void discard(const std::shared_ptr<PendingStripe>& stripe);
+
+  // Tries again those that failed before. Throws kFull or kUnavailable if one fails now.
+  // With Reserve::kUse they may take a full backend's reserve, which the caller must soon give
+  // back.
+  void wait_until_stored(const PendingStripes& stripes, Reserve reserve = Reserve::kKeep);
+  // Starts another try of every stripe that failed and the probes that are due, and removes the
+  // shares of stripes that were discarded a timeout ago.
+  void retry();
+  // A user waits for a commit: a full or refusing backend that is in its way is tried once more,
+  // whatever its pause. Does not block.
+  void hurry();
+  // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
+  std::vector<Stripe> take_discarded();
+
+  // Written bytes that are not stored yet.
+  std::uint64_t pending_bytes() const;
+  // Why some stripe is not stored, while that is so.
+  std::optional<Error> failure() const;
+
+ private:
+  struct Upload;
+  using Uploads = std::vector<std::shared_ptr<Upload>>;
+  using Lock = std::unique_lock<std::mutex>;
+  struct Load;
+
+  std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
+  Load measure_load(const StripeSpec& spec) const;
+  bool has_room(const Prospect& prospect, const Load& load, std::uint64_t size_bytes) const;
+  void probe_if_due(Member& member, std::uint64_t share_bytes) const;
+  Prospect probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
+  void retry(Uploads uploads, Lock& lock);
+  void submit(const std::shared_ptr<Upload>& upload);
+  void work_on(const std::shared_ptr<Upload>& upload);
+  std::optional<Stripe> try_to_store(Upload& upload, Reserve reserve);
+  void note_failure(Upload& upload, Error failure);
+  void retire(Upload& upload);
+  void schedule_removal(Stripe stripe);
+  void give_up_if_silent(Instant waiting_since) const;
+
+  const StoreOptions& options_;
+  Clock& clock_;
+  Placer placer_;
+  // Stripes that have lacked space go singly. Side by side, each could take what the other needs.
+  MemoryGate single_file_{clock_, 0};
+  std::atomic<Epoch> epoch_ = Epoch::kNone;
+  std::atomic<bool> closing_ = false;
+  std::atomic<int> precedences_ = 0;
+
+  mutable std::mutex mutex_;  // never held across a submit or a backend call
+  std::condition_variable changed_;
+  Uploads uploads_;  // from `open` until stored or discarded, oldest first
+  std::deque<std::pair<Instant, Stripe>> removals_;
+
+  std::unique_ptr<Executor> workers_;  // last, so that they stop first
+};
+
+}  // namespace strewfs

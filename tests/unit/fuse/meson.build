@@ -1,0 +1,1 @@
+test('fuse', executable('fuse_test', 'fuse_test.cc', dependencies: [fuse, testing]))

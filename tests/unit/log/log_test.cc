@@ -1,0 +1,212 @@
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "base/log.h"
+#include "log/log_upkeep.h"
+#include "log/runs.h"
+#include "log/segment.h"
+#include "pool/numbered_names.h"
+#include "tests/unit/backends/fixtures.h"
+#include "tests/unit/support/fake_backend.h"
+#include "tests/unit/support/fake_clock.h"
+#include "volume/create.h"
+#include "volume/volume.h"
+
+namespace strewfs {
+namespace {
+
+// A keyless volume on three backends in memory, and its writer.
+class Log : public testing::Test {
+ protected:
+  void SetUp() override {
+    log::set_level(log::Level::kOff);
+    for (int i = 0; i < 3; ++i) backends.push_back(std::make_shared<FakeBackend>(clock));
+    connect();
+    const auto records = [](const Roster&) { return Changes{{"first", "record"}}; };
+    create_volume(members, runtime,
+                  {.protection = {.secrecy = 1}, .largest_parity = 1, .make_records = records});
+    expected["first"] = "record";
+    volume.emplace(members, runtime, UnlockRequest());
+    volume->set_roster(find_head(replicas()).commit.roster);
+    writer.emplace(replicas(), Claimant());
+    writer->begin({}, false);
+  }
+
+  void connect() {
+    members.assign({});
+    for (const auto& backend : backends) {
+      members.push_back(std::make_shared<Member>(fmt::format("b{}", members.size()), backend,
+                                                 std::chrono::seconds(30), runtime));
+    }
+  }
+
+  Replicas& replicas() { return volume->replicas(); }
+
+  void publish(const Changes& changes) {
+    writer->publish(changes);
+    overlay(expected, changes);
+    std::erase_if(expected, [](const auto& change) { return !change.second; });
+  }
+
+  Changes stored() {
+    Changes found;
+    read_catalog(replicas(), find_head(replicas()).commit,
+                 [&](const Record& record) { found[record.key] = record.value; });
+    return found;
+  }
+
+  void tamper_with_all(const std::function<void(FakeBackend::Objects&)>& change) {
+    for (const auto& backend : backends) backend->tamper(change);
+  }
+
+  FakeClock clock;
+  Runtime runtime{clock, kernel_random(), /*threaded=*/false};
+  std::vector<std::shared_ptr<FakeBackend>> backends;
+  Members members;
+  std::optional<Volume> volume;
+  std::optional<LogWriter> writer;
+  Changes expected;
+};
+
+TEST_F(Log, ALargeCommitIsStoredInPartsAndReadsBack) {
+  Changes large;
+  for (int i = 0; i < 60; ++i) large[fmt::format("key {}", i)] = seeded_bytes(100 * kKiB, i);
+  publish(large);
+  EXPECT_GT(writer->head().runs.back().part_count, 5U);
+  publish({{"key 7", std::nullopt}, {"key 8", "newer"}});
+  EXPECT_TRUE(stored() == expected);
+}
+
+TEST_F(Log, MergingAndTrimmingKeepPutsAndDeletions) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 400; ++i) {
+    const auto key = [&] { return fmt::format("key {}", random() % 200); };
+    publish({{key(), seeded_bytes(random() % 3000, i)}, {key(), std::nullopt}});
+    if (const auto runs = runs_to_merge(writer->head().runs); !runs.empty()) {
+      merge(*writer, replicas(), runs);
+      trim(*writer, replicas());
+      ASSERT_TRUE(stored() == expected) << i;
+    }
+    ASSERT_LT(writer->head().runs.size(), 32U);
+  }
+}
+
+TEST_F(Log, TheCheckpointBeforeStandsInForOneThatIsLostEverywhere) {
+  publish({{"second", "record"}});
+  merge(*writer, replicas(), writer->head().runs);
+  publish({{"first", std::nullopt}});
+  trim(*writer, replicas());
+  const ObjectName checkpoint = writer->head().runs.front().part_name(0);
+  tamper_with_all([&](auto& objects) { ASSERT_EQ(objects.erase(checkpoint), 1U); });
+  EXPECT_EQ(stored(), expected);
+}
+
+TEST_F(Log, TheNewestCommitWinsThoughOneBackendAloneHasIt) {
+  publish({{"second", "record"}});
+  for (const int i : {0, 1}) {
+    backends[i]->tamper([&](auto& objects) { objects.erase(writer->head().id.name()); });
+  }
+  const Head head = find_head(replicas());
+  EXPECT_EQ(head.commit.id, writer->head().id);
+  EXPECT_FALSE(head.has_quorum);
+}
+
+TEST_F(Log, ACommitUnderAnotherNameIsNoCommit) {
+  publish({{"second", "record"}});
+  const CommitId id = writer->head().id;
+  tamper_with_all([&](auto& objects) {
+    objects[CommitId{id.epoch, id.sequence + 1}.name()] = objects.at(id.name());
+  });
+  EXPECT_EQ(find_head(replicas()).commit.id, id);
+}
+
+TEST_F(Log, NothingIsCommittedWithoutAQuorum) {
+  for (const int i : {0, 1}) backends[i]->fail_with(Fault::kUnavailable);
+  EXPECT_EQ(fault_of([&] { publish({{"second", "record"}}); }), Fault::kUnavailable);
+}
+
+TEST_F(Log, AMemberLeavesOnlyOnceAQuorumOfTheOthersHoldsEveryRun) {
+  backends[2]->set_remains(FakeBackend::Remains::kTorn);
+  backends[2]->set_hook([](const FakeBackend::Request& request, Call&) {
+    if (request.verb == FakeBackend::Verb::kPut && request.name.starts_with(kRunFolder))
+      fail(Fault::kFull, "full");
+  });
+  publish({{"second", "record"}});
+  merge(*writer, replicas(), writer->head().runs);
+  Roster roster = writer->head().roster;
+  roster.seats.erase(roster.seats.begin());
+  EXPECT_EQ(fault_of([&] { writer->publish(roster); }), Fault::kUnavailable);
+  publish({{"third", "record"}});
+  EXPECT_EQ(writer->head().roster.seats.size(), 3U);
+
+  backends[2]->set_hook({});
+  writer->publish(roster);
+  for (const int i : {0, 1}) backends[i]->tamper([](auto& objects) { objects.clear(); });
+  Changes found;
+  read_runs(replicas(), writer->head().runs,
+            [&](const Record& record) { found[record.key] = record.value; });
+  EXPECT_EQ(found, expected);
+}
+
+TEST_F(Log, AMergeIsDroppedIfAMemberLeftWhileItWasStored) {
+  publish({{"second", "record"}});
+  const Commit head = writer->head();
+  const auto merged = writer->name_run(head.id.sequence);
+  Roster roster = head.roster;
+  roster.seats.pop_back();
+  writer->publish(roster);
+  writer->publish_merge(head.runs, merged);
+  EXPECT_TRUE(writer->head().runs == head.runs);
+}
+
+TEST_F(Log, AnyTwoBackendsGiveTheKeyAndOneDoesNot) {
+  const VolumeId id = volume->keys().id;
+  for (std::size_t odd = 0; odd < backends.size(); ++odd) {
+    for (const bool alone : {false, true}) {
+      for (std::size_t i = 0; i < backends.size(); ++i) {
+        const bool is_away = (i == odd) != alone;
+        backends[i]->fail_with(is_away ? std::optional(Fault::kUnavailable) : std::nullopt);
+      }
+      const auto fault = fault_of([&] { EXPECT_EQ(Volume(members, runtime, {}).keys().id, id); });
+      EXPECT_EQ(fault, alone ? std::optional(Fault::kUnavailable) : std::nullopt);
+    }
+  }
+}
+
+TEST_F(Log, AVolumeIsNeverMadeOverAnother) {
+  const FakeBackend::Objects before = backends[0]->objects();
+  EXPECT_EQ(fault_of([&] { create_volume(members, runtime, {}); }), Fault::kFailed);
+  EXPECT_TRUE(backends[0]->objects() == before);
+}
+
+TEST(Commit, KnowsItsAncestorsFromTailsThatWereDropped) {
+  const Commit commit{.id = {Epoch{9}, 30}, .lineage = {{Epoch{4}, 10}, {Epoch{9}, 21}}};
+  EXPECT_EQ(commit.descends_from({Epoch{9}, 30}), true);
+  EXPECT_EQ(commit.descends_from({Epoch{4}, 20}), true);
+  EXPECT_EQ(commit.descends_from({Epoch{4}, 21}), false);
+  EXPECT_EQ(commit.descends_from({Epoch{6}, 21}), false);
+  EXPECT_EQ(commit.descends_from({Epoch{9}, 31}), false);
+  EXPECT_EQ(commit.descends_from({Epoch{3}, 5}), std::nullopt);
+}
+
+TEST(Commit, DoesNotAccountForWhatIsOlderThanItsLineage) {
+  const Commit commit{
+      .id = {Epoch{9}, 30}, .lineage = {{Epoch{9}, 21}}, .absorbed = {{Epoch{2}, 7}}};
+  EXPECT_EQ(commit.accounts_for({Epoch{3}, 5}), Truth::kUnknown);
+  EXPECT_EQ(commit.accounts_for({Epoch{2}, 7}), Truth::kYes);
+  EXPECT_EQ(commit.accounts_for({Epoch{9}, 31}), Truth::kNo);
+}
+
+TEST(Segment, SmallCommitsAllHaveOneSize) {
+  std::set<std::size_t> sizes;
+  for (const std::size_t size : {0, 10, 1000, 3500}) {
+    const Segment segment{.records = seeded_bytes(size)};
+    sizes.insert(pack_segment(segment).size());
+    EXPECT_EQ(unpack_segment(pack_segment(segment)).records, segment.records);
+  }
+  EXPECT_EQ(sizes.size(), 1U);
+}
+
+}  // namespace
+}  // namespace strewfs

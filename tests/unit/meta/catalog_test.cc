@@ -1,0 +1,133 @@
+#include "meta/catalog.h"
+
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include <numeric>
+#include <random>
+
+#include "base/file.h"
+#include "crypto/random.h"
+#include "tests/unit/backends/fixtures.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kSecretName = "a name that nobody may read";
+
+class CatalogFile : public testing::Test {
+ protected:
+  // With so little memory, pages reach the file long before it is closed.
+  Catalog open() const { return {path, key, 16 * kKiB}; }
+
+  static void fill(Catalog& catalog) {
+    const InodeId root = catalog.add_inode({.mode = S_IFDIR, .links = 2});
+    for (int i = 0; i < 300; ++i) {
+      const InodeId file = catalog.add_inode({.mode = S_IFREG, .links = 1});
+      catalog.put_entry(
+          {root, fmt::format("{} {}", kSecretName, i), file, catalog.next_position(), S_IFREG});
+    }
+    catalog.take_changes();
+  }
+
+  void fill_and_close() const {
+    Catalog catalog = open();
+    fill(catalog);
+    catalog.close("here");
+  }
+
+  bool starts_empty() const {
+    Catalog catalog = open();
+    return catalog.position().empty() && catalog.scan("", "", Catalog::kAll).empty();
+  }
+
+  ScratchDirectory scratch;
+  std::string path = scratch / "catalog";
+  Key key = kernel_random().draw_key();
+};
+
+TEST_F(CatalogFile, IsTakenOverOnceAfterItWasClosed) {
+  fill_and_close();
+  {
+    Catalog catalog = open();
+    EXPECT_EQ(catalog.position(), "here");
+    EXPECT_EQ(catalog.entries(InodeId::kRoot, 0, Catalog::kAll).size(), 300U);
+  }
+  EXPECT_TRUE(starts_empty());  // that one was not closed
+}
+
+TEST_F(CatalogFile, ShowsNoName) {
+  fill_and_close();
+  const std::string bytes = read_file(path, kGiB);
+  EXPECT_GT(bytes.size(), 300 * kSecretName.size());
+  EXPECT_EQ(bytes.find(kSecretName), std::string::npos);
+}
+
+TEST_F(CatalogFile, StartsEmptyUnderAnotherKey) {
+  fill_and_close();
+  key = kernel_random().draw_key();
+  EXPECT_TRUE(starts_empty());
+}
+
+TEST_F(CatalogFile, StartsEmptyIfAnyPartIsChangedOrCut) {
+  fill_and_close();
+  const std::string whole = read_file(path, kGiB);
+  for (std::size_t from_end = 1; from_end < whole.size(); from_end = from_end * 2 + 1) {
+    std::string changed = whole;
+    changed[whole.size() - from_end] ^= 1;
+    replace_file(path, as_bytes(changed));
+    EXPECT_TRUE(starts_empty()) << from_end;
+    replace_file(path, as_bytes(whole).first(whole.size() - from_end));
+    EXPECT_TRUE(starts_empty()) << from_end;
+  }
+}
+
+TEST_F(CatalogFile, GivesUpNoChangesOnceItWasDamagedInUse) {
+  Catalog catalog = open();
+  fill(catalog);
+  catalog.put_setting("half", "an operation");
+  std::filesystem::resize_file(path, 0);
+  EXPECT_THROW(catalog.scan("", "", Catalog::kAll), Error);
+  EXPECT_THROW(catalog.take_changes(), Error);
+}
+
+TEST(Catalog, ExtentsMapEachByteWhereItWasLastPutAndTheChangesRebuildThem) {
+  constexpr std::uint64_t kFileBytes = 400;
+  constexpr std::uint64_t kHole = UINT64_MAX;
+  const Key key = kernel_random().draw_key();
+  Catalog catalog("", key, kMiB);
+  Catalog follower("", key, kMiB);
+  const InodeId file = catalog.add_inode({.mode = S_IFREG, .links = 1});
+  const auto places_in = [&](Catalog& source) {
+    std::vector<std::uint64_t> places(kFileBytes, kHole);
+    for (const Extent& extent : source.extents(file, {0, kFileBytes})) {
+      std::iota(&places[extent.offset], &places[extent.offset] + extent.size, extent.stripe_offset);
+    }
+    return places;
+  };
+
+  std::mt19937_64 random(1);
+  std::vector<std::uint64_t> expected(kFileBytes, kHole);
+  for (int step = 0; step < 500; ++step) {
+    const Range range{random() % 300, 1 + random() % 100};
+    const std::span bytes = std::span(expected).subspan(range.offset, range.size);
+    const std::uint64_t mapped = range.size - std::count(bytes.begin(), bytes.end(), kHole);
+    if (random() % 3 == 0) {
+      ASSERT_EQ(catalog.unmap(file, range), mapped);
+      std::fill(bytes.begin(), bytes.end(), kHole);
+    } else {
+      const std::uint64_t place = range.offset + random() % 2 * 1000;  // often joins a neighbour
+      ASSERT_EQ(catalog.map({file, range.offset, range.size, StripeNumber{1}, place}), mapped);
+      std::iota(bytes.begin(), bytes.end(), place);
+    }
+    ASSERT_EQ(places_in(catalog), expected);
+    if (step % 7 != 0) continue;
+    for (const auto& [name, value] : catalog.take_changes()) follower.load({name, value});
+    ASSERT_EQ(places_in(follower), expected);
+    ASSERT_EQ(follower.counters().mapped_bytes,
+              kFileBytes - std::count(expected.begin(), expected.end(), kHole));
+  }
+}
+
+}  // namespace
+}  // namespace strewfs

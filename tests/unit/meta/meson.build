@@ -1,0 +1,1 @@
+test('meta', executable('meta_test', 'catalog_test.cc', dependencies: [meta, testing]))
