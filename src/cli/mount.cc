@@ -33,7 +33,7 @@ std::string prepare_mount_point(const std::string& directory, const Config& conf
 SessionOptions session_options(const Arguments& arguments, const Config& config) {
   SessionOptions session{.source = config.path,
                          .control_address = make_control_address(),
-                         .timeout = patience_of(config)};
+                         .timeout = timeout_of(config)};
   for (const std::string& list : arguments.values("--options")) {
     for (const std::string_view option : split(list, ',')) {
       session.options.emplace_back(option);

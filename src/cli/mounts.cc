@@ -133,12 +133,12 @@ void detach_mount(const std::string& mount_point, bool lazily) {
 
 // A watch keeps no mount busy, and hears IN_UNMOUNT when the last one goes.
 bool end_mount(const std::string& mount_point) {
-  constexpr int kPatienceMilliseconds = 2000;
+  constexpr int kTimeoutMilliseconds = 2000;
   const Descriptor watcher(inotify_init1(IN_CLOEXEC));
   const bool is_watched = inotify_add_watch(watcher.get(), mount_point.c_str(), IN_UNMOUNT) >= 0;
   detach_mount(mount_point, false);
   pollfd events{.fd = watcher.get(), .events = POLLIN};
-  return !is_watched || poll(&events, 1, kPatienceMilliseconds) != 0;
+  return !is_watched || poll(&events, 1, kTimeoutMilliseconds) != 0;
 }
 
 }  // namespace strewfs

@@ -28,15 +28,15 @@ ExitCode run_serve(const Arguments& arguments) {
   // First, so that a server that is started twice by mistake does not take over the backend.
   Descriptor socket = serve::bind_socket(config);
   const std::uint64_t index_bytes = config.memory_bytes / 4;
-  serve::Depot depot(open_backend(config.backend, config.timeout, system_clock()),
-                     arguments.has("--init"), index_bytes);
-  serve::Dav dav(config, depot, config.memory_bytes - index_bytes);
+  serve::DedupStore dedup_store(open_backend(config.backend, config.timeout, system_clock()),
+                                arguments.has("--init"), index_bytes);
+  serve::Dav dav(config, dedup_store, config.memory_bytes - index_bytes);
 
   const sigset_t stop_signals = block_stop_signals();
   serve::HttpServer server(config, std::move(socket), dav);
-  Timer doorkeeper("door", std::chrono::milliseconds(250), [&] { server.end_overdue(); });
+  PeriodicTask doorkeeper("door", std::chrono::milliseconds(250), [&] { server.end_overdue(); });
   doorkeeper.start();
-  Timer collector("gc", config.gc_interval, [&] { depot.collect(); });
+  PeriodicTask collector("gc", config.gc_interval, [&] { dedup_store.collect(); });
   collector.start();
   log::info("serving {} at {}", describe(config.backend), serve::url_of(config));
   int signal = 0;

@@ -20,7 +20,7 @@ namespace strewfs {
 namespace {
 
 // How long a command waits for a mount that has the volume, but does not listen yet.
-constexpr Duration kPatienceWithAMount = std::chrono::minutes(5);
+constexpr Duration kMountedJobTimeout = std::chrono::minutes(5);
 
 Json ask(Connection connection, const Json& request) {
   ProgressLine progress;
@@ -145,7 +145,7 @@ Json run_on_volume(const std::string& volume, const Json& request, const OpenOpt
     try {
       return run_unmounted(std::get<Config>(std::move(found)), request, options, environment);
     } catch (const StateDirectory::Mounted&) {
-      if (system_clock().now() - start > kPatienceWithAMount) throw;
+      if (system_clock().now() - start > kMountedJobTimeout) throw;
     }
   }
 }

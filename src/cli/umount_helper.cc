@@ -81,9 +81,9 @@ Farewell prepare_farewell(const std::string& mount_point) {
 
 // The mount is gone, so only a loss fails the command.
 int see_daemon_out(Farewell& farewell, const std::string& mount_point) {
-  constexpr int kPatienceMilliseconds = 1000;
+  constexpr int kTimeoutMilliseconds = 1000;
   pollfd events{.fd = farewell.watcher.get(), .events = POLLIN};
-  if (poll(&events, 1, kPatienceMilliseconds) == 0) {
+  if (poll(&events, 1, kTimeoutMilliseconds) == 0) {
     try {
       send_request(farewell.control, {{"command", "sync"}});
       await_answer(farewell.control);

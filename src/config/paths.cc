@@ -16,7 +16,7 @@ namespace strewfs {
 namespace {
 
 constexpr int kMaxLinks = 40;  // as in the kernel
-constexpr std::chrono::seconds kPatience(2);
+constexpr std::chrono::seconds kTimeout(2);
 
 // Here the root is "", so that every component is appended as "/name".
 std::string walk(std::string reached, std::string_view path, int& links_left) {
@@ -88,7 +88,7 @@ std::vector<std::string> follow_links_promptly(std::vector<std::string> paths) {
     answers.push_back(task.get_future());
     threads.emplace_back(std::move(task));
   }
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kTimeout;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     if (answers[i].wait_until(deadline) == std::future_status::ready) {
       paths[i] = answers[i].get();

@@ -43,7 +43,7 @@ Json change_key(const Command& command, const std::function<Reshare(const Site&)
     result = {{"dry_run", dry_run},
               {"passphrase", reshare.wrapped.value_or(site.volume.wrapped_key()).has_passphrase},
               {"secrecy", secrecy},
-              {"survives", std::ssize(site.head().roster.seats) - secrecy - 1}};
+              {"survives", std::ssize(site.head().membership.members) - secrecy - 1}};
     return reshare;
   };
   if (dry_run) {

@@ -13,7 +13,7 @@ constexpr Duration kSyncReportInterval = std::chrono::milliseconds(200);
 
 Json sync_command(const Command& command) {
   std::atomic<bool> is_committed = false;
-  Timer reporter("sync", kSyncReportInterval, [&] {
+  PeriodicTask reporter("sync", kSyncReportInterval, [&] {
     const std::uint64_t left = command.daemon.pending_bytes();
     try {
       command.progress(is_committed ? "all is committed; waiting for a slow backend"

@@ -55,7 +55,7 @@ Json status_command(const Command& command) {
   if (!command.mounted) command.daemon.check_suspects(command.progress);
   const Status status = command.daemon.status();
   const Vfs::Totals& totals = status.totals;
-  const Census& census = status.census;
+  const VolumeStats& stats = status.stats;
   Json report = {
       {"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
       {"volume", to_hex(status.volume)},
@@ -67,16 +67,16 @@ Json status_command(const Command& command) {
       {"last_full_scrub", status.last_full_scrub != 0 ? Json(status.last_full_scrub) : Json()},
       {"inodes", totals.inodes},
       {"live_bytes", totals.live_bytes},
-      {"unique_bytes", census.unique_bytes},
-      {"snapshot_bytes", census.snapshot_bytes},
-      {"dead_bytes", census.dead_bytes},
-      {"condemned_bytes", census.condemned_bytes},
+      {"unique_bytes", stats.unique_bytes},
+      {"snapshot_bytes", stats.snapshot_bytes},
+      {"dead_bytes", stats.dead_bytes},
+      {"condemned_bytes", stats.condemned_bytes},
       {"pending_bytes", status.pending_bytes},
-      {"stripes", census.stripes},
-      {"irregular_stripes", census.irregular_stripes},
-      {"damaged_stripes", census.damaged_stripes},
-      {"lost_stripes", census.lost_stripes},
-      {"late_stripes", census.late_stripes},
+      {"stripes", stats.stripes},
+      {"irregular_stripes", stats.irregular_stripes},
+      {"damaged_stripes", stats.damaged_stripes},
+      {"lost_stripes", stats.lost_stripes},
+      {"late_stripes", stats.late_stripes},
       {"packed_bytes", totals.stripe_bytes},
       {"problems", Json::array()},
       {"notes", notes_on_config(command)},
@@ -104,9 +104,9 @@ Json explain_command(const Command& command) {
 
   int survives = found.stripes.empty() ? coding.parity - static_cast<int>(offline) : kMaxShares;
   Json stripes = Json::array();
-  for (const StripeRow& row : found.stripes) {
-    survives = std::min(survives, spare_shares(row.stripe, command.daemon.members()));
-    stripes.push_back(to_json(row.stripe, command.daemon.members()));
+  for (const StripeRecord& record : found.stripes) {
+    survives = std::min(survives, spare_shares(record.stripe, command.daemon.members()));
+    stripes.push_back(to_json(record.stripe, command.daemon.members()));
   }
   return {{"path", printable(as_text(path))},
           {"policy", found.policy.name},

@@ -15,12 +15,12 @@
 namespace strewfs {
 namespace {
 
-constexpr std::chrono::milliseconds kSendPatience{5000};
+constexpr std::chrono::milliseconds kSendTimeout{5000};
 
 // True too if the other end has gone, since a send then fails at once.
-bool await_room(const Descriptor& socket, std::chrono::milliseconds patience) {
+bool await_room(const Descriptor& socket, std::chrono::milliseconds timeout) {
   pollfd wanted{.fd = socket.get(), .events = POLLOUT};
-  return poll(&wanted, 1, static_cast<int>(patience.count())) != 0;
+  return poll(&wanted, 1, static_cast<int>(timeout.count())) != 0;
 }
 
 Descriptor make_socket() {
@@ -55,7 +55,7 @@ bool Connection::send_line(std::string_view line) {
         ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
       rest.remove_prefix(static_cast<std::size_t>(sent));
-    } else if (errno != EAGAIN || !await_room(socket_, kSendPatience)) {
+    } else if (errno != EAGAIN || !await_room(socket_, kSendTimeout)) {
       shutdown(socket_.get(), SHUT_RDWR);  // nothing may follow half a line
       return false;
     }

@@ -11,19 +11,19 @@ namespace strewfs {
 
 Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   if (!edited.policies_given) return {.policies = replica_.policies()};
-  const std::size_t seats = replica_.head().roster.staying().size();
-  if (edited.backends.size() > seats) {
+  const std::size_t member_count = replica_.head().membership.staying().size();
+  if (edited.backends.size() > member_count) {
     fail(Fault::kUsage, "{} lists {}, and the volume has {}; run `strewfs backend add` first",
-         edited.path, count_of(edited.backends.size(), "backend"), seats);
+         edited.path, count_of(edited.backends.size(), "backend"), member_count);
   }
   check_key_survives(replica_.policies(), edited.policies, open_.volume.generation());
   check_backends_are_known(edited.policies, members());
-  return bind_policies(configured_policies(edited, replica_.head().roster), replica_.policies(),
-                       edited, replica_.head().roster, allow_weaker);
+  return bind_policies(configured_policies(edited, replica_.head().membership), replica_.policies(),
+                       edited, replica_.head().membership, allow_weaker);
 }
 
 bool Daemon::has_policies_of(const Config& edited) {
-  return are_in_force(edited, replica_.policies(), replica_.head().roster);
+  return are_in_force(edited, replica_.policies(), replica_.head().membership);
 }
 
 void Daemon::adopt_policies(const PolicySet& policies) {
@@ -52,7 +52,7 @@ BackendChangeReport Daemon::change_backend(const BackendChange& change, const Co
   } else {
     maintain(progress, [&](const Worksite& site) {
       report = make_change(site, household, change);
-      keep_retirements(config(), list_retirements(site.head().roster, site.vfs.lock().catalog));
+      keep_retirements(config(), list_retirements(site.head().membership, site.vfs.lock().catalog));
     });
   }
   return report;

@@ -34,7 +34,7 @@ std::string describe_backends(const Members& members) {
 
 // There is no hurry to condemn what must then wait for long. Orphans arise only between mounts, and
 // finding them lists every folder, which a short mount is spared.
-Caretaker::Caretaker(Clock& clock, Duration grace)
+BackgroundJobs::BackgroundJobs(Clock& clock, Duration grace)
     : clock_(clock),
       pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
       marking_{kMarkingPause, clock.now()},
@@ -43,7 +43,7 @@ Caretaker::Caretaker(Clock& clock, Duration grace)
       sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
       removing_{pause_, clock.now()} {}
 
-void Caretaker::make_round(const Worksite& site) {
+void BackgroundJobs::run_due(const Worksite& site) {
   const std::string backends = describe_backends(site.store.members);
   const auto situation = [&] { return backends + to_wire(site.head().last_change); };
 
@@ -69,7 +69,7 @@ void Caretaker::make_round(const Worksite& site) {
 
 // A backend that keeps refusing its marker must not bring about one generation after another. Each
 // failure doubles the pause.
-void Caretaker::renew_markers(const Worksite& site, const std::string& backends) {
+void BackgroundJobs::renew_markers(const Worksite& site, const std::string& backends) {
   const auto situation = [&] { return backends + to_wire(site.volume.generation().number); };
   if (site.volume.members_with_old_markers().empty() || situation() == marked_for_) return;
   attend(marking_, situation(), [&] {
@@ -81,7 +81,7 @@ void Caretaker::renew_markers(const Worksite& site, const std::string& backends)
   });
 }
 
-void Caretaker::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
+void BackgroundJobs::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
   const Instant start = clock_.now();
   if (start < duty.not_before || duty.done_for == situation) return;
   Duration least_rest{};

@@ -11,12 +11,12 @@ namespace strewfs {
 // What a writer does for its volume unasked: it mends, condemns, compacts and removes. Each duty is
 // taken up only when something has changed for it, and takes a bounded part of the time. Used by
 // one thread at a time.
-class Caretaker {
+class BackgroundJobs {
  public:
-  Caretaker(Clock& clock, Duration grace);
+  BackgroundJobs(Clock& clock, Duration grace);
 
   // Does what is due, which is mostly nothing.
-  void make_round(const Worksite& site);
+  void run_due(const Worksite& site);
 
  private:
   struct Duty {

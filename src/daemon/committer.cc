@@ -117,8 +117,8 @@ void Committer::lead(std::unique_lock<std::mutex>& lock) {
   attempt_ended_.notify_all();
 }
 
-void Committer::commit(Duration patience) {
-  const Instant deadline = clock_.now() + patience;
+void Committer::commit(Duration timeout) {
+  const Instant deadline = clock_.now() + timeout;
   std::unique_lock lock(mutex_);
   const std::uint64_t needed = started_ + 1;  // a running attempt has made its cut already
   while (last_success_ < needed) {
@@ -137,8 +137,8 @@ void Committer::commit(Duration patience) {
   }
 }
 
-void Committer::commit_ready(Duration patience) {
-  for (const Instant deadline = clock_.now() + patience;; clock_.sleep_for(kRetryPause)) {
+void Committer::commit_ready(Duration timeout) {
+  for (const Instant deadline = clock_.now() + timeout;; clock_.sleep_for(kRetryPause)) {
     try {
       publish();
       return;

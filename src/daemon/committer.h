@@ -25,10 +25,10 @@ class Committer {
   Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock);
 
   // Returns once every change made before the call is committed; concurrent callers share a
-  // commit. While backends are unavailable it goes on trying for `patience`.
-  void commit(Duration patience);
+  // commit. While backends are unavailable it goes on trying for `timeout`.
+  void commit(Duration timeout);
   // The same for the changes of jobs, and whatever else is ready. It waits for no stripe.
-  void commit_ready(Duration patience);
+  void commit_ready(Duration timeout);
   // Commits if a change has waited for `interval`, or an attempt has failed.
   void commit_if_due(Duration interval);
   // Why the last attempt failed, if it did.

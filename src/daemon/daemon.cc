@@ -11,7 +11,7 @@ namespace {
 constexpr Duration kWatchInterval = std::chrono::milliseconds(500);
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr Duration kGlance = std::chrono::milliseconds(200);
-constexpr Duration kStatusPatience = std::chrono::seconds(1);
+constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -29,7 +29,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
     if (is_late) damage_.note_read(stripe.id, share);
     return is_late;
   });
-  if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
+  if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().membership);
   open_.volume.watch(kGlance, true);  // learns their space
   add_timers();
   note_key(open_.config, open_.volume.generation());
@@ -40,14 +40,15 @@ Daemon::~Daemon() {
 }
 
 void Daemon::add_timers() {
-  const auto add = [&](std::string name, Duration interval, std::function<void()> chore) {
-    timers_.push_back(std::make_unique<Timer>(std::move(name), interval, std::move(chore)));
+  const auto add = [&](std::string name, Duration interval, std::function<void()> work) {
+    periodic_tasks_.push_back(
+        std::make_unique<PeriodicTask>(std::move(name), interval, std::move(work)));
   };
   const auto add_for_publisher = [&](std::string name, Duration interval,
-                                     std::function<void()> chore) {
+                                     std::function<void()> work) {
     if (!wants_to_write()) return;
-    add(std::move(name), interval, [this, chore = std::move(chore)] {
-      if (!read_only()) chore();
+    add(std::move(name), interval, [this, work = std::move(work)] {
+      if (!read_only()) work();
     });
   };
   add_for_publisher("commit", Publisher::kCommitTick, [this] { publisher().commit_if_due(); });
@@ -68,7 +69,7 @@ void Daemon::try_to_publish() {
   if (!replica_.may_start_publishing()) return;
   jobs_.run_in_background([&](const Progress&) {
     replica_.try_to_publish();
-    if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().roster);
+    if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().membership);
   });
 }
 
@@ -77,11 +78,11 @@ void Daemon::commit() {
 }
 
 void Daemon::start_timers() {
-  for (const auto& timer : timers_) timer->start();
+  for (const auto& task : periodic_tasks_) task->start();
 }
 
-void Daemon::run_chores() {
-  for (const auto& timer : timers_) timer->run_once();
+void Daemon::run_periodic_tasks() {
+  for (const auto& task : periodic_tasks_) task->run_once();
 }
 
 std::vector<std::string> Daemon::settle() {
@@ -93,10 +94,10 @@ void Daemon::check_suspects(const Progress& progress) {
 }
 
 Status Daemon::status() {
-  open_.volume.watch(kStatusPatience, true);
+  open_.volume.watch(kStatusTimeout, true);
   const Site site = make_site([](const std::string&) {});
-  loss_watch_.look(site, kStatusPatience);
-  Status status = gather_status(open_, replica_, census_.get(site), *damage_.checks());
+  loss_watch_.look(site, kStatusTimeout);
+  Status status = gather_status(open_, replica_, stats_.get(site), *damage_.checks());
   const Unsent unsent = find_unsent(site);
   status.pending_bytes += unsent.bytes;
   status.problems.insert(status.problems.begin(), unsent.problems.begin(), unsent.problems.end());
@@ -127,7 +128,7 @@ void Daemon::inspect(const Progress& progress, const std::function<void(const Si
     job(make_site(report));
     // Before the owner hears of a loss, and copies the files back.
     if (!read_only() && damage_.version() != known) {
-      forget_lost_chunks(vfs(), damage_, replica_.head().roster);
+      forget_lost_chunks(vfs(), damage_, replica_.head().membership);
     }
     damage_.save();
   });
@@ -156,7 +157,7 @@ void Daemon::maintain(const Progress& progress, const std::function<void(const W
 void Daemon::look_after_data() {
   if (!publisher().can_publish()) return;
   jobs_.run_in_background([&](const Progress& progress) {
-    caretaker_.make_round(publisher().equip(make_site(progress), fetcher_));
+    background_jobs_.run_due(publisher().equip(make_site(progress), fetcher_));
   });
 }
 
@@ -177,7 +178,7 @@ void Daemon::close() {
   open_.state.announce_closing();
   jobs_.close();
   if (!read_only()) publisher().drain();  // while the timers still keep the lease
-  timers_.clear();
+  periodic_tasks_.clear();
   damage_.save();
   replica_.close();
 }

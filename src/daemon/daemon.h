@@ -29,11 +29,11 @@ class Daemon final : private VfsHost {
   // Whether it is writable, or becomes so once changes can be stored.
   bool wants_to_write() const { return replica_.wants_to_write(); }
 
-  // Starts the background work: commits, the lease, upkeep of log and data, and watching the
-  // backends.
+  // Starts the background work: commits, the lease, the log's upkeep, the background jobs, and
+  // watching the backends.
   void start_timers();
   // Does each part of it once instead, on this thread.
-  void run_chores();
+  void run_periodic_tasks();
 
   void commit() override;
   // Waits, within the timeout, until every online backend has what is committed. Returns the
@@ -81,9 +81,9 @@ class Daemon final : private VfsHost {
   Fetcher fetcher_;
   Replica replica_;
   JobGate jobs_;
-  Caretaker caretaker_{open_.runtime.clock, open_.config.gc_grace};
-  CensusCache census_;
-  std::vector<std::unique_ptr<Timer>> timers_;
+  BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
+  StatsCache stats_;
+  std::vector<std::unique_ptr<PeriodicTask>> periodic_tasks_;
 };
 
 }  // namespace strewfs

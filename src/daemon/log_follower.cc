@@ -10,7 +10,7 @@
 namespace strewfs {
 namespace {
 
-constexpr Duration kNewcomerPatience = std::chrono::seconds(1);
+constexpr Duration kNewcomerTimeout = std::chrono::seconds(1);
 constexpr int kMaxLoads = 4;
 constexpr const char* kRolledBack =
     "the volume has been rolled back, so this mount has stopped following it; bring all backends "
@@ -49,7 +49,7 @@ void LogFollower::load(Head head, bool accept_rollback) {
     const bool is_ours = head.commit.accounts_for(open_.remembered) != Truth::kNo;
     required_ = is_ours ? open_.remembered : CommitId();
     confirmed_ = required_;
-    has_rivals_ = !find_rivals(replicas_, head.commit, head.log).empty();
+    has_forks_ = !find_forks(replicas_, head.commit, head.log).empty();
     try {
       snapshot_name_.empty() ? open_.load_catalog(catalog_path_, head.commit)
                              : load_snapshot(head.commit);
@@ -73,13 +73,14 @@ void LogFollower::load_snapshot(const Commit& head) {
   read_runs(replicas_, {*snapshot_}, load);
 }
 
-// The stripes that come with the roster may count on them, which cannot wait for the next probe.
-void LogFollower::admit_newcomers(const Roster& roster) {
-  const Roster before = replicas_.roster();
-  const auto is_known = [&](const Roster::Seat& seat) { return before.contains(seat.id); };
-  if (std::ranges::all_of(roster.seats, is_known)) return;
-  open_.volume.set_roster(roster);
-  open_.volume.watch(kNewcomerPatience, true);
+// The stripes that come with the membership may count on them, which cannot wait for the next
+// probe.
+void LogFollower::admit_newcomers(const Membership& membership) {
+  const Membership before = replicas_.membership();
+  const auto is_known = [&](const MemberRecord& record) { return before.contains(record.id); };
+  if (std::ranges::all_of(membership.members, is_known)) return;
+  open_.volume.set_membership(membership);
+  open_.volume.watch(kNewcomerTimeout, true);
 }
 
 // Under a snapshot's tree the stripes are still the head's, since they may be encoded anew.
@@ -94,7 +95,7 @@ void LogFollower::take_in(Vfs& vfs, const Commit& commit) {
 }
 
 void LogFollower::arrive_at(const Head& head) {
-  open_.volume.set_roster(head.commit.roster);
+  open_.volume.set_membership(head.commit.membership);
   if (head.commit.id > confirmed_ && has_whole_quorum(replicas_, head)) {
     confirmed_ = head.commit.id;
     required_ = head.commit.last_change;
@@ -102,7 +103,7 @@ void LogFollower::arrive_at(const Head& head) {
   }
   const std::scoped_lock lock(mutex_);
   head_ = head.commit;
-  head_.roster = name_seats(head_.roster, open_.config, open_.members);
+  head_.membership = name_members(head_.membership, open_.config, open_.members);
 }
 
 Commit LogFollower::head() {
@@ -119,7 +120,7 @@ void LogFollower::follow(Vfs& vfs) {
   }
   if (newest.commit.id > known) {
     is_rolled_back_ = false;
-    admit_newcomers(newest.commit.roster);
+    admit_newcomers(newest.commit.membership);
     take_in(vfs, newest.commit);
   }
   if (newest.commit.id >= known) arrive_at(newest);
@@ -139,7 +140,7 @@ std::vector<std::string> LogFollower::problems() {
         "fills them, let it finish",
         unreadable_.sequence));
   }
-  if (has_rivals_) {
+  if (has_forks_) {
     problems.emplace_back(
         "two machines wrote at once, so the volume has two histories; the next mount for writing "
         "makes the other one a snapshot");

@@ -26,7 +26,7 @@ class LogFollower {
  private:
   void load(Head head, bool accept_rollback);
   void load_snapshot(const Commit& head);
-  void admit_newcomers(const Roster& roster);
+  void admit_newcomers(const Membership& membership);
   void take_in(Vfs& vfs, const Commit& commit);
   void arrive_at(const Head& head);
 
@@ -35,7 +35,7 @@ class LogFollower {
   const std::string catalog_path_;
   const std::string snapshot_name_;
   std::optional<Run> snapshot_;  // the tree that is shown in place of the head's
-  bool has_rivals_ = false;      // when it was opened
+  bool has_forks_ = false;       // when it was opened
   CommitId unreadable_;          // the head when it was opened, if an earlier commit took its place
   CommitId confirmed_;           // the newest commit that was seen on a quorum
   CommitId required_;            // the last change up to that: no history without it is followed

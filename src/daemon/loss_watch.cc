@@ -41,11 +41,11 @@ std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) 
   std::uint64_t lost = 0;
   bool is_complete = true;
   const auto ask_for_unlisted = [&] {
-    Round round(site.clock());
+    RequestGroup requests(site.clock());
     for (const auto& [stripe, share] : unlisted) {
-      round.start(member, touch_share(share_name(stripe, share), share_size(stripe)));
+      requests.start(member, touch_share(share_name(stripe, share), share_size(stripe)));
     }
-    while (const std::optional<Round::Outcome> outcome = round.next()) {
+    while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
       if (!says_absent(*outcome)) {
         is_complete = is_complete && !outcome->error;
         continue;
@@ -59,7 +59,7 @@ std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) 
   };
   walk_usage(site, "checking a backend", [&](const ListedStripe& needed, const Usage& usage) {
     if (!usage.is_needed() || !is_complete) return;
-    const Stripe& stripe = needed.row.stripe;
+    const Stripe& stripe = needed.record.stripe;
     for (int share = 0; share < std::ssize(stripe.shares); ++share) {
       if (stripe.shares[share].member == member.id() &&
           !listed.contains(to_wire(share_name(stripe, share), share_size(stripe)))) {
@@ -98,8 +98,8 @@ struct LossWatch::Evidence {
 // Remembers the commits and leases that one member has taken.
 class LossWatch::Receipts final : public Witness {
  public:
-  Receipts(std::shared_ptr<Evidence> evidence, const Vitals& vitals, bool is_new_member)
-      : evidence_(std::move(evidence)), vitals_(vitals), has_listed_log_(is_new_member) {}
+  Receipts(std::shared_ptr<Evidence> evidence, const BackendHealth& health, bool is_new_member)
+      : evidence_(std::move(evidence)), health_(health), has_listed_log_(is_new_member) {}
 
   void before_put(const ObjectName& name) override {
     if (is_in(name, kLeaseFolder)) {
@@ -132,26 +132,26 @@ class LossWatch::Receipts final : public Witness {
 
   void after_list(const std::string& folder, const std::vector<ObjectInfo>& objects) override {
     const std::scoped_lock lock(mutex_);
-    if (folder != kLogFolder || !vitals_.online() || std::exchange(has_listed_log_, true)) return;
+    if (folder != kLogFolder || !health_.online() || std::exchange(has_listed_log_, true)) return;
     CommitId newest;
     for (const ObjectInfo& object : objects) {
       if (sent_unlisted_.contains(object.name)) continue;
       newest = std::max(newest, CommitId::from_name(object.name).value_or(CommitId()));
     }
     sent_unlisted_.clear();
-    evidence_->note_first_listing(vitals_.id(), newest);
+    evidence_->note_first_listing(health_.id(), newest);
   }
 
   void found_missing(const ObjectName& name) override {
     const std::scoped_lock lock(mutex_);
     if (!taken_.contains(name)) return;  // this process has removed it meanwhile
     taken_.clear();
-    evidence_->notes->suspect(vitals_.id());
+    evidence_->notes->suspect(health_.id());
   }
 
  private:
   const std::shared_ptr<Evidence> evidence_;
-  const Vitals& vitals_;  // which owns this
+  const BackendHealth& health_;  // which owns this
   std::mutex mutex_;
   std::set<ObjectName> taken_;
   bool has_listed_log_;
@@ -166,9 +166,9 @@ LossWatch::LossWatch(const Members& members, const Damage& damage)
 void LossWatch::attach_witnesses(bool is_new_member) {
   const std::scoped_lock lock(attaching_);
   for (const auto& member : members_) {
-    Vitals& vitals = member->vitals();
-    if (vitals.witness()) continue;
-    vitals.set_witness(std::make_shared<Receipts>(evidence_, vitals, is_new_member));
+    BackendHealth& health = member->health();
+    if (health.witness()) continue;
+    health.set_witness(std::make_shared<Receipts>(evidence_, health, is_new_member));
   }
 }
 
@@ -197,7 +197,7 @@ void LossWatch::check(const Site& site) {
   Duration least_rest{};
   for (const CheckNotes::Suspect& suspect : evidence_->notes->suspects()) {
     Member* member = find_member(members_, suspect.member);
-    if (!site.head().roster.contains(suspect.member)) {
+    if (!site.head().membership.contains(suspect.member)) {
       evidence_->notes->acquit(suspect);
       continue;
     }
@@ -218,22 +218,22 @@ void LossWatch::check(const Site& site) {
   resting_until_ = end + std::max(least_rest, kCheckRestFactor * (end - start));
 }
 
-void LossWatch::look(const Site& site, Duration patience) {
+void LossWatch::look(const Site& site, Duration timeout) {
   struct OutOfTime {};
   Clock& clock = site.clock();
-  const Instant deadline = clock.now() + patience;
+  const Instant deadline = clock.now() + timeout;
   const auto wait_for_check = [&] {
     while (is_checking_ && clock.now() < deadline) clock.sleep_for(kCheckPollInterval);
   };
 
-  Round round(clock);
+  RequestGroup requests(clock);
   for (Member* member : site.replicas().online()) {
-    const std::shared_ptr<Witness> witness = member->vitals().witness();
+    const std::shared_ptr<Witness> witness = member->health().witness();
     if (!witness || witness->before_list(std::string(kLogFolder)).empty()) continue;
-    round.start(*member,
-                [](Backend& backend, Call& call) { backend.list(std::string(kLogFolder), call); });
+    requests.start(
+        *member, [](Backend& backend, Call& call) { backend.list(std::string(kLogFolder), call); });
   }
-  while (round.next(deadline)) {
+  while (requests.next(deadline)) {
   }
 
   look_for_arrivals(site, deadline);
@@ -255,16 +255,16 @@ void LossWatch::look_for_arrivals(const Site& site, Instant deadline) {
   const std::vector<Damage::Absence> absences = site.damage.absences();
   bool has_any_arrived = true;
   for (std::size_t left = absences.size(); left > 0 && std::exchange(has_any_arrived, false);) {
-    Round round(site.clock());
+    RequestGroup requests(site.clock());
     std::vector<const Damage::Absence*> asked;
     for (; left > 0 && asked.size() < kSharesAskedAtOnce; --left) {
       const Damage::Absence& absence = absences[next_absence_++ % absences.size()];
       Member* member = find_member(members_, absence.member);
       if (member == nullptr || !member->online()) continue;
       asked.push_back(&absence);
-      round.start(*member, touch_share(absence.name, absence.size_bytes));
+      requests.start(*member, touch_share(absence.name, absence.size_bytes));
     }
-    while (const std::optional<Round::Outcome> outcome = round.next(deadline)) {
+    while (const std::optional<RequestGroup::Outcome> outcome = requests.next(deadline)) {
       if (outcome->error) continue;
       site.damage.note_arrived(*asked[outcome->index]);
       has_any_arrived = site.clock().now() < deadline;

@@ -29,8 +29,8 @@ class LossWatch {
   // Whether a timer should do that now.
   bool has_suspects(Clock& clock);
   // For a report: looks at the log, at the suspects and at the shares that were not here yet, as
-  // far as `patience` allows.
-  void look(const Site& site, Duration patience);
+  // far as `timeout` allows.
+  void look(const Site& site, Duration timeout);
 
  private:
   struct Evidence;

@@ -90,7 +90,7 @@ Volume unlock_volume(const Config& config, const Members& members, const Runtime
   }
 }
 
-Changes first_records(const Config& config, const Roster& roster, const Runtime& runtime) {
+Changes first_records(const Config& config, const Membership& membership, const Runtime& runtime) {
   Catalog catalog("", runtime.random.draw_key(), kMiB);
   const Timestamp now = runtime.clock.calendar();
   catalog.add_inode({.mode = S_IFDIR | 0755,
@@ -100,14 +100,14 @@ Changes first_records(const Config& config, const Roster& roster, const Runtime&
                      .accessed = now,
                      .modified = now,
                      .changed = now});
-  record_policies(catalog, bind_policies(config.policies, {}, config, roster, false).policies);
+  record_policies(catalog, bind_policies(config.policies, {}, config, membership, false).policies);
   record_places(catalog, config);
   return catalog.take_changes();
 }
 
 }  // namespace
 
-Duration patience_of(const Config& config) {
+Duration timeout_of(const Config& config) {
   return config.timeout * 9 / 10;
 }
 
@@ -117,8 +117,8 @@ std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& 
       backend.name,
       environment.open_backend
           ? environment.open_backend(backend)
-          : open_backend(backend.options, patience_of(config), environment.runtime.clock),
-      patience_of(config), environment.runtime);
+          : open_backend(backend.options, timeout_of(config), environment.runtime.clock),
+      timeout_of(config), environment.runtime);
 }
 
 VolumeId initialise_volume(const Config& config, const Environment& environment,
@@ -131,8 +131,8 @@ VolumeId initialise_volume(const Config& config, const Environment& environment,
   if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
     protection.passphrase = obtain_passphrase(config.key.passphrase, true);
   }
-  const auto records = [&](const Roster& roster) {
-    return first_records(config, roster, environment.runtime);
+  const auto records = [&](const Membership& membership) {
+    return first_records(config, membership, environment.runtime);
   };
   const auto pin = [&](const VolumeId& id) {
     Config settled = config;
@@ -155,7 +155,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
       runtime(environment.runtime),
       state(expected_state(config, options)),
       deadline(runtime.clock.now() +
-               (options.waits_for_backends ? patience_of(config) : Duration())),
+               (options.waits_for_backends ? timeout_of(config) : Duration())),
       members(make_members(config, environment)),
       volume(unlock_volume(config, members, runtime,
                            make_unlock_request(config, state, environment.passphrase), deadline)),
@@ -165,7 +165,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
             .engine = config.engine,
             .kernel_random = config.kernel_random,
             .read_mode = config.read_mode,
-            .timeout = patience_of(config),
+            .timeout = timeout_of(config),
             .upload_memory_bytes = budget(config, kUploadShare),
             .read_memory_bytes = budget(config, kReadShare),
             .table_hash = config.signature ? config.signature->hash() : HashKind::kNone,

@@ -43,7 +43,7 @@ struct OpenOptions {
 constexpr Duration kPauseWhileBackendsAreAway = std::chrono::milliseconds(250);
 
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
-Duration patience_of(const Config& config);
+Duration timeout_of(const Config& config);
 
 // It starts offline.
 std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& config,

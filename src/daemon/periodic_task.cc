@@ -11,10 +11,10 @@ constexpr Duration kPauseAfterFailure = std::chrono::seconds(1);
 
 }  // namespace
 
-Timer::Timer(std::string name, Duration interval, std::function<void()> chore)
-    : name_(std::move(name)), interval_(interval), chore_(std::move(chore)) {}
+PeriodicTask::PeriodicTask(std::string name, Duration interval, std::function<void()> work)
+    : name_(std::move(name)), interval_(interval), work_(std::move(work)) {}
 
-Timer::~Timer() {
+PeriodicTask::~PeriodicTask() {
   {
     const std::scoped_lock lock(mutex_);
     stopped_ = true;
@@ -23,14 +23,14 @@ Timer::~Timer() {
   thread_.reset();
 }
 
-void Timer::start() {
+void PeriodicTask::start() {
   thread_ = make_thread_pool(name_, 1, Shutdown::kJoin);
   thread_->submit([this] { run(); });
 }
 
-void Timer::run_once() {
+void PeriodicTask::run_once() {
   try {
-    chore_();
+    work_();
     if (!last_failure_.empty()) log::info("{}: works again", name_);
     last_failure_.clear();
   } catch (const std::exception& failure) {
@@ -39,7 +39,7 @@ void Timer::run_once() {
   }
 }
 
-void Timer::run() {
+void PeriodicTask::run() {
   std::unique_lock lock(mutex_);
   while (true) {
     const bool failed = !last_failure_.empty();

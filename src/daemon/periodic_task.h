@@ -11,12 +11,13 @@
 
 namespace strewfs {
 
-// Does a chore again and again. A failure is logged once, and slows the chore down until it passes.
-class Timer {
+// Does some work again and again. A failure is logged once, and slows the task down until it
+// passes.
+class PeriodicTask {
  public:
-  Timer(std::string name, Duration interval, std::function<void()> chore);
-  // Waits for the chore, if it is running.
-  ~Timer();
+  PeriodicTask(std::string name, Duration interval, std::function<void()> work);
+  // Waits for the work, if it is running.
+  ~PeriodicTask();
 
   // Gives it a thread. Without one, it runs only when `run_once` is called.
   void start();
@@ -27,7 +28,7 @@ class Timer {
 
   const std::string name_;
   const Duration interval_;
-  const std::function<void()> chore_;
+  const std::function<void()> work_;
   std::string last_failure_;
   std::mutex mutex_;
   std::condition_variable signal_;

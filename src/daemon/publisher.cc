@@ -46,13 +46,13 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
       spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
       committer_(vfs, uploader, *log_, spool_, open.runtime.clock) {
   const Commit found = log_->head();
-  Roster roster = name_seats(found.roster, open.config, open.members);
-  policies_ = choose_policies(roster, options);
-  roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
+  Membership membership = name_members(found.membership, open.config, open.members);
+  policies_ = choose_policies(membership, options);
+  membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
-  log_->publish(roster);
+  log_->publish(membership);
   open.remember(log_->head().id);
-  rival_count_ = find_rivals(replicas_, log_->head(), commits).size();
+  fork_count_ = find_forks(replicas_, log_->head(), commits).size();
   uploader_.set_epoch(log_->epoch());
   vfs.start_writing(log_->epoch(), policies_, [&](Catalog& catalog) {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
@@ -71,12 +71,12 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
   }
 }
 
-PolicySet Publisher::choose_policies(const Roster& roster, const OpenOptions& options) {
+PolicySet Publisher::choose_policies(const Membership& membership, const OpenOptions& options) {
   const Config& config = open_.config;
-  PolicySet recorded = recorded_policies(vfs_.lock().catalog, roster);
+  PolicySet recorded = recorded_policies(vfs_.lock().catalog, membership);
   if (!config.policies_given || options.keep_policies) return recorded;
   check_key_survives(recorded, config.policies, open_.volume.generation());
-  return bind_policies(configured_policies(config, roster), recorded, config, roster,
+  return bind_policies(configured_policies(config, membership), recorded, config, membership,
                        options.allow_weaker)
       .policies;
 }
@@ -87,9 +87,9 @@ PolicySet Publisher::policies() {
 }
 
 void Publisher::adopt_policies(const PolicySet& policies) {
-  Roster roster = log_->head().roster;
-  const std::uint32_t quorum = quorum_for(roster.seats.size(), policies.largest_parity());
-  if (std::exchange(roster.quorum, quorum) != quorum) log_->publish(roster);
+  Membership membership = log_->head().membership;
+  const std::uint32_t quorum = quorum_for(membership.members.size(), policies.largest_parity());
+  if (std::exchange(membership.quorum, quorum) != quorum) log_->publish(membership);
   record_policies(vfs_.lock().catalog, policies);
   vfs_.set_policies(policies);
   const std::scoped_lock lock(policies_mutex_);
@@ -97,16 +97,16 @@ void Publisher::adopt_policies(const PolicySet& policies) {
 }
 
 bool Publisher::other_state_needs(const ObjectName& share) const {
-  if (rival_count_ > 0) return true;
+  if (fork_count_ > 0) return true;
   return has_unsent_ && (!shares_of_unsent_ || shares_of_unsent_->contains(share));
 }
 
 void Publisher::keep_other_states(const Worksite& site) {
-  if (rival_count_ > 0) {
+  if (fork_count_ > 0) {
     // Should it fail, the rest of a history may be hours in coming, and every look is billed.
     absorbing_pause_ = std::clamp<Duration>(2 * absorbing_pause_, seconds(1), kLongestTrimPause);
     next_absorbing_ = open_.runtime.clock.now() + absorbing_pause_;
-    absorb_rivals(site);
+    absorb_forks(site);
     absorbing_pause_ = {};
     const std::scoped_lock lock(upkeep_);
     trim_log();
@@ -135,19 +135,19 @@ Worksite Publisher::equip(Site site, Fetcher& fetcher) {
           *log_,
           upkeep_,
           [this] { commit(); },
-          [this] { committer_.commit_ready(patience_of(open_.config)); }};
+          [this] { committer_.commit_ready(timeout_of(open_.config)); }};
 }
 
 void Publisher::commit() {
   uploader_.hurry();
-  committer_.commit(patience_of(open_.config));
+  committer_.commit(timeout_of(open_.config));
 }
 
 std::vector<std::string> Publisher::settle() {
   Clock& clock = open_.runtime.clock;
-  const Instant deadline = clock.now() + patience_of(open_.config);
+  const Instant deadline = clock.now() + timeout_of(open_.config);
   const CommitId committed = log_->head().id;
-  replicas_.settle(patience_of(open_.config));
+  replicas_.settle(timeout_of(open_.config));
   // A long job can hold off the log's upkeep.
   std::unique_lock lock(upkeep_, std::defer_lock);
   while (!lock.try_lock() && clock.now() < deadline) clock.sleep_for(kUpkeepPollInterval);
@@ -183,12 +183,12 @@ void Publisher::keep_lease() {
 }
 
 void Publisher::catch_up_members() {
-  const std::size_t ballast = ballast_pieces_for(vfs_.totals().inodes);
-  const std::string health = health_record(open_.members) + to_wire(std::uint64_t{ballast});
+  const std::size_t reserve = reserve_pieces_for(vfs_.totals().inodes);
+  const std::string health = health_record(open_.members) + to_wire(std::uint64_t{reserve});
   if (replicas_.take_skipped()) caught_up_with_.clear();
   if (health == caught_up_with_) return;
   replicate(replicas_, log_->head());
-  restore_ballast(replicas_, ballast);
+  restore_reserve(replicas_, reserve);
   caught_up_with_ = health;
   trim_is_due_ = true;
 }
@@ -207,7 +207,7 @@ void Publisher::keep_log() {
 
 void Publisher::trim_log() {
   trim_is_due_ = true;
-  rival_count_ = trim(*log_, replicas_).size();
+  fork_count_ = trim(*log_, replicas_).size();
   trim_is_due_ = false;
   next_trim_ = open_.runtime.clock.now() + kLongestTrimPause;
 }
@@ -218,7 +218,7 @@ std::vector<std::string> Publisher::problems() {
   if (!failure) failure = committer_.failure();
   if (!failure) failure = uploader_.failure();
   if (failure) problems.push_back(fmt::format("changes cannot be stored: {}", failure->what()));
-  if (rival_count_ > 0) {
+  if (fork_count_ > 0) {
     problems.emplace_back(
         "two machines wrote at once, so the volume has two histories; the other one becomes a "
         "snapshot once all of it has arrived, and nothing is removed until then");

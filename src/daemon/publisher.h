@@ -28,7 +28,7 @@ class Publisher {
   // Returns once every change made before the call is committed.
   void commit();
 
-  // The chores: each is done again and again, on a thread of its own.
+  // The periodic tasks: each is done again and again, on a thread of its own.
   static constexpr Duration kCommitTick = std::chrono::milliseconds(100);
   void commit_if_due();
   void keep_lease();
@@ -38,8 +38,8 @@ class Publisher {
   void keep_unsent() noexcept;
   // Does that, and then tries once to commit it; `close` reports a failure.
   void drain();
-  // The last call, with no chore running. Throws if something could not be committed: kUnavailable
-  // if it is safe in the spool.
+  // The last call, with no periodic task running. Throws if something could not be committed:
+  // kUnavailable if it is safe in the spool.
   void close();
 
   // None is closed while a state that may refer to its shares waits to become a snapshot.
@@ -58,15 +58,15 @@ class Publisher {
 
   // Records them, and writes under them from now on. The caller has checked and bound them.
   void adopt_policies(const PolicySet& policies);
-  // Rival histories, and spools that no longer fit, become snapshots.
-  bool has_other_states() const { return rival_count_ > 0 || has_unsent_; }
+  // Forks, and spools that no longer fit, become snapshots.
+  bool has_other_states() const { return fork_count_ > 0 || has_unsent_; }
   bool are_other_states_due() const {
     return has_other_states() && open_.runtime.clock.now() >= next_absorbing_.load();
   }
   void keep_other_states(const Worksite& site);
 
  private:
-  PolicySet choose_policies(const Roster& roster, const OpenOptions& options);
+  PolicySet choose_policies(const Membership& membership, const OpenOptions& options);
   void catch_up_members();
   void trim_log();
   std::vector<std::string> members_behind(CommitId commit);
@@ -88,7 +88,7 @@ class Publisher {
   bool trim_is_due_ = true;
   Instant next_trim_{};
   std::string caught_up_with_;
-  std::atomic<std::size_t> rival_count_ = 0;
+  std::atomic<std::size_t> fork_count_ = 0;
   Duration absorbing_pause_{};  // only a job touches it
   std::atomic<Instant> next_absorbing_{};
 };

@@ -16,24 +16,24 @@ constexpr std::string_view kPoliciesSetting = "policies";
 
 }  // namespace
 
-PolicySet recorded_policies(Catalog& catalog, const Roster& roster) {
+PolicySet recorded_policies(Catalog& catalog, const Membership& membership) {
   return follow_successors(from_wire<PolicySet>(catalog.setting(kPoliciesSetting).value_or("")),
-                           roster);
+                           membership);
 }
 
-PolicySet configured_policies(const Config& config, const Roster& roster) {
-  const auto vacancies = std::ranges::count_if(roster.former, &Roster::Former::is_open);
-  return policies_among(config, roster.staying().size() + static_cast<std::size_t>(vacancies));
+PolicySet configured_policies(const Config& config, const Membership& membership) {
+  const auto vacancies = std::ranges::count_if(membership.former, &Membership::Former::is_open);
+  return policies_among(config, membership.staying().size() + static_cast<std::size_t>(vacancies));
 }
 
-bool are_in_force(const Config& config, PolicySet in_force, const Roster& roster) {
+bool are_in_force(const Config& config, PolicySet in_force, const Membership& membership) {
   if (!config.policies_given) return true;
-  const std::vector<Roster::Seat> seats = name_seats(roster, config).staying();
-  PolicySet wanted = configured_policies(config, roster);
+  const std::vector<MemberRecord> records = name_members(membership, config).staying();
+  PolicySet wanted = configured_policies(config, membership);
   for (Policy& policy : wanted.policies) {
     for (const std::string& name : std::exchange(policy.backends, {})) {
-      const auto seat = std::ranges::find(seats, name, &Roster::Seat::name);
-      policy.members.push_back(seat != seats.end() ? seat->id : MemberId::kNone);
+      const auto record = std::ranges::find(records, name, &MemberRecord::name);
+      policy.members.push_back(record != records.end() ? record->id : MemberId::kNone);
     }
   }
   for (PolicySet* set : {&wanted, &in_force}) {

@@ -7,13 +7,13 @@
 // The volume records its policies, so that no config weakens them by accident.
 namespace strewfs {
 
-// With the members that `roster` has in place of those that were recorded.
-PolicySet recorded_policies(Catalog& catalog, const Roster& roster);
+// With the members that `membership` has in place of those that were recorded.
+PolicySet recorded_policies(Catalog& catalog, const Membership& membership);
 // The config's policies, shaped for all the volume's backends. A config that lists only the
 // survivors must not narrow them, so the lost count until `backend remove` gives them up.
-PolicySet configured_policies(const Config& config, const Roster& roster);
+PolicySet configured_policies(const Config& config, const Membership& membership);
 // Whether `config` asks for no other policies than the bound `in_force`.
-bool are_in_force(const Config& config, PolicySet in_force, const Roster& roster);
+bool are_in_force(const Config& config, PolicySet in_force, const Membership& membership);
 
 // They must be bound.
 void record_policies(Catalog& catalog, const PolicySet& policies);

@@ -15,31 +15,31 @@ Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
   OpenVolume open(std::move(config), environment,
                   {.access = dry_run ? Access::kRead : Access::kWrite});
   Replicas& replicas = open.volume.replicas();
-  open.volume.watch(patience_of(open.config), true);  // a slow backend is not a lost one
+  open.volume.watch(timeout_of(open.config), true);  // a slow backend is not a lost one
   const Head head = find_head(replicas, open.remembered);
-  open.volume.set_roster(head.commit.roster);
+  open.volume.set_membership(head.commit.membership);
   const std::vector<Member*> online = replicas.online();
 
   Recovery recovery{.had_quorum = replicas.is_quorum(online), .last_commit = head.commit.time};
   std::vector<MemberId> lost;
-  for (const Roster::Seat& seat : head.commit.roster.seats) {
-    const bool survives = std::ranges::count(online, seat.id, &Member::id) > 0;
-    (survives ? recovery.survivors : recovery.lost).push_back(seat.name);
-    if (!survives) lost.push_back(seat.id);
+  for (const MemberRecord& record : head.commit.membership.members) {
+    const bool survives = std::ranges::count(online, record.id, &Member::id) > 0;
+    (survives ? recovery.survivors : recovery.lost).push_back(record.name);
+    if (!survives) lost.push_back(record.id);
   }
   if (recovery.had_quorum) return recovery;
   if (online.empty()) replicas.require_quorum(online);
-  recovery.may_lack_commits = lost.size() >= head.commit.roster.quorum;
+  recovery.may_lack_commits = lost.size() >= head.commit.membership.quorum;
 
   open.check_rollback(head, options.accept_rollback);
   open.load_catalog("", head.commit);  // or there would be nothing to go on from
-  const int parity = recorded_policies(*open.catalog, head.commit.roster).largest_parity();
-  Roster roster = head.commit.roster;
-  for (const MemberId id : lost) roster = without_seat(std::move(roster), id, parity);
+  const int parity = recorded_policies(*open.catalog, head.commit.membership).largest_parity();
+  Membership membership = head.commit.membership;
+  for (const MemberId id : lost) membership = without_member(std::move(membership), id, parity);
   if (dry_run) return recovery;
 
   LogWriter log(replicas, this_process(open.state.identity()));
-  log.reform(head.commit.id, roster, options.break_lease);
+  log.reform(head.commit.id, membership, options.break_lease);
   open.remember(log.head().id);
   return recovery;
 }

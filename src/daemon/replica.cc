@@ -42,7 +42,7 @@ Replica::Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHos
     try {
       start_publishing([&](const Commit& commit) {
         open.load_catalog(catalog_path, commit);
-        make_vfs(commit.roster);
+        make_vfs(commit.membership);
       });
       return;
     } catch (const Error& error) {
@@ -55,7 +55,7 @@ Replica::Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHos
     head = find_head(open.volume.replicas(), open.remembered);
   }
   follower_ = std::make_unique<LogFollower>(open, options_, std::move(head), catalog_path);
-  make_vfs(follower_->head().roster);
+  make_vfs(follower_->head().membership);
   // The user gave these for the state that the volume is in now, not for whatever comes later.
   options_.break_lease = options_.accept_rollback = false;
 }
@@ -64,12 +64,12 @@ Replica::Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHos
 Head Replica::look_once() {
   Replicas& replicas = open_.volume.replicas();
   Head head = find_head(replicas, open_.remembered);
-  open_.volume.set_roster(head.commit.roster);
+  open_.volume.set_membership(head.commit.membership);
   if (replicas.is_quorum(head.log.answered)) return head;
   // The slow were not waited for, but are needed after all.
-  open_.volume.watch(patience_of(open_.config), true);
+  open_.volume.watch(timeout_of(open_.config), true);
   head = find_head(replicas, open_.remembered);
-  open_.volume.set_roster(head.commit.roster);
+  open_.volume.set_membership(head.commit.membership);
   return head;
 }
 
@@ -91,8 +91,8 @@ Head Replica::first_look() {
   }
 }
 
-void Replica::make_vfs(const Roster& roster) {
-  recorded_policies_ = recorded_policies(*open_.catalog, roster);
+void Replica::make_vfs(const Membership& membership) {
+  recorded_policies_ = recorded_policies(*open_.catalog, membership);
   vfs_ = std::make_unique<Vfs>(*open_.catalog, uploader_, fetcher_, host_,
                                VfsOptions{.runtime = open_.runtime,
                                           .policies = recorded_policies_,

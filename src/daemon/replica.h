@@ -45,7 +45,7 @@ class Replica {
   Head look_once();
   void start_publishing(const std::function<void(const Commit&)>& show);
   std::string explain_obstacle(const Error& error);
-  void make_vfs(const Roster& roster);
+  void make_vfs(const Membership& membership);
 
   OpenVolume& open_;
   OpenOptions options_;

@@ -148,13 +148,14 @@ void move_spool(const std::string& from, const std::string& to) {
 void add_stored_stripe(Changes& changes, const UnlistedStripe& stripe) {
   if (const std::optional<Stripe> stored = stripe.pending->stored()) {
     changes[make_key(Table::kStripe, stripe.number)] =
-        to_wire(StripeRow{*stored, stripe.policy, stripe.pending->spec().coding});
+        to_wire(StripeRecord{*stored, stripe.policy, stripe.pending->spec().coding});
   }
 }
 
-UnlistedStripe start_upload(std::string_view frame, const Roster& roster, Uploader& uploader) {
+UnlistedStripe start_upload(std::string_view frame, const Membership& membership,
+                            Uploader& uploader) {
   auto spooled = from_wire<SpooledStripe>(frame);
-  spooled.spec.members = follow_successors(spooled.spec.members, roster);
+  spooled.spec.members = follow_successors(spooled.spec.members, membership);
   const auto pending = uploader.open(spooled.spec, spooled.bytes.size());
   ByteView rest = as_bytes(spooled.bytes);
   for (const std::uint32_t size : spooled.row_sizes) {
@@ -336,7 +337,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
   read_frames(path_, key_, [&](Kind kind, std::string_view content) {
     while (kind == Kind::kRecords && !content.empty()) lay_over(catalog, take_record(content));
     if (kind != Kind::kStripe || catalog.stripe(from_wire<StripeNumber>(content))) return;
-    stripes.push_back(start_upload(content, head.roster, uploader));
+    stripes.push_back(start_upload(content, head.membership, uploader));
   });
   saved_id_ = as_text(read_header(path_, key_).id);
   catalog.put_setting(kSpoolSetting, saved_id_);
@@ -359,7 +360,8 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config, Replicas* r
   NameSet shares;
   const auto add_shares = [&](const Record& record) {
     if (table_of(record.key) != Table::kStripe || !record.value) return;
-    for (const CondemnedObject& share : objects_of(from_wire<StripeRow>(record.content()).stripe)) {
+    for (const CondemnedObject& share :
+         objects_of(from_wire<StripeRecord>(record.content()).stripe)) {
       shares.add(share.name);
     }
   };
@@ -383,7 +385,7 @@ void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) cons
   read_frames(path, key_, [&](Kind kind, std::string_view content) {
     if (kind != Kind::kStripe) return;
     site.progress("storing what an unmount left unsent");
-    const UnlistedStripe stripe = start_upload(content, site.head().roster, site.uploader);
+    const UnlistedStripe stripe = start_upload(content, site.head().membership, site.uploader);
     try {
       site.uploader.wait_until_stored({stripe.pending});
     } catch (const Error&) {

@@ -20,7 +20,7 @@ namespace {
 constexpr std::string_view kClosing = "closing";
 constexpr std::size_t kMaxFileBytes = kKiB;
 // `umount` and `kill` return before the daemon has noticed.
-constexpr Duration kPatience = std::chrono::seconds(2);
+constexpr Duration kTimeout = std::chrono::seconds(2);
 
 std::string read_if_there(const std::string& path) {
   try {
@@ -41,7 +41,7 @@ void StateDirectory::lock(const std::string& control_address) {
     if (const std::string note = read_note(); std::exchange(holder, note) != note) {
       since = clock.now();
     }
-    const bool is_long = clock.now() - since > kPatience;
+    const bool is_long = clock.now() - since > kTimeout;
     if (is_long && !holder.empty() && holder != kClosing) {
       std::array<char, 256> host{};
       gethostname(host.data(), host.size() - 1);

@@ -5,25 +5,25 @@
 namespace strewfs {
 namespace {
 
-constexpr Duration kSlowCensus = std::chrono::seconds(1);
+constexpr Duration kSlowStats = std::chrono::seconds(1);
 constexpr int kFreshnessFactor = 20;
 
 }  // namespace
 
-Census CensusCache::get(const Site& site) {
+VolumeStats StatsCache::get(const Site& site) {
   const std::scoped_lock lock(mutex_);
   const Commit head = site.head();
   std::optional<std::string> state;
   if (!site.vfs.changed_since())
-    state = to_wire(head.last_change, head.roster, site.damage.version());
+    state = to_wire(head.last_change, head.membership, site.damage.version());
   const Instant start = site.clock().now();
-  if ((state && state == taken_at_) || start < fresh_until_) return census_;
+  if ((state && state == taken_at_) || start < fresh_until_) return stats_;
 
-  census_ = take_census(site);
+  stats_ = collect_stats(site);
   taken_at_ = std::move(state);
   const Duration took = site.clock().now() - start;
-  if (took > kSlowCensus) fresh_until_ = start + kFreshnessFactor * took;
-  return census_;
+  if (took > kSlowStats) fresh_until_ = start + kFreshnessFactor * took;
+  return stats_;
 }
 
 }  // namespace strewfs

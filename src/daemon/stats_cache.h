@@ -10,13 +10,13 @@ namespace strewfs {
 
 // Spares `status` a walk over the catalog when nothing has changed, and a large, busy volume one
 // for every call. Thread-safe.
-class CensusCache {
+class StatsCache {
  public:
-  Census get(const Site& site);
+  VolumeStats get(const Site& site);
 
  private:
   std::mutex mutex_;
-  Census census_;
+  VolumeStats stats_;
   std::optional<std::string> taken_at_;  // the committed state; nothing if it had changes on top
   Instant fresh_until_ = Instant::min();
 };

@@ -20,50 +20,52 @@ bool is_online(const Members& members, MemberId id) {
   return member != nullptr && member->online();
 }
 
-int spare_backends(const PolicySet& policies, const Roster& roster, const Members& members) {
-  // A successor that is offline counts as a lost seat, and not a second time here.
-  const auto vacant = std::ranges::count_if(roster.former, [&](const Roster::Former& former) {
-    const bool is_counted =
-        roster.contains(former.successor) && !is_online(members, former.successor);
-    return is_missed(former, members) && !is_counted;
-  });
+int spare_backends(const PolicySet& policies, const Membership& membership,
+                   const Members& members) {
+  // A successor that is offline counts as a lost member, and not a second time here.
+  const auto vacant =
+      std::ranges::count_if(membership.former, [&](const Membership::Former& former) {
+        const bool is_counted =
+            membership.contains(former.successor) && !is_online(members, former.successor);
+        return is_missed(former, members) && !is_counted;
+      });
   int fewest = kMaxShares;
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
-    const auto lost = std::ranges::count_if(roster.staying(), [&](const Roster::Seat& seat) {
-      return policy.may_use(seat.id) && !is_online(members, seat.id);
+    const auto lost = std::ranges::count_if(membership.staying(), [&](const MemberRecord& record) {
+      return policy.may_use(record.id) && !is_online(members, record.id);
     });
     fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost + vacant));
   }
   return fewest;
 }
 
-void report_stripes(const Census& census, std::vector<std::string>& problems) {
+void report_stripes(const VolumeStats& stats, std::vector<std::string>& problems) {
   const auto report = [&](std::uint64_t count, std::string_view what) {
     if (count > 0) problems.push_back(fmt::format("{} {}", count_of(count, "stripe"), what));
   };
-  report(census.irregular_stripes,
+  report(stats.irregular_stripes,
          "had to do without a backend; once all are back, a mount or `strewfs repair` mends that");
-  report(census.damaged_stripes - census.lost_stripes, "with a bad share; run `strewfs repair`");
-  report(census.lost_stripes, "damaged beyond repair; `strewfs scrub` names the files");
-  report(census.late_stripes,
+  report(stats.damaged_stripes - stats.lost_stripes, "with a bad share; run `strewfs repair`");
+  report(stats.lost_stripes, "damaged beyond repair; `strewfs scrub` names the files");
+  report(stats.late_stripes,
          "with shares that are not here yet; another machine wrote them, and after a day they "
          "count as missing");
 }
 
-void report_losses(const Members& members, const Census& census, const CheckNotes& checks,
+void report_losses(const Members& members, const VolumeStats& stats, const CheckNotes& checks,
                    std::vector<std::string>& problems) {
   const std::vector<CheckNotes::Suspect> suspects = checks.suspects();
   for (const auto& member : members) {
     if (!member->online()) continue;
-    const auto has_bad_share = [&](const Census::Spread& spread) {
+    const auto has_bad_share = [&](const VolumeStats::Spread& spread) {
       return std::ranges::count(spread.damaged, member->id()) > 0;
     };
     if (std::ranges::count(suspects, member->id(), &CheckNotes::Suspect::member) > 0) {
       problems.push_back(fmt::format(
           "backend {} lacked commits, so it may lack shares too; its check has not ended yet",
           member->name()));
-    } else if (std::ranges::any_of(census.spreads, has_bad_share)) {
+    } else if (std::ranges::any_of(stats.spreads, has_bad_share)) {
       problems.push_back(fmt::format("backend {} has missing or damaged shares", member->name()));
     }
   }
@@ -84,22 +86,23 @@ void report_old_markers(Volume& volume, Status& status) {
 // A member that a mount is replacing may have the name of its successor.
 std::string name_in_reports(const Member& member, const Members& members) {
   const bool is_ambiguous = std::ranges::count(members, member.name(), &Member::name) > 1;
-  return is_ambiguous && member.vitals().is_leaving() ? member.name() + "-old" : member.name();
+  return is_ambiguous && member.health().is_leaving() ? member.name() + "-old" : member.name();
 }
 
-void report_formers(OpenVolume& open, Replica& replica, const Roster& roster, Status& status) {
-  if (roster.former.empty()) return;
-  for (const Roster::Former& former : roster.former) {
+void report_formers(OpenVolume& open, Replica& replica, const Membership& membership,
+                    Status& status) {
+  if (membership.former.empty()) return;
+  for (const Membership::Former& former : membership.former) {
     if (former.is_cleared) continue;
     (is_missed(former, open.members) ? status.problems : status.notes)
         .push_back(describe_vacancy(former, open.members));
   }
   const std::vector<Retirement> retirements =
-      list_retirements(roster, replica.vfs().lock().catalog);
+      list_retirements(membership, replica.vfs().lock().catalog);
   for (const auto& member : open.members) {
     const auto& backends = open.config.backends;
     const auto backend = std::ranges::find(backends, member->name(), &BackendConfig::name);
-    if (backend == backends.end() || roster.counts_on(member->id())) continue;
+    if (backend == backends.end() || membership.counts_on(member->id())) continue;
     std::string line = explain_retirement(retirements, *backend);
     if (!line.empty()) status.problems.push_back(std::move(line));
   }
@@ -107,17 +110,17 @@ void report_formers(OpenVolume& open, Replica& replica, const Roster& roster, St
 
 }  // namespace
 
-Status gather_status(OpenVolume& open, Replica& replica, const Census& census,
+Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stats,
                      const CheckNotes& checks) {
   const Commit head = replica.head();
   Status status{
-      .spare_backends = std::min(spare_backends(replica.policies(), head.roster, open.members),
-                                 census.spare_backends(open.members)),
+      .spare_backends = std::min(spare_backends(replica.policies(), head.membership, open.members),
+                                 stats.spare_backends(open.members)),
       .volume = open.volume.keys().id,
       .last_commit = head.time,
       .last_full_scrub = checks.last_full_scrub(),
       .totals = replica.vfs().totals(),
-      .census = census,
+      .stats = stats,
       .pending_bytes = replica.pending_bytes(),
       .problems = replica.problems()};
   for (const auto& member : open.members) {
@@ -130,18 +133,18 @@ Status gather_status(OpenVolume& open, Replica& replica, const Census& census,
         fmt::format("backend {} {}: {}", name, report.online ? state : "is offline",
                     report.problem.empty() ? "no answer yet" : report.problem));
   }
-  for (const Roster::Seat& seat : head.roster.staying()) {
-    if (find_member(open.members, seat.id) == nullptr &&
-        std::ranges::count(status.backends, seat.name, &BackendStatus::name) == 0) {
-      status.problems.push_back(fmt::format("backend {} is not in the config", seat.name));
+  for (const MemberRecord& record : head.membership.staying()) {
+    if (find_member(open.members, record.id) == nullptr &&
+        std::ranges::count(status.backends, record.name, &BackendStatus::name) == 0) {
+      status.problems.push_back(fmt::format("backend {} is not in the config", record.name));
     }
   }
   report_old_markers(open.volume, status);
-  report_formers(open, replica, head.roster, status);
+  report_formers(open, replica, head.membership, status);
   std::ranges::move(report_other_states(replica.vfs().lock().catalog),
                     std::back_inserter(status.problems));
-  report_losses(open.members, census, checks, status.problems);
-  report_stripes(census, status.problems);
+  report_losses(open.members, stats, checks, status.problems);
+  report_stripes(stats, status.problems);
   if (!status.problems.empty()) status.health = Health::kDegraded;
   if (status.spare_backends < 0) status.health = Health::kUnavailable;
   return status;
@@ -157,7 +160,7 @@ Space usable_space(const Members& members, const Coding& coding, std::uint64_t u
   // Shares are spread evenly, so the backend with the least room decides.
   std::uint64_t free_bytes = kUnlimitedBytes;
   for (const auto& member : members) {
-    if (member->vitals().is_leaving()) continue;
+    if (member->health().is_leaving()) continue;
     const MemberReport report = member->report();
     if (report.full) free_bytes = 0;
     if (!report.online || !report.space) continue;

@@ -28,7 +28,7 @@ struct Status {
   Timestamp last_commit;
   std::int64_t last_full_scrub = 0;  // on this machine, in seconds since 1970; 0 for none
   Vfs::Totals totals;
-  Census census;
+  VolumeStats stats;
   std::uint64_t pending_bytes = 0;
   std::vector<std::string> problems;
   std::vector<std::string> notes;  // worth knowing, though nothing is wrong
@@ -36,7 +36,7 @@ struct Status {
 };
 
 // From memory.
-Status gather_status(OpenVolume& open, Replica& replica, const Census& census,
+Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stats,
                      const CheckNotes& checks);
 
 // How many more of its backends a stripe may lose now; negative if it cannot be read.

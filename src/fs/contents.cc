@@ -97,7 +97,7 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
   put_modified(tree_, id, inode, extends ? range.end() : 0);
 }
 
-std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeId target,
+std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeId target,
                                              std::uint64_t target_offset, HandleId handle) {
   Tree::Lock lock;
   noting_refusal(tree_, files_, target, [&] { lock = tree_.lock_to_change(); });
@@ -106,7 +106,7 @@ std::optional<std::uint64_t> Contents::share(InodeId source, Range range, InodeI
   Inode inode = tree_.regular_file(target);
   if (range.size == 0) return 0;
   check_fits({target_offset, range.size});
-  tree_.packer().flush_stage(tree_.policy_of(source));
+  tree_.packer().flush_chunk_buffer(tree_.policy_of(source));
   const std::vector<Extent> extents = tree_.catalog().extents(source, range, kMaxSharedExtents);
   if (extents.size() == kMaxSharedExtents)
     range = range.intersect({0, extents.back().range().end()});

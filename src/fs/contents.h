@@ -26,7 +26,7 @@ class Contents {
 
   // Copies by sharing extents. Returns how many bytes, which may be fewer than asked and is 0 only
   // at the end of the source; or nothing if the bytes are not stored as the target's policy asks.
-  std::optional<std::uint64_t> share(InodeId source, Range range, InodeId target,
+  std::optional<std::uint64_t> clone(InodeId source, Range range, InodeId target,
                                      std::uint64_t target_offset,
                                      HandleId handle = HandleId::kNone);
 

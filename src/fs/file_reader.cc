@@ -80,8 +80,8 @@ std::shared_ptr<const Stripe> FileReader::stored_stripe(StripeNumber number) {
   std::optional<Stripe> stripe;
   if (const PendingStripe* pending = tree_.packer().unlisted(number)) {
     stripe = pending->stored();
-  } else if (std::optional<StripeRow> row = tree_.catalog().stripe(number)) {
-    stripe = std::move(row->stripe);
+  } else if (std::optional<StripeRecord> record = tree_.catalog().stripe(number)) {
+    stripe = std::move(record->stripe);
   }
   return stripe ? std::make_shared<const Stripe>(std::move(*stripe)) : nullptr;
 }

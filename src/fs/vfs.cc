@@ -131,7 +131,7 @@ Vfs::Whereabouts Vfs::explain(std::string_view path) {
     if (tree_->packer().unlisted(extent.stripe) != nullptr) {
       found.unlisted_bytes += extent.size;
     } else if (seen.insert(extent.stripe).second) {
-      if (auto row = catalog.stripe(extent.stripe)) found.stripes.push_back(std::move(*row));
+      if (auto record = catalog.stripe(extent.stripe)) found.stripes.push_back(std::move(*record));
     }
   }
   return found;

@@ -125,7 +125,7 @@ class Vfs {
     bool is_directory = false;
     std::uint64_t size_bytes = 0;
     std::uint64_t unlisted_bytes = 0;  // not committed yet
-    std::vector<StripeRow> stripes;
+    std::vector<StripeRecord> stripes;
   };
   // `path` is absolute within the volume.
   Whereabouts explain(std::string_view path);

@@ -14,7 +14,7 @@ constexpr int kMostSkippedTurns = 64;
 
 }  // namespace
 
-void Lookout::watch(int device) {
+void BusyPoller::watch(int device) {
   if (watching_.test_and_set()) return;
   if (turns_to_skip_ > 0) {
     --turns_to_skip_;
@@ -28,7 +28,7 @@ void Lookout::watch(int device) {
 }
 
 // The kernel wakes a sleeping thread too, which may take the request first.
-bool Lookout::sees_request(int device) const {
+bool BusyPoller::sees_request(int device) const {
   const std::uint64_t before = requests_;
   const Instant deadline = system_clock().now() + kWatchFor;
   pollfd pending{.fd = device, .events = POLLIN};

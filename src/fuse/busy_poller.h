@@ -9,7 +9,7 @@ namespace strewfs {
 // thread on a sleeping core costs more than most answers do. So one thread stays awake for a moment
 // before it sleeps. It does so ever more rarely while that brings nothing, as on an idle mount or
 // when the program needs the same core. Thread-safe.
-class Lookout {
+class BusyPoller {
  public:
   // Call before a read of `device` that may block. Returns at once if another thread is watching.
   void watch(int device);

@@ -161,7 +161,7 @@ void on_copy_file_range(fuse_req_t request, fuse_ino_t from, off_t from_offset,
   answer(request, [&](Mount& mount) {
     if (flags != 0) refuse(EINVAL);
     const Range range{static_cast<std::uint64_t>(from_offset), size_bytes};
-    if (const auto shared = mount.vfs.contents().share(InodeId{from}, range, InodeId{to}, to_offset,
+    if (const auto shared = mount.vfs.contents().clone(InodeId{from}, range, InodeId{to}, to_offset,
                                                        handle_of(to_file))) {
       fuse_reply_write(request, *shared);
     } else {

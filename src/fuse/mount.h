@@ -27,7 +27,7 @@ struct Mount {
   std::atomic<Instant> last_good_read = Instant::min();
   KillWatch kill_watch{};
   Invalidator* invalidator = nullptr;
-  Lookout lookout{};
+  BusyPoller busy_poller{};
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
   // A reader tells it of each change, but that can overtake a reply that is under way.

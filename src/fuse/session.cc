@@ -84,10 +84,10 @@ Handle<fuse_session, fuse_session_unmount> attach(fuse_session* session, const s
 }
 
 ssize_t read_request(int device, void* buffer, std::size_t size_bytes, void* context) {
-  Lookout& lookout = static_cast<Mount*>(context)->lookout;
-  lookout.watch(device);
+  BusyPoller& busy_poller = static_cast<Mount*>(context)->busy_poller;
+  busy_poller.watch(device);
   const ssize_t got = read(device, buffer, size_bytes);
-  lookout.note_request();
+  busy_poller.note_request();
   return got;
 }
 
@@ -95,7 +95,7 @@ ssize_t write_reply(int device, iovec* parts, int count, void* /*context*/) {
   return writev(device, parts, count);
 }
 
-void post_lookout(fuse_session* session) {
+void start_busy_polling(fuse_session* session) {
   const fuse_custom_io io{.writev = write_reply, .read = read_request};
   if (fuse_session_custom_io(session, &io, fuse_session_fd(session)) != 0) {
     fail(Fault::kFailed, "libfuse cannot set up the connection to the kernel");
@@ -156,7 +156,7 @@ void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<vo
     fail(Fault::kFailed, "the mount on {} was stopped as it began", printable(options.mount_point));
   }
   widen_kernel_read_ahead(options.mount_point);
-  post_lookout(session.get());
+  start_busy_polling(session.get());
   Invalidator invalidator(vfs, session.get());
   mount.invalidator = &invalidator;
   on_ready();

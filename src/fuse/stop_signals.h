@@ -14,7 +14,7 @@ namespace strewfs {
 
 // Ends a session on SIGTERM, SIGINT or SIGHUP, but calls `on_signal` first, on a thread of its own.
 // libfuse's own handlers would first wait for every request that is under way, which on a slow line
-// outlasts the patience of whoever sent the signal.
+// takes longer than whoever sent the signal will wait.
 //
 // Make it on the thread that runs the session's loop. The signals stay blocked afterwards, so that
 // a second one cannot cut short what follows.

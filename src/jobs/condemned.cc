@@ -8,10 +8,10 @@
 namespace strewfs {
 namespace {
 
-StripeRow listed_row(Catalog& catalog, StripeNumber number) {
-  std::optional<StripeRow> row = catalog.stripe(number);
-  require(row.has_value());
-  return std::move(*row);
+StripeRecord listed_record(Catalog& catalog, StripeNumber number) {
+  std::optional<StripeRecord> record = catalog.stripe(number);
+  require(record.has_value());
+  return std::move(*record);
 }
 
 }  // namespace
@@ -43,19 +43,19 @@ void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObje
 
 void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number) {
   require(!catalog.is_stripe_in_use(number));
-  condemn(catalog, runtime, objects_of(listed_row(catalog, number).stripe));
+  condemn(catalog, runtime, objects_of(listed_record(catalog, number).stripe));
   catalog.erase_stripe(number);
 }
 
 void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
-                    const StripeRow& row) {
-  const StripeRow old = listed_row(catalog, number);
+                    const StripeRecord& record) {
+  const StripeRecord old = listed_record(catalog, number);
   std::vector<CondemnedObject> outdated = objects_of(old.stripe);
-  for (const CondemnedObject& kept : objects_of(row.stripe)) std::erase(outdated, kept);
+  for (const CondemnedObject& kept : objects_of(record.stripe)) std::erase(outdated, kept);
   condemn(catalog, runtime, std::move(outdated));
   // Chunks are shared only among the writes of one policy and coding.
-  if (old.policy != row.policy || old.wanted != row.wanted) catalog.erase_chunks_in(number);
-  catalog.put_stripe(number, row);
+  if (old.policy != record.policy || old.wanted != record.wanted) catalog.erase_chunks_in(number);
+  catalog.put_stripe(number, record);
 }
 
 }  // namespace strewfs

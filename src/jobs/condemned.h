@@ -34,9 +34,9 @@ std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects);
 void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects);
 // Unlists a stripe and its chunks for good. No extent may lie in it, and no snapshot may hold it.
 void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number);
-// Gives a listed stripe a new row for the same bytes, and condemns the shares that only the old one
-// names.
+// Gives a listed stripe a new record for the same bytes, and condemns the shares that only the old
+// one names.
 void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
-                    const StripeRow& row);
+                    const StripeRecord& record);
 
 }  // namespace strewfs

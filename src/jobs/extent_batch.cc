@@ -21,8 +21,8 @@ ExtentBatch::ExtentBatch(const Worksite& site, const std::vector<Extent>& extent
     : bytes_(extents.size()) {
   plan(extents);
   for (Span& span : spans_) {
-    std::optional<StripeRow> row = site.vfs.lock().catalog.stripe(span.number);
-    if (row) span.stripe = std::make_shared<const Stripe>(std::move(row->stripe));
+    std::optional<StripeRecord> record = site.vfs.lock().catalog.stripe(span.number);
+    if (record) span.stripe = std::make_shared<const Stripe>(std::move(record->stripe));
   }
   run_side_by_side(site.store.runtime, spans_.size(), kRequestsAtOnce, [&](std::size_t i) {
     if (spans_[i].stripe) fetch(site.fetcher, extents, spans_[i]);

@@ -28,18 +28,18 @@ void map_and_join(Catalog& catalog, const Extent& extent) {
 
 }  // namespace
 
-Mover::Mover(const Worksite& site, Reserve reserve)
+ExtentRelocator::ExtentRelocator(const Worksite& site, Reserve reserve)
     : site_(site),
       reserve_(reserve),
       policies_(site.vfs.lock().catalog, site.policies),
       packer_(site.vfs.lock().catalog, site.uploader, site.store.runtime.random, Key()) {}
 
-Mover::~Mover() {
+ExtentRelocator::~ExtentRelocator() {
   packer_.discard_all();
   for (const UnlistedStripe& stripe : uploading_) site_.uploader.discard(stripe.pending);
 }
 
-void Mover::move(const std::vector<Extent>& extents) {
+void ExtentRelocator::move(const std::vector<Extent>& extents) {
   const std::uint64_t batch_bytes = std::min(kMaxBatchBytes, site_.store.read_memory_bytes / 8);
   for (const Extent& extent : extents) {
     if (policy_of(extent.inode) == nullptr) continue;
@@ -52,12 +52,12 @@ void Mover::move(const std::vector<Extent>& extents) {
 }
 
 // Where rows are chunks, the pieces are the rows, so that equal chunks keep giving equal cells.
-std::vector<Extent> Mover::cut(const Extent& extent) {
+std::vector<Extent> ExtentRelocator::cut(const Extent& extent) {
   if (extent.is_compressed()) return {extent};
   if (extent.stripe != cut_stripe_) {
-    const std::optional<StripeRow> row = site_.vfs.lock().catalog.stripe(extent.stripe);
+    const std::optional<StripeRecord> record = site_.vfs.lock().catalog.stripe(extent.stripe);
     row_ends_.clear();
-    if (row) row_ends_.assign(row->stripe.row_sizes.begin(), row->stripe.row_sizes.end());
+    if (record) row_ends_.assign(record->stripe.row_sizes.begin(), record->stripe.row_sizes.end());
     std::partial_sum(row_ends_.begin(), row_ends_.end(), row_ends_.begin());
     cut_stripe_ = extent.stripe;
   }
@@ -71,17 +71,17 @@ std::vector<Extent> Mover::cut(const Extent& extent) {
   return pieces;
 }
 
-void Mover::evacuate(StripeNumber stripe) {
+void ExtentRelocator::evacuate(StripeNumber stripe) {
   const std::vector<Extent> extents = site_.vfs.lock().catalog.extents_in(stripe);
   move(extents);
 }
 
-void Mover::finish() {
+void ExtentRelocator::finish() {
   copy_waiting();
   redirect_all();
 }
 
-void Mover::copy_waiting() {
+void ExtentRelocator::copy_waiting() {
   site_.progress(fmt::format("moving data: {}", format_size(moved_bytes_ + copied_bytes_)));
   const std::vector<Extent> extents = std::exchange(waiting_, {});
   waiting_bytes_ = 0;
@@ -92,12 +92,12 @@ void Mover::copy_waiting() {
   if (copied_bytes_ >= kMaxCopiedBytes || copy_count_ >= kMaxCopies) redirect_all();
 }
 
-const Policy* Mover::policy_of(InodeId file) {
+const Policy* ExtentRelocator::policy_of(InodeId file) {
   const Vfs::Locked locked = site_.vfs.lock();
   return policies_.of(file);
 }
 
-void Mover::copy(const Extent& extent, ByteView bytes) {
+void ExtentRelocator::copy(const Extent& extent, ByteView bytes) {
   const Policy* policy = policy_of(extent.inode);
   if (policy == nullptr) return;
   Copies& copies = copies_[extent.stripe][policy->name];
@@ -120,7 +120,7 @@ void Mover::copy(const Extent& extent, ByteView bytes) {
   }
 }
 
-void Mover::make_room(const Policy& policy, std::uint64_t size_bytes) {
+void ExtentRelocator::make_room(const Policy& policy, std::uint64_t size_bytes) {
   const std::optional<Error> obstacle = find_obstacle(site_.store.members, policy);
   if (obstacle && (reserve_ == Reserve::kKeep || obstacle->fault() != Fault::kFull)) {
     throw Error(*obstacle);
@@ -130,18 +130,19 @@ void Mover::make_room(const Policy& policy, std::uint64_t size_bytes) {
 }
 
 // They are listed with no extent in them yet: should the job end here, gc finds them dead.
-void Mover::list_stored(std::size_t may_remain) {
+void ExtentRelocator::list_stored(std::size_t may_remain) {
   for (const UnlistedStripe& stripe : packer_.take_sealed()) uploading_.push_back(stripe);
   for (; uploading_.size() > may_remain; uploading_.pop_front()) {
     const UnlistedStripe& stripe = uploading_.front();
     site_.uploader.wait_until_stored({stripe.pending}, reserve_);
-    const StripeRow row{*stripe.pending->stored(), stripe.policy, stripe.pending->spec().coding};
-    require_regular(site_, row);
-    site_.vfs.lock().catalog.put_stripe(stripe.number, row);
+    const StripeRecord record{*stripe.pending->stored(), stripe.policy,
+                              stripe.pending->spec().coding};
+    require_regular(site_, record);
+    site_.vfs.lock().catalog.put_stripe(stripe.number, record);
   }
 }
 
-void Mover::redirect_all() {
+void ExtentRelocator::redirect_all() {
   packer_.seal_open();
   list_stored(0);
   for (const auto& [stripe, by_policy] : std::exchange(copies_, {})) {
@@ -152,7 +153,8 @@ void Mover::redirect_all() {
   copy_count_ = 0;
 }
 
-void Mover::redirect(StripeNumber stripe, const std::map<std::string, Copies>& by_policy) {
+void ExtentRelocator::redirect(StripeNumber stripe,
+                               const std::map<std::string, Copies>& by_policy) {
   const Vfs::Locked locked = site_.vfs.lock();
   Catalog& catalog = locked.catalog;
   for (const Extent& extent : catalog.extents_in(stripe)) {
@@ -163,11 +165,12 @@ void Mover::redirect(StripeNumber stripe, const std::map<std::string, Copies>& b
   }
 
   // Chunks are shared only among the writes of one policy and coding.
-  const std::optional<StripeRow> row = catalog.stripe(stripe);
-  const auto copies = by_policy.find(row->policy);
+  const std::optional<StripeRecord> record = catalog.stripe(stripe);
+  const auto copies = by_policy.find(record->policy);
   const bool chunks_follow =
       copies != by_policy.end() &&
-      std::ranges::find(site_.policies.policies, row->policy, &Policy::name)->coding == row->wanted;
+      std::ranges::find(site_.policies.policies, record->policy, &Policy::name)->coding ==
+          record->wanted;
   if (!chunks_follow) return;
   for (const auto& [fingerprint, place] : catalog.erase_chunks_in(stripe)) {
     const std::vector<Extent> parts = copies->second.relocate(place);

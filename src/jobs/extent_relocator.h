@@ -18,12 +18,12 @@ namespace strewfs {
 //
 // Throws kUnavailable or kFull if the copies cannot be stored. Bytes that are lost stay where they
 // are, as do those of deleted files.
-class Mover {
+class ExtentRelocator {
  public:
-  explicit Mover(const Worksite& site, Reserve reserve = Reserve::kKeep);
-  Mover(const Mover&) = delete;
-  Mover& operator=(const Mover&) = delete;
-  ~Mover();
+  explicit ExtentRelocator(const Worksite& site, Reserve reserve = Reserve::kKeep);
+  ExtentRelocator(const ExtentRelocator&) = delete;
+  ExtentRelocator& operator=(const ExtentRelocator&) = delete;
+  ~ExtentRelocator();
 
   // The new stripes hold them in this order.
   void move(const std::vector<Extent>& extents);

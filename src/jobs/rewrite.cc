@@ -72,53 +72,52 @@ std::optional<Error> find_lack_of_slots(const Policy& policy) {
                            policy.name));
 }
 
-void swap_in(const Worksite& site, const ListedStripe& old, const StripeRow& row) {
-  replace_stripe(site.vfs.lock().catalog, site.store.runtime, old.number, row);
-  site.damage.forget(old.row.stripe.id);
+void swap_in(const Worksite& site, const ListedStripe& old, const StripeRecord& record) {
+  replace_stripe(site.vfs.lock().catalog, site.store.runtime, old.number, record);
+  site.damage.forget(old.record.stripe.id);
   site.commit_if_heavy();
 }
 
 }  // namespace
 
-bool is_regular(const StripeRow& row, const Roster& roster) {
-  return row.stripe.coding == row.wanted &&
-         std::ranges::all_of(row.stripe.shares,
-                             [&](const Share& share) { return roster.contains(share.member); });
+bool is_regular(const StripeRecord& record, const Membership& membership) {
+  return record.stripe.coding == record.wanted &&
+         std::ranges::all_of(record.stripe.shares,
+                             [&](const Share& share) { return membership.contains(share.member); });
 }
 
-Policy policy_to_restore(const StripeRow& row, const PolicySet& policies) {
-  const auto today = std::ranges::find(policies.policies, row.policy, &Policy::name);
+Policy policy_to_restore(const StripeRecord& record, const PolicySet& policies) {
+  const auto today = std::ranges::find(policies.policies, record.policy, &Policy::name);
   const bool is_gone = today == policies.policies.end();
-  if (!is_gone && !find_weakening(row.wanted, today->coding)) return *today;
-  Policy policy = is_gone ? Policy{.name = row.policy} : *today;
-  policy.coding = row.wanted;
-  policy.group = row.stripe.group;
+  if (!is_gone && !find_weakening(record.wanted, today->coding)) return *today;
+  Policy policy = is_gone ? Policy{.name = record.policy} : *today;
+  policy.coding = record.wanted;
+  policy.group = record.stripe.group;
   policy.slots = policies.slots_for(policy);
   return policy;
 }
 
 std::optional<Error> find_obstacle(const Members& members, const Policy& policy) {
   if (auto lack = find_lack_of_slots(policy)) return lack;
-  const Prospect prospect(members, policy.stripe_spec());
-  if (prospect.obstacle) return prospect.obstacle;
-  if (prospect.coding == policy.coding &&
-      std::cmp_equal(prospect.width, policy.coding.share_count())) {
+  const PlacementPlan plan(members, policy.stripe_spec());
+  if (plan.obstacle) return plan.obstacle;
+  if (plan.coding == policy.coding && std::cmp_equal(plan.width, policy.coding.share_count())) {
     return std::nullopt;
   }
   return Error(
       Fault::kUnavailable,
       fmt::format("policy \"{}\" needs {}, and has {} online; bring the others back, or "
                   "change the policy and run strewfs restripe",
-                  policy.name, count_of(policy.coding.share_count(), "backend"), prospect.width));
+                  policy.name, count_of(policy.coding.share_count(), "backend"), plan.width));
 }
 
-void require_regular(const Worksite& site, const StripeRow& row) {
-  if (is_regular(row, site.replicas().roster())) return;
-  condemn(site.vfs.lock().catalog, site.store.runtime, objects_of(row.stripe));
+void require_regular(const Worksite& site, const StripeRecord& record) {
+  if (is_regular(record, site.replicas().membership())) return;
+  condemn(site.vfs.lock().catalog, site.store.runtime, objects_of(record.stripe));
   fail(Fault::kUnavailable, "a backend failed while data was being rewritten; try again later");
 }
 
-StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
+StripeRecord copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
   if (const auto lack = find_lack_of_slots(policy)) throw Error(*lack);
   site.uploader.admit(policy.stripe_spec(), stripe.size_bytes);
   NewStripe copy(site.uploader, policy.stripe_spec(), stripe.size_bytes);
@@ -128,16 +127,16 @@ StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& 
 
 void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy) {
   if (const auto obstacle = find_obstacle(site.store.members, policy)) throw Error(*obstacle);
-  const StripeRow row = copy_stripe(site, stripe.row.stripe, policy);
-  require_regular(site, row);
-  swap_in(site, stripe, row);
+  const StripeRecord record = copy_stripe(site, stripe.record.stripe, policy);
+  require_regular(site, record);
+  swap_in(site, stripe, record);
 }
 
 void rebuild(const Worksite& site, const ListedStripe& stripe,
              const std::vector<ShareTarget>& targets) {
-  StripeRow row = stripe.row;
-  row.stripe = rebuild_shares(site.store, row.stripe, targets, site.log.epoch());
-  swap_in(site, stripe, row);
+  StripeRecord record = stripe.record;
+  record.stripe = rebuild_shares(site.store, record.stripe, targets, site.log.epoch());
+  swap_in(site, stripe, record);
 }
 
 }  // namespace strewfs

@@ -12,22 +12,22 @@
 // condemned.
 namespace strewfs {
 
-// Whether it has every share that its policy asked for, each on a seat of `roster`.
-bool is_regular(const StripeRow& row, const Roster& roster);
+// Whether it has every share that its policy asked for, each on a member of `membership`.
+bool is_regular(const StripeRecord& record, const Membership& membership);
 
 // What to encode a stripe anew under: its policy as that is today, unless that is gone or protects
 // less than the stripe was promised.
-Policy policy_to_restore(const StripeRow& row, const PolicySet& policies);
+Policy policy_to_restore(const StripeRecord& record, const PolicySet& policies);
 
 // Why the backends that are online cannot take a regular stripe of `policy`; nothing if they can.
 std::optional<Error> find_obstacle(const Members& members, const Policy& policy);
 
 // For a stripe that is stored but not listed: condemns it and throws kUnavailable unless it is
 // regular.
-void require_regular(const Worksite& site, const StripeRow& row);
+void require_regular(const Worksite& site, const StripeRecord& record);
 
 // Stores the same bytes under a new id, as well as the backends allow now. The caller lists it.
-StripeRow copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy);
+StripeRecord copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy);
 
 // Stores the same bytes under a new id, as a regular stripe of `policy`. Throws kUnavailable or
 // kFull rather than settle for less, and kCorrupt if some of the bytes are lost.

@@ -23,20 +23,20 @@ std::vector<std::string> list_shares(const Site& site, std::vector<Member*> memb
   std::vector<std::string> problems;
   for (std::size_t first = 0; first < folders.size(); first += kFoldersAtOnce) {
     site.progress(fmt::format("listing the backends: {}%", 100 * first / folders.size()));
-    Round round(site.clock());
+    RequestGroup requests(site.clock());
     std::vector<std::shared_ptr<std::vector<ObjectInfo>>> answers;
     for (std::size_t i = first; i < std::min(first + kFoldersAtOnce, folders.size()); ++i) {
       for (Member* member : members) {
         const auto answer = answers.emplace_back(std::make_shared<std::vector<ObjectInfo>>());
-        round.start(
+        requests.start(
             *member,
             [answer, folder = folders[i]](Backend& backend, Call& call) {
               *answer = backend.list(folder, call);
             },
-            Lane::kReadAhead);
+            IoClass::kReadAhead);
       }
     }
-    while (const std::optional<Round::Outcome> outcome = round.next()) {
+    while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
       if (!outcome->error) {
         for (const ObjectInfo& object : *answers[outcome->index]) visit(*outcome->member, object);
       } else if (std::erase(members, outcome->member) > 0) {

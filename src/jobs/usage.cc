@@ -30,7 +30,7 @@ void walk_usage(const Site& site, std::string_view activity,
   walk_stripes(site.vfs, [&](const ListedStripe& stripe) {
     const double part = std::min(static_cast<double>(done_bytes) / total_bytes, 1.0);
     site.progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
-    done_bytes += stripe.row.stripe.size_bytes;
+    done_bytes += stripe.record.stripe.size_bytes;
     Usage usage{.is_held = held.contains(stripe.number)};
     usage.extents = site.vfs.lock().catalog.extents_in(stripe.number);
     measure(usage);

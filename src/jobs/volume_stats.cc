@@ -11,8 +11,8 @@
 namespace strewfs {
 namespace {
 
-Census::Spread spread_of(const Stripe& stripe, std::uint64_t bad_shares) {
-  Census::Spread spread{.shares_to_read = stripe.coding.shares_to_read()};
+VolumeStats::Spread spread_of(const Stripe& stripe, std::uint64_t bad_shares) {
+  VolumeStats::Spread spread{.shares_to_read = stripe.coding.shares_to_read()};
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
     const bool is_bad = (bad_shares >> share & 1) != 0;
     (is_bad ? spread.damaged : spread.good).push_back(stripe.shares[share].member);
@@ -24,7 +24,7 @@ Census::Spread spread_of(const Stripe& stripe, std::uint64_t bad_shares) {
 
 }  // namespace
 
-int Census::spare_backends(const Members& members) const {
+int VolumeStats::spare_backends(const Members& members) const {
   const auto count_online = [&](const std::vector<MemberId>& ids) {
     return static_cast<int>(std::ranges::count_if(ids, [&](MemberId id) {
       const Member* member = find_member(members, id);
@@ -40,42 +40,42 @@ int Census::spare_backends(const Members& members) const {
   return fewest;
 }
 
-Census take_census(const Site& site) {
-  Census census;
+VolumeStats collect_stats(const Site& site) {
+  VolumeStats stats;
   // A stripe lacks nothing while the old place of a replaced member still gives its share.
-  Roster at_hand = site.head().roster;
-  for (const Roster::Former& former : at_hand.former) {
+  Membership at_hand = site.head().membership;
+  for (const Membership::Former& former : at_hand.former) {
     if (!former.is_cleared && !is_missed(former, site.store.members)) {
-      at_hand.seats.push_back(former.seat);
+      at_hand.members.push_back(former.record);
     }
   }
   const Damage::Findings findings = site.damage.findings();
   walk_usage(site, "counting", [&](const ListedStripe& listed, const Usage& usage) {
-    const Stripe& stripe = listed.row.stripe;
-    census.unique_bytes += usage.live_bytes;
-    (usage.is_held ? census.snapshot_bytes : census.dead_bytes) +=
+    const Stripe& stripe = listed.record.stripe;
+    stats.unique_bytes += usage.live_bytes;
+    (usage.is_held ? stats.snapshot_bytes : stats.dead_bytes) +=
         stripe.size_bytes - usage.live_bytes;
     if (!usage.is_needed()) return;
     const auto found = findings.find(stripe.id);
     const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
-    ++census.stripes;
-    if (!is_regular(listed.row, at_hand)) ++census.irregular_stripes;
+    ++stats.stripes;
+    if (!is_regular(listed.record, at_hand)) ++stats.irregular_stripes;
     if (finding.bad_shares != 0 && site.damage.is_late(stripe.id)) {
-      ++census.late_stripes;
+      ++stats.late_stripes;
       // Unlike a damaged share, one that is not here has no rows to offer.
-      Census::Spread spread = spread_of(stripe, finding.bad_shares);
+      VolumeStats::Spread spread = spread_of(stripe, finding.bad_shares);
       spread.damaged.clear();
-      census.spreads.insert(std::move(spread));
+      stats.spreads.insert(std::move(spread));
       return;
     }
-    if (finding.bad_shares != 0) ++census.damaged_stripes;
-    if (finding.lost) ++census.lost_stripes;
-    census.spreads.insert(spread_of(stripe, finding.bad_shares));
+    if (finding.bad_shares != 0) ++stats.damaged_stripes;
+    if (finding.lost) ++stats.lost_stripes;
+    stats.spreads.insert(spread_of(stripe, finding.bad_shares));
   });
   walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
-    census.condemned_bytes += bytes_of(from_wire<Condemned>(record.content()).objects);
+    stats.condemned_bytes += bytes_of(from_wire<Condemned>(record.content()).objects);
   });
-  return census;
+  return stats;
 }
 
 }  // namespace strewfs

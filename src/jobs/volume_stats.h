@@ -10,7 +10,7 @@
 namespace strewfs {
 
 // What the catalog and the known damage say of the listed stripes. It asks no backend.
-struct Census {
+struct VolumeStats {
   // Where the shares of some stripe are.
   struct Spread {
     std::vector<MemberId> good;
@@ -38,6 +38,6 @@ struct Census {
   std::set<Spread> spreads;
 };
 
-Census take_census(const Site& site);
+VolumeStats collect_stats(const Site& site);
 
 }  // namespace strewfs

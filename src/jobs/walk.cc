@@ -20,7 +20,7 @@ void walk_table(Vfs& vfs, Table table, const RecordSink& visit) {
 
 void walk_stripes(Vfs& vfs, const std::function<void(const ListedStripe&)>& visit) {
   walk_table(vfs, Table::kStripe, [&](const Record& record) {
-    visit({StripeNumber{key_number(record.key, 0)}, from_wire<StripeRow>(record.content())});
+    visit({StripeNumber{key_number(record.key, 0)}, from_wire<StripeRecord>(record.content())});
   });
 }
 

@@ -12,7 +12,7 @@ void walk_table(Vfs& vfs, Table table, const RecordSink& visit);
 
 struct ListedStripe {
   StripeNumber number{};
-  StripeRow row;
+  StripeRecord record;
 };
 void walk_stripes(Vfs& vfs, const std::function<void(const ListedStripe&)>& visit);
 

@@ -15,15 +15,15 @@ constexpr std::size_t kLengthBytes = 2;
 
 }  // namespace
 
-bool Notary::needs_signature(const ObjectName& name) const {
+bool CommitSigner::needs_signature(const ObjectName& name) const {
   return key_ && name.starts_with(kLogFolder);
 }
 
-std::string Notary::statement(const ObjectName& name, std::string_view envelope) const {
+std::string CommitSigner::statement(const ObjectName& name, std::string_view envelope) const {
   return to_wire(kPurpose, volume_, name, sha2(key_->hash(), as_bytes(envelope)));
 }
 
-std::string Notary::sign(const ObjectName& name, std::string envelope) const {
+std::string CommitSigner::sign(const ObjectName& name, std::string envelope) const {
   require_private_key(key_);
   if (!needs_signature(name)) return envelope;
   const std::string signature = key_->sign(statement(name, envelope));
@@ -33,7 +33,7 @@ std::string Notary::sign(const ObjectName& name, std::string envelope) const {
   return envelope;
 }
 
-std::string_view Notary::envelope_of(const ObjectName& name, std::string_view object) const {
+std::string_view CommitSigner::envelope_of(const ObjectName& name, std::string_view object) const {
   if (!needs_signature(name)) return object;
   if (object.size() < kLengthBytes) return {};
   const ByteView length = as_bytes(object).last(kLengthBytes);
@@ -41,7 +41,7 @@ std::string_view Notary::envelope_of(const ObjectName& name, std::string_view ob
   return object.substr(0, object.size() - std::min(trailer_bytes, object.size()));
 }
 
-bool Notary::accepts(const ObjectName& name, std::string_view object) const {
+bool CommitSigner::accepts(const ObjectName& name, std::string_view object) const {
   if (!needs_signature(name)) return true;
   const std::string_view envelope = envelope_of(name, object);
   if (envelope.empty()) return false;
@@ -49,7 +49,7 @@ bool Notary::accepts(const ObjectName& name, std::string_view object) const {
   return key_->verify(statement(name, envelope), object.substr(envelope.size()));
 }
 
-std::string Notary::digest_of(const ObjectName& name, std::string_view object) const {
+std::string CommitSigner::digest_of(const ObjectName& name, std::string_view object) const {
   return sha2(key_ ? key_->hash() : HashKind::kSha256, as_bytes(envelope_of(name, object)));
 }
 

@@ -11,10 +11,10 @@ namespace strewfs {
 
 // Signs commits and checks them. A commit names all else by digest, so nothing else is signed. On
 // an unsigned volume it leaves every object as it is. Thread-safe.
-class Notary {
+class CommitSigner {
  public:
-  Notary() = default;
-  explicit Notary(const VolumeKeys& keys) : key_(keys.signature), volume_(keys.id) {}
+  CommitSigner() = default;
+  explicit CommitSigner(const VolumeKeys& keys) : key_(keys.signature), volume_(keys.id) {}
 
   bool is_signed() const { return key_.has_value(); }
 

@@ -12,18 +12,18 @@
 namespace strewfs {
 namespace {
 
-using ReadShelves = decltype(Shelves::read);
+using ReadFolders = decltype(MarkerFolders::read);
 
-Generations group_by_generation(const ReadShelves& shelves) {
+Generations group_by_generation(const ReadFolders& folders) {
   std::map<std::pair<std::uint64_t, std::string>, std::vector<Marker>, std::greater<>> groups;
   // A backend gives one share of a generation, or it could offer a whole key of its own making.
   // Those that show several come last, to give one that is still lacking.
-  std::vector<const MarkerShelf*> in_turn;
-  for (const auto& [member, shelf] : shelves) in_turn.push_back(&shelf);
-  std::ranges::stable_sort(in_turn, {}, [](const auto* shelf) { return shelf->markers.size(); });
-  for (const MarkerShelf* shelf : in_turn) {
+  std::vector<const MarkerFolder*> in_turn;
+  for (const auto& [member, folder] : folders) in_turn.push_back(&folder);
+  std::ranges::stable_sort(in_turn, {}, [](const auto* folder) { return folder->markers.size(); });
+  for (const MarkerFolder* folder : in_turn) {
     std::set<const std::vector<Marker>*> given_to;
-    for (const Marker& marker : shelf->markers) {
+    for (const Marker& marker : folder->markers) {
       auto& group = groups[{marker.generation.number, to_wire(marker.generation)}];
       if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0 &&
           given_to.insert(&group).second) {
@@ -37,27 +37,27 @@ Generations group_by_generation(const ReadShelves& shelves) {
   return ordered;
 }
 
-ReadShelves to_shelves(const Survey<MarkerShelf>& asked) {
-  ReadShelves shelves;
-  for (const auto& [member, shelf] : asked.answers) shelves.emplace_back(member, shelf);
-  return shelves;
+ReadFolders to_folders(const Survey<MarkerFolder>& asked) {
+  ReadFolders folders;
+  for (const auto& [member, folder] : asked.answers) folders.emplace_back(member, folder);
+  return folders;
 }
 
-std::string problems_of(const Shelves& shelves) {
-  return shelves.problems.empty() ? "" : fmt::format(" ({})", join(shelves.problems, "; "));
+std::string problems_of(const MarkerFolders& folders) {
+  return folders.problems.empty() ? "" : fmt::format(" ({})", join(folders.problems, "; "));
 }
 
 // Where too little of a volume is in this format to open it, the newer one is the cause to give.
-void refuse_newer_format(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+void refuse_newer_format(const MarkerFolders& folders, const std::optional<VolumeId>& pin) {
   const bool can_open =
-      std::ranges::any_of(group_by_generation(shelves.read), [&](const auto& group) {
+      std::ranges::any_of(group_by_generation(folders.read), [&](const auto& group) {
         return suffices(group) && (!pin || group.front().generation.volume == *pin);
       });
   if (can_open) return;
   const bool has_no_other = std::ranges::all_of(
-      shelves.read, [](const auto& entry) { return entry.second.markers.empty(); });
-  for (const auto& [member, shelf] : shelves.read) {
-    for (const NewerMarker& marker : shelf.newer) {
+      folders.read, [](const auto& entry) { return entry.second.markers.empty(); });
+  for (const auto& [member, folder] : folders.read) {
+    for (const NewerMarker& marker : folder.newer) {
       if (!pin || marker.volume == *pin || has_no_other) {
         fail(Fault::kFailed, "the volume is of {}", marker.describe());
       }
@@ -66,30 +66,31 @@ void refuse_newer_format(const Shelves& shelves, const std::optional<VolumeId>& 
 }
 
 // Only places that all answer, and hold nothing, can be those of a volume that is yet to be made.
-[[noreturn]] void refuse_absent_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
+[[noreturn]] void refuse_absent_volume(const MarkerFolders& folders,
+                                       const std::optional<VolumeId>& pin) {
   const bool is_any_unreadable = std::ranges::any_of(
-      shelves.read, [](const auto& entry) { return !entry.second.unreadable.empty(); });
-  if (shelves.read.empty() && shelves.unanswered == shelves.denied) {
-    fail(Fault::kFailed, "every backend refuses access{}", problems_of(shelves));
+      folders.read, [](const auto& entry) { return !entry.second.unreadable.empty(); });
+  if (folders.read.empty() && folders.unanswered == folders.denied) {
+    fail(Fault::kFailed, "every backend refuses access{}", problems_of(folders));
   }
-  if (pin || shelves.unanswered > 0 || is_any_unreadable) {
+  if (pin || folders.unanswered > 0 || is_any_unreadable) {
     fail(Fault::kUnavailable,
          "no backend shows {}{}; bring the backends online, or check their places in the config",
-         pin ? "the volume " + to_hex(*pin) : "a volume", problems_of(shelves));
+         pin ? "the volume " + to_hex(*pin) : "a volume", problems_of(folders));
   }
   fail(Fault::kFailed,
        "no backend shows a volume{}; if it exists, check that these are its places and that they "
        "are mounted, and if it has never been made, run `strewfs init`",
-       problems_of(shelves));
+       problems_of(folders));
 }
 
-VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pin) {
-  refuse_newer_format(shelves, pin);
+VolumeId choose_volume(const MarkerFolders& folders, const std::optional<VolumeId>& pin) {
+  refuse_newer_format(folders, pin);
   std::map<VolumeId, std::set<Member*>> holders;
-  for (const auto& [member, shelf] : shelves.read) {
-    for (const Marker& marker : shelf.markers) holders[marker.generation.volume].insert(member);
+  for (const auto& [member, folder] : folders.read) {
+    for (const Marker& marker : folder.markers) holders[marker.generation.volume].insert(member);
   }
-  if (holders.empty()) refuse_absent_volume(shelves, pin);
+  if (holders.empty()) refuse_absent_volume(folders, pin);
   std::vector<std::string> ids;
   std::vector<VolumeId> commonest;
   for (const auto& [id, members] : holders) {
@@ -102,7 +103,7 @@ VolumeId choose_volume(const Shelves& shelves, const std::optional<VolumeId>& pi
     fail(Fault::kFailed,
          "the backends hold volume {}, but volume {} is expected{}; check the backends, or if the "
          "change is meant, correct `volume:` in the config and use a new state_dir",
-         join(ids, " and "), to_hex(*pin), problems_of(shelves));
+         join(ids, " and "), to_hex(*pin), problems_of(folders));
   }
   if (!pin && commonest.size() > 1) {
     fail(Fault::kFailed,
@@ -131,73 +132,74 @@ std::string find_mismatch(const Generation& generation, const UnlockRequest& req
 
 }  // namespace
 
-MarkerShelf read_markers(Backend& backend, Call& call) {
+MarkerFolder read_markers(Backend& backend, Call& call) {
   std::vector<ObjectInfo> objects = backend.list(std::string(kMarkerFolder), call);
   std::erase_if(objects,
                 [](const ObjectInfo& object) { return numbers_in(object.name, 2).empty(); });
   std::ranges::sort(objects, std::greater(), &ObjectInfo::name);
-  MarkerShelf shelf;
-  for (const ObjectInfo& object : objects) shelf.names.push_back(object.name);
-  objects.resize(std::min(objects.size(), kMaxMarkersOnShelf));
+  MarkerFolder folder;
+  for (const ObjectInfo& object : objects) folder.names.push_back(object.name);
+  objects.resize(std::min(objects.size(), kMaxMarkersInFolder));
 
-  shelf.problem = "it holds no marker: it is empty, not mounted, or the wrong place";
+  folder.problem = "it holds no marker: it is empty, not mounted, or the wrong place";
   for (const ObjectInfo& object : objects) {
     try {
       const Secret bytes(backend.get_all(object.name, kMaxMarkerBytes, call));
       if (std::optional<NewerMarker> newer = decode_newer_marker(bytes.reveal())) {
-        shelf.newer.push_back(std::move(*newer));
-        shelf.unreadable.push_back(object.name);
+        folder.newer.push_back(std::move(*newer));
+        folder.unreadable.push_back(object.name);
       } else {
-        shelf.markers.push_back(decode_marker(bytes.reveal()));
+        folder.markers.push_back(decode_marker(bytes.reveal()));
       }
     } catch (const Error& error) {
       if (error.fault() == Fault::kUnavailable || error.fault() == Fault::kDenied) throw;
-      shelf.unreadable.push_back(object.name);
-      shelf.problem = error.what();
+      folder.unreadable.push_back(object.name);
+      folder.problem = error.what();
     }
   }
-  if (!shelf.newer.empty()) shelf.problem = "it holds " + shelf.newer.front().describe();
-  return shelf;
+  if (!folder.newer.empty()) folder.problem = "it holds " + folder.newer.front().describe();
+  return folder;
 }
 
-Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys) {
-  ReadShelves shelves = to_shelves(asked);
-  for (auto& [member, shelf] : shelves) {
-    std::erase_if(shelf.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
+Generations authentic_generations(const Survey<MarkerFolder>& asked, const VolumeKeys& keys) {
+  ReadFolders folders = to_folders(asked);
+  for (auto& [member, folder] : folders) {
+    std::erase_if(folder.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
   }
-  return group_by_generation(shelves);
+  return group_by_generation(folders);
 }
 
 bool suffices(const std::vector<Marker>& group) {
   return group.size() > group.front().generation.secrecy;
 }
 
-Shelves gather_markers(const Members& members, Clock& clock) {
+MarkerFolders gather_markers(const Members& members, Clock& clock) {
   std::vector<Member*> everyone;
   for (const auto& member : members) everyone.push_back(member.get());
-  const auto asked = survey<MarkerShelf>(clock, everyone, read_markers, [&](const auto& so_far) {
-    return std::ranges::any_of(group_by_generation(to_shelves(so_far)), [&](const auto& group) {
+  const auto asked = survey<MarkerFolder>(clock, everyone, read_markers, [&](const auto& so_far) {
+    return std::ranges::any_of(group_by_generation(to_folders(so_far)), [&](const auto& group) {
       return suffices(group) && 2 * group.size() > members.size();
     });
   });
 
-  Shelves shelves{.read = to_shelves(asked), .unanswered = members.size() - asked.answers.size()};
-  for (const Round::Outcome& failure : asked.failures) {
-    shelves.problems.emplace_back(failure.error->what());
-    if (failure.error->fault() == Fault::kDenied) ++shelves.denied;
+  MarkerFolders folders{.read = to_folders(asked),
+                        .unanswered = members.size() - asked.answers.size()};
+  for (const RequestGroup::Outcome& failure : asked.failures) {
+    folders.problems.emplace_back(failure.error->what());
+    if (failure.error->fault() == Fault::kDenied) ++folders.denied;
   }
-  for (const auto& [member, shelf] : shelves.read) {
-    if (shelf.markers.empty()) shelves.problems.push_back(member->name() + ": " + shelf.problem);
+  for (const auto& [member, folder] : folders.read) {
+    if (folder.markers.empty()) folders.problems.push_back(member->name() + ": " + folder.problem);
   }
-  return shelves;
+  return folders;
 }
 
-UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
-  const VolumeId volume = choose_volume(shelves, request.pin);
+UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request) {
+  const VolumeId volume = choose_volume(folders, request.pin);
   std::optional<Secret> passphrase;
   std::optional<Error> refusal;
   std::optional<Error> shortfall;
-  for (std::vector<Marker>& group : group_by_generation(shelves.read)) {
+  for (std::vector<Marker>& group : group_by_generation(folders.read)) {
     const Generation generation = group.front().generation;
     if (generation.volume != volume) continue;
     if (!suffices(group)) {
@@ -206,7 +208,7 @@ UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request) {
           fmt::format("the volume key needs {}, but only {} gave a share of it{}; bring more of "
                       "the volume's backends online",
                       count_of(generation.secrecy + 1, "backend"), group.size(),
-                      problems_of(shelves)));
+                      problems_of(folders)));
       continue;
     }
     if (const std::string mismatch = find_mismatch(generation, request); !mismatch.empty()) {

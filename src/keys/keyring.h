@@ -13,10 +13,10 @@
 namespace strewfs {
 
 // Only the newest so many markers of a backend are read.
-constexpr std::size_t kMaxMarkersOnShelf = 64;
+constexpr std::size_t kMaxMarkersInFolder = 64;
 
 // All that a backend has in its marker folder.
-struct MarkerShelf {
+struct MarkerFolder {
   std::vector<ObjectName> names;  // of all, read or not
   std::vector<Marker> markers;
   std::vector<NewerMarker> newer;
@@ -24,11 +24,11 @@ struct MarkerShelf {
   std::string problem;                 // why those are
 };
 
-MarkerShelf read_markers(Backend& backend, Call& call);
+MarkerFolder read_markers(Backend& backend, Call& call);
 
 // The distinct shares of each generation, the newest generation first.
 using Generations = std::vector<std::vector<Marker>>;
-Generations authentic_generations(const Survey<MarkerShelf>& asked, const VolumeKeys& keys);
+Generations authentic_generations(const Survey<MarkerFolder>& asked, const VolumeKeys& keys);
 // Whether these shares of one generation give the key.
 bool suffices(const std::vector<Marker>& group);
 
@@ -45,18 +45,18 @@ struct UnlockedKey {
   WrappedKey wrapped;
 };
 
-struct Shelves {
-  std::vector<std::pair<Member*, MarkerShelf>> read;
+struct MarkerFolders {
+  std::vector<std::pair<Member*, MarkerFolder>> read;
   std::vector<std::string> problems;  // a line for each backend that gave no marker
   std::size_t unanswered = 0;         // backends that could not be listed
   std::size_t denied = 0;             // those of them that refused access
 };
 
 // Asks every member; the slow are left out once most have answered and the key is to be had.
-Shelves gather_markers(const Members& members, Clock& clock);
+MarkerFolders gather_markers(const Members& members, Clock& clock);
 
 // Joins the key from the newest generation that gives it, or says why none does: with kDenied if
 // the passphrase, or the lack of one, is the cause.
-UnlockedKey unlock(const Shelves& shelves, const UnlockRequest& request);
+UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request);
 
 }  // namespace strewfs

@@ -42,42 +42,43 @@ std::uint64_t first_run_number(std::uint64_t sequence) {
   return sequence << kRunCounterBits;
 }
 
-void Roster::Seat::move_to(std::uint64_t place) {
+void MemberRecord::move_to(std::uint64_t place) {
   std::erase(places, place);
   places.push_back(place);
   if (places.size() > kMaxPlaces) places.erase(places.begin());
 }
 
-bool Roster::contains(MemberId id) const {
-  return std::ranges::count(seats, id, &Seat::id) > 0;
+bool Membership::contains(MemberId id) const {
+  return std::ranges::count(members, id, &MemberRecord::id) > 0;
 }
 
-const Roster::Former* Roster::find_former(MemberId id) const {
-  const auto gone = std::ranges::find(former, id, [](const Former& one) { return one.seat.id; });
+const Membership::Former* Membership::find_former(MemberId id) const {
+  const auto gone = std::ranges::find(former, id, [](const Former& one) { return one.record.id; });
   return gone != former.end() ? &*gone : nullptr;
 }
 
-bool Roster::counts_on(MemberId id) const {
+bool Membership::counts_on(MemberId id) const {
   const Former* gone = find_former(id);
   return contains(id) || (gone != nullptr && !gone->is_cleared);
 }
 
-std::vector<Roster::Seat> Roster::staying() const {
-  std::vector<Seat> kept = seats;
-  std::erase_if(kept, [&](const Seat& seat) { return find_former(seat.id) != nullptr; });
+std::vector<MemberRecord> Membership::staying() const {
+  std::vector<MemberRecord> kept = members;
+  std::erase_if(kept,
+                [&](const MemberRecord& record) { return find_former(record.id) != nullptr; });
   return kept;
 }
 
-MemberId Roster::heir_of(MemberId id) const {
+MemberId Membership::heir_of(MemberId id) const {
   for (const Former& gone : former) {  // an heir leaves later than the one it follows
-    if (gone.seat.id == id) id = gone.has_heir ? gone.successor : MemberId::kNone;
+    if (gone.record.id == id) id = gone.has_heir ? gone.successor : MemberId::kNone;
   }
   return contains(id) ? id : MemberId::kNone;
 }
 
-MemberId Roster::successor_of(MemberId id) const {
+MemberId Membership::successor_of(MemberId id) const {
   for (const Former& gone : former) {
-    if (gone.seat.id == id && gone.successor != MemberId::kNone) id = gone.successor;
+    if (gone.record.id == id && gone.successor != MemberId::kNone) id = gone.successor;
   }
   return id;
 }

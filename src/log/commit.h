@@ -49,26 +49,28 @@ struct Run {
 // The lowest number of a run whose origin has this sequence.
 std::uint64_t first_run_number(std::uint64_t sequence);
 
+// One backend of the volume, as commits list it.
+struct MemberRecord {
+  static constexpr std::size_t kMaxPlaces = 16;
+
+  MemberId id{};
+  std::string name;  // in the config of the last writer
+  // Hashes of the paths or URLs at which writers have found it, the latest last.
+  std::vector<std::uint64_t> places;
+
+  bool is_at(std::uint64_t place) const { return !places.empty() && places.back() == place; }
+  void move_to(std::uint64_t place);
+
+  bool operator==(const MemberRecord&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.places); }
+};
+
 // Who the volume's backends are, and how many must hold a commit.
-struct Roster {
-  struct Seat {
-    static constexpr std::size_t kMaxPlaces = 16;
-
-    MemberId id{};
-    std::string name;  // in the config of the last writer
-    // Hashes of the paths or URLs at which writers have found it, the latest last.
-    std::vector<std::uint64_t> places;
-
-    bool is_at(std::uint64_t place) const { return !places.empty() && places.back() == place; }
-    void move_to(std::uint64_t place);
-
-    bool operator==(const Seat&) const = default;
-    static void fields(auto& self, auto& wire) { wire(self.id, self.name, self.places); }
-  };
+struct Membership {
   // A member that has left. One that is replaced while it still works is listed here a commit
-  // before it gives up its seat, so that the volume is never a member short.
+  // before it stops being one, so that the volume is never a member short.
   struct Former {
-    Seat seat;
+    MemberRecord record;
     MemberId successor = MemberId::kNone;  // the member that replaced it
     bool has_heir = false;                 // the successor may be given its shares
     bool is_cleared = false;               // no stripe counts on it any more
@@ -78,28 +80,28 @@ struct Roster {
 
     bool operator==(const Former&) const = default;
     static void fields(auto& self, auto& wire) {
-      wire(self.seat, self.successor, self.has_heir, self.is_cleared);
+      wire(self.record, self.successor, self.has_heir, self.is_cleared);
     }
   };
 
-  std::vector<Seat> seats;
+  std::vector<MemberRecord> members;
   std::uint32_t quorum = 0;
   std::vector<Former> former;  // oldest first
 
   bool contains(MemberId id) const;
   // Null unless `id` has left, or is about to.
   const Former* find_former(MemberId id) const;
-  // Whether `id` has a seat, or has left shares behind that are not all made again.
+  // Whether `id` is a member, or has left shares behind that are not all made again.
   bool counts_on(MemberId id) const;
-  // The seats, less one that its successor has taken over.
-  std::vector<Seat> staying() const;
-  // Who may be given the shares of `id`: itself while it has a seat, else its heir, else kNone.
+  // The members, less one that its successor has taken over.
+  std::vector<MemberRecord> staying() const;
+  // Who may be given the shares of `id`: itself while it is a member, else its heir, else kNone.
   MemberId heir_of(MemberId id) const;
-  // The last of those who replaced `id` in turn, seated or not; itself if nobody has.
+  // The last of those who replaced `id` in turn, still a member or not; itself if nobody has.
   MemberId successor_of(MemberId id) const;
 
-  bool operator==(const Roster&) const = default;
-  static void fields(auto& self, auto& wire) { wire(self.seats, self.quorum, self.former); }
+  bool operator==(const Membership&) const = default;
+  static void fields(auto& self, auto& wire) { wire(self.members, self.quorum, self.former); }
 };
 
 // Any two quorums meet, and one outlasts the loss of `largest_parity` backends if there are more.
@@ -110,7 +112,7 @@ struct Commit {
   CommitId id;
   Timestamp time;
   CommitId last_change;  // the newest commit that changed a record
-  Roster roster;
+  Membership membership;
   std::vector<CommitId> lineage;  // the first commit of each recent epoch, oldest first
   // Oldest first, later ones overruling. The first is the checkpoint; the last may be the commit's
   // own records, which are not stored in this list.
@@ -135,8 +137,8 @@ struct Commit {
   std::vector<ObjectName> objects() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.time, self.last_change, self.roster, self.lineage, self.runs, self.fallback,
-         self.kept, self.absorbed);
+    wire(self.id, self.time, self.last_change, self.membership, self.lineage, self.runs,
+         self.fallback, self.kept, self.absorbed);
   }
 };
 

@@ -10,26 +10,26 @@ namespace {
 
 enum class Verdict : bool { kNotForged, kForged };
 
-Verdict judge(const Notary& notary, const Key& key, const ObjectName& name,
+Verdict judge(const CommitSigner& signer, const Key& key, const ObjectName& name,
               std::string_view object) {
-  if (notary.accepts(name, object)) return Verdict::kNotForged;
+  if (signer.accepts(name, object)) return Verdict::kNotForged;
   const bool decrypts = open_envelope(key, name, object) ||
-                        open_envelope(key, name, notary.envelope_of(name, object));
+                        open_envelope(key, name, signer.envelope_of(name, object));
   return decrypts ? Verdict::kForged : Verdict::kNotForged;
 }
 
 }  // namespace
 
 std::vector<ForgedCommit> find_forged_commits(Replicas& replicas) {
-  if (!replicas.notary().is_signed()) return {};
+  if (!replicas.signer().is_signed()) return {};
   std::vector<ForgedCommit> forged;
   for (const auto& [name, holders] : replicas.list(kLogFolder).holders) {
     if (!CommitId::from_name(name)) continue;
     const auto asked = survey<Verdict>(
         replicas.runtime().clock, holders,
-        [notary = replicas.notary(), key = replicas.key(), name = name](Backend& backend,
+        [signer = replicas.signer(), key = replicas.key(), name = name](Backend& backend,
                                                                         Call& call) {
-          return judge(notary, key, name, backend.get_all(name, 2 * kMaxSegmentBytes, call));
+          return judge(signer, key, name, backend.get_all(name, 2 * kMaxSegmentBytes, call));
         });
     for (const auto& [holder, verdict] : asked.answers) {
       if (verdict == Verdict::kForged) forged.push_back({name, holder});

@@ -8,10 +8,10 @@
 
 namespace strewfs {
 
-Handover::Handover(Replicas& replicas, const Roster& roster, Member* newcomer)
-    : replicas_(replicas), quorum_(roster.quorum), heirs_(replicas.online()) {
+Handover::Handover(Replicas& replicas, const Membership& membership, Member* newcomer)
+    : replicas_(replicas), quorum_(membership.quorum), heirs_(replicas.online()) {
   std::erase_if(heirs_, [&](const Member* member) {
-    return member == newcomer || !roster.contains(member->id());
+    return member == newcomer || !membership.contains(member->id());
   });
   if (newcomer != nullptr) heirs_.push_back(newcomer);
 }

@@ -12,10 +12,10 @@ namespace strewfs {
 class Handover {
  public:
   // `newcomer` counts though it is not online yet.
-  Handover(Replicas& replicas, const Roster& roster, Member* newcomer = nullptr);
+  Handover(Replicas& replicas, const Membership& membership, Member* newcomer = nullptr);
 
-  // Returns once a quorum of the roster holds each of the commit's objects, or throws kUnavailable.
-  // Skips those that an earlier call has seen to, and those that are lost everywhere.
+  // Returns once a quorum of the new membership holds each of the commit's objects, or throws
+  // kUnavailable. Skips those that an earlier call has seen to, and those that are lost everywhere.
   void secure(const Commit& commit);
 
  private:

@@ -22,7 +22,7 @@ void add_own_run(const Replicas& replicas, Commit& commit, std::size_t record_by
                          .number = commit.id.sequence,
                          .last_sequence = commit.id.sequence,
                          .record_bytes = record_bytes,
-                         .digest = replicas.notary().digest_of(commit.id.name(), object)});
+                         .digest = replicas.signer().digest_of(commit.id.name(), object)});
 }
 
 std::set<CommitId, std::greater<>> commits_in(const Listing& log) {
@@ -52,7 +52,7 @@ Commit find_newest(Replicas& replicas, const Listing& log, CommitId hint) {
     }
     return std::move(*commit);
   }
-  if (replicas.notary().is_signed()) {
+  if (replicas.signer().is_signed()) {
     fail(Fault::kUnavailable,
          "the backends that answer hold no commit that the config's key has signed; bring the "
          "others online, and if there are none, the volume is damaged or forged");
@@ -120,7 +120,7 @@ Head find_head(Replicas& replicas, CommitId hint) {
       if (error.fault() != Fault::kUnavailable || listings == kMaxListings) throw;
       continue;
     }
-    head.has_quorum = holders_of(head.log, head.commit.id).size() >= head.commit.roster.quorum;
+    head.has_quorum = holders_of(head.log, head.commit.id).size() >= head.commit.membership.quorum;
     return head;
   }
 }
@@ -216,13 +216,13 @@ std::vector<Commit> find_other_tips(Replicas& replicas, const Commit& head, cons
   return tips;
 }
 
-bool is_rival(const Commit& tip, const Commit& head) {
+bool is_fork(const Commit& tip, const Commit& head) {
   return tip.last_change != head.last_change && head.accounts_for(tip.last_change) != Truth::kYes;
 }
 
-std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log) {
+std::vector<Commit> find_forks(Replicas& replicas, const Commit& head, const Listing& log) {
   std::vector<Commit> tips = find_other_tips(replicas, head, log);
-  std::erase_if(tips, [&](const Commit& tip) { return !is_rival(tip, head); });
+  std::erase_if(tips, [&](const Commit& tip) { return !is_fork(tip, head); });
   return tips;
 }
 

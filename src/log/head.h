@@ -56,8 +56,8 @@ std::optional<Commit> find_readable_before(Replicas& replicas, const Commit& hea
 // The last commits of the other histories that were acknowledged, the highest first.
 std::vector<Commit> find_other_tips(Replicas& replicas, const Commit& head, const Listing& log);
 // Whether such a history changed anything. A mount alone makes commits too.
-bool is_rival(const Commit& tip, const Commit& head);
+bool is_fork(const Commit& tip, const Commit& head);
 // The tips of those that did.
-std::vector<Commit> find_rivals(Replicas& replicas, const Commit& head, const Listing& log);
+std::vector<Commit> find_forks(Replicas& replicas, const Commit& head, const Listing& log);
 
 }  // namespace strewfs

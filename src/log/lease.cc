@@ -62,8 +62,8 @@ std::optional<std::pair<ObjectName, Announcement>> read_newest_lease(Replicas& r
        printable(holder.host));
 }
 
-Round::Work make_fence(Epoch epoch, const Key& key,
-                       const std::shared_ptr<std::atomic<bool>>& overtaken) {
+RequestGroup::Work make_fence(Epoch epoch, const Key& key,
+                              const std::shared_ptr<std::atomic<bool>>& overtaken) {
   return [epoch, key, overtaken](Backend& backend, Call& call) {
     for (const ObjectInfo& object : backend.list(std::string(kLeaseFolder), call)) {
       if (epoch_in(object.name) <= epoch) continue;
@@ -96,7 +96,7 @@ bool Lease::holds() const {
   return !*now.overtaken && clock_.uptime() < now.ends;
 }
 
-Round::Work Lease::fence() const {
+RequestGroup::Work Lease::fence() const {
   const Term now = term();
   return make_fence(now.epoch, replicas_.key(), now.overtaken);
 }

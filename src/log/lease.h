@@ -53,7 +53,7 @@ class Lease {
   bool holds() const;
   // To run on a member after a commit's put: throws if a later epoch has been claimed there. A new
   // writer claims and then reads, the old one writes and then looks: one always sees the other.
-  Round::Work fence() const;
+  RequestGroup::Work fence() const;
 
  private:
   struct Term {

@@ -111,19 +111,19 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
     writer.step_down(reason);
     throw Error(reason);
   }
-  std::vector<Commit> rivals;
+  std::vector<Commit> forks;
   for (Commit& tip : find_other_tips(replicas, head, listing)) {
     const bool is_later = tip.id > head.id;
-    if (is_rival(tip, head)) {
-      rivals.push_back(std::move(tip));
+    if (is_fork(tip, head)) {
+      forks.push_back(std::move(tip));
     } else if (!is_later && find_gap(replicas, head, listing).empty()) {
       // The machine that made it remembers it, and would take its absence for a rollback.
       absorb(writer, replicas, tip);
     }
-    if (is_later) return rivals;
+    if (is_later) return forks;
   }
   const bool is_alone =
-      rivals.empty() && (!has_strays(head, listing) || replicas.is_everyone(listing.answered));
+      forks.empty() && (!has_strays(head, listing) || replicas.is_everyone(listing.answered));
   const auto is_outgrown = [&](const ObjectName& name) {
     const std::optional<CommitId> origin = origin_of(name);
     if (!origin) return false;
@@ -136,7 +136,7 @@ std::vector<Commit> trim(LogWriter& writer, Replicas& replicas) {
   for (const ObjectName& name : head.objects()) listing.holders.erase(name);
   std::erase_if(listing.holders, [&](const auto& entry) { return !is_outgrown(entry.first); });
   replicas.remove(listing.holders);
-  return rivals;
+  return forks;
 }
 
 std::vector<ObjectName> find_stray_objects(const Commit& head, const Listing& objects,

@@ -16,9 +16,9 @@ Lease::Entry entry_of_new_writer(bool break_lease) {
 }
 
 // Whether what a quorum of `before` holds may lack a quorum of `after`.
-bool asks_more(const Roster& before, const Roster& after) {
-  return after.quorum > before.quorum ||
-         !std::ranges::equal(before.seats, after.seats, {}, &Roster::Seat::id, &Roster::Seat::id);
+bool asks_more(const Membership& before, const Membership& after) {
+  return after.quorum > before.quorum || !std::ranges::equal(before.members, after.members, {},
+                                                             &MemberRecord::id, &MemberRecord::id);
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ LogWriter::~LogWriter() {
 
 Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
   replicas_.require_no_ban();
-  const Roster roster = replicas_.roster();
+  const Membership membership = replicas_.membership();
   std::vector<Member*> witnesses = lease_.claim(seen.epoch, entry);
   Head head = find_head(replicas_, seen);
   if (head.last_epoch > lease_.epoch()) {  // that epoch's claim has been lost
@@ -43,8 +43,8 @@ Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
   std::erase_if(witnesses,
                 [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
   replicas_.require_quorum(witnesses);
-  if (head.last_epoch > lease_.epoch() || head.commit.roster != roster) {
-    replicas_.set_roster(head.commit.roster);
+  if (head.last_epoch > lease_.epoch() || head.commit.membership != membership) {
+    replicas_.set_membership(head.commit.membership);
     fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
   }
   replicate(replicas_, head.commit);
@@ -59,15 +59,15 @@ Head LogWriter::begin(CommitId seen, bool break_lease) {
   return head;
 }
 
-void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease) {
+void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_lease) {
   const std::scoped_lock turn(turn_);
-  const Roster before = replicas_.roster();
-  replicas_.set_roster(survivors);
+  const Membership before = replicas_.membership();
+  replicas_.set_membership(survivors);
   Handover handover(replicas_, survivors);
   const auto claim_and_copy = [&](bool by_force) {
     lease_.claim(seen.epoch, entry_of_new_writer(by_force));
     Commit found = find_head(replicas_, seen).commit;
-    if (found.id.epoch > lease_.epoch() || found.roster != before) {
+    if (found.id.epoch > lease_.epoch() || found.membership != before) {
       fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
     }
     if (found.accounts_for(seen) == Truth::kNo) {
@@ -81,7 +81,7 @@ void LogWriter::reform(CommitId seen, const Roster& survivors, bool break_lease)
   Commit head = claim_and_copy(break_lease);
   // Copying a long log outlasts the lease. The second time, little is left to copy.
   if (!lease_.holds()) head = claim_and_copy(false);
-  head.roster = survivors;
+  head.membership = survivors;
   first_epoch_ = lease_.epoch();
   set_head(std::move(head));
   send(seal_commit(replicas_, next_commit(), ""));
@@ -119,7 +119,7 @@ void LogWriter::retake() {
   const Head seen = find_head(replicas_, head_.id);
   withdraw_if_passed_over(seen);
   check_is_ours(seen.commit);
-  replicas_.set_roster(seen.commit.roster);
+  replicas_.set_membership(seen.commit.membership);
   try {
     const Head head = claim(head_.id, Lease::Entry::kTry);
     check_is_ours(head.commit);
@@ -167,8 +167,8 @@ void LogWriter::send(SealedCommit sealed, Member* newcomer) {
   }
   const ObjectName name = sealed.commit.id.name();
   replicas_.put(name, sealed.object, lease_.fence());
-  if (sealed.commit.roster != head_.roster) {
-    replicas_.set_roster(sealed.commit.roster);
+  if (sealed.commit.membership != head_.membership) {
+    replicas_.set_membership(sealed.commit.membership);
     if (newcomer != nullptr) newcomer->set_online(newcomer->id());
     replicate(replicas_, sealed.commit);
   }
@@ -180,7 +180,7 @@ void LogWriter::send(SealedCommit sealed, Member* newcomer) {
 
 void LogWriter::set_head(Commit commit) {
   const std::scoped_lock lock(mutex_);
-  if (asks_more(head_.roster, commit.roster)) first_run_of_roster_ = next_run_number_;
+  if (asks_more(head_.membership, commit.membership)) first_run_of_membership_ = next_run_number_;
   head_ = std::move(commit);
   unconfirmed_.reset();
 }
@@ -203,14 +203,14 @@ void LogWriter::publish(const Changes& changes) {
   send(seal_commit(replicas_, std::move(commit), std::move(records)));
 }
 
-void LogWriter::publish(const Roster& roster, Member* newcomer) {
-  Handover handover(replicas_, roster, newcomer);
+void LogWriter::publish(const Membership& membership, Member* newcomer) {
+  Handover handover(replicas_, membership, newcomer);
   // Most of it before the turn, which holds up other commits.
-  if (const Commit early = head(); asks_more(early.roster, roster)) handover.secure(early);
+  if (const Commit early = head(); asks_more(early.membership, membership)) handover.secure(early);
   const std::scoped_lock turn(turn_);
   Commit commit = next_commit();
-  if (asks_more(head_.roster, roster)) handover.secure(head_);
-  commit.roster = roster;
+  if (asks_more(head_.membership, membership)) handover.secure(head_);
+  commit.membership = membership;
   send(seal_commit(replicas_, std::move(commit), ""), newcomer);
 }
 
@@ -233,7 +233,7 @@ void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged
   Commit commit = next_commit();
   const auto place = std::ranges::search(commit.runs, sources);
   if (place.empty()) return;  // an earlier merge, thought to have failed, took them
-  if (merged.number < first_run_of_roster_) return;  // it may lack a quorum of today's members
+  if (merged.number < first_run_of_membership_) return;  // it may lack a quorum of today's members
   if (place.begin() == commit.runs.begin()) commit.fallback = sources;
   commit.runs.insert(commit.runs.erase(place.begin(), place.end()), merged);
   send(seal_commit(replicas_, std::move(commit), ""));

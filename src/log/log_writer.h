@@ -22,7 +22,7 @@ class LogWriter {
   Head begin(CommitId seen, bool break_lease);
   // In place of `begin`, for a volume that has lost its quorum for good: commits `survivors` as its
   // members, with their agreement alone.
-  void reform(CommitId seen, const Roster& survivors, bool break_lease);
+  void reform(CommitId seen, const Membership& survivors, bool break_lease);
 
   // Returns once a quorum holds the commit. After an error it may yet count or not: pass the same
   // changes again, with any later ones laid over them.
@@ -30,7 +30,7 @@ class LogWriter {
   // Commits a change of members or quorum, with a quorum of both the old and the new. `newcomer`,
   // which has its id and its copy of the log, is set online once the old quorum has agreed.
   // Changes nothing unless a quorum of the new can be given every run.
-  void publish(const Roster& roster, Member* newcomer = nullptr);
+  void publish(const Membership& membership, Member* newcomer = nullptr);
   // Commits these as Commit::kept.
   void publish_kept(std::vector<Run> kept);
   // Commits that nothing is needed any more of the other history that ends in `tip`.
@@ -50,7 +50,7 @@ class LogWriter {
   std::vector<CommitId> possible_last_changes() const;
   Epoch epoch() const { return lease_.epoch(); }
   // For what changes a member outside the log; see Lease::fence.
-  Round::Work fence() const { return lease_.fence(); }
+  RequestGroup::Work fence() const { return lease_.fence(); }
   // Epochs below this one are closed. A writer that retook its lease has had several.
   Epoch first_epoch() const { return first_epoch_; }
   // Set for good once another writer has committed, or writing is banned.
@@ -77,7 +77,7 @@ class LogWriter {
   mutable std::mutex mutex_;  // for reading what follows outside a turn
   Commit head_;
   std::uint64_t next_run_number_ = 0;
-  std::uint64_t first_run_of_roster_ = 0;  // runs with lower numbers were begun under another
+  std::uint64_t first_run_of_membership_ = 0;  // runs with lower numbers were begun under another
   // Sent, but not known to have a quorum. Its name is taken, so it goes out again as it is.
   std::optional<SealedCommit> unconfirmed_;
   // Sent in an epoch that has lapsed since: they may still turn up on some member.

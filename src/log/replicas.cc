@@ -25,14 +25,15 @@ struct Search {
   Fault fault = Fault::kCorrupt;
 };
 
-Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
-                       const Replicas::Wanted& wanted, const Key& key, const Notary& notary) {
-  return [out, name = wanted.name, digest = wanted.digest, key, notary](Backend& backend,
+RequestGroup::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
+                              const Replicas::Wanted& wanted, const Key& key,
+                              const CommitSigner& signer) {
+  return [out, name = wanted.name, digest = wanted.digest, key, signer](Backend& backend,
                                                                         Call& call) {
     std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
-    if (!notary.accepts(name, sealed)) fail(Fault::kCorrupt, "its copy lacks a valid signature");
-    std::optional<std::string> plain = open_envelope(key, name, notary.envelope_of(name, sealed));
-    if (!plain || (digest && *digest != notary.digest_of(name, sealed))) {
+    if (!signer.accepts(name, sealed)) fail(Fault::kCorrupt, "its copy lacks a valid signature");
+    std::optional<std::string> plain = open_envelope(key, name, signer.envelope_of(name, sealed));
+    if (!plain || (digest && *digest != signer.digest_of(name, sealed))) {
       fail(Fault::kCorrupt, "its copy is damaged");
     }
     *out = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
@@ -42,13 +43,13 @@ Round::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
 }  // namespace
 
 Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
-                   Notary notary)
-    : members_(members), runtime_(runtime), key_(metadata_key), notary_(std::move(notary)) {}
+                   CommitSigner signer)
+    : members_(members), runtime_(runtime), key_(metadata_key), signer_(std::move(signer)) {}
 
-void Replicas::set_roster(Roster roster) {
+void Replicas::set_membership(Membership membership) {
   {
     const std::scoped_lock lock(mutex_);
-    roster_ = std::move(roster);
+    membership_ = std::move(membership);
   }
   mark_leavers();
 }
@@ -63,72 +64,72 @@ bool Replicas::is_leaving(MemberId id) const {
 }
 
 void Replicas::mark_if_leaving(Member& member, MemberId id) const {
-  const MemberId successor = roster().successor_of(id);
+  const MemberId successor = membership().successor_of(id);
   member.set_successor(successor != id ? successor : MemberId::kNone);
-  member.vitals().set_leaving(is_leaving(id));
+  member.health().set_leaving(is_leaving(id));
 }
 
 void Replicas::mark_leavers() {
   for (const auto& member : members_) mark_if_leaving(*member, member->id());
 }
 
-Roster Replicas::roster() const {
+Membership Replicas::membership() const {
   const std::scoped_lock lock(mutex_);
-  return roster_;
+  return membership_;
 }
 
 bool Replicas::has_left(MemberId id) const {
   const std::scoped_lock lock(mutex_);
-  return roster_.find_former(id) != nullptr;
+  return membership_.find_former(id) != nullptr;
 }
 
 std::vector<Member*> Replicas::online() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Member*> online;
   for (const auto& member : members_) {
-    const bool has_seat = roster_.seats.empty() || roster_.contains(member->id());
-    if (has_seat && member->online()) online.push_back(member.get());
+    const bool is_member = membership_.members.empty() || membership_.contains(member->id());
+    if (is_member && member->online()) online.push_back(member.get());
   }
   return online;
 }
 
 bool Replicas::is_quorum(const std::vector<Member*>& members) const {
   const std::scoped_lock lock(mutex_);
-  if (roster_.seats.empty()) return 2 * members.size() > members_.size();
+  if (membership_.members.empty()) return 2 * members.size() > members_.size();
   return std::ranges::count_if(members, [&](const Member* member) {
-           return roster_.contains(member->id());
-         }) >= roster_.quorum;
+           return membership_.contains(member->id());
+         }) >= membership_.quorum;
 }
 
 bool Replicas::is_everyone(const std::vector<Member*>& members) const {
-  return std::ranges::all_of(roster().seats, [&](const Roster::Seat& seat) {
-    return std::ranges::count(members, seat.id, &Member::id) > 0;
+  return std::ranges::all_of(membership().members, [&](const MemberRecord& record) {
+    return std::ranges::count(members, record.id, &Member::id) > 0;
   });
 }
 
 void Replicas::require_quorum(const std::vector<Member*>& members,
-                              const std::vector<Round::Outcome>& failures) const {
+                              const std::vector<RequestGroup::Outcome>& failures) const {
   if (is_quorum(members)) return;
   Fault fault = Fault::kUnavailable;
   std::vector<std::string> problems;
   for (const auto& member : members_) {
     if (std::ranges::count(members, member.get()) > 0) continue;
-    const auto failure = std::ranges::find(failures, member.get(), &Round::Outcome::member);
+    const auto failure = std::ranges::find(failures, member.get(), &RequestGroup::Outcome::member);
     const std::optional<Error> error = failure != failures.end() ? failure->error : std::nullopt;
     if (error && error->fault() == Fault::kFull) fault = Fault::kFull;
     const std::string problem = member->report().problem;
     problems.push_back(error ? error->what()
                              : member->name() + ": " + (problem.empty() ? "no answer" : problem));
   }
-  const Roster wanted = roster();
+  const Membership wanted = membership();
   if (problems.empty()) problems.emplace_back("the config leaves the others out");
   fail(fault, "no quorum: a commit needs {} of the volume's {}, and has {} ({})", wanted.quorum,
-       count_of(wanted.seats.size(), "backend"), members.size(), join(problems, "; "));
+       count_of(wanted.members.size(), "backend"), members.size(), join(problems, "; "));
 }
 
 SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
   return std::make_shared<const std::string>(
-      notary_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
+      signer_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
 }
 
 void Replicas::ban_writing(const Error& reason) {
@@ -153,18 +154,18 @@ bool Replicas::is_far_behind(const Member& member) {
 }
 
 std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
-                                   const Round::Work& confirm, Duration grace) {
+                                   const RequestGroup::Work& confirm, Duration grace) {
   require_no_ban();
   std::vector<Member*> candidates = online();
   const auto is_barred = [](const Member* member) { return !member->takes_commits(); };
   std::erase_if(candidates, is_barred);
   if (!is_quorum(candidates)) {
-    for (Member* member : online()) member->vitals().writes().note_in_the_way();
+    for (Member* member : online()) member->health().writes().note_in_the_way();
     candidates = online();
     std::erase_if(candidates, is_barred);
   }
   require_quorum(candidates);
-  Round round(runtime_.clock);
+  RequestGroup requests(runtime_.clock);
   std::vector<Member*> behind;
   const auto start = [&](Member& member) {
     const auto token = std::make_shared<Done>();
@@ -172,7 +173,7 @@ std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& o
       const std::scoped_lock lock(mutex_);
       backlog_[&member].emplace_back(token);
     }
-    round.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
+    requests.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
       put_even_if_full(backend, name, as_bytes(*object), call);
       if (confirm) confirm(backend, call);
     });
@@ -186,9 +187,9 @@ std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& o
   }
 
   std::vector<Member*> holders;
-  std::vector<Round::Outcome> failures;
+  std::vector<RequestGroup::Outcome> failures;
   for (Instant deadline = Instant::max();;) {
-    std::optional<Round::Outcome> outcome = round.next(deadline);
+    std::optional<RequestGroup::Outcome> outcome = requests.next(deadline);
     if (!outcome && (behind.empty() || is_quorum(holders))) break;
     if (!outcome) {  // the quorum needs the slow after all
       for (Member* member : std::exchange(behind, {})) start(*member);
@@ -215,11 +216,11 @@ std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& 
       .answered();
 }
 
-void Replicas::settle(Duration patience) {
+void Replicas::settle(Duration timeout) {
   std::unique_lock lock(mutex_);
   const auto running = backlog_;
   lock.unlock();
-  const Instant deadline = runtime_.clock.now() + patience;
+  const Instant deadline = runtime_.clock.now() + timeout;
   for (const auto& [member, tokens] : running) {
     for (const std::weak_ptr<Done>& token : tokens) {
       while (!token.expired() && member->online() && runtime_.clock.now() < deadline) {
@@ -244,14 +245,15 @@ std::vector<Member*> Replicas::sources_by_speed() const {
 }
 
 std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) {
-  Round round(runtime_.clock);
+  RequestGroup requests(runtime_.clock);
   std::vector<Search> searches(wanted.size());
   std::vector<std::pair<std::size_t, std::shared_ptr<Fetched>>> tries;
   const auto try_next = [&](std::size_t i) {
     Search& search = searches[i];
     if (search.found || search.untried.empty()) return;
     tries.emplace_back(i, std::make_shared<Fetched>());
-    round.start(*search.untried.back(), fetch_into(tries.back().second, wanted[i], key_, notary_));
+    requests.start(*search.untried.back(),
+                   fetch_into(tries.back().second, wanted[i], key_, signer_));
     search.untried.pop_back();
   };
   const std::vector<Member*> anyone = sources_by_speed();
@@ -261,8 +263,9 @@ std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) 
     try_next(i);
   }
 
-  for (std::size_t missing = wanted.size(); missing > 0 && round.running() > 0;) {
-    const std::optional<Round::Outcome> outcome = round.next(runtime_.clock.now() + kGrace);
+  for (std::size_t missing = wanted.size(); missing > 0 && requests.running() > 0;) {
+    const std::optional<RequestGroup::Outcome> outcome =
+        requests.next(runtime_.clock.now() + kGrace);
     if (!outcome) {  // late: ask others as well
       for (std::size_t i = 0; i < wanted.size(); ++i) try_next(i);
       continue;
@@ -279,7 +282,7 @@ std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) 
       --missing;
     }
   }
-  round.cancel();
+  requests.cancel();
 
   std::vector<Fetched> results;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
@@ -312,11 +315,11 @@ Listing Replicas::list(std::string_view folder) {
 
 void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders) {
   require_no_ban();
-  Round round(runtime_.clock);
+  RequestGroup requests(runtime_.clock);
   for (Member* member : online()) {
     std::vector<ObjectName> batch;
     const auto flush = [&] {
-      round.start(*member, [names = std::exchange(batch, {})](Backend& backend, Call& call) {
+      requests.start(*member, [names = std::exchange(batch, {})](Backend& backend, Call& call) {
         for (const ObjectName& name : names) {
           backend.remove(name, call);
           call.note_progress();
@@ -329,7 +332,7 @@ void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders)
     }
     if (!batch.empty()) flush();
   }
-  while (round.next(runtime_.clock.now() + kGrace)) {
+  while (requests.next(runtime_.clock.now() + kGrace)) {
   }
 }
 

@@ -29,15 +29,15 @@ struct Listing {
 class Replicas {
  public:
   Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
-           Notary notary = {});
+           CommitSigner signer = {});
 
   const Runtime& runtime() const { return runtime_; }
   const Key& key() const { return key_; }
-  const Notary& notary() const { return notary_; }
+  const CommitSigner& signer() const { return signer_; }
 
-  // Until there is a roster, every member counts and most of them make a quorum.
-  void set_roster(Roster roster);
-  Roster roster() const;
+  // Until there is a membership, every member counts and most of them make a quorum.
+  void set_membership(Membership membership);
+  Membership membership() const;
   bool has_left(MemberId id) const;
   // Keeps new shares from a member that is being removed, until the next call. kNone names nobody.
   void withdraw(MemberId id);
@@ -45,27 +45,27 @@ class Replicas {
   bool is_leaving(MemberId id) const;
   // Tells `member`, which is known as `id`, whether it is leaving and who follows it.
   void mark_if_leaving(Member& member, MemberId id) const;
-  // Those with a seat. A former member may be online too, but is only read for its shares.
+  // Those with a member. A former member may be online too, but is only read for its shares.
   std::vector<Member*> online() const;
   bool is_quorum(const std::vector<Member*>& members) const;
   bool is_everyone(const std::vector<Member*>& members) const;
   // Throws kUnavailable, or kFull, saying who is missing and why.
   void require_quorum(const std::vector<Member*>& members,
-                      const std::vector<Round::Outcome>& failures = {}) const;
+                      const std::vector<RequestGroup::Outcome>& failures = {}) const;
 
   SealedObject seal(const ObjectName& name, std::string_view plain) const;
 
   // Returns the members that have it once they are a quorum; with `grace`, waits that much longer
   // for the rest. A member counts only if `confirm`, which runs after its put, does not throw.
   std::vector<Member*> put(const ObjectName& name, const SealedObject& object,
-                           const Round::Work& confirm = nullptr, Duration grace = {});
+                           const RequestGroup::Work& confirm = nullptr, Duration grace = {});
   // Gives members what they lack. Returns those that took it.
   std::vector<Member*> copy(const ObjectName& name, const SealedObject& object,
                             const std::vector<Member*>& members);
   // Whether a put has passed a member by since the last call.
   bool take_skipped() { return skipped_.exchange(false); }
   // Waits for the puts that a quorum did not wait for; not for later ones, or an offline member's.
-  void settle(Duration patience = kGrace);
+  void settle(Duration timeout = kGrace);
 
   // From now on `put`, `copy` and `remove` throw `reason`.
   void ban_writing(const Error& reason);
@@ -98,9 +98,9 @@ class Replicas {
   const Members& members_;
   const Runtime runtime_;
   const Key key_;
-  const Notary notary_;
+  const CommitSigner signer_;
   mutable std::mutex mutex_;
-  Roster roster_;
+  Membership membership_;
   std::atomic<MemberId> withdrawn_ = MemberId::kNone;
   std::optional<Error> ban_;
   // Each put holds a token for as long as it runs.

@@ -81,7 +81,7 @@ std::string RunWriter::put_part(std::uint32_t part, std::vector<std::string> par
   const SealedObject object = replicas_.seal(
       name, pack_segment({"", std::move(part_digests), std::exchange(records_, {})}));
   replicas_.put(name, object);
-  return replicas_.notary().digest_of(name, *object);
+  return replicas_.signer().digest_of(name, *object);
 }
 
 RunDigests::RunDigests(Replicas& replicas, const Commit& commit) : replicas_(replicas) {

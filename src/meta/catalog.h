@@ -126,8 +126,8 @@ class Catalog {
 
   // Stripes.
 
-  std::optional<StripeRow> stripe(StripeNumber number);
-  void put_stripe(StripeNumber number, const StripeRow& row);
+  std::optional<StripeRecord> stripe(StripeNumber number);
+  void put_stripe(StripeNumber number, const StripeRecord& record);
   // Whether an extent lies in it, now or in a state that is committed or may yet be.
   bool is_stripe_in_use(StripeNumber number);
   // With its chunks.

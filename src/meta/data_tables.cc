@@ -105,17 +105,17 @@ std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) 
   return extents;
 }
 
-std::optional<StripeRow> Catalog::stripe(StripeNumber number) {
+std::optional<StripeRecord> Catalog::stripe(StripeNumber number) {
   const auto value = get(make_key(Table::kStripe, number));
-  return value ? std::optional(from_wire<StripeRow>(*value)) : std::nullopt;
+  return value ? std::optional(from_wire<StripeRecord>(*value)) : std::nullopt;
 }
 
-void Catalog::put_stripe(StripeNumber number, const StripeRow& row) {
+void Catalog::put_stripe(StripeNumber number, const StripeRecord& record) {
   if (stripe_bytes_) {
-    const std::optional<StripeRow> old = stripe(number);
-    *stripe_bytes_ += row.stripe.size_bytes - (old ? old->stripe.size_bytes : 0);
+    const std::optional<StripeRecord> old = stripe(number);
+    *stripe_bytes_ += record.stripe.size_bytes - (old ? old->stripe.size_bytes : 0);
   }
-  change(make_key(Table::kStripe, number), to_wire(row));
+  change(make_key(Table::kStripe, number), to_wire(record));
 }
 
 bool Catalog::is_stripe_in_use(StripeNumber number) {
@@ -123,7 +123,7 @@ bool Catalog::is_stripe_in_use(StripeNumber number) {
 }
 
 void Catalog::erase_stripe(StripeNumber number) {
-  const std::optional<StripeRow> old = stripe(number);
+  const std::optional<StripeRecord> old = stripe(number);
   if (old && stripe_bytes_) *stripe_bytes_ -= old->stripe.size_bytes;
   change(make_key(Table::kStripe, number), std::nullopt);
   erase_chunks_in(number);
@@ -158,7 +158,7 @@ std::uint64_t Catalog::stripe_bytes() {
     const std::vector<Record> batch = scan(make_key(Table::kStripe), from, kScanBatch);
     if (batch.empty()) return stripe_bytes_.emplace(sum);
     for (const Record& record : batch) {
-      sum += from_wire<StripeRow>(record.content()).stripe.size_bytes;
+      sum += from_wire<StripeRecord>(record.content()).stripe.size_bytes;
     }
     from = batch.back().key + '\0';
   }

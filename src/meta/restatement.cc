@@ -69,9 +69,9 @@ void Restatement::add_path(Catalog& catalog, InodeId id) {
 
 void Restatement::add_stripe(Catalog& catalog, StripeNumber number) {
   if (!is_due(Table::kStripe, static_cast<std::uint64_t>(number))) return;
-  const std::optional<StripeRow> row = catalog.stripe(number);
+  const std::optional<StripeRecord> record = catalog.stripe(number);
   const auto is_older = [&](const Share& share) { return share.epoch < first_epoch_; };
-  if (row && std::ranges::any_of(row->stripe.shares, is_older)) {
+  if (record && std::ranges::any_of(record->stripe.shares, is_older)) {
     restate_record(catalog, make_key(Table::kStripe, number));
   }
 }

@@ -76,7 +76,7 @@ struct Extent {
   }
 };
 
-struct StripeRow {
+struct StripeRecord {
   Stripe stripe;
   std::string policy;  // the name that it was written under
   Coding wanted;       // what that policy asked for

@@ -10,7 +10,7 @@
 namespace strewfs {
 namespace {
 
-// Emptying the stage holds the catalog's lock, so it is kept small.
+// Emptying the buffer holds the catalog's lock, so it is kept small.
 constexpr std::uint64_t kFreshBytes = 2 * kMiB;
 // Without dedup, blocks start at multiples of this in the file.
 constexpr std::uint64_t kBlockBytes = 64 * kKiB;
@@ -19,8 +19,8 @@ constexpr std::size_t kMaxGrowingFiles = 16;
 
 }  // namespace
 
-Stage::Stage(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader,
-             const Key& dedup_key)
+ChunkBuffer::ChunkBuffer(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader,
+                         const Key& dedup_key)
     : policy_(std::move(policy)),
       packer_(packer),
       catalog_(catalog),
@@ -34,11 +34,11 @@ Stage::Stage(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader
   if (policy_.compression) compressor_.emplace();
 }
 
-const PendingStripe* Stage::find(StripeNumber number) const {
+const PendingStripe* ChunkBuffer::find(StripeNumber number) const {
   return number == number_ ? bytes_.get() : nullptr;
 }
 
-Extent Stage::append(InodeId file, std::uint64_t offset, ByteView bytes) {
+Extent ChunkBuffer::append(InodeId file, std::uint64_t offset, ByteView bytes) {
   std::erase(growing_, file);
   growing_.push_back(file);
   if (growing_.size() > kMaxGrowingFiles) growing_.erase(growing_.begin());
@@ -46,28 +46,28 @@ Extent Stage::append(InodeId file, std::uint64_t offset, ByteView bytes) {
     refine(std::max(kFreshBytes, bytes.size()));
     growing_ = {file};
   }
-  return stage({file, offset, bytes});
+  return keep({file, offset, bytes});
 }
 
-void Stage::flush() {
+void ChunkBuffer::flush() {
   growing_.clear();
   refine(0);
 }
 
-Extent Stage::stage(const Run& run) {
-  return {run.file, run.offset, run.bytes.size(), number_, bytes_->append(run.bytes)};
+Extent ChunkBuffer::keep(const BufferedSpan& span) {
+  return {span.file, span.offset, span.bytes.size(), number_, bytes_->append(span.bytes)};
 }
 
-// Stores all whole chunks, and starts a new stage with what may yet grow into one.
-void Stage::refine(std::uint64_t room_wanted) {
+// Stores all whole chunks, and starts a new buffer with what may yet grow into one.
+void ChunkBuffer::refine(std::uint64_t room_wanted) {
   const Buffer buffer(bytes_ ? bytes_->size_bytes() : 0);
-  const std::vector<Run> runs = gather(buffer);
-  std::vector<Run> unfinished;
+  const std::vector<BufferedSpan> spans = gather(buffer);
+  std::vector<BufferedSpan> unfinished;
   std::uint64_t capacity = room_wanted;
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    const bool is_last_of_file = i + 1 == runs.size() || runs[i + 1].file != runs[i].file;
-    const Run rest =
-        store_chunks(runs[i], is_last_of_file && std::ranges::count(growing_, runs[i].file) > 0);
+  for (std::size_t i = 0; i < spans.size(); ++i) {
+    const bool is_last_of_file = i + 1 == spans.size() || spans[i + 1].file != spans[i].file;
+    const BufferedSpan rest =
+        store_chunks(spans[i], is_last_of_file && std::ranges::count(growing_, spans[i].file) > 0);
     if (!rest.bytes.empty()) unfinished.push_back(rest);
     capacity += rest.bytes.size();
   }
@@ -78,50 +78,50 @@ void Stage::refine(std::uint64_t room_wanted) {
   spec.stripe_size = capacity;
   bytes_ = uploader_.open(spec, capacity);
   number_ = packer_.draw_number();
-  for (const Run& run : unfinished) catalog_.map(stage(run));
+  for (const BufferedSpan& span : unfinished) catalog_.map(keep(span));
 }
 
 // What is still live, in file order. Extents are never shared here, so it fits in `buffer`.
-std::vector<Stage::Run> Stage::gather(const Buffer& buffer) {
-  std::vector<Run> runs;
-  if (!bytes_) return runs;
+std::vector<ChunkBuffer::BufferedSpan> ChunkBuffer::gather(const Buffer& buffer) {
+  std::vector<BufferedSpan> spans;
+  if (!bytes_) return spans;
   MutableByteView room = buffer.view();
   for (const Extent& extent : catalog_.extents_in(number_)) {
     require(extent.size <= room.size() &&
             bytes_->read(extent.stripe_offset, room.first(extent.size)));
-    if (runs.empty() || runs.back().file != extent.inode ||
-        runs.back().offset + runs.back().bytes.size() != extent.offset) {
-      runs.push_back({extent.inode, extent.offset, room.first(0)});
+    if (spans.empty() || spans.back().file != extent.inode ||
+        spans.back().offset + spans.back().bytes.size() != extent.offset) {
+      spans.push_back({extent.inode, extent.offset, room.first(0)});
     }
-    ByteView& bytes = runs.back().bytes;
+    ByteView& bytes = spans.back().bytes;
     bytes = {bytes.data(), bytes.size() + extent.size};
     room = room.subspan(extent.size);
   }
-  return runs;
+  return spans;
 }
 
 // Returns what is left for later.
-Stage::Run Stage::store_chunks(Run run, bool may_grow) {
-  while (!run.bytes.empty()) {
-    const std::optional<std::size_t> whole = first_chunk(run);
+ChunkBuffer::BufferedSpan ChunkBuffer::store_chunks(BufferedSpan span, bool may_grow) {
+  while (!span.bytes.empty()) {
+    const std::optional<std::size_t> whole = first_chunk(span);
     if (!whole && may_grow) break;
-    const std::size_t size = whole.value_or(run.bytes.size());
-    Extent extent = store(run.bytes.first(size));
-    extent.inode = run.file;
-    extent.offset = run.offset;
+    const std::size_t size = whole.value_or(span.bytes.size());
+    Extent extent = store(span.bytes.first(size));
+    extent.inode = span.file;
+    extent.offset = span.offset;
     catalog_.map(extent);
-    run = {run.file, run.offset + size, run.bytes.subspan(size)};
+    span = {span.file, span.offset + size, span.bytes.subspan(size)};
   }
-  return run;
+  return span;
 }
 
-std::optional<std::size_t> Stage::first_chunk(const Run& run) const {
-  if (chunker_) return chunker_->first_chunk(run.bytes);
-  const std::size_t size = kBlockBytes - run.offset % kBlockBytes;
-  return size <= run.bytes.size() ? std::optional(size) : std::nullopt;
+std::optional<std::size_t> ChunkBuffer::first_chunk(const BufferedSpan& span) const {
+  if (chunker_) return chunker_->first_chunk(span.bytes);
+  const std::size_t size = kBlockBytes - span.offset % kBlockBytes;
+  return size <= span.bytes.size() ? std::optional(size) : std::nullopt;
 }
 
-Extent Stage::store(ByteView chunk) {
+Extent ChunkBuffer::store(ByteView chunk) {
   if (!chunker_) return store_new(chunk);
   // Under caont-rs the plain hash opens the chunk, so the index holds only a MAC of it.
   Digest hash = sha256(chunk);
@@ -133,7 +133,7 @@ Extent Stage::store(ByteView chunk) {
   return place;
 }
 
-Extent Stage::store_new(ByteView chunk) {
+Extent ChunkBuffer::store_new(ByteView chunk) {
   const std::optional<ByteView> block = compressor_ ? compressor_->compress(chunk) : std::nullopt;
   Extent place = packer_.append_whole(policy_, block.value_or(chunk));
   place.size = chunk.size();

@@ -18,9 +18,10 @@ class Packer;
 // chunks. To the catalog it is a stripe like any other, so reads, overwrites and truncation need
 // not know of it, and the sizes and order of the writes do not show in the chunks. It is never
 // stored: emptying it points its extents at the chunks.
-class Stage {
+class ChunkBuffer {
  public:
-  Stage(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader, const Key& dedup_key);
+  ChunkBuffer(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader,
+              const Key& dedup_key);
 
   // The caller maps the extent before the next call.
   Extent append(InodeId file, std::uint64_t offset, ByteView bytes);
@@ -31,17 +32,17 @@ class Stage {
 
  private:
   // Bytes that follow each other in one file.
-  struct Run {
+  struct BufferedSpan {
     InodeId file{};
     std::uint64_t offset = 0;
     ByteView bytes;
   };
 
-  Extent stage(const Run& run);
+  Extent keep(const BufferedSpan& span);
   void refine(std::uint64_t room_wanted);
-  std::vector<Run> gather(const Buffer& buffer);
-  Run store_chunks(Run run, bool may_grow);
-  std::optional<std::size_t> first_chunk(const Run& run) const;
+  std::vector<BufferedSpan> gather(const Buffer& buffer);
+  BufferedSpan store_chunks(BufferedSpan span, bool may_grow);
+  std::optional<std::size_t> first_chunk(const BufferedSpan& span) const;
   Extent store(ByteView chunk);
   Extent store_new(ByteView chunk);
 

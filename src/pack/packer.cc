@@ -13,13 +13,13 @@ constexpr std::uint64_t kFirstReadBytes = 16 * kKiB;
 constexpr std::array<std::uint8_t, kFirstReadBytes> kPadding{};
 
 // The modulus in which file and stripe offsets should agree, so that a page lies in one cell.
-// `run` ends with `write`. Small files are packed tightly.
-std::uint64_t alignment_for(Range write, Range run) {
-  const bool starts_run = write == run;
-  if (starts_run && write.size >= 8 * kFirstReadBytes) return kFirstReadBytes;
+// `span` ends with `write`. Small files are packed tightly.
+std::uint64_t alignment_for(Range write, Range span) {
+  const bool starts_span = write == span;
+  if (starts_span && write.size >= 8 * kFirstReadBytes) return kFirstReadBytes;
   const bool replaces_pages =
       write.offset > 0 && write.offset % kPageBytes == 0 && write.size % kPageBytes == 0;
-  return run.size >= 16 * kPageBytes || (starts_run && replaces_pages) ? kPageBytes : 1;
+  return span.size >= 16 * kPageBytes || (starts_span && replaces_pages) ? kPageBytes : 1;
 }
 
 }  // namespace
@@ -41,11 +41,12 @@ void Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
 
 std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint64_t offset,
                                    ByteView bytes) {
-  if (policy.dedup() || policy.compression) return {stage_for(policy).append(file, offset, bytes)};
+  if (policy.dedup() || policy.compression)
+    return {chunk_buffer_for(policy).append(file, offset, bytes)};
   Tail& tail = tails_[policy.name];
-  if (tail.run.file != file || tail.run.range.end() != offset) tail.run = {file, {offset, 0}};
-  tail.run.range.size += bytes.size();
-  const std::uint64_t alignment = alignment_for({offset, bytes.size()}, tail.run.range);
+  if (tail.span.file != file || tail.span.range.end() != offset) tail.span = {file, {offset, 0}};
+  tail.span.range.size += bytes.size();
+  const std::uint64_t alignment = alignment_for({offset, bytes.size()}, tail.span.range);
 
   std::vector<Extent> extents;
   while (!bytes.empty()) {
@@ -62,13 +63,14 @@ std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint
   return extents;
 }
 
-Stage& Packer::stage_for(const Policy& policy) {
-  return stages_.try_emplace(policy.name, policy, *this, catalog_, uploader_, dedup_key_)
+ChunkBuffer& Packer::chunk_buffer_for(const Policy& policy) {
+  return chunk_buffers_.try_emplace(policy.name, policy, *this, catalog_, uploader_, dedup_key_)
       .first->second;
 }
 
-void Packer::flush_stage(const Policy& policy) {
-  if (const auto found = stages_.find(policy.name); found != stages_.end()) found->second.flush();
+void Packer::flush_chunk_buffer(const Policy& policy) {
+  if (const auto found = chunk_buffers_.find(policy.name); found != chunk_buffers_.end())
+    found->second.flush();
 }
 
 Extent Packer::append_whole(const Policy& policy, ByteView bytes) {
@@ -94,15 +96,15 @@ void Packer::seal(Tail& tail) {
 }
 
 void Packer::start_afresh() {
-  for (auto& [policy, stage] : stages_) stage.flush();
-  stages_.clear();
+  for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
+  chunk_buffers_.clear();
   for (auto& [policy, tail] : tails_) {
     if (tail.open != nullptr) seal(tail);
   }
 }
 
 std::vector<UnlistedStripe> Packer::seal_all() {
-  for (auto& [policy, stage] : stages_) stage.flush();
+  for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
   std::vector<UnlistedStripe> live;
   std::vector<StripeNumber> dead;
   for (const auto& [number, stripe] : unlisted_) {
@@ -157,7 +159,7 @@ void Packer::list(const UnlistedStripe& stripe) {
 }
 
 std::vector<UnstoredStripe> Packer::list_stored() {
-  for (auto& [policy, stage] : stages_) stage.flush();
+  for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
   seal_open();
   std::vector<UnstoredStripe> unstored;
   for (const auto& [number, stripe] : std::map(unlisted_)) {
@@ -173,8 +175,8 @@ std::vector<UnstoredStripe> Packer::list_stored() {
 const PendingStripe* Packer::unlisted(StripeNumber number) const {
   const auto found = unlisted_.find(number);
   if (found != unlisted_.end()) return found->second.pending.get();
-  for (const auto& [policy, stage] : stages_) {
-    if (const PendingStripe* staged = stage.find(number)) return staged;
+  for (const auto& [policy, chunk_buffer] : chunk_buffers_) {
+    if (const PendingStripe* buffered = chunk_buffer.find(number)) return buffered;
   }
   return nullptr;
 }
@@ -184,8 +186,8 @@ bool Packer::conforms(StripeNumber number, const Policy& policy) {
     const UnlistedStripe& stripe = found->second;
     return stripe.policy == policy.name && stripe.pending->spec().coding == policy.coding;
   }
-  const std::optional<StripeRow> row = catalog_.stripe(number);
-  return row && row->policy == policy.name && row->wanted == policy.coding;
+  const std::optional<StripeRecord> record = catalog_.stripe(number);
+  return record && record->policy == policy.name && record->wanted == policy.coding;
 }
 
 }  // namespace strewfs

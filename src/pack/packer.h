@@ -45,9 +45,11 @@ class Packer {
   // Appends a chunk or a compressed block in one piece. Returns where, as an extent of no file.
   Extent append_whole(const Policy& policy, ByteView bytes);
 
-  // Staged bytes have no lasting place: call this before sharing or keeping their extents.
-  void flush_stage(const Policy& policy);
-  // Empties the stages and seals the open stripes, so that a policy may change under its name.
+  // Bytes in a chunk buffer have no lasting place: call this before sharing or keeping their
+  // extents.
+  void flush_chunk_buffer(const Policy& policy);
+  // Empties the chunk buffers and seals the open stripes, so that a policy may change under its
+  // name.
   void start_afresh();
   // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
   // the others.
@@ -62,23 +64,23 @@ class Packer {
   std::vector<UnlistedStripe> take_sealed();
   void discard_all();
 
-  // Null if the stripe is listed. A stage counts as an unlisted stripe.
+  // Null if the stripe is listed. A chunk buffer counts as an unlisted stripe.
   const PendingStripe* unlisted(StripeNumber number) const;
   // Whether the stripe was written as `policy` would write it today.
   bool conforms(StripeNumber number, const Policy& policy);
 
  private:
   // Writes that follow each other in one file, with no other write between.
-  struct Run {
+  struct WriteSpan {
     InodeId file{};
     Range range;
   };
   struct Tail {
     UnlistedStripe* open = nullptr;
-    Run run;
+    WriteSpan span;
   };
 
-  Stage& stage_for(const Policy& policy);
+  ChunkBuffer& chunk_buffer_for(const Policy& policy);
   UnlistedStripe& open_stripe(const Policy& policy, std::uint64_t at_least_bytes = 0);
   void seal(Tail& tail);
 
@@ -87,8 +89,8 @@ class Packer {
   Key dedup_key_;
   std::uint64_t next_number_;
   std::map<StripeNumber, UnlistedStripe> unlisted_;
-  std::map<std::string, Tail> tails_;    // by policy
-  std::map<std::string, Stage> stages_;  // by policy, for those that dedup or compress
+  std::map<std::string, Tail> tails_;                 // by policy
+  std::map<std::string, ChunkBuffer> chunk_buffers_;  // by policy, for those that dedup or compress
 };
 
 }  // namespace strewfs

@@ -9,28 +9,28 @@ namespace strewfs {
 namespace {
 
 constexpr std::uint64_t kSmallRequestBytes = 128 * kKiB;
-constexpr std::uint64_t kCommitReserveBytes = 4 * kMiB;
+constexpr std::uint64_t kCommitHeadroomBytes = 4 * kMiB;
 // The kernel's largest write, with its tags. A backend that lacks room for it counts as full.
 constexpr std::uint64_t kLargestWriteBytes = kMiB + (64 * kKiB);
 
 bool fits(const std::optional<Space>& space, std::uint64_t share_bytes) {
   return !space ||
-         space->free_bytes >= share_bytes + std::min(kCommitReserveBytes, space->total_bytes / 8);
+         space->free_bytes >= share_bytes + std::min(kCommitHeadroomBytes, space->total_bytes / 8);
 }
 
 }  // namespace
 
-bool Vitals::has_room_for(std::uint64_t share_bytes) const {
+bool BackendHealth::has_room_for(std::uint64_t share_bytes) const {
   const std::scoped_lock lock(mutex_);
   return fits(tally_.space, share_bytes);
 }
 
-Latency Vitals::latency() const {
+Latency BackendHealth::latency() const {
   const std::scoped_lock lock(mutex_);
   return {tally_.latency, samples_taken_ >= kSampleCount / 2};
 }
 
-MemberReport Vitals::report() const {
+MemberReport BackendHealth::report() const {
   const std::scoped_lock lock(mutex_);
   MemberReport report = tally_;
   report.online = online();
@@ -52,7 +52,7 @@ MemberReport Vitals::report() const {
   return report;
 }
 
-void Vitals::set_online(MemberId id) {
+void BackendHealth::set_online(MemberId id) {
   std::unique_lock lock(mutex_);
   const bool returned = !online_ && id_ != MemberId::kNone;
   if (returned) writes_.note_reason_to_hope();
@@ -64,7 +64,7 @@ void Vitals::set_online(MemberId id) {
   if (returned) log::info("backend {} is online again", name_);
 }
 
-void Vitals::set_offline(const std::string& problem) {
+void BackendHealth::set_offline(const std::string& problem) {
   std::unique_lock lock(mutex_);
   const bool left = online_.exchange(false);
   tally_.problem = problem;
@@ -72,22 +72,22 @@ void Vitals::set_offline(const std::string& problem) {
   if (left) log::warning("backend {} is offline: {}", name_, problem);
 }
 
-void Vitals::set_outsider(const std::string& problem) {
+void BackendHealth::set_outsider(const std::string& problem) {
   is_outsider_ = true;
   set_offline(problem);
 }
 
-std::shared_ptr<Witness> Vitals::witness() const {
+std::shared_ptr<Witness> BackendHealth::witness() const {
   const std::scoped_lock lock(mutex_);
   return witness_;
 }
 
-void Vitals::set_witness(std::shared_ptr<Witness> witness) {
+void BackendHealth::set_witness(std::shared_ptr<Witness> witness) {
   const std::scoped_lock lock(mutex_);
   witness_ = std::move(witness);
 }
 
-void Vitals::set_space(Space space) {
+void BackendHealth::set_space(Space space) {
   const std::scoped_lock lock(mutex_);
   // Other users of the disk move the figure a little all the time.
   const bool has_grown =
@@ -96,17 +96,17 @@ void Vitals::set_space(Space space) {
   tally_.space = space;
 }
 
-void Vitals::set_promised(std::uint64_t share_bytes) {
+void BackendHealth::set_promised(std::uint64_t share_bytes) {
   const std::scoped_lock lock(mutex_);
   promised_bytes_ = share_bytes;
 }
 
-void Vitals::limit_promised(std::uint64_t share_bytes) {
+void BackendHealth::limit_promised(std::uint64_t share_bytes) {
   const std::scoped_lock lock(mutex_);
   promised_bytes_ = std::min(promised_bytes_, share_bytes);
 }
 
-void Vitals::note_lost_put(const std::string& problem, std::uint64_t size_bytes) {
+void BackendHealth::note_lost_put(const std::string& problem, std::uint64_t size_bytes) {
   if (writes_.cause() == WriteBlock::Cause::kRefusal) {
     writes_.note_refused(WriteBlock::Cause::kRefusal, problem, size_bytes);
     return;
@@ -115,7 +115,7 @@ void Vitals::note_lost_put(const std::string& problem, std::uint64_t size_bytes)
   set_offline(problem);
 }
 
-void Vitals::count_get(const ObjectName& name, std::uint64_t size_bytes, Duration took) {
+void BackendHealth::count_get(const ObjectName& name, std::uint64_t size_bytes, Duration took) {
   const std::scoped_lock lock(mutex_);
   ++tally_.gets;
   tally_.bytes_read += size_bytes;
@@ -126,30 +126,30 @@ void Vitals::count_get(const ObjectName& name, std::uint64_t size_bytes, Duratio
   if (size_bytes <= kSmallRequestBytes) add_sample(took);
 }
 
-void Vitals::count_put(std::uint64_t size_bytes) {
+void BackendHealth::count_put(std::uint64_t size_bytes) {
   const std::scoped_lock lock(mutex_);
   ++tally_.puts;
   tally_.bytes_written += size_bytes;
   if (tally_.space) tally_.space->free_bytes -= std::min(tally_.space->free_bytes, size_bytes);
 }
 
-void Vitals::count_list() {
+void BackendHealth::count_list() {
   const std::scoped_lock lock(mutex_);
   ++tally_.lists;
 }
 
-void Vitals::count_remove() {
+void BackendHealth::count_remove() {
   const std::scoped_lock lock(mutex_);
   ++tally_.removes;
 }
 
-void Vitals::count_error() {
+void BackendHealth::count_error() {
   const std::scoped_lock lock(mutex_);
   ++tally_.errors;
   if (writes_.cause() == WriteBlock::Cause::kNone) ++tally_.setbacks;
 }
 
-void Vitals::note_overtaken(Duration waited) {
+void BackendHealth::note_overtaken(Duration waited) {
   const std::scoped_lock lock(mutex_);
   tally_.latency = std::max(tally_.latency, waited);
   samples_.fill(tally_.latency);
@@ -157,7 +157,7 @@ void Vitals::note_overtaken(Duration waited) {
 }
 
 // The median shrugs off a hiccup; taking the newest if it is lower lets one request show recovery.
-void Vitals::add_sample(Duration took) {
+void BackendHealth::add_sample(Duration took) {
   samples_[samples_taken_++ % kSampleCount] = took;
   std::array sorted = samples_;
   const std::span taken = std::span(sorted).first(std::min(samples_taken_, kSampleCount));

@@ -22,9 +22,9 @@ struct Latency {
 // What is known of one backend's health, speed and space. Two questions are kept apart: whether the
 // backend answers at all, which is `online`, and whether it takes writes, which is `writes`.
 // Thread-safe.
-class Vitals {
+class BackendHealth {
  public:
-  Vitals(std::string name, Clock& clock) : name_(std::move(name)), writes_(name_, clock) {}
+  BackendHealth(std::string name, Clock& clock) : name_(std::move(name)), writes_(name_, clock) {}
 
   const std::string& name() const { return name_; }
   MemberId id() const { return id_; }

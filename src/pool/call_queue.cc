@@ -10,8 +10,8 @@
 namespace strewfs {
 namespace {
 
-// By Lane. Threads start only as they are needed.
-constexpr std::array kLaneThreads = {16, 32, 16, 8};
+// By IoClass. Threads start only as they are needed.
+constexpr std::array kIoClassThreads = {16, 32, 16, 8};
 
 // Starting is no progress: a dead backend lets any number of calls start.
 Instant progress_of(const Job& job) {
@@ -25,50 +25,50 @@ bool means_offline(const std::optional<Error>& error) {
 
 }  // namespace
 
-Instant CallQueue::LaneState::last_progress() const {
+Instant CallQueue::IoClassState::last_progress() const {
   Instant last = past_progress;
   for (const auto& job : running) last = std::max(last, progress_of(*job));
   return last;
 }
 
-Instant CallQueue::LaneState::silent_since(const Job& job) const {
+Instant CallQueue::IoClassState::silent_since(const Job& job) const {
   return std::max(job.heard, job.started ? progress_of(job) : last_progress());
 }
 
-CallQueue::CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<Vitals> vitals,
+CallQueue::CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<BackendHealth> health,
                      Duration timeout, Clock& clock)
-    : backend_(std::move(backend)), vitals_(std::move(vitals)), timeout_(timeout), clock_(clock) {}
+    : backend_(std::move(backend)), health_(std::move(health)), timeout_(timeout), clock_(clock) {}
 
 int CallQueue::thread_count() {
-  return std::reduce(kLaneThreads.begin(), kLaneThreads.end());
+  return std::reduce(kIoClassThreads.begin(), kIoClassThreads.end());
 }
 
 void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
-  const Lane lane = job->lane;
+  const IoClass io_class = job->io_class;
   std::unique_lock lock(mutex_);
-  // Jobs whose round is gone have nobody else to time them out.
+  // Jobs whose RequestGroup is gone have nobody else to time them out.
   const bool sweep = job->heard >= next_sweep_;
   if (sweep) next_sweep_ = job->heard + timeout_ / 8;
-  LaneState& state = state_of(lane);
+  IoClassState& state = state_of(io_class);
   state.waiting.push_back(job);
-  const bool hire = state.workers < kLaneThreads.at(static_cast<std::size_t>(lane));
+  const bool hire = state.workers < kIoClassThreads.at(static_cast<std::size_t>(io_class));
   if (hire) ++state.workers;
   lock.unlock();
 
   if (sweep) expire_silent();
   if (!hire) return;
   try {
-    threads.submit([self = shared_from_this(), lane] { self->work_off(lane); });
+    threads.submit([self = shared_from_this(), io_class] { self->work_off(io_class); });
   } catch (const std::exception& error) {
-    turn_away(lane, Error(Fault::kFailed, error.what()));
+    turn_away(io_class, Error(Fault::kFailed, error.what()));
   }
 }
 
-// The worker that was counted on does not come. If it was the lane's last, no job there would
+// The worker that was counted on does not come. If it was the last of its class, no job there would
 // start.
-void CallQueue::turn_away(Lane lane, const Error& error) {
+void CallQueue::turn_away(IoClass io_class, const Error& error) {
   std::unique_lock lock(mutex_);
-  LaneState& state = state_of(lane);
+  IoClassState& state = state_of(io_class);
   --state.workers;
   while (state.workers == 0 && !state.waiting.empty()) {
     const std::shared_ptr<Job> job = std::move(state.waiting.front());
@@ -84,13 +84,13 @@ void CallQueue::turn_away(Lane lane, const Error& error) {
 bool CallQueue::get_at_once(const ObjectName& name, std::uint64_t offset, MutableByteView out) {
   const Instant start = clock_.now();
   if (!backend_->get_at_once(name, offset, out)) return false;
-  vitals_->count_get(name, out.size(), clock_.now() - start);
+  health_->count_get(name, out.size(), clock_.now() - start);
   return true;
 }
 
-void CallQueue::work_off(Lane lane) {
+void CallQueue::work_off(IoClass io_class) {
   std::unique_lock lock(mutex_);
-  LaneState& state = state_of(lane);
+  IoClassState& state = state_of(io_class);
   while (!state.waiting.empty()) {
     const std::shared_ptr<Job> job = std::move(state.waiting.front());
     state.waiting.pop_front();
@@ -115,7 +115,7 @@ void CallQueue::work_off(Lane lane) {
 }
 
 std::optional<Error> CallQueue::run(Job& job) {
-  MeteredBackend backend(*backend_, *vitals_, clock_, job);
+  MeteredBackend backend(*backend_, *health_, clock_, job);
   try {
     std::exchange(job.work, nullptr)(backend, job.call);
     return std::nullopt;
@@ -129,21 +129,21 @@ std::optional<Error> CallQueue::run(Job& job) {
 void CallQueue::report(Job& job, const std::optional<Error>& error) const {
   if (!error) return job.on_end(std::nullopt);
   if (!job.call.cancelled()) {
-    if (error->fault() != Fault::kNotFound) vitals_->count_error();
+    if (error->fault() != Fault::kNotFound) health_->count_error();
     if (means_offline(error) && !job.met_refusal) {
       const std::uint64_t put_bytes = job.putting_bytes;
-      put_bytes > 0 ? vitals_->note_lost_put(error->what(), put_bytes)
-                    : vitals_->set_offline(error->what());
+      put_bytes > 0 ? health_->note_lost_put(error->what(), put_bytes)
+                    : health_->set_offline(error->what());
     }
   }
-  job.on_end(Error(error->fault(), fmt::format("{}: {}", vitals_->name(), error->what())));
+  job.on_end(Error(error->fault(), fmt::format("{}: {}", health_->name(), error->what())));
 }
 
 void CallQueue::cancel(const std::shared_ptr<Job>& job) {
   std::unique_lock lock(mutex_);
   job->call.cancel();
   if (job->started || std::exchange(job->ended, true)) return;
-  std::erase(state_of(job->lane).waiting, job);
+  std::erase(state_of(job->io_class).waiting, job);
   lock.unlock();
   job->work = nullptr;
   report(*job, Error(Fault::kUnavailable, "the call was cancelled"));
@@ -153,7 +153,7 @@ void CallQueue::expire_silent() {
   const Instant cutoff = clock_.now() - timeout_;
   Jobs expired;
   std::unique_lock lock(mutex_);
-  for (LaneState& state : lanes_) {
+  for (IoClassState& state : io_classes_) {
     const auto expire = [&](const std::shared_ptr<Job>& job) {
       if (job->ended || state.silent_since(*job) > cutoff) return false;
       job->ended = true;
@@ -174,19 +174,19 @@ void CallQueue::expire_silent() {
 
 Instant CallQueue::silent_since(const Job& job) const {
   const std::scoped_lock lock(mutex_);
-  return state_of(job.lane).silent_since(job);
+  return state_of(job.io_class).silent_since(job);
 }
 
 Instant CallQueue::last_progress() const {
   const std::scoped_lock lock(mutex_);
   Instant last = Instant::min();
-  for (const LaneState& state : lanes_) last = std::max(last, state.last_progress());
+  for (const IoClassState& state : io_classes_) last = std::max(last, state.last_progress());
   return last;
 }
 
-std::size_t CallQueue::backlog(Lane lane) const {
+std::size_t CallQueue::backlog(IoClass io_class) const {
   const std::scoped_lock lock(mutex_);
-  return state_of(lane).waiting.size() + state_of(lane).running.size();
+  return state_of(io_class).waiting.size() + state_of(io_class).running.size();
 }
 
 }  // namespace strewfs

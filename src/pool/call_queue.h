@@ -16,10 +16,11 @@ namespace strewfs {
 
 // One piece of work for a backend. Once it is submitted, only its CallQueue touches it.
 struct Job {
-  Job(Clock& clock, Lane its_lane) : call(clock), lane(its_lane), heard(call.last_progress()) {}
+  Job(Clock& clock, IoClass its_io_class)
+      : call(clock), io_class(its_io_class), heard(call.last_progress()) {}
 
   Call call;
-  const Lane lane;
+  const IoClass io_class;
   std::function<void(Backend&, Call&)> work;
   // Is called once, on any thread, with no lock held.
   std::function<void(std::optional<Error>)> on_end;
@@ -34,14 +35,15 @@ struct Job {
   bool ended = false;  // for its caller: a hung backend may hold the thread for longer
 };
 
-// The calls that wait for one backend or run on it, by lane. What a hung backend can pin is bounded
-// by its threads, since a job that is given up while it waits lets go of its work. Thread-safe.
+// The calls that wait for one backend or run on it, by I/O class. What a hung backend can pin is
+// bounded by its threads, since a job that is given up while it waits lets go of its work.
+// Thread-safe.
 class CallQueue : public std::enable_shared_from_this<CallQueue> {
  public:
-  CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<Vitals> vitals, Duration timeout,
-            Clock& clock);
+  CallQueue(std::shared_ptr<Backend> backend, std::shared_ptr<BackendHealth> health,
+            Duration timeout, Clock& clock);
 
-  // Of all lanes together.
+  // Of all I/O classes together.
   static int thread_count();
 
   // A job that can get no thread ends at once with kFailed.
@@ -57,11 +59,11 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   // Of any call at all.
   Instant last_progress() const;
   // The jobs that wait or run.
-  std::size_t backlog(Lane lane) const;
+  std::size_t backlog(IoClass io_class) const;
 
  private:
   using Jobs = std::vector<std::shared_ptr<Job>>;
-  struct LaneState {
+  struct IoClassState {
     std::deque<std::shared_ptr<Job>> waiting;
     Jobs running;
     int workers = 0;
@@ -71,20 +73,24 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
     Instant silent_since(const Job& job) const;
   };
 
-  LaneState& state_of(Lane lane) { return lanes_.at(static_cast<std::size_t>(lane)); }
-  const LaneState& state_of(Lane lane) const { return lanes_.at(static_cast<std::size_t>(lane)); }
-  void turn_away(Lane lane, const Error& error);
-  void work_off(Lane lane);
+  IoClassState& state_of(IoClass io_class) {
+    return io_classes_.at(static_cast<std::size_t>(io_class));
+  }
+  const IoClassState& state_of(IoClass io_class) const {
+    return io_classes_.at(static_cast<std::size_t>(io_class));
+  }
+  void turn_away(IoClass io_class, const Error& error);
+  void work_off(IoClass io_class);
   std::optional<Error> run(Job& job);
   void report(Job& job, const std::optional<Error>& error) const;
 
   const std::shared_ptr<Backend> backend_;
-  const std::shared_ptr<Vitals> vitals_;
+  const std::shared_ptr<BackendHealth> health_;
   const Duration timeout_;
   Clock& clock_;
 
   mutable std::mutex mutex_;
-  std::array<LaneState, 4> lanes_;
+  std::array<IoClassState, 4> io_classes_;
   Instant next_sweep_ = Instant::min();
 };
 

@@ -9,60 +9,60 @@ namespace strewfs {
 Member::Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
                const Runtime& runtime)
     : runtime_(runtime),
-      vitals_(std::make_shared<Vitals>(std::move(name), runtime.clock)),
-      calls_(std::make_shared<CallQueue>(std::move(backend), vitals_, timeout, runtime.clock)),
-      threads_(runtime.make_executor("io-" + vitals_->name(), CallQueue::thread_count(),
+      health_(std::make_shared<BackendHealth>(std::move(name), runtime.clock)),
+      calls_(std::make_shared<CallQueue>(std::move(backend), health_, timeout, runtime.clock)),
+      threads_(runtime.make_executor("io-" + health_->name(), CallQueue::thread_count(),
                                      Shutdown::kAbandon)) {}
 
 Member::~Member() = default;
 
 const std::string& Member::name() const {
-  return vitals_->name();
+  return health_->name();
 }
 
 MemberId Member::id() const {
-  return vitals_->id();
+  return health_->id();
 }
 
 bool Member::online() const {
-  return vitals_->online();
+  return health_->online();
 }
 
 bool Member::takes_commits() const {
-  return online() && !vitals_->writes().find_bar();
+  return online() && !health_->writes().find_bar();
 }
 
 MemberReport Member::report() const {
   calls_->expire_silent();
-  return vitals_->report();
+  return health_->report();
 }
 
 void Member::set_online(MemberId id) {
-  vitals_->set_online(id);
+  health_->set_online(id);
 }
 
 void Member::set_offline(const std::string& problem) {
-  vitals_->set_offline(problem);
+  health_->set_offline(problem);
 }
 
 void Member::set_space(Space space) {
-  vitals_->set_space(space);
+  health_->set_space(space);
 }
 
 void Member::probe_if_due(std::uint64_t share_bytes) {
-  WriteBlock& writes = vitals_->writes();
-  if (writes.is_probing()) calls_->expire_silent();  // no Round does that for a probe
-  if (!online() || vitals_->is_leaving()) return;
+  WriteBlock& writes = health_->writes();
+  if (writes.is_probing()) calls_->expire_silent();  // no RequestGroup does that for a probe
+  if (!online() || health_->is_leaving()) return;
   const std::optional<WriteBlock::Trial> trial = writes.begin_probe(share_bytes);
   if (!trial) return;
   try {
-    const auto job = std::make_shared<Job>(runtime_.clock, Lane::kUpload);
+    const auto job = std::make_shared<Job>(runtime_.clock, IoClass::kUpload);
     job->is_probe = true;
     job->work = [trial = *trial, seed = runtime_.random.draw_key()](Backend& backend, Call& call) {
       probe_writes(backend, trial, seed, call);
     };
-    job->on_end = [vitals = vitals_](const std::optional<Error>& error) {
-      vitals->writes().end_probe(!error);
+    job->on_end = [health = health_](const std::optional<Error>& error) {
+      health->writes().end_probe(!error);
     };
     calls_->submit(job, *threads_);
   } catch (const std::bad_alloc&) {

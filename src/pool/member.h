@@ -33,12 +33,12 @@ struct MemberReport {
 };
 
 // Each kind of call has threads of its own on a member, so that none waits behind another kind.
-enum class Lane : std::uint8_t { kSmall, kRead, kReadAhead, kUpload };
+enum class IoClass : std::uint8_t { kSmall, kRead, kReadAhead, kUpload };
 
 class CallQueue;
-class Vitals;
+class BackendHealth;
 
-// A backend in use: its own threads, its health and its counters. Calls go through a Round.
+// A backend in use: its own threads, its health and its counters. Calls go through a RequestGroup.
 // It starts offline, and goes offline again when a call fails with kUnavailable or kDenied or
 // stays silent for `timeout`. Only whoever has checked its marker brings it online. One that fails
 // only its writes stays online, under a WriteBlock. Thread-safe.
@@ -67,14 +67,14 @@ class Member {
   void probe_if_due(std::uint64_t share_bytes = 0);
 
   // For the rest of the store.
-  Vitals& vitals() const { return *vitals_; }
+  BackendHealth& health() const { return *health_; }
   CallQueue& calls() const { return *calls_; }
 
  private:
-  friend class Round;
+  friend class RequestGroup;
   const Runtime runtime_;
   // Shared with calls, which may outlive the member.
-  std::shared_ptr<Vitals> vitals_;
+  std::shared_ptr<BackendHealth> health_;
   std::shared_ptr<CallQueue> calls_;
   std::unique_ptr<Executor> threads_;
   std::atomic<MemberId> successor_ = MemberId::kNone;

@@ -8,8 +8,8 @@
 namespace strewfs {
 
 void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
-  WriteBlock& writes = vitals_.writes();
-  // A job that was let through may finish: it tries again once it has given up the ballast.
+  WriteBlock& writes = health_.writes();
+  // A job that was let through may finish: it tries again once it has given up the space reserve.
   if (!std::exchange(has_put_, true) && !job_.is_probe) {
     if (const std::optional<Error> bar = writes.find_bar()) {
       job_.met_refusal = true;
@@ -18,7 +18,7 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   }
   job_.met_refusal = false;
   job_.putting_bytes = std::max<std::size_t>(bytes.size(), 1);
-  const std::shared_ptr<Witness> witness = vitals_.witness();
+  const std::shared_ptr<Witness> witness = health_.witness();
   if (witness) witness->before_put(name);
   try {
     backend_.put(name, bytes, call);
@@ -32,7 +32,7 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   }
   job_.putting_bytes = 0;
   call.note_progress();
-  vitals_.count_put(bytes.size());
+  health_.count_put(bytes.size());
   writes.note_stored(bytes.size());
   if (witness) witness->after_put(name);
 }
@@ -41,7 +41,7 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
 // asked, since its caller would wait for a second timeout; see WriteBlock::note_lost.
 bool MeteredBackend::is_refusal(const Error& error, Call& call) {
   if (call.cancelled()) return false;
-  if (vitals_.online() && vitals_.writes().cause() == WriteBlock::Cause::kRefusal) return true;
+  if (health_.online() && health_.writes().cause() == WriteBlock::Cause::kRefusal) return true;
   if (error.fault() == Fault::kUnavailable) return false;
   try {
     return !list(std::string(kMarkerFolder), call).empty();
@@ -55,24 +55,24 @@ void MeteredBackend::get(const ObjectName& name, std::uint64_t offset, MutableBy
   const Instant start = clock_.now();
   backend_.get(name, offset, out, call);
   call.note_progress();
-  vitals_.count_get(name, out.size(), call.last_progress() - start);
+  health_.count_get(name, out.size(), call.last_progress() - start);
 }
 
 std::string MeteredBackend::get_all(const ObjectName& name, std::size_t max_bytes, Call& call) {
   const Instant start = clock_.now();
   std::string bytes = backend_.get_all(name, max_bytes, call);
   call.note_progress();
-  vitals_.count_get(name, bytes.size(), call.last_progress() - start);
+  health_.count_get(name, bytes.size(), call.last_progress() - start);
   return bytes;
 }
 
 std::vector<ObjectInfo> MeteredBackend::list(const std::string& folder, Call& call) {
-  const std::shared_ptr<Witness> witness = vitals_.witness();
+  const std::shared_ptr<Witness> witness = health_.witness();
   std::vector<ObjectName> expected;
   if (witness) expected = witness->before_list(folder);
   std::vector<ObjectInfo> objects = backend_.list(folder, call);
   call.note_progress();
-  vitals_.count_list();
+  health_.count_list();
   if (!witness) return objects;
 
   witness->after_list(folder, objects);
@@ -96,7 +96,7 @@ bool MeteredBackend::is_missing(const ObjectName& name, Call& call) {
 }
 
 void MeteredBackend::remove(const ObjectName& name, Call& call) {
-  if (const std::shared_ptr<Witness> witness = vitals_.witness()) witness->before_remove(name);
+  if (const std::shared_ptr<Witness> witness = health_.witness()) witness->before_remove(name);
   try {
     backend_.remove(name, call);
   } catch (const Error& error) {
@@ -104,10 +104,10 @@ void MeteredBackend::remove(const ObjectName& name, Call& call) {
     throw;
   }
   call.note_progress();
-  vitals_.count_remove();
+  health_.count_remove();
   // Clearing away an upload that did not fit makes no room that it did not have.
-  if (job_.lane != Lane::kUpload && name.starts_with(kShareFolder)) {
-    vitals_.writes().note_room_made();
+  if (job_.io_class != IoClass::kUpload && name.starts_with(kShareFolder)) {
+    health_.writes().note_room_made();
   }
 }
 

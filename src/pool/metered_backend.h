@@ -12,11 +12,11 @@ class RefusedPut : public Error {
   explicit RefusedPut(const Error& error) : Error(error) {}
 };
 
-// Passes one job's calls on to a backend, and tells its vitals how they went.
+// Passes one job's calls on to a backend, and tells its BackendHealth how they went.
 class MeteredBackend final : public Backend {
  public:
-  MeteredBackend(Backend& backend, Vitals& vitals, Clock& clock, Job& job)
-      : backend_(backend), vitals_(vitals), clock_(clock), job_(job) {}
+  MeteredBackend(Backend& backend, BackendHealth& health, Clock& clock, Job& job)
+      : backend_(backend), health_(health), clock_(clock), job_(job) {}
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override;
   void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override;
@@ -31,7 +31,7 @@ class MeteredBackend final : public Backend {
   bool is_missing(const ObjectName& name, Call& call);
 
   Backend& backend_;
-  Vitals& vitals_;
+  BackendHealth& health_;
   Clock& clock_;
   Job& job_;
   bool has_put_ = false;

@@ -20,8 +20,9 @@ std::vector<std::uint64_t> numbers_in(const ObjectName& name, std::size_t count)
 
 class Random;
 
-// A number above `last` that no rival is likely to draw: a counter, then 32 random bits. Epochs and
-// generations are such numbers, so two writers never make one name, without a conditional put.
+// A number above `last` that no other writer is likely to draw: a counter, then 32 random bits.
+// Epochs and generations are such numbers, so two writers never make one name, without a
+// conditional put.
 std::uint64_t draw_successor(std::uint64_t last, Random& random);
 
 }  // namespace strewfs

@@ -7,7 +7,7 @@
 
 namespace strewfs {
 
-struct Round::Mailbox {
+struct RequestGroup::Mailbox {
   std::mutex mutex;
   std::condition_variable posted;
   std::deque<Outcome> outcomes;
@@ -20,18 +20,18 @@ struct Round::Mailbox {
   }
 };
 
-struct Round::Started {
+struct RequestGroup::Started {
   CallQueue* queue;
   std::shared_ptr<Job> job;  // null once its outcome has been handed out
 };
 
-Round::Round(Clock& clock) : clock_(clock), mailbox_(std::make_shared<Mailbox>()) {}
+RequestGroup::RequestGroup(Clock& clock) : clock_(clock), mailbox_(std::make_shared<Mailbox>()) {}
 
-Round::~Round() = default;
+RequestGroup::~RequestGroup() = default;
 
-std::size_t Round::start(Member& member, Work work, Lane lane) {
+std::size_t RequestGroup::start(Member& member, Work work, IoClass io_class) {
   const std::size_t index = started_.size();
-  const auto job = std::make_shared<Job>(clock_, lane);
+  const auto job = std::make_shared<Job>(clock_, io_class);
   job->work = std::move(work);
   job->on_end = [mailbox = mailbox_, index, &member](std::optional<Error> error) {
     mailbox->post({index, &member, std::move(error)});
@@ -43,7 +43,7 @@ std::size_t Round::start(Member& member, Work work, Lane lane) {
   return index;
 }
 
-std::optional<Round::Outcome> Round::next(Instant deadline) {
+std::optional<RequestGroup::Outcome> RequestGroup::next(Instant deadline) {
   while (running_ > 0) {
     if (auto outcome = collect(std::min(deadline, next_expiry_))) return outcome;
     if (deadline < next_expiry_) break;
@@ -59,7 +59,7 @@ std::optional<Round::Outcome> Round::next(Instant deadline) {
   return std::nullopt;
 }
 
-std::optional<Round::Outcome> Round::collect(Instant deadline) {
+std::optional<RequestGroup::Outcome> RequestGroup::collect(Instant deadline) {
   std::unique_lock lock(mailbox_->mutex);
   while (mailbox_->outcomes.empty()) {
     if (clock_.now() >= deadline) return std::nullopt;
@@ -72,16 +72,16 @@ std::optional<Round::Outcome> Round::collect(Instant deadline) {
   return outcome;
 }
 
-std::size_t Round::running() const {
+std::size_t RequestGroup::running() const {
   return running_;
 }
 
-Instant Round::silent_since(std::size_t index) const {
+Instant RequestGroup::silent_since(std::size_t index) const {
   const auto& [queue, job] = started_.at(index);
   return queue->silent_since(*job);
 }
 
-void Round::cancel() {
+void RequestGroup::cancel() {
   for (const auto& [queue, job] : started_) {
     if (job) queue->cancel(job);
   }

@@ -12,9 +12,9 @@ namespace strewfs {
 
 // Backend calls that run side by side, each on its member's threads, online or not. Used by one
 // thread. Calls that are still running when it is destroyed go on by themselves.
-class Round {
+class RequestGroup {
  public:
-  // May outlive the round and its caller, so it owns all that it touches.
+  // May outlive the group and its caller, so it owns all that it touches.
   using Work = std::function<void(Backend&, Call&)>;
 
   struct Outcome {
@@ -23,13 +23,13 @@ class Round {
     std::optional<Error> error;  // its message starts with the backend's name
   };
 
-  explicit Round(Clock& clock);
-  Round(const Round&) = delete;
-  Round& operator=(const Round&) = delete;
-  ~Round();
+  explicit RequestGroup(Clock& clock);
+  RequestGroup(const RequestGroup&) = delete;
+  RequestGroup& operator=(const RequestGroup&) = delete;
+  ~RequestGroup();
 
   // Counts from 0.
-  std::size_t start(Member& member, Work work, Lane lane = Lane::kSmall);
+  std::size_t start(Member& member, Work work, IoClass io_class = IoClass::kSmall);
   // The next call to end; one that stays silent for its member's `timeout` ends as kUnavailable.
   // Nothing once no call is left, or at `deadline`.
   std::optional<Outcome> next(Instant deadline = Instant::max());

@@ -14,12 +14,12 @@ constexpr std::size_t kCommitRoomBytes = 64 * kKiB;
 constexpr std::string_view kProbeSuffix = "-probe";
 
 ObjectName draw_name(Random& random, std::string_view suffix = {}) {
-  return fmt::format("{}/{:016x}{}", kBallastFolder, random.draw<std::uint64_t>(), suffix);
+  return fmt::format("{}/{:016x}{}", kReserveFolder, random.draw<std::uint64_t>(), suffix);
 }
 
 bool is_probe(const ObjectName& name) {
   return name.ends_with(kProbeSuffix) &&
-         is_ballast(name.substr(0, name.size() - kProbeSuffix.size()));
+         is_reserve_piece(name.substr(0, name.size() - kProbeSuffix.size()));
 }
 
 Buffer draw_bytes(Random& random, std::size_t size_bytes) {
@@ -40,8 +40,8 @@ bool try_to_remove(Backend& backend, const ObjectName& name, Call& call) {
 }
 
 bool drop_one_piece(Backend& backend, Call& call) {
-  for (const ObjectInfo& object : backend.list(std::string(kBallastFolder), call)) {
-    if (is_ballast(object.name) || is_probe(object.name)) {
+  for (const ObjectInfo& object : backend.list(std::string(kReserveFolder), call)) {
+    if (is_reserve_piece(object.name) || is_probe(object.name)) {
       return try_to_remove(backend, object.name, call);
     }
   }
@@ -60,20 +60,20 @@ void put_whole_or_nothing(Backend& backend, const ObjectName& name, ByteView byt
 
 }  // namespace
 
-bool is_ballast(const ObjectName& name) {
+bool is_reserve_piece(const ObjectName& name) {
   const std::string_view leaf = std::string_view(name).substr(name.find('/') + 1);
   return leaf.size() == 16 && leaf.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-void put_ballast(Backend& backend, const Key& seed, Call& call) {
+void put_reserve_piece(Backend& backend, const Key& seed, Call& call) {
   const auto random = make_stream_random(seed);
   const ObjectName name = draw_name(*random);
-  put_whole_or_nothing(backend, name, draw_bytes(*random, kBallastBytes).view(), call);
+  put_whole_or_nothing(backend, name, draw_bytes(*random, kReservePieceBytes).view(), call);
 }
 
 void put_even_if_full(Backend& backend, const ObjectName& name, ByteView bytes, Call& call) {
   // Once the object's own size has been given up in vain, and a piece more, room is not the cause.
-  for (std::size_t pieces_left = divide_up(bytes.size(), kBallastBytes) + 1;; --pieces_left) {
+  for (std::size_t pieces_left = divide_up(bytes.size(), kReservePieceBytes) + 1;; --pieces_left) {
     try {
       backend.put(name, bytes, call);
       return;
@@ -100,14 +100,15 @@ void probe_writes(Backend& backend, const WriteBlock::Trial& trial, const Key& s
   }
 
   std::size_t pieces = 0;
-  for (const ObjectInfo& object : backend.list(std::string(kBallastFolder), call)) {
-    if (is_ballast(object.name) && object.size_bytes >= kBallastBytes) {
+  for (const ObjectInfo& object : backend.list(std::string(kReserveFolder), call)) {
+    if (is_reserve_piece(object.name) && object.size_bytes >= kReservePieceBytes) {
       ++pieces;
-    } else if (is_ballast(object.name) || is_probe(object.name)) {
+    } else if (is_reserve_piece(object.name) || is_probe(object.name)) {
       try_to_remove(backend, object.name, call);
     }
   }
-  for (; pieces < trial.ballast_pieces; ++pieces) put_ballast(backend, random->draw_key(), call);
+  for (; pieces < trial.reserve_pieces; ++pieces)
+    put_reserve_piece(backend, random->draw_key(), call);
 
   if (trial.starts_small && trial.size_bytes <= kSmallProbeBytes) return;
   const ObjectName name = draw_name(*random, kProbeSuffix);

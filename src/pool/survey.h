@@ -19,7 +19,7 @@ struct Answer {
 template <typename T>
 struct Survey {
   std::vector<Answer<T>> answers;
-  std::vector<Round::Outcome> failures;
+  std::vector<RequestGroup::Outcome> failures;
 
   std::vector<Member*> answered() const {
     std::vector<Member*> members;
@@ -39,16 +39,16 @@ Survey<T> survey(Clock& clock, const std::vector<Member*>& members,
                  const std::function<T(Backend&, Call&)>& question,
                  const std::function<bool(const Survey<T>&)>& enough = nullptr,
                  Duration grace = kGrace) {
-  Round round(clock);
+  RequestGroup requests(clock);
   const auto values = std::make_shared<std::vector<T>>(members.size());
   for (std::size_t i = 0; i < members.size(); ++i) {
-    round.start(*members[i], [values, question, i](Backend& backend, Call& call) {
+    requests.start(*members[i], [values, question, i](Backend& backend, Call& call) {
       (*values)[i] = question(backend, call);
     });
   }
   Survey<T> result;
   Instant deadline = Instant::max();
-  while (std::optional<Round::Outcome> outcome = round.next(deadline)) {
+  while (std::optional<RequestGroup::Outcome> outcome = requests.next(deadline)) {
     if (outcome->error) {
       result.failures.push_back(std::move(*outcome));
     } else {

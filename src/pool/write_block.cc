@@ -39,7 +39,7 @@ std::optional<Error> WriteBlock::find_bar() const {
 void WriteBlock::note_stored(std::uint64_t size_bytes) {
   const std::scoped_lock lock(mutex_);
   if (lost_bytes_ && 2 * size_bytes >= *lost_bytes_) lost_bytes_.reset();
-  // On a full backend only a probe counts, since it puts the ballast back first.
+  // On a full backend only a probe counts, since it puts the space reserve back first.
   if (cause_ != Cause::kRefusal) return;
   if (!std::exchange(takes_small_puts_, true)) ++times_lifted_;
   if (size_bytes >= largest_refused_bytes_ && !is_probing_) lift();
@@ -99,7 +99,7 @@ std::optional<WriteBlock::Trial> WriteBlock::begin_probe(std::uint64_t share_byt
   if (cause_ == Cause::kNone || is_probing_) return std::nullopt;
   Trial trial{.starts_small = cause_ == Cause::kRefusal,
               .size_bytes = largest_refused_bytes_,
-              .ballast_pieces = ballast_pieces_};
+              .reserve_pieces = reserve_pieces_};
   bool may_fit = false;
   if (cause_ == Cause::kFull) {
     trial.size_bytes = share_bytes > 0 ? share_bytes : std::min(trial.size_bytes, kUsefulRoomBytes);

@@ -36,7 +36,7 @@ class WriteBlock {
   struct Trial {
     bool starts_small = false;
     std::uint64_t size_bytes = 0;
-    std::size_t ballast_pieces = 1;
+    std::size_t reserve_pieces = 1;
   };
 
   WriteBlock(std::string backend_name, Clock& clock)
@@ -47,8 +47,8 @@ class WriteBlock {
   // The last refusal, while not even a commit is worth sending.
   std::optional<Error> find_bar() const;
 
-  // How much ballast a probe must find or put back.
-  void set_ballast_pieces(std::size_t count) { ballast_pieces_ = count; }
+  // How many pieces of the space reserve a probe must find or put back.
+  void set_reserve_pieces(std::size_t count) { reserve_pieces_ = count; }
 
   void note_stored(std::uint64_t size_bytes);
   // The backend has answered a put with a refusal.
@@ -80,7 +80,7 @@ class WriteBlock {
   const std::string name_;
   Clock& clock_;
   std::atomic<Cause> cause_ = Cause::kNone;
-  std::atomic<std::size_t> ballast_pieces_ = 1;
+  std::atomic<std::size_t> reserve_pieces_ = 1;
 
   mutable std::mutex mutex_;
   std::string problem_;

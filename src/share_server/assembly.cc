@@ -12,8 +12,8 @@ constexpr int kMostAttempts = 4;
 
 class Assembly {
  public:
-  Assembly(Shelf& shelf, Index& index, const Recipe& recipe, Range range)
-      : shelf_(shelf), index_(index), recipe_(recipe), range_(range), out_(range.size, '\0') {}
+  Assembly(ContainerStorage& storage, Index& index, const Recipe& recipe, Range range)
+      : storage_(storage), index_(index), recipe_(recipe), range_(range), out_(range.size, '\0') {}
 
   std::string run() && {
     std::vector<Want> wants = place_all_but_pieces();
@@ -83,7 +83,7 @@ class Assembly {
     const std::uint64_t end = run.back().location.offset + run.back().range.size;
     std::string bytes;
     try {
-      bytes = shelf_.get(Kind::kContainer, start.container, {start.offset, end - start.offset});
+      bytes = storage_.get(Kind::kContainer, start.container, {start.offset, end - start.offset});
     } catch (const Error& error) {
       if (error.fault() != Fault::kCorrupt && error.fault() != Fault::kNotFound) throw;
     }
@@ -92,7 +92,7 @@ class Assembly {
           bytes.empty() ? std::string_view()
                         : std::string_view(bytes).substr(want.location.offset - start.offset,
                                                          want.range.size);
-      if (is_piece_of(shelf_, recipe_, want.piece, as_bytes(piece))) {
+      if (is_piece_of(storage_, recipe_, want.piece, as_bytes(piece))) {
         place(want.range.offset, piece);
       } else if (index_.note_damage(recipe_.pieces[want.piece].fingerprint, want.location)) {
         damage_ = name_of(Kind::kContainer, start.container) + " is damaged or missing";
@@ -102,7 +102,7 @@ class Assembly {
     }
   }
 
-  Shelf& shelf_;
+  ContainerStorage& storage_;
   Index& index_;
   const Recipe& recipe_;
   const Range range_;
@@ -112,8 +112,8 @@ class Assembly {
 
 }  // namespace
 
-std::string assemble(Shelf& shelf, Index& index, const Recipe& recipe, Range range) {
-  return Assembly(shelf, index, recipe, range).run();
+std::string assemble(ContainerStorage& storage, Index& index, const Recipe& recipe, Range range) {
+  return Assembly(storage, index, recipe, range).run();
 }
 
 }  // namespace strewfs::serve

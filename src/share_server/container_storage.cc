@@ -53,10 +53,11 @@ std::string folder_name(Kind kind, int folder) {
 }  // namespace
 
 ObjectName name_of(Kind kind, const Serial& serial) {
-  return folder_name(kind, serial.back() % Shelf::kFolders) + '/' + to_hex(serial);
+  return folder_name(kind, serial.back() % ContainerStorage::kFolders) + '/' + to_hex(serial);
 }
 
-Shelf::Shelf(std::shared_ptr<Backend> backend, bool may_create) : backend_(std::move(backend)) {
+ContainerStorage::ContainerStorage(std::shared_ptr<Backend> backend, bool may_create)
+    : backend_(std::move(backend)) {
   Call call(system_clock());
   const std::vector<Marker> older = list_markers(*backend_);
   Marker marker{.key = kernel_random().draw<decltype(key_)>()};
@@ -82,7 +83,7 @@ Shelf::Shelf(std::shared_ptr<Backend> backend, bool may_create) : backend_(std::
   for (const Marker& old : older) backend_->remove(old.name(), call);
 }
 
-void Shelf::confirm_turn() {
+void ContainerStorage::confirm_turn() {
   const std::vector<Marker> markers = list_markers(*backend_);
   if (markers.empty()) fail(Fault::kUnavailable, "the backend has lost its marker; is it mounted?");
   if (std::ranges::max(markers, {}, &Marker::turn).turn != turn_) {
@@ -90,7 +91,7 @@ void Shelf::confirm_turn() {
   }
 }
 
-Fingerprint Shelf::fingerprint(std::string_view owner, ByteView bytes) const {
+Fingerprint ContainerStorage::fingerprint(std::string_view owner, ByteView bytes) const {
   const Digest digest = sha256(bytes);
   const Digest keyed = hmac_sha256(key_, as_bytes(std::string(as_text(digest)).append(owner)));
   Fingerprint print;
@@ -98,7 +99,7 @@ Fingerprint Shelf::fingerprint(std::string_view owner, ByteView bytes) const {
   return print;
 }
 
-Serial Shelf::next_serial() {
+Serial ContainerStorage::next_serial() {
   std::string bytes;
   append_key_part(bytes, turn_);
   append_key_part(bytes, count_++);
@@ -107,18 +108,18 @@ Serial Shelf::next_serial() {
   return serial;
 }
 
-bool Shelf::is_inherited(const Serial& serial) const {
+bool ContainerStorage::is_inherited(const Serial& serial) const {
   std::string turn;
   append_key_part(turn, turn_);
   return as_text(serial) < turn;
 }
 
-void Shelf::put(Kind kind, const Serial& serial, ByteView bytes) {
+void ContainerStorage::put(Kind kind, const Serial& serial, ByteView bytes) {
   Call call(system_clock());
   backend_->put(name_of(kind, serial), bytes, call);
 }
 
-std::string Shelf::get(Kind kind, const Serial& serial, Range range) {
+std::string ContainerStorage::get(Kind kind, const Serial& serial, Range range) {
   Call call(system_clock());
   std::string bytes(range.size, '\0');
   backend_->get(name_of(kind, serial), range.offset,
@@ -126,12 +127,12 @@ std::string Shelf::get(Kind kind, const Serial& serial, Range range) {
   return bytes;
 }
 
-void Shelf::remove(Kind kind, const Serial& serial) {
+void ContainerStorage::remove(Kind kind, const Serial& serial) {
   Call call(system_clock());
   backend_->remove(name_of(kind, serial), call);
 }
 
-std::vector<Stored> Shelf::list(Kind kind, int folder) {
+std::vector<Stored> ContainerStorage::list(Kind kind, int folder) {
   Call call(system_clock());
   std::vector<Stored> found;
   for (const ObjectInfo& object : backend_->list(folder_name(kind, folder), call)) {

@@ -25,13 +25,13 @@ struct Stored {
 
 // The server's backend, with the names of what lies there. Calls fail as the backend's do.
 // Thread-safe.
-class Shelf {
+class ContainerStorage {
  public:
   static constexpr int kFolders = 64;  // of each kind
 
   // Takes the next turn, which ends that of any server before. Only if `may_create` is a place
   // without a marker taken for a new one: it could be a mount point that is not mounted.
-  Shelf(std::shared_ptr<Backend> backend, bool may_create);
+  ContainerStorage(std::shared_ptr<Backend> backend, bool may_create);
 
   // Throws kUnavailable if another server has started on this backend.
   void confirm_turn();

@@ -6,7 +6,7 @@
 namespace strewfs::serve {
 namespace {
 
-// A volume's ballast is not small, so that giving it up frees a whole container.
+// A piece of a volume's space reserve is not small, so that giving it up frees a whole container.
 constexpr std::uint64_t kSmallBytes = 512 * kKiB;
 constexpr std::size_t kLeastSmallToMerge = 8;
 constexpr std::size_t kMostRepacked = 256;
@@ -37,9 +37,9 @@ void Containers::store(const std::vector<Content>& contents) {
 
 void Containers::store_one(const std::vector<Content>& contents) {
   const Container container = encode_container(contents);
-  const Serial serial = shelf_.next_serial();
+  const Serial serial = storage_.next_serial();
   try {
-    shelf_.put(Kind::kContainer, serial, as_bytes(container.bytes));
+    storage_.put(Kind::kContainer, serial, as_bytes(container.bytes));
   } catch (const Error&) {
     Leftover leftover{Kind::kContainer, serial};
     for (const Content& content : contents) leftover.pieces.push_back(content.fingerprint);
@@ -51,22 +51,22 @@ void Containers::store_one(const std::vector<Content>& contents) {
 }
 
 bool Containers::is_spared(const ContainerUse& use) const {
-  return spares_strays_ && use.had_strays && shelf_.is_inherited(use.stored.serial);
+  return spares_strays_ && use.had_strays && storage_.is_inherited(use.stored.serial);
 }
 
 void Containers::sweep() {
   index_.walk_leftovers([&](const Leftover& leftover) {
     // A server that starts now could choose its copies, and remove those that are in use here.
     if (index_.may_be_newest_copy(leftover)) return;
-    shelf_.confirm_turn();
-    shelf_.remove(leftover.kind, leftover.serial);
+    storage_.confirm_turn();
+    storage_.remove(leftover.kind, leftover.serial);
     index_.erase_leftover(leftover);
   });
   index_.walk_containers([&](const ContainerUse& use) {
     if (use.live_bytes > 0 || is_spared(use)) return;
     // A server that starts after this sees it as dead too, or prefers a newer copy.
-    shelf_.confirm_turn();
-    shelf_.remove(Kind::kContainer, use.stored.serial);
+    storage_.confirm_turn();
+    storage_.remove(Kind::kContainer, use.stored.serial);
     index_.erase_container(use.stored.serial);
   });
 }
@@ -94,8 +94,8 @@ std::vector<std::pair<Fingerprint, Bytes>> Containers::read_live(const Stored& s
                  name_of(Kind::kContainer, stored.serial));
   };
   try {
-    const std::vector<Entry> entries = read_entries(shelf_, stored);
-    const std::string bytes = shelf_.get(Kind::kContainer, stored.serial, {0, stored.size_bytes});
+    const std::vector<Entry> entries = read_entries(storage_, stored);
+    const std::string bytes = storage_.get(Kind::kContainer, stored.serial, {0, stored.size_bytes});
     for (const Entry& entry : entries) {
       const Fingerprint& fingerprint = entry.piece.fingerprint;
       const Location here{stored.serial, entry.offset};

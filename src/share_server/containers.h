@@ -12,7 +12,7 @@ namespace strewfs::serve {
 // Writes pieces into containers, and frees and repacks those. Thread-safe.
 class Containers {
  public:
-  Containers(Shelf& shelf, Index& index) : shelf_(shelf), index_(index) {}
+  Containers(ContainerStorage& storage, Index& index) : storage_(storage), index_(index) {}
 
   // Durable on return, and where the index finds them.
   void store(const std::vector<Content>& contents);
@@ -31,7 +31,7 @@ class Containers {
   // The live pieces of a container that are intact.
   std::vector<std::pair<Fingerprint, Bytes>> read_live(const Stored& stored);
 
-  Shelf& shelf_;
+  ContainerStorage& storage_;
   Index& index_;
   std::atomic<bool> spares_strays_ = false;
   std::mutex repacking_;

@@ -76,8 +76,10 @@ std::string_view Request::header(const std::string& name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
-Dav::Dav(const ServerConfig& config, Depot& depot, std::uint64_t memory_bytes)
-    : depot_(depot), max_body_bytes_(config.max_body_bytes), gate_(system_clock(), memory_bytes) {
+Dav::Dav(const ServerConfig& config, DedupStore& dedup_store, std::uint64_t memory_bytes)
+    : store_(dedup_store),
+      max_body_bytes_(config.max_body_bytes),
+      gate_(system_clock(), memory_bytes) {
   for (const ServerUser& user : config.users) {
     const Secret pair(fmt::format("{}:{}", user.name, user.secret.reveal()));
     accounts_.push_back({user.name, sha256(as_bytes(pair.reveal()))});
@@ -159,18 +161,18 @@ Reply Dav::dispatch(const Request& request, const Admission& admission, const Bo
   if (request.method == "GET") return get(admission, request.header("range"));
   if (request.method == "PROPFIND") return propfind(admission, request.header("depth"));
   if (request.method == "DELETE") {
-    return {depot_.remove(admission.user, admission.path) ? 204U : 404U};
+    return {store_.remove(admission.user, admission.path) ? 204U : 404U};
   }
   if (request.method == "PUT") {
     // The body, a container made of it, and its recipe.
     const MemoryGate::Pass memory(gate_, 3 * body.size());
-    depot_.put(admission.user, admission.path, as_bytes(body.read_all()));
+    store_.put(admission.user, admission.path, as_bytes(body.read_all()));
   }
   return {201};  // to MKCOL too: every folder exists
 }
 
 Reply Dav::get(const Admission& admission, std::string_view range_header) {
-  const std::optional<Stored> object = depot_.find(admission.user, admission.path);
+  const std::optional<Stored> object = store_.find(admission.user, admission.path);
   if (!object) return say(404, "There is no such object.");
   const std::optional<Range> part = parse_range(range_header, object->size_bytes);
   if (part && part->size == 0) {
@@ -186,19 +188,19 @@ Reply Dav::get(const Admission& admission, std::string_view range_header) {
         fmt::format("bytes {}-{}/{}", range.offset, range.end() - 1, object->size_bytes);
   }
   const MemoryGate::Pass memory(gate_, 2 * range.size);
-  reply.body.append(depot_.read(*object, range));
+  reply.body.append(store_.read(*object, range));
   return reply;
 }
 
 // It gives no space figures: the backend's would tell what others hold.
 Reply Dav::propfind(const Admission& admission, std::string_view depth) {
   if (depth != "0" && depth != "1") return say(403, "Send Depth: 0 or Depth: 1.");
-  depot_.confirm_current();
+  store_.confirm_current();
   const std::string href = admission.path.empty() ? "/" : "/" + admission.path + "/";
   const auto walk = [&](const std::function<void(const std::string&)>& add) {
     add(describe_member(href, "<resourcetype><collection/></resourcetype>"));
     if (depth == "0") return;
-    depot_.walk_folder(admission.user, admission.path, [&](std::string_view leaf, auto size) {
+    store_.walk_folder(admission.user, admission.path, [&](std::string_view leaf, auto size) {
       add(describe_member(
           href + std::string(leaf),
           fmt::format("<resourcetype/><getcontentlength>{}</getcontentlength>", size)));

@@ -38,14 +38,14 @@ struct Admission {
   std::optional<std::uint64_t> body_bytes;  // nothing if the request does not say
 };
 
-// The part of WebDAV that our backend speaks, over a depot. Thread-safe.
+// The part of WebDAV that our backend speaks, over a DedupStore. Thread-safe.
 //
-// A request takes the memory that all users share only while the depot works on it. While its body
-// crosses the network, it counts against its own user's room alone, so a slow client delays nobody
-// else.
+// A request takes the memory that all users share only while the DedupStore works on it. While its
+// body crosses the network, it counts against its own user's room alone, so a slow client delays
+// nobody else.
 class Dav {
  public:
-  Dav(const ServerConfig& config, Depot& depot, std::uint64_t memory_bytes);
+  Dav(const ServerConfig& config, DedupStore& dedup_store, std::uint64_t memory_bytes);
 
   Admission admit(const Request& request) const;
   // Waits until `user` has room for a body of that size.
@@ -67,7 +67,7 @@ class Dav {
   Reply get(const Admission& admission, std::string_view range_header);
   Reply propfind(const Admission& admission, std::string_view depth);
 
-  Depot& depot_;
+  DedupStore& store_;
   std::vector<Account> accounts_;
   const std::uint64_t max_body_bytes_;
   MemoryGate gate_;

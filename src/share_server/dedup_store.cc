@@ -12,29 +12,29 @@ constexpr Duration kListingsLag = std::chrono::hours(1);
 
 }  // namespace
 
-Depot::Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes,
-             Clock& clock)
-    : shelf_(std::move(backend), may_create),
+DedupStore::DedupStore(std::shared_ptr<Backend> backend, bool may_create,
+                       std::uint64_t index_memory_bytes, Clock& clock)
+    : storage_(std::move(backend), may_create),
       index_(index_memory_bytes),
-      containers_(shelf_, index_),
+      containers_(storage_, index_),
       clock_(clock),
       settles_(clock.now() + kListingsLag),
-      loader_(std::in_place, shelf_, index_) {
+      loader_(std::in_place, storage_, index_) {
   loader_->load();
   containers_.spare_strays(true);
 }
 
-void Depot::look_for_latecomers() {
+void DedupStore::look_for_latecomers() {
   if (!loader_) return;
-  const bool has_settled = clock_.now() >= settles_ || shelf_.is_first_turn();
+  const bool has_settled = clock_.now() >= settles_ || storage_.is_first_turn();
   loader_->load();
   if (!has_settled) return;
   loader_.reset();
   containers_.spare_strays(false);
 }
 
-void Depot::put(const std::string& user, const std::string& path, ByteView bytes) {
-  const CutObject cut = cut_object(shelf_, user, path, bytes);
+void DedupStore::put(const std::string& user, const std::string& path, ByteView bytes) {
+  const CutObject cut = cut_object(storage_, user, path, bytes);
   try {
     store(cut);
   } catch (const Error& error) {
@@ -47,18 +47,18 @@ void Depot::put(const std::string& user, const std::string& path, ByteView bytes
     store(cut);
   }
   // Any server that starts after this finds the recipe.
-  shelf_.confirm_turn();
+  storage_.confirm_turn();
 }
 
-void Depot::store(const CutObject& cut) {
+void DedupStore::store(const CutObject& cut) {
   const Recipe& recipe = cut.recipe;
-  const Serial serial = shelf_.next_serial();
+  const Serial serial = storage_.next_serial();
   const std::vector<std::size_t> lacking = index_.hold(recipe.pieces);
   try {
     std::vector<Content> contents;
     for (const std::size_t piece : lacking) contents.push_back(cut.contents[piece]);
     containers_.store(contents);  // a recipe names only stored pieces
-    shelf_.put(Kind::kRecipe, serial, as_bytes(encode_recipe(recipe)));
+    storage_.put(Kind::kRecipe, serial, as_bytes(encode_recipe(recipe)));
   } catch (...) {
     index_.add_leftover({Kind::kRecipe, serial, recipe.user, recipe.path});
     index_.release(recipe.pieces);
@@ -67,50 +67,50 @@ void Depot::store(const CutObject& cut) {
   index_.add_recipe(serial, recipe);
 }
 
-std::optional<Stored> Depot::find(const std::string& user, const std::string& path) {
+std::optional<Stored> DedupStore::find(const std::string& user, const std::string& path) {
   std::optional<Stored> object = index_.find(user, path);
-  if (!object) shelf_.confirm_turn();  // else it may have come through another server
+  if (!object) storage_.confirm_turn();  // else it may have come through another server
   return object;
 }
 
-std::string Depot::read(const Stored& object, Range range) {
+std::string DedupStore::read(const Stored& object, Range range) {
   try {
     if (const auto recipe = index_.recipe(object.serial)) {
-      return assemble(shelf_, index_, *recipe, range);
+      return assemble(storage_, index_, *recipe, range);
     }
   } catch (const Error& error) {
     if (error.fault() != Fault::kCorrupt) throw;
-    shelf_.confirm_turn();  // else another server may have moved its pieces
+    storage_.confirm_turn();  // else another server may have moved its pieces
     if (index_.recipe(object.serial)) throw;
   }
   fail(Fault::kUnavailable, "an object was replaced or removed while it was read");
 }
 
-bool Depot::remove(const std::string& user, const std::string& path) {
+bool DedupStore::remove(const std::string& user, const std::string& path) {
   const std::optional<Stored> object = index_.find(user, path);
   // First, or a restart would bring back an older recipe.
   remove_leftovers(user, path);
   if (object) {
-    shelf_.remove(Kind::kRecipe, object->serial);
+    storage_.remove(Kind::kRecipe, object->serial);
     index_.erase_recipe(object->serial, user, path);
   }
-  shelf_.confirm_turn();
+  storage_.confirm_turn();
   return object.has_value();
 }
 
-void Depot::remove_leftovers(const std::string& user, const std::string& path) {
+void DedupStore::remove_leftovers(const std::string& user, const std::string& path) {
   index_.walk_leftovers(user, path, [&](const Leftover& leftover) {
-    shelf_.remove(leftover.kind, leftover.serial);
+    storage_.remove(leftover.kind, leftover.serial);
     index_.erase_leftover(leftover);
   });
 }
 
-void Depot::walk_folder(const std::string& user, std::string_view folder,
-                        const std::function<void(std::string_view, std::uint64_t)>& visit) {
+void DedupStore::walk_folder(const std::string& user, std::string_view folder,
+                             const std::function<void(std::string_view, std::uint64_t)>& visit) {
   index_.walk_folder(user, folder, visit);
 }
 
-void Depot::collect() {
+void DedupStore::collect() {
   const std::scoped_lock lock(freeing_);
   look_for_latecomers();
   containers_.sweep();

@@ -12,11 +12,11 @@ namespace strewfs::serve {
 
 // Each user's objects, on one backend, with equal cells kept once. Thread-safe. Calls fail as the
 // backend's do.
-class Depot {
+class DedupStore {
  public:
-  // Reads the index from the backend. `may_create` is as for Shelf.
-  Depot(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes,
-        Clock& clock = system_clock());
+  // Reads the index from the backend. `may_create` is as for ContainerStorage.
+  DedupStore(std::shared_ptr<Backend> backend, bool may_create, std::uint64_t index_memory_bytes,
+             Clock& clock = system_clock());
 
   // Durable on return. Replaces what was at `path`.
   void put(const std::string& user, const std::string& path, ByteView bytes);
@@ -27,7 +27,7 @@ class Depot {
   // False if it was absent.
   bool remove(const std::string& user, const std::string& path);
   // Throws kUnavailable if the backend is away, or another server's: a listing could be stale then.
-  void confirm_current() { shelf_.confirm_turn(); }
+  void confirm_current() { storage_.confirm_turn(); }
   void walk_folder(const std::string& user, std::string_view folder,
                    const std::function<void(std::string_view leaf, std::uint64_t size)>& visit);
 
@@ -40,7 +40,7 @@ class Depot {
   void look_for_latecomers();
   void remove_leftovers(const std::string& user, const std::string& path);
 
-  Shelf shelf_;
+  ContainerStorage storage_;
   Index index_;
   Containers containers_;
   Clock& clock_;

@@ -76,8 +76,8 @@ std::uint64_t Recipe::size_bytes() const {
   return size;
 }
 
-CutObject cut_object(const Shelf& shelf, const std::string& user, const std::string& path,
-                     ByteView object) {
+CutObject cut_object(const ContainerStorage& storage, const std::string& user,
+                     const std::string& path, ByteView object) {
   std::vector<std::uint32_t> cells = find_cells(object, kMostCells);
   const auto is_odd = [](std::uint32_t size) { return size == 0 || size > kContainerBytes; };
   if (std::ranges::any_of(cells, is_odd)) cells.clear();
@@ -85,7 +85,7 @@ CutObject cut_object(const Shelf& shelf, const std::string& user, const std::str
   CutObject cut{.recipe = {.user = user, .path = path, .cell_count = cells.size()}};
   const auto take_piece = [&](std::uint32_t size) {
     const std::string_view owner = owner_of(cut.recipe, cut.contents.size());
-    const Content content{shelf.fingerprint(owner, object.first(size)), object.first(size)};
+    const Content content{storage.fingerprint(owner, object.first(size)), object.first(size)};
     cut.contents.push_back(content);
     cut.recipe.pieces.push_back({content.fingerprint, size});
     object = object.subspan(size);
@@ -104,8 +104,9 @@ CutObject cut_object(const Shelf& shelf, const std::string& user, const std::str
   return cut;
 }
 
-bool is_piece_of(const Shelf& shelf, const Recipe& recipe, std::size_t piece, ByteView bytes) {
-  return shelf.fingerprint(owner_of(recipe, piece), bytes) == recipe.pieces[piece].fingerprint;
+bool is_piece_of(const ContainerStorage& storage, const Recipe& recipe, std::size_t piece,
+                 ByteView bytes) {
+  return storage.fingerprint(owner_of(recipe, piece), bytes) == recipe.pieces[piece].fingerprint;
 }
 
 std::string encode_recipe(const Recipe& recipe) {
@@ -149,9 +150,9 @@ Container encode_container(const std::vector<Content>& contents) {
   return container;
 }
 
-std::vector<Entry> read_entries(Shelf& shelf, const Stored& container) {
+std::vector<Entry> read_entries(ContainerStorage& storage, const Stored& container) {
   const auto get = [&](std::uint64_t size) {
-    return shelf.get(Kind::kContainer, container.serial, {0, size});
+    return storage.get(Kind::kContainer, container.serial, {0, size});
   };
   // Nearly every table comes with the first request.
   std::string front = get(std::clamp<std::uint64_t>(container.size_bytes, kHeadBytes, kBlockBytes));

@@ -53,10 +53,11 @@ struct CutObject {
 };
 
 // Takes any bytes. Only cells can be equal to another user's pieces.
-CutObject cut_object(const Shelf& shelf, const std::string& user, const std::string& path,
-                     ByteView object);
+CutObject cut_object(const ContainerStorage& storage, const std::string& user,
+                     const std::string& path, ByteView object);
 // Whether `bytes` are that piece: a cell, or a block of the recipe's user.
-bool is_piece_of(const Shelf& shelf, const Recipe& recipe, std::size_t piece, ByteView bytes);
+bool is_piece_of(const ContainerStorage& storage, const Recipe& recipe, std::size_t piece,
+                 ByteView bytes);
 
 // Throws rather than make what could not be read again; so does `encode_container`.
 std::string encode_recipe(const Recipe& recipe);
@@ -83,6 +84,6 @@ struct Container {
 
 Container encode_container(const std::vector<Content>& contents);
 // Fetches only its table. Throws kCorrupt.
-std::vector<Entry> read_entries(Shelf& shelf, const Stored& container);
+std::vector<Entry> read_entries(ContainerStorage& storage, const Stored& container);
 
 }  // namespace strewfs::serve

@@ -39,13 +39,13 @@ void visit_all(std::size_t count, const std::function<void(std::size_t)>& visit)
 }
 
 // Of two copies of a piece one may be torn or damaged, so the later one is read.
-void load_container(Shelf& shelf, Index& index, const Stored& stored,
+void load_container(ContainerStorage& storage, Index& index, const Stored& stored,
                     const std::vector<Entry>& entries) {
   const bool has_copies = std::ranges::any_of(entries, [&](const Entry& entry) {
     return index.locate(entry.piece.fingerprint).has_value();
   });
   const std::string bytes =
-      has_copies ? shelf.get(Kind::kContainer, stored.serial, {0, stored.size_bytes}) : "";
+      has_copies ? storage.get(Kind::kContainer, stored.serial, {0, stored.size_bytes}) : "";
   index.add_container(stored, entries,
                       [&](const Entry& entry) { return entry.is_intact_in(bytes); });
 }
@@ -54,10 +54,10 @@ void load_container(Shelf& shelf, Index& index, const Stored& stored,
 
 std::vector<Stored> IndexLoader::list_inherited(Kind kind) {
   std::vector<Stored> all;
-  visit_all(Shelf::kFolders, [&](std::size_t folder) {
-    for (const Stored& stored : shelf_.list(kind, static_cast<int>(folder))) {
+  visit_all(ContainerStorage::kFolders, [&](std::size_t folder) {
+    for (const Stored& stored : storage_.list(kind, static_cast<int>(folder))) {
       const std::scoped_lock lock(mutex_);
-      if (shelf_.is_inherited(stored.serial)) all.push_back(stored);
+      if (storage_.is_inherited(stored.serial)) all.push_back(stored);
     }
   });
   std::ranges::sort(all, {}, &Stored::serial);
@@ -74,7 +74,7 @@ void IndexLoader::load_recipes(const std::vector<Stored>& recipes) {
     const Stored& stored = recipes[i];
     const bool is_whole = try_to_load(Kind::kRecipe, stored, [&] {
       const Recipe recipe =
-          decode_recipe(shelf_.get(Kind::kRecipe, stored.serial, {0, stored.size_bytes}));
+          decode_recipe(storage_.get(Kind::kRecipe, stored.serial, {0, stored.size_bytes}));
       index_.hold(recipe.pieces);
       index_.add_recipe(stored.serial, recipe);
     });
@@ -91,10 +91,11 @@ void IndexLoader::load_containers(const std::vector<Stored>& containers) {
   auto unasked = containers.begin();
   for (const Stored& stored : containers) {
     while (unasked != containers.end() && tables.size() < kThreads) {
-      tables.push_back(std::async(std::launch::async, read_entries, std::ref(shelf_), *unasked++));
+      tables.push_back(
+          std::async(std::launch::async, read_entries, std::ref(storage_), *unasked++));
     }
     const bool is_whole = try_to_load(Kind::kContainer, stored, [&] {
-      load_container(shelf_, index_, stored, tables.front().get());
+      load_container(storage_, index_, stored, tables.front().get());
     });
     tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
     tables.pop_front();
@@ -110,7 +111,7 @@ void IndexLoader::load() {
   if (!has_new_recipes_) std::erase_if(containers, is_done);
   load_containers(containers);
   has_new_recipes_ = false;
-  shelf_.confirm_turn();
+  storage_.confirm_turn();
 }
 
 }  // namespace strewfs::serve

@@ -12,7 +12,7 @@ namespace strewfs::serve {
 // Fills the index with what earlier servers have left on the backend.
 class IndexLoader {
  public:
-  IndexLoader(Shelf& shelf, Index& index) : shelf_(shelf), index_(index) {}
+  IndexLoader(ContainerStorage& storage, Index& index) : storage_(storage), index_(index) {}
 
   // Throws unless every listing and every object could be seen, since what the index lacks is
   // freed. Torn and damaged objects are left where they are. A further call adds what the listings
@@ -26,7 +26,7 @@ class IndexLoader {
   void load_recipes(const std::vector<Stored>& recipes);
   void load_containers(const std::vector<Stored>& containers);
 
-  Shelf& shelf_;
+  ContainerStorage& storage_;
   Index& index_;
   std::mutex mutex_;  // for what follows, while several threads run
   // For an object that could not be loaded, the size that it had: it may still be arriving.

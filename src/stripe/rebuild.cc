@@ -77,22 +77,22 @@ void check_trailers(const StoreOptions& options, const Stripe& stripe,
   const std::string trailer = make_trailer(stripe);
   if (trailer.empty()) return;
   const std::uint64_t offset = share_size(stripe) - trailer.size();
-  Round round(options.runtime.clock);
+  RequestGroup requests(options.runtime.clock);
   std::vector<int> asked;
   for (int share = 0; share < std::ssize(health); ++share) {
     Member* member = find_member(options.members, stripe.shares[share].member);
     if (member == nullptr || health[share].condition != ShareCondition::kGood) continue;
     asked.push_back(share);
-    round.start(
+    requests.start(
         *member,
         [name = share_name(stripe, share), offset, trailer](Backend& backend, Call& call) {
           Bytes found(trailer.size());
           backend.get(name, offset, found, call);
           if (as_text(found) != trailer) fail(Fault::kCorrupt, "{} has a damaged trailer", name);
         },
-        Lane::kReadAhead);
+        IoClass::kReadAhead);
   }
-  while (const auto outcome = round.next()) {
+  while (const auto outcome = requests.next()) {
     if (!outcome->error) continue;
     const Fault fault = outcome->error->fault();
     const bool is_certain = fault == Fault::kCorrupt || fault == Fault::kNotFound;
@@ -129,13 +129,13 @@ Stripe rebuild_shares(const StoreOptions& options, const Stripe& stripe,
   Stripe rebuilt = assign_names(stripe, targets, epoch, options.runtime.random);
   std::vector<Buffer> objects = make_shares(options, stripe, targets);
 
-  Round round(options.runtime.clock);
+  RequestGroup requests(options.runtime.clock);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     write_table(rebuilt, targets[i].share, objects[i].view(), options.runtime.random);
-    start_put(round, *targets[i].member, share_name(rebuilt, targets[i].share),
+    start_put(requests, *targets[i].member, share_name(rebuilt, targets[i].share),
               std::move(objects[i]));
   }
-  while (const auto outcome = round.next()) {
+  while (const auto outcome = requests.next()) {
     if (outcome->error) throw Error(*outcome->error);
   }
   return rebuilt;

@@ -184,7 +184,7 @@ class Creation {
     Volume volume(members_, runtime_, request);
     const std::optional<Commit> first = fetch_commit(volume.replicas(), kFirstCommit, everyone());
     if (!first) return false;
-    volume.set_roster(first->roster);
+    volume.set_membership(first->membership);
     replicate(volume.replicas(), *first);
     return true;
   }
@@ -195,18 +195,18 @@ class Creation {
     Commit commit{.id = kFirstCommit,
                   .time = runtime_.clock.calendar(),
                   .last_change = kFirstCommit,
-                  .roster = {.quorum = quorum_for(members_.size(), wanted_.largest_parity)},
+                  .membership = {.quorum = quorum_for(members_.size(), wanted_.largest_parity)},
                   .lineage = {kFirstCommit}};
     std::vector<MemberId> ids;
     for (const auto& member : members_) {
       ids.push_back(MemberId{runtime_.random.draw<std::uint64_t>() | 1});
-      commit.roster.seats.push_back({ids.back(), member->name()});
+      commit.membership.members.push_back({ids.back(), member->name()});
     }
     std::string records;
-    for (const auto& [key, value] : wanted_.make_records(commit.roster)) {
+    for (const auto& [key, value] : wanted_.make_records(commit.membership)) {
       append_record(records, key, value);
     }
-    Replicas replicas(members_, runtime_, keys.metadata, Notary(keys));
+    Replicas replicas(members_, runtime_, keys.metadata, CommitSigner(keys));
     const SealedObject first = seal_commit(replicas, commit, std::move(records)).object;
     const std::vector<Marker> markers =
         split_volume_key(keys, ids, wanted_.protection, 0, runtime_.random);
@@ -228,7 +228,7 @@ class Creation {
       return std::nullopt;
     }
     for (std::size_t i = 0; i < members_.size(); ++i) members_[i]->set_online(ids[i]);
-    restore_ballast(replicas);
+    restore_reserve(replicas);
     finish(keys.id, name);
     return keys.id;
   }
@@ -311,11 +311,11 @@ class Creation {
   }
 
   // Runs each member's work side by side, and throws the first error.
-  void on_each(const std::function<Round::Work(std::size_t)>& work_for) {
-    Round round(runtime_.clock);
-    for (std::size_t i = 0; i < members_.size(); ++i) round.start(*members_[i], work_for(i));
+  void on_each(const std::function<RequestGroup::Work(std::size_t)>& work_for) {
+    RequestGroup requests(runtime_.clock);
+    for (std::size_t i = 0; i < members_.size(); ++i) requests.start(*members_[i], work_for(i));
     std::optional<Error> failure;
-    while (const std::optional<Round::Outcome> outcome = round.next()) {
+    while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
       if (!failure) failure = outcome->error;
     }
     if (failure) throw Error(*failure);

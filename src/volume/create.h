@@ -13,7 +13,7 @@ struct NewVolume {
   KeyProtection protection;
   int largest_parity = 0;
   // Gives the records of the first commit.
-  std::function<Changes(const Roster&)> make_records;
+  std::function<Changes(const Membership&)> make_records;
   std::optional<SignatureKey> signature;
   // This process. It takes over only from an attempt of the same host that has died.
   Claimant maker;

@@ -15,7 +15,7 @@ namespace {
 template <typename T>
 T ask(Clock& clock, Member& member, const std::function<T(Backend&, Call&)>& question) {
   Survey<T> asked = survey<T>(clock, {&member}, question);
-  for (const Round::Outcome& failure : asked.failures) {
+  for (const RequestGroup::Outcome& failure : asked.failures) {
     if (failure.error) throw Error(*failure.error);
   }
   return std::move(asked.answers.at(0).value);
@@ -58,15 +58,15 @@ void copy_log(Replicas& replicas, const Commit& head, Member& newcomer) {
 
 MemberId examine_place(Volume& volume, Member& place, bool prepare) {
   Clock& clock = volume.replicas().runtime().clock;
-  const auto shelf = ask<MarkerShelf>(clock, place, [prepare](Backend& backend, Call& call) {
+  const auto folder = ask<MarkerFolder>(clock, place, [prepare](Backend& backend, Call& call) {
     if (prepare) backend.create(call);
     return read_markers(backend, call);
   });
-  if (!shelf.newer.empty()) fail(Fault::kFailed, "{}: {}", place.name(), shelf.problem);
-  for (const Marker& marker : shelf.markers) {
+  if (!folder.newer.empty()) fail(Fault::kFailed, "{}: {}", place.name(), folder.problem);
+  for (const Marker& marker : folder.markers) {
     if (marker.is_authentic(volume.keys())) return marker.member;
   }
-  if (!shelf.markers.empty()) {
+  if (!folder.markers.empty()) {
     fail(Fault::kFailed, "{} holds another volume; give it an empty place", place.name());
   }
   if (!prepare) return MemberId::kNone;
@@ -84,23 +84,23 @@ MemberId examine_place(Volume& volume, Member& place, bool prepare) {
   return MemberId::kNone;
 }
 
-std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
-                                       const Roster& roster) {
+std::vector<std::string> admit_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
+                                        const Membership& membership) {
   // The secrecy stays for now, so that the key survives as much if the newcomer never joins.
   // A member and its successor never have shares of one generation, since one provider may hold
   // both places.
-  const std::vector<Roster::Seat> staying = roster.staying();
+  const std::vector<MemberRecord> staying = membership.staying();
   std::vector<std::string> left_out =
       reshare_key(volume, log,
-                  {.seats = staying,
+                  {.members = staying,
                    .vouched = {{&newcomer, newcomer.id()}},
-                   .keeps_old = staying.size() < roster.seats.size()});
+                   .keeps_old = staying.size() < membership.members.size()});
   if (std::ranges::count(left_out, newcomer.name()) > 0) {
     fail(Fault::kUnavailable, "{} did not take its marker; check it, and run this again",
          newcomer.name());
   }
   copy_log(volume.replicas(), log.head(), newcomer);
-  log.publish(roster, &newcomer);
+  log.publish(membership, &newcomer);
   return left_out;
 }
 

@@ -14,9 +14,9 @@ namespace strewfs {
 MemberId examine_place(Volume& volume, Member& place, bool prepare);
 
 // Gives `newcomer`, which has its id but is offline, a share of the key and a copy of the log, and
-// then commits `roster`, which has one more seat, for it. The log's upkeep must be held off.
-// Returns the names of the seats that did not get their new share of the key.
-std::vector<std::string> seat_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
-                                       const Roster& roster);
+// then commits `membership`, which lists it too. The log's upkeep must be held off.
+// Returns the names of the members that did not get their new share of the key.
+std::vector<std::string> admit_newcomer(Volume& volume, LogWriter& log, Member& newcomer,
+                                        const Membership& membership);
 
 }  // namespace strewfs

@@ -13,28 +13,28 @@ namespace {
 
 // A backend with so many markers gets no more. The rest of what is read is room for puts that land
 // late.
-constexpr std::size_t kCrowdedShelf = kMaxMarkersOnShelf / 2;
+constexpr std::size_t kCrowdedFolder = kMaxMarkersInFolder / 2;
 
-// The backend of each seat; null where there is none to write to.
-std::vector<Member*> find_keepers(const std::vector<Roster::Seat>& seats, Replicas& replicas,
+// The backend of each member; null where there is none to write to.
+std::vector<Member*> find_keepers(const std::vector<MemberRecord>& records, Replicas& replicas,
                                   const Reshare& change) {
-  std::vector<Member*> keepers(seats.size());
-  for (std::size_t i = 0; i < seats.size(); ++i) {
+  std::vector<Member*> keepers(records.size());
+  for (std::size_t i = 0; i < records.size(); ++i) {
     for (Member* member : replicas.online()) {
-      if (member->id() == seats[i].id) keepers[i] = member;
+      if (member->id() == records[i].id) keepers[i] = member;
     }
     for (const auto& [member, id] : change.vouched) {
-      if (id == seats[i].id) keepers[i] = member;
+      if (id == records[i].id) keepers[i] = member;
     }
   }
   return keepers;
 }
 
-std::vector<std::string> names_without_keeper(const std::vector<Roster::Seat>& seats,
+std::vector<std::string> names_without_keeper(const std::vector<MemberRecord>& records,
                                               const std::vector<Member*>& keepers) {
   std::vector<std::string> names;
-  for (std::size_t i = 0; i < seats.size(); ++i) {
-    if (keepers[i] == nullptr) names.push_back(seats[i].name);
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (keepers[i] == nullptr) names.push_back(records[i].name);
   }
   return names;
 }
@@ -46,11 +46,11 @@ std::vector<Member*> present(std::vector<Member*> keepers) {
 
 // Markers lie outside the log, so no commit would show that another writer may be changing them.
 // Sets to null the keepers that cannot say, and adds why to `problems`.
-void require_no_rival(const Round::Work& fence, std::vector<Member*>& keepers,
-                      std::vector<std::string>& problems, Clock& clock) {
-  Round round(clock);
-  for (Member* keeper : present(keepers)) round.start(*keeper, fence);
-  while (const std::optional<Round::Outcome> outcome = round.next()) {
+void require_no_later_writer(const RequestGroup::Work& fence, std::vector<Member*>& keepers,
+                             std::vector<std::string>& problems, Clock& clock) {
+  RequestGroup requests(clock);
+  for (Member* keeper : present(keepers)) requests.start(*keeper, fence);
+  while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
     if (!outcome->error) continue;
     if (outcome->error->fault() == Fault::kFailed) throw Error(*outcome->error);
     problems.emplace_back(outcome->error->what());
@@ -59,14 +59,14 @@ void require_no_rival(const Round::Work& fence, std::vector<Member*>& keepers,
 }
 
 // Sets to null the keepers that cannot show theirs, and adds why to `problems`.
-Survey<MarkerShelf> read_shelves(std::vector<Member*>& keepers, std::vector<std::string>& problems,
-                                 Clock& clock) {
-  Survey<MarkerShelf> shelves = survey<MarkerShelf>(clock, present(keepers), read_markers);
-  for (const Round::Outcome& failure : shelves.failures) {
+Survey<MarkerFolder> read_folders(std::vector<Member*>& keepers, std::vector<std::string>& problems,
+                                  Clock& clock) {
+  Survey<MarkerFolder> folders = survey<MarkerFolder>(clock, present(keepers), read_markers);
+  for (const RequestGroup::Outcome& failure : folders.failures) {
     if (failure.error) problems.emplace_back(failure.error->what());
     std::ranges::replace(keepers, failure.member, nullptr);
   }
-  return shelves;
+  return folders;
 }
 
 // Another writer may have replaced the generation that opened the volume here, before this one had
@@ -86,8 +86,8 @@ std::uint64_t catch_up(Volume& volume, const Generations& found) {
   return found.empty() ? own : std::max(own, found.front().front().generation.number);
 }
 
-bool is_crowded(const Answer<MarkerShelf>& shelf) {
-  return shelf.value.names.size() >= kCrowdedShelf;
+bool is_crowded(const Answer<MarkerFolder>& folder) {
+  return folder.value.names.size() >= kCrowdedFolder;
 }
 
 // What outlasts a thinning: the writer's own generation, the one that a new machine would try
@@ -107,41 +107,43 @@ std::set<std::uint64_t> generations_to_keep(const Volume& volume, Generations fo
   return kept;
 }
 
-// Removes only what `shelves` names, which no later writer has stored, and strikes it from there.
-void thin_shelves(Survey<MarkerShelf>& shelves, const std::set<std::uint64_t>& kept, Clock& clock) {
+// Removes only what `folders` names, which no later writer has stored, and strikes it from there.
+void thin_folders(Survey<MarkerFolder>& folders, const std::set<std::uint64_t>& kept,
+                  Clock& clock) {
   const auto is_spare = [kept](const ObjectName& name) {
     return !kept.contains(numbers_in(name, 2).front());
   };
-  Round round(clock);
-  for (const auto& [member, shelf] : shelves.answers) {
-    round.start(*member, [is_spare, names = shelf.names](Backend& backend, Call& call) {
+  RequestGroup requests(clock);
+  for (const auto& [member, folder] : folders.answers) {
+    requests.start(*member, [is_spare, names = folder.names](Backend& backend, Call& call) {
       for (const ObjectName& name : names) {
         if (is_spare(name)) backend.remove(name, call);
       }
     });
   }
-  while (const std::optional<Round::Outcome> outcome = round.next()) {
-    if (!outcome->error) std::erase_if(shelves.answers[outcome->index].value.names, is_spare);
+  while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
+    if (!outcome->error) std::erase_if(folders.answers[outcome->index].value.names, is_spare);
   }
 }
 
 // Sets to null the keepers on which a new marker might hide one that is needed, and adds why to
-// `problems`. What earlier attempts left is cleared only with every seat in view.
-void make_room(Volume& volume, Survey<MarkerShelf> shelves, const Round::Work& fence,
+// `problems`. What earlier attempts left is cleared only with every member in view.
+void make_room(Volume& volume, Survey<MarkerFolder> folders, const RequestGroup::Work& fence,
                std::vector<Member*>& keepers, std::vector<std::string>& problems) {
-  if (std::ranges::none_of(shelves.answers, is_crowded)) return;
+  if (std::ranges::none_of(folders.answers, is_crowded)) return;
   Clock& clock = volume.replicas().runtime().clock;
-  require_no_rival(fence, keepers, problems, clock);  // or some of them might be a rival's
+  require_no_later_writer(fence, keepers, problems,
+                          clock);  // or some of them might be another writer's
   if (present(keepers).size() == keepers.size()) {
-    const Generations found = authentic_generations(shelves, volume.keys());
-    thin_shelves(shelves, generations_to_keep(volume, found), clock);
+    const Generations found = authentic_generations(folders, volume.keys());
+    thin_folders(folders, generations_to_keep(volume, found), clock);
   }
-  for (const Answer<MarkerShelf>& shelf : shelves.answers) {
-    if (!is_crowded(shelf)) continue;
+  for (const Answer<MarkerFolder>& folder : folders.answers) {
+    if (!is_crowded(folder)) continue;
     problems.push_back(
         fmt::format("{}: it holds {}, which are cleared only with every backend online",
-                    shelf.member->name(), count_of(shelf.value.names.size(), "marker")));
-    std::ranges::replace(keepers, shelf.member, nullptr);
+                    folder.member->name(), count_of(folder.value.names.size(), "marker")));
+    std::ranges::replace(keepers, folder.member, nullptr);
   }
 }
 
@@ -155,24 +157,24 @@ bool gives_key(const Generations& found, const Generation& own) {
 // Of an attempt that has failed. Those that stay are left to `make_room`.
 void take_back(const std::vector<Marker>& markers, const std::vector<Member*>& keepers,
                Clock& clock) {
-  Round round(clock);
+  RequestGroup requests(clock);
   for (std::size_t i = 0; i < markers.size(); ++i) {
     if (keepers[i] == nullptr) continue;
-    round.start(*keepers[i], [name = markers[i].name()](Backend& backend, Call& call) {
+    requests.start(*keepers[i], [name = markers[i].name()](Backend& backend, Call& call) {
       backend.remove(name, call);
     });
   }
-  while (round.next()) {
+  while (requests.next()) {
   }
 }
 
 // Sets to null the keepers that did not take theirs, and returns why.
 std::vector<std::string> store_markers(const std::vector<Marker>& markers,
                                        std::vector<Member*>& keepers, Clock& clock) {
-  Round round(clock);
+  RequestGroup requests(clock);
   for (std::size_t i = 0; i < markers.size(); ++i) {
     if (keepers[i] == nullptr) continue;
-    round.start(*keepers[i], [marker = markers[i]](Backend& backend, Call& call) {
+    requests.start(*keepers[i], [marker = markers[i]](Backend& backend, Call& call) {
       const Secret bytes(encode_marker(marker));
       put_even_if_full(backend, marker.name(), as_bytes(bytes.reveal()), call);
       const Secret stored(backend.get_all(marker.name(), kMaxMarkerBytes, call));
@@ -180,7 +182,7 @@ std::vector<std::string> store_markers(const std::vector<Marker>& markers,
     });
   }
   std::vector<std::string> problems;
-  while (const std::optional<Round::Outcome> outcome = round.next()) {
+  while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
     if (!outcome->error) continue;
     problems.emplace_back(outcome->error->what());
     std::ranges::replace(keepers, outcome->member, nullptr);
@@ -189,9 +191,10 @@ std::vector<std::string> store_markers(const std::vector<Marker>& markers,
 }
 
 // Returns the failures.
-std::vector<Round::Outcome> remove_markers_before(std::uint64_t generation,
-                                                  const std::vector<Member*>& keepers,
-                                                  const Round::Work& fence, Clock& clock) {
+std::vector<RequestGroup::Outcome> remove_markers_before(std::uint64_t generation,
+                                                         const std::vector<Member*>& keepers,
+                                                         const RequestGroup::Work& fence,
+                                                         Clock& clock) {
   const auto clear = [generation, fence](Backend& backend, Call& call) {
     for (const ObjectInfo& object : backend.list(std::string(kMarkerFolder), call)) {
       const std::vector<std::uint64_t> numbers = numbers_in(object.name, 2);
@@ -216,45 +219,45 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
   Replicas& replicas = volume.replicas();
   replicas.require_no_ban();
   const Runtime& runtime = replicas.runtime();
-  const Round::Work fence = log.fence();
-  const std::vector<Roster::Seat> seats =
-      change.seats.empty() ? replicas.roster().staying() : change.seats;
-  std::vector<Member*> keepers = find_keepers(seats, replicas, change);
+  const RequestGroup::Work fence = log.fence();
+  const std::vector<MemberRecord> records =
+      change.members.empty() ? replicas.membership().staying() : change.members;
+  std::vector<Member*> keepers = find_keepers(records, replicas, change);
   std::vector<std::string> problems;
-  require_no_rival(fence, keepers, problems, runtime.clock);
-  const Survey<MarkerShelf> shelves = read_shelves(keepers, problems, runtime.clock);
-  const Generations found = authentic_generations(shelves, volume.keys());
+  require_no_later_writer(fence, keepers, problems, runtime.clock);
+  const Survey<MarkerFolder> folders = read_folders(keepers, problems, runtime.clock);
+  const Generations found = authentic_generations(folders, volume.keys());
   const std::uint64_t last_generation = catch_up(volume, found);
 
-  const int seat_count = static_cast<int>(seats.size());
+  const int member_count = static_cast<int>(records.size());
   const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
   const int secrecy = std::min(
-      change.secrecy.value_or(static_cast<int>(volume.generation().secrecy)), seat_count - 1);
+      change.secrecy.value_or(static_cast<int>(volume.generation().secrecy)), member_count - 1);
   check_key_protection(secrecy, wrapped.has_passphrase);
   const auto are_enough = [&] {
-    return std::ssize(present(keepers)) >= (change.needs_everyone ? seat_count : secrecy + 1);
+    return std::ssize(present(keepers)) >= (change.needs_everyone ? member_count : secrecy + 1);
   };
   if (!are_enough()) {
     fail(Fault::kUnavailable,
          "the key cannot be split anew while {} is away; bring it online, or replace or remove it",
-         join(names_without_keeper(seats, keepers), " or "));
+         join(names_without_keeper(records, keepers), " or "));
   }
 
-  make_room(volume, shelves, fence, keepers, problems);
+  make_room(volume, folders, fence, keepers, problems);
   if (!are_enough()) {
     fail(Fault::kUnavailable, "the key cannot be split anew ({}); mend that and run this again",
          join(problems, "; "));
   }
 
   std::vector<MemberId> ids;
-  ids.reserve(seats.size());
-  for (const Roster::Seat& seat : seats) ids.push_back(seat.id);
+  ids.reserve(records.size());
+  for (const MemberRecord& record : records) ids.push_back(record.id);
   const std::vector<Marker> markers =
       split_wrapped_key(volume.keys(), wrapped, ids, secrecy, last_generation, runtime.random);
   const std::uint64_t number = markers.front().generation.number;
   const std::vector<Member*> tried = keepers;
   problems = store_markers(markers, keepers, runtime.clock);
-  require_no_rival(fence, keepers, problems, runtime.clock);
+  require_no_later_writer(fence, keepers, problems, runtime.clock);
   if (!are_enough()) {
     if (gives_key(found, volume.generation())) take_back(markers, tried, runtime.clock);
     fail(Fault::kUnavailable,
@@ -262,12 +265,12 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
          "run this again",
          join(problems, "; "));
   }
-  if (change.keeps_old) return names_without_keeper(seats, keepers);
+  if (change.keeps_old) return names_without_keeper(records, keepers);
   volume.set_generation(markers.front().generation, wrapped);
 
-  std::vector<std::string> left_out = names_without_keeper(seats, keepers);
+  std::vector<std::string> left_out = names_without_keeper(records, keepers);
   if (!left_out.empty()) return left_out;
-  for (const Round::Outcome& failure :
+  for (const RequestGroup::Outcome& failure :
        remove_markers_before(number, keepers, fence, runtime.clock)) {
     if (!failure.error) continue;
     fail(failure.error->fault(),

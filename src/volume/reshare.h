@@ -14,20 +14,20 @@ namespace strewfs {
 struct Reshare {
   std::optional<int> secrecy;
   std::optional<WrappedKey> wrapped;
-  // Who gets a share, if not the roster's staying seats.
-  std::vector<Roster::Seat> seats;
+  // Who gets a share, if not the membership's staying members.
+  std::vector<MemberRecord> members;
   // Offline backends that the caller knows to be these members, though no marker there says so.
   std::vector<std::pair<Member*, MemberId>> vouched;
-  // Refuses unless every seat takes its marker, so that no old one is left.
+  // Refuses unless every member takes its marker, so that no old one is left.
   bool needs_everyone = false;
   // Stores the new markers beside the old, which go on serving a member that gets no new one.
   bool keeps_old = false;
 };
 
-// Splits the key anew, with no need of the passphrase. Old markers go only once every seat has its
-// new one; returns the names of the seats that do not. One call at a time. Throws if another writer
-// has claimed the volume, before or meanwhile. However often it fails or is killed, it never buries
-// a marker under more than are read.
+// Splits the key anew, with no need of the passphrase. Old markers go only once every member has
+// its new one; returns the names of the members that do not. One call at a time. Throws if another
+// writer has claimed the volume, before or meanwhile. However often it fails or is killed, it never
+// buries a marker under more than are read.
 std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change);
 
 // Throws kUsage if one backend alone could read such a key.

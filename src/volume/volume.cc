@@ -8,11 +8,12 @@
 namespace strewfs {
 namespace {
 
-std::string describe_outsider(MemberId id, const Roster& roster) {
+std::string describe_outsider(MemberId id, const Membership& membership) {
   std::string problem = "it is not a member of the volume";
-  if (roster.find_former(id) == nullptr) return problem;
-  const auto heir = std::ranges::find(roster.seats, roster.successor_of(id), &Roster::Seat::id);
-  if (heir == roster.seats.end()) return problem + " any more; take it out of the config";
+  if (membership.find_former(id) == nullptr) return problem;
+  const auto heir =
+      std::ranges::find(membership.members, membership.successor_of(id), &MemberRecord::id);
+  if (heir == membership.members.end()) return problem + " any more; take it out of the config";
   return fmt::format("{} any more; list its successor {} in its stead", problem, heir->name);
 }
 
@@ -32,21 +33,21 @@ Duration probe_interval(const MemberReport& report) {
 
 struct Volume::Probe {
   struct Findings {
-    MarkerShelf shelf;
+    MarkerFolder folder;
     std::optional<Space> space;
   };
 
   Probe(Clock& clock, Member& member, std::uint64_t generation_number)
-      : started(clock.now()), generation(generation_number), round(clock) {
-    round.start(member, [found = findings](Backend& backend, Call& call) {
-      found->shelf = read_markers(backend, call);
-      if (!found->shelf.markers.empty()) found->space = backend.space(call);
+      : started(clock.now()), generation(generation_number), requests(clock) {
+    requests.start(member, [found = findings](Backend& backend, Call& call) {
+      found->folder = read_markers(backend, call);
+      if (!found->folder.markers.empty()) found->space = backend.space(call);
     });
   }
 
   Instant started;
   std::uint64_t generation;
-  Round round;
+  RequestGroup requests;
   std::shared_ptr<Findings> findings = std::make_shared<Findings>();
 };
 
@@ -54,19 +55,19 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
     : Volume(members, runtime, request, gather_markers(members, runtime.clock)) {}
 
 Volume::Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
-               const Shelves& shelves)
+               const MarkerFolders& folders)
     : members_(members),
       clock_(runtime.clock),
-      key_(unlock(shelves, request)),
-      replicas_(members, runtime, key_.keys.metadata, Notary(key_.keys)) {
+      key_(unlock(folders, request)),
+      replicas_(members, runtime, key_.keys.metadata, CommitSigner(key_.keys)) {
   // Authentic markers first, so that a damaged one cannot take another backend's place.
   for (const bool readable : {true, false}) {
-    for (const auto& [member, shelf] : shelves.read) {
-      if (shelf.markers.empty() != readable) admit(*member, shelf);
+    for (const auto& [member, folder] : folders.read) {
+      if (folder.markers.empty() != readable) admit(*member, folder);
     }
   }
-  for (const auto& [member, shelf] : shelves.read) {
-    note_generation(*member, shelf, key_.generation.number);
+  for (const auto& [member, folder] : folders.read) {
+    note_generation(*member, folder, key_.generation.number);
   }
 }
 
@@ -87,10 +88,10 @@ void Volume::set_generation(const Generation& generation, const WrappedKey& wrap
   outdated_.clear();
 }
 
-void Volume::note_generation(const Member& member, const MarkerShelf& shelf,
+void Volume::note_generation(const Member& member, const MarkerFolder& folder,
                              std::uint64_t generation) {
   std::vector<Generation> shown;
-  for (const Marker& marker : shelf.markers) {
+  for (const Marker& marker : folder.markers) {
     if (marker.is_authentic(keys())) shown.push_back(marker.generation);
   }
   const bool is_current =
@@ -128,31 +129,31 @@ int Volume::spare_key_shares() const {
   return most;
 }
 
-bool Volume::admit(Member& member, const MarkerShelf& shelf) {
+bool Volume::admit(Member& member, const MarkerFolder& folder) {
   const std::scoped_lock lock(admission_);
   const auto turn_away = [&](const std::string& problem) {
     member.set_offline(problem);
     return false;
   };
   // This program could undo or remove what only a newer one understands.
-  for (const NewerMarker& newer : shelf.newer) {
+  for (const NewerMarker& newer : folder.newer) {
     if (!newer.is_authentic(keys())) continue;
     replicas_.ban_writing(
         Error(Fault::kFailed, fmt::format("the volume cannot be written: on {} it is of {}",
                                           member.name(), newer.describe())));
   }
   const auto marker = std::ranges::find_if(
-      shelf.markers, [&](const Marker& candidate) { return candidate.is_authentic(keys()); });
-  if (marker == shelf.markers.end()) {
-    if (!shelf.markers.empty()) return turn_away("it belongs to another volume");
+      folder.markers, [&](const Marker& candidate) { return candidate.is_authentic(keys()); });
+  if (marker == folder.markers.end()) {
+    if (!folder.markers.empty()) return turn_away("it belongs to another volume");
     // Its shares prove themselves, so they may still be read; nothing is written to it.
     const MemberId id =
-        shelf.unreadable.empty() ? MemberId::kNone : member_named_by(shelf.unreadable[0]);
+        folder.unreadable.empty() ? MemberId::kNone : member_named_by(folder.unreadable[0]);
     if (member.id() == MemberId::kNone && id != MemberId::kNone &&
         find_member(members_, id) == nullptr) {
       member.set_online(id);
     }
-    return turn_away(shelf.problem);
+    return turn_away(folder.problem);
   }
   if (const Member* twin = find_member(members_, marker->member);
       twin != nullptr && twin != &member) {
@@ -161,9 +162,9 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
   if (member.id() != MemberId::kNone && member.id() != marker->member) {
     return turn_away("another of the volume's backends has taken its place; mount again");
   }
-  const Roster roster = replicas_.roster();
-  if (!roster.seats.empty() && !roster.counts_on(marker->member)) {
-    member.vitals().set_outsider(describe_outsider(marker->member, roster));
+  const Membership membership = replicas_.membership();
+  if (!membership.members.empty() && !membership.counts_on(marker->member)) {
+    member.health().set_outsider(describe_outsider(marker->member, membership));
     return false;
   }
   replicas_.mark_if_leaving(member, marker->member);
@@ -171,23 +172,23 @@ bool Volume::admit(Member& member, const MarkerShelf& shelf) {
   return true;
 }
 
-void Volume::set_roster(const Roster& roster) {
+void Volume::set_membership(const Membership& membership) {
   const std::scoped_lock lock(admission_);
-  replicas_.set_roster(roster);
+  replicas_.set_membership(membership);
   for (const auto& member : members_) {
-    if (member->online() && !roster.counts_on(member->id())) {
-      member->vitals().set_outsider(describe_outsider(member->id(), roster));
+    if (member->online() && !membership.counts_on(member->id())) {
+      member->health().set_outsider(describe_outsider(member->id(), membership));
     }
   }
 }
 
-bool Volume::watch(Duration patience, bool at_once) {
+bool Volume::watch(Duration timeout, bool at_once) {
   const std::scoped_lock lock(watching_);
   const Instant now = clock_.now();
   const Members::List members = members_.list();
   for (const auto& member : members) {
     std::shared_ptr<Probe>& probe = probes_[member.get()];
-    if (probe && probe->round.running() > 0) continue;
+    if (probe && probe->requests.running() > 0) continue;
     if (at_once || !probe || now - probe->started >= probe_interval(member->report())) {
       probe = std::make_shared<Probe>(clock_, *member, generation().number);
     }
@@ -195,12 +196,12 @@ bool Volume::watch(Duration patience, bool at_once) {
   bool came_back = false;
   for (const auto& member : members) {
     Probe& probe = *probes_[member.get()];
-    const std::optional<Round::Outcome> outcome = probe.round.next(now + patience);
+    const std::optional<RequestGroup::Outcome> outcome = probe.requests.next(now + timeout);
     if (!outcome || outcome->error) continue;
     const bool was_online = member->online();
     if (probe.findings->space) member->set_space(*probe.findings->space);
-    note_generation(*member, probe.findings->shelf, probe.generation);
-    if (admit(*member, probe.findings->shelf) && !was_online) came_back = true;
+    note_generation(*member, probe.findings->folder, probe.generation);
+    if (admit(*member, probe.findings->folder) && !was_online) came_back = true;
   }
   return came_back;
 }

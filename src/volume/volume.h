@@ -31,20 +31,20 @@ class Volume {
   int spare_key_shares() const;
   Replicas& replicas() { return replicas_; }
 
-  // Takes offline the backends that `roster` does not count on.
-  void set_roster(const Roster& roster);
+  // Takes offline the backends that `membership` does not count on.
+  void set_membership(const Membership& membership);
   // Looks at the markers of the members that are due, or of all `at_once`, and sets each online or
-  // offline by what it finds. An answer that takes longer than `patience` is left for a later call.
+  // offline by what it finds. An answer that takes longer than `timeout` is left for a later call.
   // True if a member came back.
-  bool watch(Duration patience, bool at_once);
+  bool watch(Duration timeout, bool at_once);
 
  private:
   Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
-         const Shelves& shelves);
+         const MarkerFolders& folders);
   struct Probe;
-  bool admit(Member& member, const MarkerShelf& shelf);
-  // `generation` is the one that held before the shelf was read.
-  void note_generation(const Member& member, const MarkerShelf& shelf, std::uint64_t generation);
+  bool admit(Member& member, const MarkerFolder& folder);
+  // `generation` is the one that held before the folder was read.
+  void note_generation(const Member& member, const MarkerFolder& folder, std::uint64_t generation);
 
   const Members& members_;
   Clock& clock_;

@@ -1,4 +1,4 @@
-// The records of a checkpoint: loaded into a catalog, and read back as its rows.
+// The records of a checkpoint: loaded into a catalog, and read back from its tables.
 #include <sys/stat.h>
 
 #include "base/wire.h"

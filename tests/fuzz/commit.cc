@@ -25,7 +25,8 @@ void parse(std::string_view input) {
   require(to_wire(from_wire<Commit>(to_wire(commit))) == to_wire(commit));
   require(CommitId::from_name(commit.id.name()) == commit.id);
   commit.descends_from(commit.last_change);
-  for (const Roster::Former& former : commit.roster.former) commit.roster.heir_of(former.seat.id);
+  for (const Membership::Former& former : commit.membership.former)
+    commit.membership.heir_of(former.record.id);
   if (has_few_parts(commit.runs) && has_few_parts(commit.fallback) && has_few_parts(commit.kept)) {
     for (const ObjectName& name : commit.objects()) CommitId::from_name(name);
   }
@@ -37,9 +38,9 @@ std::vector<std::string> seeds() {
   const Run checkpoint{.epoch = Epoch{5}, .last_sequence = 30, .part_count = 3};
   const Commit commit{.id = id,
                       .last_change = id,
-                      .roster = {.seats = {{MemberId{1}, "drive"}, {MemberId{2}, "home"}},
-                                 .quorum = 2,
-                                 .former = {{{MemberId{3}, "old"}, MemberId{2}}}},
+                      .membership = {.members = {{MemberId{1}, "drive"}, {MemberId{2}, "home"}},
+                                     .quorum = 2,
+                                     .former = {{{MemberId{3}, "old"}, MemberId{2}}}},
                       .lineage = {{Epoch{5}, 1}, {Epoch{7}, 33}},
                       .runs = {checkpoint, {.is_commit = true, .epoch = Epoch{7}, .number = 39}},
                       .fallback = {checkpoint}};

@@ -13,7 +13,7 @@ namespace {
 // Each must both run to its end and be crashed in.
 constexpr std::array kOperations = {
     "scrub",           "repair",          "gc",          "gc with no grace", "compaction",
-    "restripe",        "caretaker",       "export",      "key passwd",       "key reshare",
+    "restripe",        "background jobs", "export",      "key passwd",       "key reshare",
     "recover",         "snapshot create", "backend add", "snapshot delete",  "backend remove",
     "backend replace",
 };
@@ -27,8 +27,8 @@ constexpr std::array kEffects = {
     "gc found orphans",
     "gc put files in order",
     "gc removed shares",
-    "caretaker stored shares",
-    "caretaker removed shares",
+    "background jobs stored shares",
+    "background jobs removed shares",
     "restripe rewrote data",
     "shares rebuilt on an heir",
     "stripes moved off a member",
@@ -48,11 +48,11 @@ void note_what_survived(Journal& journal, Vfs& vfs) {
   const PolicySet policies = recorded_policies(vfs.lock().catalog, {});
   walk_table(vfs, Table::kExtent, [&](const Record& record) {
     const auto extent = from_wire<Extent>(record.content());
-    const std::optional<StripeRow> row = vfs.lock().catalog.stripe(extent.stripe);
-    if (!row) return;
+    const std::optional<StripeRecord> listed = vfs.lock().catalog.stripe(extent.stripe);
+    if (!listed) return;
     if (extent.is_compressed()) kinds.insert("compressed");
-    if (row->stripe.coding.scheme == SchemeKind::kCaontRs) kinds.insert("caont-rs");
-    const auto policy = std::ranges::find(policies.policies, row->policy, &Policy::name);
+    if (listed->stripe.coding.scheme == SchemeKind::kCaontRs) kinds.insert("caont-rs");
+    const auto policy = std::ranges::find(policies.policies, listed->policy, &Policy::name);
     const bool is_shared =
         !starts.emplace(extent.stripe, extent.stripe_offset + extent.skip).second;
     if (is_shared && policy != policies.policies.end() && policy->dedup())

@@ -37,12 +37,12 @@ void fsync_often(Simulation& run, Machine& machine) {
     run.chance.one_in(4) ? run.write(machine) : run.edit(machine);
     if (run.fsync(machine)) break;
   }
-  run.run_chores(machine);
+  run.run_periodic_tasks(machine);
 }
 
 void let_time_pass(Simulation& run, Machine& machine) {
   run.clock.sleep_for(std::chrono::seconds(run.chance.between(0, run.chance.one_in(4) ? 30 : 6)));
-  run.run_chores(machine);
+  run.run_periodic_tasks(machine);
 }
 
 void mount(Simulation& run, Machine& machine) {

@@ -57,8 +57,8 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
     if (std::ranges::count_if(run.machines, is_free) < 2 || run.clock.held) return false;
     run.journal.note("suspended in a call", request.name);
     if (run.chance.one_in(2)) run.clock.sleep_for(std::chrono::seconds(run.chance.below(120)));
-    for (Machine& rival : run.machines) {
-      if (!rival.daemon && is_free(rival) && run.chance.one_in(3)) run.mount_writer(rival, true);
+    for (Machine& second : run.machines) {
+      if (!second.daemon && is_free(second) && run.chance.one_in(3)) run.mount_writer(second, true);
     }
     for (int steps = run.chance.between(0, 4); steps > 0; --steps) run.step();
     run.journal.note("resumed");
@@ -79,7 +79,7 @@ void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   });
 }
 
-void start_rival(Simulation& run, Machine& machine) {
+void start_second_writer(Simulation& run, Machine& machine) {
   const bool waits_for_lease = run.chance.one_in(2);
   if (waits_for_lease) run.clock.sleep_for(std::chrono::seconds(61));
   run.mount_writer(machine, !waits_for_lease);
@@ -114,7 +114,7 @@ void change_weather(Simulation& run, Machine& /*machine*/) {
 
 void fill_provider(Simulation& run, Machine& /*machine*/) {
   Provider& provider = *run.chance.pick(run.frail);
-  // Some are so full that giving up the ballast makes little room.
+  // Some are so full that giving up the space reserve makes little room.
   provider.capacity_bytes = run.chance.one_in(2) ? provider.used_bytes() + run.chance.below(20'000)
                                                  : run.chance.below(provider.used_bytes() + 1);
   run.journal.note("provider filled", provider.name);
@@ -186,7 +186,7 @@ constexpr std::array kFaults = {
     Action{2, On::kWriter, close_with_backends_away},
     Action{4, On::kAny, sleep_in_a_call},
     Action{3, On::kAny, edit_in_a_call},
-    Action{1, On::kIdle, start_rival},
+    Action{1, On::kIdle, start_second_writer},
     Action{1, On::kIdle, [](Simulation& run, Machine& machine) { run.lose_state(machine); }},
     Action{1, On::kIdle, damage_state},
     Action{6, On::kAny, change_weather},

@@ -146,7 +146,7 @@ class Forks : public testing::TestWithParam<int> {
     for (; steps > 0; --steps) {
       edit(side);
       if (steps == 1 || !chance.one_in(4)) side.daemon->commit();
-      if (chance.one_in(4)) side.daemon->run_chores();
+      if (chance.one_in(4)) side.daemon->run_periodic_tasks();
       if (chance.one_in(20)) mount(side);
       if (chance.one_in(40)) side.daemon->maintain(nullptr, renew_log);
       if (chance.one_in(30)) collect(side, frees_at_once ? Duration() : std::chrono::hours(1));
@@ -281,7 +281,7 @@ TEST_P(Forks, EveryFsyncedFileIsInTheVolumeOrASnapshot) {
     sync(chance.between(1, 2), /*deletes=*/false);
     try {
       mount(opener);
-      opener.daemon->run_chores();
+      opener.daemon->run_periodic_tasks();
       collect(opener, std::chrono::hours(1));
     } catch (const Error& error) {
       EXPECT_EQ(error.fault(), Fault::kUnavailable) << error.what();
@@ -291,7 +291,7 @@ TEST_P(Forks, EveryFsyncedFileIsInTheVolumeOrASnapshot) {
   sync();
   read_files(opener, "");
   mount(opener);
-  opener.daemon->run_chores();
+  opener.daemon->run_periodic_tasks();
   clock.sleep_for(std::chrono::hours(1));
   EXPECT_THAT(collect(opener, {}).notes, testing::Not(testing::Contains(HasSubstr("another"))));
   unmount(opener);
@@ -312,14 +312,14 @@ TEST_P(Forks, MountsThatRunWhileTheirFoldersAreJoinedLoseNothing) {
   sync();
   for (int round = 0; round < 4; ++round) {
     clock.sleep_for(std::chrono::seconds(19));
-    for (Side& side : sides) side.daemon->run_chores();
+    for (Side& side : sides) side.daemon->run_periodic_tasks();
     sync();
   }
   for (Side& side : sides) side.daemon.reset();
   sync();
   Side& opener = chance.pick(sides);
   mount(opener);
-  opener.daemon->run_chores();
+  opener.daemon->run_periodic_tasks();
   collect(opener, {});
   unmount(opener);
   check(opener);

@@ -50,7 +50,8 @@ void run_repair(Simulation& run, Machine& machine) {
           }));
 }
 
-// Leaves shares that are missing, or stripes that are narrow, for repair or the caretaker to find.
+// Leaves shares that are missing, or stripes that are narrow, for repair or a background job to
+// find.
 void leave_flaws(Simulation& run, Machine& machine) {
   if (!is_in_order(run)) return;
   Provider& provider = *run.chance.pick(run.frail);
@@ -145,13 +146,13 @@ void check_for_leaks(Simulation& run, Machine& /*machine*/) {
   Machine* writer = is_in_order(run) ? run.settle() : nullptr;
   if (writer == nullptr || run.close(*writer) || run.mount_writer(*writer) || !writer->writes())
     return;
-  run.run_chores(*writer);
+  run.run_periodic_tasks(*writer);
   insist_on_job(run, *writer, maintenance_job("gc with no grace", [&](const Worksite& site) {
                   const GcReport report = collect_garbage(site, {});
                   std::set<ObjectName> strays = stored_shares(run);
                   walk_stripes(site.vfs, [&](const ListedStripe& listed) {
-                    for (int share = 0; share < std::ssize(listed.row.stripe.shares); ++share) {
-                      strays.erase(share_name(listed.row.stripe, share));
+                    for (int share = 0; share < std::ssize(listed.record.stripe.shares); ++share) {
+                      strays.erase(share_name(listed.record.stripe, share));
                     }
                   });
                   if (strays.empty()) return;
@@ -160,8 +161,8 @@ void check_for_leaks(Simulation& run, Machine& /*machine*/) {
                 }));
 }
 
-// With all else done first, what the chores do to shares is the caretaker's work.
-void leave_to_caretaker(Simulation& run, Machine& machine) {
+// With all else done first, what the periodic tasks do to shares is the background jobs' work.
+void leave_to_background_jobs(Simulation& run, Machine& machine) {
   if (run.chance.one_in(3)) leave_flaws(run, machine);
   if (run.fsync(machine) || machine.doomed) return;
   run.clock.sleep_for(std::chrono::seconds(16));
@@ -169,22 +170,22 @@ void leave_to_caretaker(Simulation& run, Machine& machine) {
     const std::set<ObjectName> before = stored_shares(run);
     const std::uint64_t start = run.step_count;
     if (run.chance.one_in(3)) plan_crash_at_a_share(run);
-    daemon.run_chores();
+    daemon.run_periodic_tasks();
     const std::set<ObjectName> after = stored_shares(run);
     if (after == before || run.step_count != start) return;
-    note_outcome(run, machine, "caretaker", std::nullopt);
-    if (!std::ranges::includes(before, after)) run.journal.note("caretaker stored shares");
-    if (!std::ranges::includes(after, before)) run.journal.note("caretaker removed shares");
+    note_outcome(run, machine, "background jobs", std::nullopt);
+    if (!std::ranges::includes(before, after)) run.journal.note("background jobs stored shares");
+    if (!std::ranges::includes(after, before)) run.journal.note("background jobs removed shares");
   };
-  try_job(run, machine, {.name = "chores after a rest", .run = job, .commits = false});
+  try_job(run, machine, {.name = "periodic tasks after a rest", .run = job, .commits = false});
 }
 
 void check_restriped(Simulation& run, const Machine& machine) {
   for (const auto& [path, file] : machine.model->image()) {
     if (!S_ISREG(file.mode)) continue;
     const Vfs::Whereabouts found = machine.daemon->vfs().explain(path);
-    for (const StripeRow& row : found.stripes) {
-      if (row.wanted != found.policy.coding)
+    for (const StripeRecord& record : found.stripes) {
+      if (record.wanted != found.policy.coding)
         run.journal.violate("restripe has left {} as it was", path);
     }
   }
@@ -234,22 +235,22 @@ void run_export(Simulation& run, Machine& machine) {
   try_job(run, machine, {.name = "export", .run = job, .commits = false});
 }
 
-constexpr std::array kUpkeepActions = {
+constexpr std::array kJobActions = {
     Action{2, Action::On::kRunning, run_scrub},
     Action{3, Action::On::kWriter, run_repair},
     Action{3, Action::On::kWriter, repair_flaws},
     Action{1, Action::On::kAny, settle_and_heal},
     Action{10, Action::On::kWriter, run_gc},
     Action{1, Action::On::kWriter, check_for_leaks},
-    Action{5, Action::On::kWriter, leave_to_caretaker},
+    Action{5, Action::On::kWriter, leave_to_background_jobs},
     Action{4, Action::On::kWriter, run_restripe},
     Action{2, Action::On::kWriter, run_export},
 };
 
 }  // namespace
 
-std::span<const Action> upkeep_actions() {
-  return kUpkeepActions;
+std::span<const Action> job_actions() {
+  return kJobActions;
 }
 
 }  // namespace strewfs::simulation

@@ -77,7 +77,7 @@ bool is_in_order(const Simulation& run) {
 }
 
 void delete_flawed_snapshots(Simulation& run, Machine& writer) {
-  run.run_chores(writer);  // which makes them
+  run.run_periodic_tasks(writer);  // which makes them
   const std::vector<Snapshot> listed = all_snapshots(writer.daemon->vfs().lock().catalog);
   for (const Snapshot& snapshot : listed) {
     if (!run.snapshots.is_flawed(snapshot.name)) continue;

@@ -16,7 +16,7 @@ namespace {
 // Five backends, of which the key needs four. The fourth refuses new markers once told to.
 class Markers : public testing::Test, public World {
  protected:
-  static constexpr int kManyAttempts = 2 * kMaxMarkersOnShelf;
+  static constexpr int kManyAttempts = 2 * kMaxMarkersInFolder;
 
   Markers() : World({.layout = plain_layout(5, 1)}) {
     log::set_level(log::Level::kOff);
@@ -79,11 +79,11 @@ class Markers : public testing::Test, public World {
   bool has_put_ = false;
 };
 
-TEST_F(Markers, TheCaretakerTakesBackAFailedRenewalAndTriesLessAndLessOften) {
+TEST_F(Markers, ABackgroundJobTakesBackAFailedRenewalAndTriesLessAndLessOften) {
   leave_one_behind();
   for (int step = 0; step < 360; ++step) {  // half an hour
     clock.sleep_for(std::chrono::seconds(5));
-    run_chores(writer);
+    run_periodic_tasks(writer);
   }
   EXPECT_THAT(refusals, testing::AllOf(testing::Ge(8), testing::Le(11)));
   EXPECT_THAT(marker_counts(), testing::ElementsAre(2, 2, 2, 1, 2));

@@ -31,9 +31,9 @@ Progress watch_redundancy(Simulation& run, Daemon& daemon, const Progress& progr
     const auto has_failed = [](const auto& entry) {
       const MemberReport report = entry.first->report();
       return report.errors != entry.second || report.full ||
-             (!report.online && !entry.first->vitals().is_outsider());
+             (!report.online && !entry.first->health().is_outsider());
     };
-    if (std::ranges::any_of(errors, has_failed) || now.census.damaged_stripes > 0) return;
+    if (std::ranges::any_of(errors, has_failed) || now.stats.damaged_stripes > 0) return;
     run.journal.note("redundancy checked amid a change of members");
     if (now.spare_backends >= std::min(before.spare_backends, run.layout.parity)) return;
     run.journal.violate("at \"{}\" the volume survives {} losses, and {} before the change", step,
@@ -161,7 +161,7 @@ void finish_member_change(Simulation& run, Machine& writer) {
   delete_flawed_snapshots(run, writer);
   std::vector<std::string>& names = run.change->names;
   if (names.size() > 1) {
-    // What must be encoded anew has to wait until the other has its seat too.
+    // What must be encoded anew has to wait until the other is a member too.
     run.work_and_commit(writer, "first of two replacements",
                         [&](Daemon& daemon) { change_job(run).run(daemon, nullptr); });
     std::ranges::reverse(names);

@@ -157,8 +157,8 @@ SharedState Oracle::recover(int machine, const Image& found) {
     writer.spool.reset();
     possible_ = writer.offered = {state};
   }
-  for (auto& [other, rival] : writers_) {
-    if (rival.overtaken_at.empty()) rival.overtaken_at = got;
+  for (auto& [other, other_writer] : writers_) {
+    if (other_writer.overtaken_at.empty()) other_writer.overtaken_at = got;
   }
   writer.overtaken_at.clear();
   return state;

@@ -127,7 +127,7 @@ class Scenario : public testing::Test, public World {
   std::vector<std::string> obstacles_to_gc(Machine& machine) {
     crash(machine);
     EXPECT_EQ(outcome(mount_writer(machine)), "ok");
-    run_chores(machine);
+    run_periodic_tasks(machine);
     GcReport report;
     const auto job = [&](const Worksite& site) { report = collect_garbage(site, {}); };
     EXPECT_EQ(outcome(maintain(machine, job)), "ok");
@@ -227,7 +227,7 @@ TEST_F(Scenario, AReaderDoesNotCountATornCopyTowardsAQuorum) {
   EXPECT_EQ(outcome(mount_reader(machines[2])), "ok");
 }
 
-TEST_F(Scenario, AReaderTakesUpANewBackendWithTheCommitThatSeatsIt) {
+TEST_F(Scenario, AReaderTakesUpANewBackendWithTheCommitThatAdmitsIt) {
   layout.backends.push_back({"new", "p3"});
   apply_layout();
   ASSERT_EQ(outcome(mount_writer(machines[0])), "ok");
@@ -242,19 +242,19 @@ TEST_F(Scenario, TheLogStaysShortHoweverManyFsyncsThereAre) {
   ASSERT_OK(mount_writer(laptop));
   for (int i = 0; i < 30; ++i) {
     write_and_fsync(laptop, 10);
-    run_chores(laptop);
+    run_periodic_tasks(laptop);
   }
   EXPECT_LT(names_in(0, kLogFolder).size() + names_in(0, kRunFolder).size(), 100U);
   crash(laptop);
   ASSERT_OK(mount_reader(desktop));
 }
 
-TEST_F(Scenario, AFullBackendGivesUpItsBallastForACommit) {
+TEST_F(Scenario, AFullBackendGivesUpItsReserveForACommit) {
   ASSERT_OK(mount_writer(laptop));
   for (Provider* each : providers()) each->capacity_bytes = each->used_bytes();
   laptop.daemon->vfs().names().unlink({InodeId::kRoot, "one"});
   EXPECT_NO_THROW(laptop.daemon->commit());
-  EXPECT_THAT(names_in(0, kBallastFolder), testing::IsEmpty());
+  EXPECT_THAT(names_in(0, kReserveFolder), testing::IsEmpty());
 }
 
 TEST_F(Scenario, AWriterThatWasOvertakenLeavesTheKeyAlone) {
@@ -308,8 +308,8 @@ TEST_F(Scenario, RepairEvensOutTheMarkersOfAReshareThatWasCutShort) {
 TEST_F(Scenario, AVolumeMountsWhileItsKeyLacksAMemberThatIsBeingReplaced) {
   ASSERT_OK(mount_writer(laptop));
   ASSERT_OK(maintain(laptop, [](const Worksite& site) {
-    const Roster roster = site.head().roster;
-    site.log.publish(without_seat(roster, roster.seats.back().id, 1));
+    const Membership membership = site.head().membership;
+    site.log.publish(without_member(membership, membership.members.back().id, 1));
   }));
   ASSERT_OK(passwd(laptop, "new"));
   ASSERT_OK(close(laptop));
@@ -386,7 +386,7 @@ TEST_F(Scenario, AnUnsentStateOutlastsTheGcOfAWriterThatWasOvertaken) {
   ASSERT_OK(fsync(desktop));
   before_next(Verb::kRemove, kShareFolder, [&] {
     mount_writer(laptop, /*break_lease=*/true);
-    run_chores(laptop);
+    run_periodic_tasks(laptop);
   });
   ASSERT_THAT(outcome(maintain(desktop, [](const Worksite& site) { collect_garbage(site, {}); })),
               HasSubstr("another writer"));

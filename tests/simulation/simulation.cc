@@ -48,7 +48,7 @@ Simulation::Simulation(const Options& options) : World(options), harsh(chance.on
   // Each run leaves some actions out, so that the others get further.
   for (const Action& action : everyday_actions()) actions_.push_back(action);
   for (const auto table :
-       {fault_actions(), upkeep_actions(), snapshot_actions(), administration_actions()}) {
+       {fault_actions(), job_actions(), snapshot_actions(), administration_actions()}) {
     for (const Action& action : table) {
       if (!chance.one_in(4)) actions_.push_back(action);
     }
@@ -165,12 +165,12 @@ Machine* Simulation::insist_on_writer() {
 
   if (writer != nullptr) calmly(*writer, [] {});
   if (writer != nullptr && change) {
-    // Retaking the lease may show that a newcomer has its seat, which the next probe then admits.
-    run_chores(*writer);
+    // Retaking the lease may show that a newcomer is a member, which the next probe then admits.
+    run_periodic_tasks(*writer);
     calmly(*writer, [] {});
   }
   if (writer != nullptr && (!may_need_recovery || has_quorum(*writer->daemon))) {
-    run_chores(*writer);
+    run_periodic_tasks(*writer);
     write(*writer);
     const Failure failure = fsync(*writer);
     if (!failure) return writer;

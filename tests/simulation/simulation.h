@@ -23,7 +23,7 @@ struct Action {
 
 std::span<const Action> everyday_actions();
 std::span<const Action> fault_actions();
-std::span<const Action> upkeep_actions();
+std::span<const Action> job_actions();
 std::span<const Action> snapshot_actions();
 std::span<const Action> administration_actions();
 

@@ -32,7 +32,7 @@ bool SnapshotOracle::is_promised(const std::string& name) const {
 }
 
 void SnapshotOracle::notice(Catalog& catalog,
-                            const std::function<bool(const StripeRow&)>& is_whole) {
+                            const std::function<bool(const StripeRecord&)>& is_whole) {
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
     if (snapshot.origin == Snapshot::Origin::kOwner) continue;
     Entry& entry = entries_[snapshot.name];
@@ -40,8 +40,8 @@ void SnapshotOracle::notice(Catalog& catalog,
     entry = {.time = snapshot.time};
     for (const auto& [first, count] : snapshot.stripes) {
       for (std::uint64_t i = 0; i < count; ++i) {
-        const auto row = catalog.stripe(StripeNumber{static_cast<std::uint64_t>(first) + i});
-        if (row && !is_whole(*row)) entry.is_flawed = has_had_flawed_ = true;
+        const auto record = catalog.stripe(StripeNumber{static_cast<std::uint64_t>(first) + i});
+        if (record && !is_whole(*record)) entry.is_flawed = has_had_flawed_ = true;
       }
     }
     journal_.note(entry.is_flawed ? "other state kept in part" : "other state kept", snapshot.name);

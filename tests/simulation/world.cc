@@ -242,7 +242,7 @@ Failure World::mount_reader(Machine& machine, const std::string& snapshot) {
 
 void World::check_reader(Machine& machine) {
   calmly(machine, [&] {
-    machine.daemon->run_chores();
+    machine.daemon->run_periodic_tasks();
     if (machine.snapshot.empty()) {
       oracle->check_reader(image_of(machine.daemon->vfs()));
       journal.note("reader verified");
@@ -272,17 +272,18 @@ void World::check_snapshots() {
 
 void World::notice_snapshots(Daemon& daemon) {
   const Vfs::Locked locked = daemon.vfs().lock();
-  snapshots.notice(locked.catalog, [&](const StripeRow& row) { return is_stored_whole(row); });
+  snapshots.notice(locked.catalog,
+                   [&](const StripeRecord& record) { return is_stored_whole(record); });
 }
 
-bool World::is_stored_whole(const StripeRow& row) {
-  for (int share = 0; share < std::ssize(row.stripe.shares); ++share) {
+bool World::is_stored_whole(const StripeRecord& record) {
+  for (int share = 0; share < std::ssize(record.stripe.shares); ++share) {
     const auto keeps_it = [&](const Provider* provider) {
-      return network.keeps_share(*provider, share_name(row.stripe, share));
+      return network.keeps_share(*provider, share_name(record.stripe, share));
     };
     if (std::ranges::none_of(providers(), keeps_it)) return false;
   }
-  return row.stripe.coding == row.wanted;
+  return record.stripe.coding == record.wanted;
 }
 
 void World::check_writer(Machine& machine) {
@@ -398,8 +399,8 @@ Failure World::fsync(Machine& machine) {
   return work_and_commit(machine, "fsync", [](Daemon& daemon) { daemon.commit(); });
 }
 
-void World::run_chores(Machine& machine) {
-  work(machine, "chores", [](Daemon& daemon) { daemon.run_chores(); });
+void World::run_periodic_tasks(Machine& machine) {
+  work(machine, "periodic tasks", [](Daemon& daemon) { daemon.run_periodic_tasks(); });
 }
 
 }  // namespace strewfs::simulation

@@ -79,7 +79,7 @@ class World {
   // Small writes from back to front, which leave a file in many pieces.
   Failure scatter(Machine& machine);
   Failure fsync(Machine& machine);
-  void run_chores(Machine& machine);
+  void run_periodic_tasks(Machine& machine);
   // For whatever else a running daemon does. It may commit, but must not change the files.
   Failure work(Machine& machine, std::string_view name, const std::function<void(Daemon&)>& job);
 
@@ -136,7 +136,7 @@ class World {
   void with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job);
   SharedState offer(Machine& machine);
   void notice_snapshots(Daemon& daemon);
-  bool is_stored_whole(const StripeRow& row);
+  bool is_stored_whole(const StripeRecord& record);
   void make_first_files();
 
   VolumeId volume_;

@@ -30,12 +30,12 @@ std::unique_ptr<Transform> make_transform(const Matrix& matrix, EngineKind engin
 #endif
 void xor_into(ByteView from, MutableByteView to) {
   require(from.size() == to.size());
-  using Lane = std::uint8_t __attribute__((vector_size(32)));
+  using IoClass = std::uint8_t __attribute__((vector_size(32)));
   std::size_t done = 0;
 #pragma GCC unroll 4
-  for (; done + sizeof(Lane) <= to.size(); done += sizeof(Lane)) {
-    Lane sum{};
-    Lane term{};
+  for (; done + sizeof(IoClass) <= to.size(); done += sizeof(IoClass)) {
+    IoClass sum{};
+    IoClass term{};
     std::memcpy(&sum, &to[done], sizeof sum);
     std::memcpy(&term, &from[done], sizeof term);
     sum ^= term;

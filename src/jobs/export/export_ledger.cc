@@ -12,7 +12,7 @@
 namespace strewfs {
 namespace {
 
-// The file is a row of these, in the machine's byte order. Of one inode's, the last counts.
+// The file is a sequence of these, in the machine's byte order. Of one inode's, the last counts.
 struct LedgerRecord {
   std::uint64_t inode = 0;
   std::uint64_t stamp = 0;

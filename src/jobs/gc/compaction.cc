@@ -36,7 +36,7 @@ Waste find_waste(const Site& site, double dead_part) {
   Waste waste;
   const Damage::Findings findings = site.damage.findings();
   walk_usage(site, "looking for dead data", [&](const ListedStripe& listed, const Usage& usage) {
-    const Stripe& stripe = listed.row.stripe;
+    const Stripe& stripe = listed.record.stripe;
     if (usage.is_held) return;
     const WastedStripe wasted{listed.number, usage.live_bytes, stripe.size_bytes - usage.live_bytes,
                               bytes_of(objects_of(stripe))};
@@ -92,15 +92,15 @@ std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste) {
 
 std::uint64_t defragment(const Worksite& site, const Waste& waste,
                          const std::vector<Fragmented>& parts) {
-  Mover mover(site);
+  ExtentRelocator relocator(site);
   for (const auto& [file, range] : parts) {
     std::vector<Extent> extents = site.vfs.lock().catalog.extents(file, range);
     std::erase_if(extents, [&](const Extent& extent) { return !is_movable(extent, waste); });
     for (Extent& extent : extents) extent = extent.clip(range);
-    mover.move(extents);
+    relocator.move(extents);
   }
-  mover.finish();
-  return mover.moved_bytes();
+  relocator.finish();
+  return relocator.moved_bytes();
 }
 
 }  // namespace strewfs

@@ -37,7 +37,8 @@ struct Fragmented {
 // In file order.
 std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste);
 
-// Rewrites the parts in file order, and returns how many bytes that took. Throws as Mover does.
+// Rewrites the parts in file order, and returns how many bytes that took. Throws as ExtentRelocator
+// does.
 std::uint64_t defragment(const Worksite& site, const Waste& waste,
                          const std::vector<Fragmented>& parts);
 

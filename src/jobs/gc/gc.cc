@@ -124,10 +124,10 @@ class Collection {
       while (end != sparse.end() && (live_bytes += end->live_bytes) <= round_bytes) ++end;
       const std::vector<WastedStripe> round(sparse.begin(), end);
 
-      Mover mover(site_, reserve);
-      for (const WastedStripe& stripe : round) mover.evacuate(stripe.number);
-      mover.finish();
-      report_.moved_bytes += mover.moved_bytes();
+      ExtentRelocator relocator(site_, reserve);
+      for (const WastedStripe& stripe : round) relocator.evacuate(stripe.number);
+      relocator.finish();
+      report_.moved_bytes += relocator.moved_bytes();
       report_.compacted_stripes += condemn_if_dead(site_, round);
       sparse.erase(sparse.begin(), end);
       if (grace_ == Duration()) remove();

@@ -39,7 +39,7 @@ std::optional<std::string> find_other_history(const Site& site, bool needs_every
   const auto has_gap = [&] {
     return !find_gap(replicas, head, list_log_and_runs(replicas)).empty();
   };
-  if (has_later_writer || !find_rivals(replicas, head, log).empty() ||
+  if (has_later_writer || !find_forks(replicas, head, log).empty() ||
       (has_strays(head, log) && has_gap())) {
     return "another machine has written to the volume meanwhile";
   }
@@ -56,7 +56,7 @@ Timestamp later_by(Timestamp time, Duration duration) {
 // Hands over the records that are due and can get shorter, and counts all as waiting.
 void walk_due(const Site& site, Duration grace, Removal& removal,
               const std::function<void(DueRecord)>& take) {
-  const Roster roster = site.head().roster;
+  const Membership membership = site.head().membership;
   const Timestamp now = site.clock().calendar();
   std::set<std::string> away;
   bool is_any_needed = false;
@@ -64,10 +64,10 @@ void walk_due(const Site& site, Duration grace, Removal& removal,
     return site.other_state_needs(object.name);
   };
   const auto is_away = [&](const CondemnedObject& object) {
-    const auto seat = std::ranges::find(roster.seats, object.member, &Roster::Seat::id);
+    const auto record = std::ranges::find(membership.members, object.member, &MemberRecord::id);
     const Member* member = find_member(site.store.members, object.member);
-    if (seat == roster.seats.end() || (member != nullptr && member->online())) return false;
-    away.insert(seat->name);
+    if (record == membership.members.end() || (member != nullptr && member->online())) return false;
+    away.insert(record->name);
     return true;
   };
   walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
@@ -91,7 +91,7 @@ void walk_due(const Site& site, Duration grace, Removal& removal,
 void add_listed_shares(const Site& site, NameSet& names) {
   walk_stripes(site.vfs, [&](const ListedStripe& listed) {
     site.progress("reading the catalog");
-    const Stripe& stripe = listed.row.stripe;
+    const Stripe& stripe = listed.record.stripe;
     for (int share = 0; share < std::ssize(stripe.shares); ++share) {
       names.add(share_name(stripe, share));
     }
@@ -101,12 +101,12 @@ void add_listed_shares(const Site& site, NameSet& names) {
 // Takes out of the records the objects that are dealt with.
 void remove_objects(const Worksite& site, std::span<DueRecord> records, const NameSet& in_use,
                     Removal& removal) {
-  const Roster roster = site.head().roster;
-  Round round(site.clock());
+  const Membership membership = site.head().membership;
+  RequestGroup requests(site.clock());
   std::vector<std::pair<DueRecord*, CondemnedObject>> started;
   for (DueRecord& record : records) {
     std::erase_if(record.condemned.objects, [&](const CondemnedObject& object) {
-      const bool is_spared = !roster.contains(object.member) || in_use.contains(object.name);
+      const bool is_spared = !membership.contains(object.member) || in_use.contains(object.name);
       if (is_spared) removal.waiting_bytes -= object.size_bytes;
       return is_spared;
     });
@@ -114,15 +114,15 @@ void remove_objects(const Worksite& site, std::span<DueRecord> records, const Na
       Member* member = find_member(site.store.members, object.member);
       if (member == nullptr || !member->online()) continue;
       started.emplace_back(&record, object);
-      // Not the lane of commits, which would wait behind these.
-      round.start(
+      // Not the I/O class of commits, which would wait behind these.
+      requests.start(
           *member,
           [name = object.name](Backend& backend, Call& call) { backend.remove(name, call); },
-          Lane::kReadAhead);
+          IoClass::kReadAhead);
     }
   }
   std::set<Member*> failed;
-  while (const std::optional<Round::Outcome> outcome = round.next()) {
+  while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
     const auto& [record, object] = started[outcome->index];
     if (outcome->error) {
       if (failed.insert(outcome->member).second)

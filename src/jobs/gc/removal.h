@@ -33,7 +33,7 @@ struct Orphans {
 
 // Shares of closed epochs that no record names, as crashes leave them. It takes a complete view.
 // The caller condemns them, so that a commit comes before their removal: that voids any spool that
-// may name them, and the grace gives a rival history time to show.
+// may name them, and the grace gives a fork time to show.
 Orphans find_orphans(const Site& site);
 
 }  // namespace strewfs

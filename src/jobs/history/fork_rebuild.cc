@@ -1,17 +1,17 @@
-// Rebuilds a rival history whose base the volume has merged and trimmed. Three sets of records are
+// Rebuilds a fork whose base the volume has merged and trimmed. Three sets of records are
 // at hand:
 //
-//   own      the rival's runs after the gap. They have the last word on each key that they hold,
-//            and hold all that the rival changed.
+//   own      the fork's runs after the gap. They have the last word on each key that they hold,
+//            and hold all that the fork changed.
 //   donor    the base, with the volume's own changes merged in.
-//   remains  all of the rival's runs that survive. Those before the gap may be out of date.
+//   remains  all of the fork's runs that survive. Those before the gap may be out of date.
 //
 // The own records are laid over the donor, and the result is copied out from the root down. That
 // walk drops what either side left without a name, and counts the links anew. An inode that the
-// rival changed and the walk did not reach is given its name back, with its parents. Both sides
+// fork changed and the walk did not reach is given its name back, with its parents. Both sides
 // draw inode and stripe numbers far apart, so one number never means two things.
 //
-// A file that the rival changed takes from the donor only the extents that the own records leave
+// A file that the fork changed takes from the donor only the extents that the own records leave
 // open. Unless those are known to date from before the fork, the file is marked as uncertain.
 
 #include "jobs/history/fork_rebuild.h"
@@ -52,10 +52,10 @@ void unload_entry(Catalog& catalog, const Entry& entry) {
   catalog.load({make_key(Table::kEntry, entry.parent, entry.name), std::nullopt});
 }
 
-class RivalRebuild {
+class ForkRebuild {
  public:
-  RivalRebuild(const Site& site, const Commit& rival, std::unique_ptr<Catalog> donor)
-      : site_(site), head_(site.head()), rival_(rival), donor_(std::move(donor)) {}
+  ForkRebuild(const Site& site, const Commit& fork, std::unique_ptr<Catalog> donor)
+      : site_(site), head_(site.head()), fork_(fork), donor_(std::move(donor)) {}
 
   std::unique_ptr<Catalog> run(const std::vector<Run>& gap) {
     read_what_survives(gap);
@@ -72,8 +72,8 @@ class RivalRebuild {
  private:
   void read_what_survives(const std::vector<Run>& gap) {
     const auto is_missing = [&](const Run& run) { return std::ranges::count(gap, run) > 0; };
-    const std::vector<Run> own(std::ranges::find(rival_.runs, gap.back()) + 1, rival_.runs.end());
-    std::vector<Run> survivors = rival_.runs;
+    const std::vector<Run> own(std::ranges::find(fork_.runs, gap.back()) + 1, fork_.runs.end());
+    std::vector<Run> survivors = fork_.runs;
     std::erase_if(survivors, is_missing);
     read_runs(site_.replicas(), survivors, [&](const Record& record) { remains_->load(record); });
     const RecordSink keep = [&](const Record& record) { result_->load(record); };
@@ -87,7 +87,7 @@ class RivalRebuild {
     read_runs(site_.replicas(), own, [&](const Record& record) { lay_over(record); });
   }
 
-  // The donor keeps its inodes and extents, to be compared with the rival's.
+  // The donor keeps its inodes and extents, to be compared with the fork's.
   void lay_over(const Record& record) {
     const Table table = table_of(record.key);
     if (table == Table::kStripe && record.value) result_->load(record);
@@ -107,7 +107,7 @@ class RivalRebuild {
     }
   }
 
-  // The volume may have moved what the rival names. A file's other names may be links, and stay.
+  // The volume may have moved what the fork names. A file's other names may be links, and stay.
   void lay_entry_over(const Record& record) {
     if (record.value) {
       const auto entry = from_wire<Entry>(record.content());
@@ -124,14 +124,14 @@ class RivalRebuild {
     return own ? own : donor_->inode(id);
   }
 
-  // Whether the rival has all of the volume's commits of the epoch that stored the stripe.
+  // Whether the fork has all of the volume's commits of the epoch that stored the stripe.
   bool is_from_before_fork(StripeNumber number) {
-    const std::optional<StripeRow> row = donor_->stripe(number);
-    if (!row) return false;
-    CommitId last{last_epoch_of(row->stripe), head_.id.sequence};
+    const std::optional<StripeRecord> record = donor_->stripe(number);
+    if (!record) return false;
+    CommitId last{last_epoch_of(record->stripe), head_.id.sequence};
     const auto next = std::ranges::upper_bound(head_.lineage, last.epoch, {}, &CommitId::epoch);
     if (next != head_.lineage.end()) last.sequence = next->sequence - 1;
-    return rival_.accounts_for(last) == Truth::kYes || remains_->stripe(number);
+    return fork_.accounts_for(last) == Truth::kYes || remains_->stripe(number);
   }
 
   // Copies an inode that has no name yet, and all below it.
@@ -224,7 +224,7 @@ class RivalRebuild {
     counters_.mapped_bytes += inode.mapped_bytes;
   }
 
-  // The rival did not change the file, but may have moved its bytes out of a stripe to free that.
+  // The fork did not change the file, but may have moved its bytes out of a stripe to free that.
   void copy_donors_extents(InodeId id, Inode& inode) {
     walk_extents(*donor_, id, [&](const Extent& extent) {
       if (freed_.contains(extent.stripe)) {
@@ -236,7 +236,7 @@ class RivalRebuild {
     });
   }
 
-  // True if the file is certain to be as the rival had it.
+  // True if the file is certain to be as the fork had it.
   bool copy_own_extents(InodeId id, Inode& inode, std::uint64_t expected_bytes) {
     walk_extents(*own_, id, [&](const Extent& extent) { fill(extent, inode); });
     if (inode.mapped_bytes == expected_bytes) return true;
@@ -275,12 +275,12 @@ class RivalRebuild {
 
   const Site& site_;
   const Commit head_;
-  const Commit& rival_;
+  const Commit& fork_;
   const std::unique_ptr<Catalog> donor_;
   const std::unique_ptr<Catalog> own_ = make_work_catalog(site_);  // inodes and extents alone
   const std::unique_ptr<Catalog> remains_ = make_work_catalog(site_);
   std::unique_ptr<Catalog> result_ = make_work_catalog(site_);
-  StripeSet freed_;  // by the rival
+  StripeSet freed_;  // by the fork
   Counters counters_;
   std::vector<InodeId> uncertain_;
   InodeId nameless_folder_ = InodeId::kNone;
@@ -329,10 +329,9 @@ void mark_as_uncertain(Catalog& catalog, InodeId file) {
   }
 }
 
-std::unique_ptr<Catalog> rebuild_rival(const Site& site, const Commit& rival,
-                                       const std::vector<Run>& gap,
-                                       std::unique_ptr<Catalog> donor) {
-  return RivalRebuild(site, rival, std::move(donor)).run(gap);
+std::unique_ptr<Catalog> rebuild_fork(const Site& site, const Commit& fork,
+                                      const std::vector<Run>& gap, std::unique_ptr<Catalog> donor) {
+  return ForkRebuild(site, fork, std::move(donor)).run(gap);
 }
 
 }  // namespace strewfs

@@ -6,7 +6,7 @@
 
 namespace strewfs {
 
-// Added to the name of a file that may hold other bytes than the rival history gave it.
+// Added to the name of a file that may hold other bytes than the fork gave it.
 constexpr std::string_view kUncertainSuffix = ".uncertain";
 
 // An empty catalog in a temporary file, with a small part of the memory budget.
@@ -27,9 +27,9 @@ bool have_same_contents(const Inode& one, const Inode& other);
 // Gives each name of the file kUncertainSuffix.
 void mark_as_uncertain(Catalog& catalog, InodeId file);
 
-// The catalog of `rival`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
+// The catalog of `fork`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
 // the file tree into which those runs were merged, and the volume's stripes.
-std::unique_ptr<Catalog> rebuild_rival(const Site& site, const Commit& rival,
-                                       const std::vector<Run>& gap, std::unique_ptr<Catalog> donor);
+std::unique_ptr<Catalog> rebuild_fork(const Site& site, const Commit& fork,
+                                      const std::vector<Run>& gap, std::unique_ptr<Catalog> donor);
 
 }  // namespace strewfs

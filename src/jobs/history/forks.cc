@@ -1,4 +1,4 @@
-// Keeps what another machine wrote apart from this history. For each rival:
+// Keeps what another machine wrote apart from this history. For each fork:
 //
 //   1. Read its catalog, or rebuild it if the volume has trimmed its base (fork_rebuild.h).
 //   2. Follow what each side did to the stripes that they share. Either may have encoded a stripe
@@ -37,14 +37,14 @@ std::string conflict_name(CommitId tip) {
 // Which shares the backends show. Those of a member that is away count as there.
 class SharesOnHand {
  public:
-  explicit SharesOnHand(const Site& site) : away_(site.head().roster) {
+  explicit SharesOnHand(const Site& site) : away_(site.head().membership) {
     const std::vector<Member*> online = site.replicas().online();
     const std::vector<std::string> problems = list_shares(
         site, [&](const Member&, const ObjectInfo& object) { names_.add(object.name); });
     if (!problems.empty()) fail(Fault::kUnavailable, "a listing fails ({})", join(problems, "; "));
     names_.seal();
-    std::erase_if(away_.seats, [&](const Roster::Seat& seat) {
-      return std::ranges::count(online, seat.id, &Member::id) > 0;
+    std::erase_if(away_.members, [&](const MemberRecord& record) {
+      return std::ranges::count(online, record.id, &Member::id) > 0;
     });
   }
 
@@ -64,33 +64,33 @@ class SharesOnHand {
   }
 
  private:
-  Roster away_;
+  Membership away_;
   NameSet names_;
 };
 
 class Absorption {
  public:
-  Absorption(const Worksite& site, Commit rival) : site_(site), rival_(std::move(rival)) {}
+  Absorption(const Worksite& site, Commit fork) : site_(site), fork_(std::move(fork)) {}
 
   void run() {
-    read_rival();
+    read_fork();
     if (theirs_) keep();
     if (is_provisional_) require_grace_to_have_passed();
     const std::scoped_lock upkeep(site_.log_upkeep);
-    absorb(site_.log, site_.replicas(), rival_);
+    absorb(site_.log, site_.replicas(), fork_);
   }
 
  private:
   void keep() {
     shares_.emplace(site_);
     follow_encodings();
-    mend_rival(*theirs_);
+    mend_fork(*theirs_);
     adopt_snapshots();
-    const Timestamp time = is_provisional_ ? site_.clock().calendar() : rival_.time;
-    keep_other_state(site_, {.name = name_, .time = time, .origin = Snapshot::Origin::kRival},
+    const Timestamp time = is_provisional_ ? site_.clock().calendar() : fork_.time;
+    keep_other_state(site_, {.name = name_, .time = time, .origin = Snapshot::Origin::kFork},
                      [&](const RecordSink& sink) { walk_catalog(*theirs_, "", sink); });
     walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
-      if (!shares_->can_read(stripe.row.stripe)) mend_volume(stripe);
+      if (!shares_->can_read(stripe.record.stripe)) mend_volume(stripe);
     });
     site_.commit_own();
     log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name_);
@@ -105,9 +105,9 @@ class Absorption {
     }
   }
 
-  // 1. The rival's catalog.
+  // 1. The fork's catalog.
 
-  void read_rival() {
+  void read_fork() {
     const std::scoped_lock upkeep(site_.log_upkeep);
     Replicas& replicas = site_.replicas();
     const Commit head = site_.head();
@@ -115,16 +115,16 @@ class Absorption {
     replicas.require_quorum(objects_.answered);
     // Its log may be all that the volume can be read from.
     for (const Run& run : find_gap(replicas, head, objects_)) refuse_early(run);
-    const std::vector<Run> gap = find_gap(replicas, rival_, objects_);
+    const std::vector<Run> gap = find_gap(replicas, fork_, objects_);
     for (const Run& run : gap) {
       const Truth is_base = is_from_before_fork(run, head);
       if (is_base == Truth::kNo) refuse_early(run);
       if (is_base == Truth::kUnknown) is_provisional_ = true;
     }
-    name_ = conflict_name(rival_.id);
+    name_ = conflict_name(fork_.id);
     if (gap.empty()) {
       theirs_ = make_work_catalog(site_);
-      read_catalog(replicas, rival_, [&](const Record& record) { theirs_->load(record); });
+      read_catalog(replicas, fork_, [&](const Record& record) { theirs_->load(record); });
       return;
     }
     // With fewer runs missing, a provisional snapshot has another name, and so is made anew.
@@ -140,14 +140,14 @@ class Absorption {
     });
     if (earlier)
       read_runs(replicas, {*earlier}, [&](const Record& record) { donor->load(record); });
-    theirs_ = rebuild_rival(site_, rival_, gap, std::move(donor));
+    theirs_ = rebuild_fork(site_, fork_, gap, std::move(donor));
   }
 
   // A run that was begun as its writer's lease lapsed is first named in that writer's next epoch.
   Truth is_from_before_fork(const Run& run, const Commit& head) const {
-    const auto next = std::ranges::upper_bound(rival_.lineage, run.epoch, {}, &CommitId::epoch);
+    const auto next = std::ranges::upper_bound(fork_.lineage, run.epoch, {}, &CommitId::epoch);
     const bool has_lapsed =
-        rival_.accounts_for(run.origin()) == Truth::kNo && next != rival_.lineage.end();
+        fork_.accounts_for(run.origin()) == Truth::kNo && next != fork_.lineage.end();
     return head.accounts_for(has_lapsed ? *next : run.origin());
   }
 
@@ -159,7 +159,7 @@ class Absorption {
   // The tree of the latest snapshot that the same history became when less of it had arrived.
   std::optional<Run> find_earlier_part(const Commit& head) const {
     for (const CommitId tip : std::views::reverse(head.absorbed)) {
-      if (!rival_.descends_from(tip).value_or(false)) continue;
+      if (!fork_.descends_from(tip).value_or(false)) continue;
       for (const std::string_view suffix : {std::string_view(), kRebuiltSuffix}) {
         const std::string name = conflict_name(tip).append(suffix);
         if (const auto found = find_snapshot(site_.vfs.lock().catalog, name)) return found->tree;
@@ -174,25 +174,25 @@ class Absorption {
   void follow_encodings() {
     walk_catalog(*theirs_, make_key(Table::kStripe), [&](const Record& record) {
       const StripeNumber number{key_number(record.key, 0)};
-      const auto row = from_wire<StripeRow>(record.content());
+      const auto listed = from_wire<StripeRecord>(record.content());
       const Vfs::Locked locked = site_.vfs.lock();
-      const std::optional<StripeRow> ours = locked.catalog.stripe(number);
-      if (!ours || ours->stripe == row.stripe) return;
-      if (is_better(row.stripe, ours->stripe)) {
-        replace_stripe(locked.catalog, site_.store.runtime, number, row);
+      const std::optional<StripeRecord> ours = locked.catalog.stripe(number);
+      if (!ours || ours->stripe == listed.stripe) return;
+      if (is_better(listed.stripe, ours->stripe)) {
+        replace_stripe(locked.catalog, site_.store.runtime, number, listed);
       } else {
         theirs_->load({record.key, to_wire(*ours)});
       }
     });
   }
 
-  // If the rival alone has encoded a stripe anew, its removal of the old shares may be on its way.
+  // If the fork alone has encoded a stripe anew, its removal of the old shares may be on its way.
   bool is_better(const Stripe& theirs, const Stripe& ours) const {
     if (!shares_->can_read(theirs)) return false;
     if (!shares_->can_read(ours)) return true;
     return shares_->missing(theirs) <= shares_->missing(ours) &&
            last_epoch_of(theirs) > last_epoch_of(ours) &&
-           rival_.accounts_for({last_epoch_of(ours), 0}) != Truth::kNo;
+           fork_.accounts_for({last_epoch_of(ours), 0}) != Truth::kNo;
   }
 
   // Where `catalog` has the range of the file that `extent` maps. None unless it can all be read.
@@ -201,15 +201,15 @@ class Absorption {
     std::uint64_t size = 0;
     for (Extent& part : parts) {
       part = part.clip(extent.range());
-      const std::optional<StripeRow> row = catalog.stripe(part.stripe);
-      if (row && shares_->can_read(row->stripe)) size += part.size;
+      const std::optional<StripeRecord> listed = catalog.stripe(part.stripe);
+      if (listed && shares_->can_read(listed->stripe)) size += part.size;
     }
     return size == extent.size ? parts : std::vector<Extent>();
   }
 
-  // Points the files of one of the rival's trees at where the volume has moved their bytes, if it
+  // Points the files of one of the fork's trees at where the volume has moved their bytes, if it
   // has freed the stripes that they were in.
-  void mend_rival(Catalog& tree) {
+  void mend_fork(Catalog& tree) {
     std::optional<std::pair<StripeNumber, bool>> last;  // neighbours mostly share their stripe
     walk_extents(tree, InodeId::kNone, [&](const Extent& extent) {
       if (!last || last->first != extent.stripe) {
@@ -222,8 +222,8 @@ class Absorption {
   // The shares of a stripe that the volume has never known may only be late.
   bool is_freed(Catalog& tree, StripeNumber number) const {
     if (site_.vfs.lock().catalog.stripe(number)) return false;
-    const std::optional<StripeRow> row = tree.stripe(number);
-    return !row || (!shares_->can_read(row->stripe) && is_shared(*row));
+    const std::optional<StripeRecord> listed = tree.stripe(number);
+    return !listed || (!shares_->can_read(listed->stripe) && is_shared(*listed));
   }
 
   void borrow(Catalog& tree, const Extent& extent) {
@@ -243,25 +243,25 @@ class Absorption {
   }
 
   // Whether it was stored in an epoch that both histories have, as far as can be told.
-  bool is_shared(const StripeRow& row) const {
-    const CommitId start{last_epoch_of(row.stripe), 0};
+  bool is_shared(const StripeRecord& listed) const {
+    const CommitId start{last_epoch_of(listed.stripe), 0};
     return site_.head().accounts_for(start) != Truth::kNo &&
-           rival_.accounts_for(start) != Truth::kNo;
+           fork_.accounts_for(start) != Truth::kNo;
   }
 
   bool has_own_bytes(Catalog& tree, InodeId file) const {
     bool found = false;
     walk_extents(tree, file, [&](const Extent& extent) {
-      const std::optional<StripeRow> row = tree.stripe(extent.stripe);
-      found = found || (row && !is_shared(*row));
+      const std::optional<StripeRecord> listed = tree.stripe(extent.stripe);
+      found = found || (listed && !is_shared(*listed));
     });
     return found;
   }
 
   // The same the other way round, for files that neither side has written to. The stripes that the
-  // rival moved them to are listed by now. What is left has been freed for good, and is reported.
+  // fork moved them to are listed by now. What is left has been freed for good, and is reported.
   void mend_volume(const ListedStripe& stripe) {
-    if (!is_shared(stripe.row)) return;
+    if (!is_shared(stripe.record)) return;
     const Vfs::Locked locked = site_.vfs.lock();
     Catalog& catalog = locked.catalog;
     for (const Extent& extent : catalog.extents_in(stripe.number)) {
@@ -275,14 +275,14 @@ class Absorption {
       for (const Extent& part : parts) catalog.map(part);
     }
     if (catalog.extents_in(stripe.number, 1).empty()) return;
-    for (int share = 0; share < std::ssize(stripe.row.stripe.shares); ++share) {
-      if (!shares_->has(stripe.row.stripe, share)) {
-        site_.damage.note_read(stripe.row.stripe.id, share);
+    for (int share = 0; share < std::ssize(stripe.record.stripe.shares); ++share) {
+      if (!shares_->has(stripe.record.stripe, share)) {
+        site_.damage.note_read(stripe.record.stripe.id, share);
       }
     }
   }
 
-  // 3. The rival's snapshots.
+  // 3. The fork's snapshots.
 
   bool is_missing(const Run& tree) const {
     return !find_gap(site_.replicas(), {.runs = {tree}}, objects_).empty();
@@ -290,10 +290,10 @@ class Absorption {
 
   void adopt_snapshots() {
     const Commit head = site_.head();
-    // Those that the rival has deleted, or stored anew, are left without a tree.
+    // Those that the fork has deleted, or stored anew, are left without a tree.
     for (const Snapshot& ours : all_snapshots(site_.vfs.lock().catalog)) {
-      if (rival_.accounts_for(ours.tree.origin()) != Truth::kNo &&
-          std::ranges::count(rival_.kept, ours.tree) == 0 && is_missing(ours.tree) &&
+      if (fork_.accounts_for(ours.tree.origin()) != Truth::kNo &&
+          std::ranges::count(fork_.kept, ours.tree) == 0 && is_missing(ours.tree) &&
           site_.replicas().is_everyone(objects_.answered)) {
         delete_snapshot(site_, ours.name);
         log::warning("the snapshot {} was deleted on another machine", ours.name);
@@ -301,7 +301,7 @@ class Absorption {
     }
     for (const Snapshot& snapshot : all_snapshots(*theirs_)) {
       const Truth is_common = is_from_before_fork(snapshot.tree, head);
-      if (is_common == Truth::kYes || std::ranges::count(rival_.kept, snapshot.tree) == 0) continue;
+      if (is_common == Truth::kYes || std::ranges::count(fork_.kept, snapshot.tree) == 0) continue;
       if (!is_missing(snapshot.tree)) {
         adopt(snapshot);
       } else if (is_common == Truth::kNo) {
@@ -314,18 +314,18 @@ class Absorption {
     Snapshot copy{.name = snapshot.name, .time = snapshot.time, .origin = snapshot.origin};
     const std::optional<Snapshot> namesake = find_snapshot(site_.vfs.lock().catalog, copy.name);
     if (namesake && namesake->time != copy.time) {
-      copy.name = fmt::format("{}-{}", conflict_name(rival_.id), copy.name);
+      copy.name = fmt::format("{}-{}", conflict_name(fork_.id), copy.name);
     }
     const std::unique_ptr<Catalog> tree = make_work_catalog(site_);
     const RecordSink load = [&](const Record& record) { tree->load(record); };
     walk_catalog(*theirs_, make_key(Table::kStripe), load);
     read_runs(site_.replicas(), {snapshot.tree}, load);
-    mend_rival(*tree);
+    mend_fork(*tree);
     keep_other_state(site_, copy, [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
   }
 
   const Worksite& site_;
-  const Commit rival_;
+  const Commit fork_;
   std::string name_;
   // The fork is older than the lineage, so a missing run may be late rather than trimmed.
   bool is_provisional_ = false;
@@ -336,15 +336,15 @@ class Absorption {
 
 }  // namespace
 
-void absorb_rivals(const Worksite& site) {
+void absorb_forks(const Worksite& site) {
   Replicas& replicas = site.replicas();
   const Listing listing = replicas.list(kLogFolder);
   std::optional<Error> failure;
-  for (const Commit& rival : find_rivals(replicas, site.head(), listing)) {
+  for (const Commit& fork : find_forks(replicas, site.head(), listing)) {
     // It may have overtaken this writer, or differ from the last one only by a mount.
-    if (const Commit head = site.head(); rival.id > head.id || !is_rival(rival, head)) continue;
+    if (const Commit head = site.head(); fork.id > head.id || !is_fork(fork, head)) continue;
     try {
-      Absorption(site, rival).run();
+      Absorption(site, fork).run();
     } catch (const Error& error) {
       if (error.fault() != Fault::kUnavailable && error.fault() != Fault::kCorrupt) throw;
       failure = error;

@@ -6,11 +6,11 @@
 
 namespace strewfs {
 
-// Turns each rival history into a snapshot, after which its log may be trimmed. Throws if a part of
+// Turns each fork into a snapshot, after which its log may be trimmed. Throws if a part of
 // one has yet to arrive, once it has seen to the others.
-void absorb_rivals(const Worksite& site);
+void absorb_forks(const Worksite& site);
 
-// What the owner should hear of the snapshot that a rival history became.
+// What the owner should hear of the snapshot that a fork became.
 std::string describe_conflict(std::string_view snapshot_name);
 
 }  // namespace strewfs

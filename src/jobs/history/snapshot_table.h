@@ -11,7 +11,7 @@
 #include "meta/catalog.h"
 
 // Table::kSnapshot. A snapshot holds its stripes by number: they may be repaired or encoded anew,
-// but their rows must stay in the stripe table, and none may be condemned.
+// but their records must stay in the stripe table, and none may be condemned.
 namespace strewfs {
 
 // `count` stripe numbers from `first` on.
@@ -38,11 +38,11 @@ class StripeSet {
 struct Snapshot {
   enum class Origin : std::uint8_t {
     kOwner = 0,
-    kRival = 1,   // the losing one of two histories
+    kFork = 1,    // the losing one of two histories
     kUnsent = 2,  // a spool that another writer overtook
   };
 
-  std::string name;  // the row's key
+  std::string name;  // the record's key
   Timestamp time;
   Origin origin = Origin::kOwner;
   Run tree;  // the file tree's records; Commit::kept lists it

@@ -88,11 +88,11 @@ void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& str
   const auto is_condemned = [&](const CondemnedObject& object) {
     return condemned.contains(object.name);
   };
-  for (auto& [number, row] : stripes) {
-    if (std::ranges::none_of(objects_of(row.stripe), is_condemned)) continue;
+  for (auto& [number, record] : stripes) {
+    if (std::ranges::none_of(objects_of(record.stripe), is_condemned)) continue;
     site.progress("copying what was condemned meanwhile");
     try {
-      row = copy_stripe(site, row.stripe, policy_to_restore(row, site.policies));
+      record = copy_stripe(site, record.stripe, policy_to_restore(record, site.policies));
     } catch (const Error& error) {
       log::debug("a condemned stripe is kept in place: {}", error.what());
     }
@@ -156,7 +156,7 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
       feed([&](const Record& record) {
         if (table_of(record.key) == Table::kStripe && !site.vfs.lock().catalog.get(record.key)) {
           unknown.push_back(
-              {StripeNumber{key_number(record.key, 0)}, from_wire<StripeRow>(record.content())});
+              {StripeNumber{key_number(record.key, 0)}, from_wire<StripeRecord>(record.content())});
         }
         sink(record);
       });
@@ -168,7 +168,8 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
   copy_condemned_stripes(site, unknown);
   {
     const Vfs::Locked locked = site.vfs.lock();  // in one commit, or gc would find them unused
-    for (const ListedStripe& stripe : unknown) locked.catalog.put_stripe(stripe.number, stripe.row);
+    for (const ListedStripe& stripe : unknown)
+      locked.catalog.put_stripe(stripe.number, stripe.record);
     put_snapshot(locked.catalog, snapshot);
   }
   site.commit();

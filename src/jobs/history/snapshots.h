@@ -16,8 +16,8 @@ constexpr std::size_t kMaxSnapshots = 1000;
 Snapshot create_snapshot(const Worksite& site, std::string name);
 // Its space is freed by the next gc.
 void delete_snapshot(const Worksite& site, std::string_view name);
-// A tree is kept from before its row is committed until after the row has gone, so a crash leaves
-// at worst a tree that this drops.
+// A tree is kept from before its record is committed until after the record has gone, so a crash
+// leaves at worst a tree that this drops.
 void drop_unused_trees(const Worksite& site);
 // Throws if there is none.
 Snapshot require_snapshot(Catalog& catalog, std::string_view name);

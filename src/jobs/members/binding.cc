@@ -50,11 +50,11 @@ MemberIds deal_slots(const SlotHistory& history, MemberIds slots, MemberIds cand
 
 class Binder {
  public:
-  Binder(const Config& config, const Roster& roster) {
-    const Roster named = name_seats(roster, config);
-    seats_ = named.staying();
-    for (const Roster::Former& former : named.former) {
-      if (former.is_open()) seats_.push_back(former.seat);
+  Binder(const Config& config, const Membership& membership) {
+    const Membership named = name_members(membership, config);
+    records_ = named.staying();
+    for (const Membership::Former& former : named.former) {
+      if (former.is_open()) records_.push_back(former.record);
     }
     line_up(config);
   }
@@ -105,26 +105,26 @@ class Binder {
 
  private:
   MemberId id_of(const std::string& name) const {
-    const auto seat = std::ranges::find(seats_, name, &Roster::Seat::name);
-    return seat != seats_.end() ? seat->id : MemberId::kNone;
+    const auto record = std::ranges::find(records_, name, &MemberRecord::name);
+    return record != records_.end() ? record->id : MemberId::kNone;
   }
 
   std::string name_of_member(MemberId id) const {
-    const auto seat = std::ranges::find(seats_, id, &Roster::Seat::id);
-    return seat != seats_.end() ? seat->name : "a backend";
+    const auto record = std::ranges::find(records_, id, &MemberRecord::id);
+    return record != records_.end() ? record->name : "a backend";
   }
 
   // A member that the config does not name stands in for an unknown backend, which it may well be.
   void line_up(const Config& config) {
     for (const BackendConfig& backend : config.backends) everyone_.push_back(id_of(backend.name));
-    for (const Roster::Seat& seat : seats_) {
-      if (includes(everyone_, seat.id)) continue;
+    for (const MemberRecord& record : records_) {
+      if (includes(everyone_, record.id)) continue;
       const auto unknown = std::ranges::find(everyone_, MemberId::kNone);
-      (unknown != everyone_.end() ? *unknown : everyone_.emplace_back()) = seat.id;
+      (unknown != everyone_.end() ? *unknown : everyone_.emplace_back()) = record.id;
     }
   }
 
-  std::vector<Roster::Seat> seats_;  // and open vacancies, whose successors will take their part
+  std::vector<MemberRecord> records_;  // and open vacancies, whose successors will take their part
   MemberIds everyone_;  // in the config's order; kNone keeps a slot for a backend yet to be added
 };
 
@@ -153,25 +153,26 @@ void refuse_weakening(const std::optional<std::string>& weakening,
 
 }  // namespace
 
-std::vector<MemberId> follow_successors(std::vector<MemberId> members, const Roster& roster) {
-  for (MemberId& id : members) id = roster.successor_of(id);
+std::vector<MemberId> follow_successors(std::vector<MemberId> members,
+                                        const Membership& membership) {
+  for (MemberId& id : members) id = membership.successor_of(id);
   return members;
 }
 
-PolicySet follow_successors(PolicySet policies, const Roster& roster) {
+PolicySet follow_successors(PolicySet policies, const Membership& membership) {
   for (Policy& policy : policies.policies) {
-    policy.members = follow_successors(policy.members, roster);
-    policy.slots = follow_successors(policy.slots, roster);
+    policy.members = follow_successors(policy.members, membership);
+    policy.slots = follow_successors(policy.slots, membership);
   }
   for (SlotHistory& history : policies.slot_histories) {
-    for (MemberIds& holders : history.holders) holders = follow_successors(holders, roster);
+    for (MemberIds& holders : history.holders) holders = follow_successors(holders, membership);
   }
   return policies;
 }
 
 Binding bind_policies(PolicySet wanted, const PolicySet& recorded, const Config& config,
-                      const Roster& roster, bool allow_weaker) {
-  const Binder binder(config, roster);
+                      const Membership& membership, bool allow_weaker) {
+  const Binder binder(config, membership);
   std::vector<std::string> shifts;
   wanted.slot_histories = recorded.slot_histories;
   for (Policy& policy : wanted.policies) {

@@ -11,8 +11,9 @@
 namespace strewfs {
 
 // With each member that has been replaced giving way to its successor.
-std::vector<MemberId> follow_successors(std::vector<MemberId> members, const Roster& roster);
-PolicySet follow_successors(PolicySet policies, const Roster& roster);
+std::vector<MemberId> follow_successors(std::vector<MemberId> members,
+                                        const Membership& membership);
+PolicySet follow_successors(PolicySet policies, const Membership& membership);
 
 struct Binding {
   PolicySet policies;
@@ -24,7 +25,7 @@ struct Binding {
 // name is no member's. Unless `allow_weaker`, it also does if a directory would be protected less
 // or a member would have to change its slot, and names all that the flag would allow.
 Binding bind_policies(PolicySet wanted, const PolicySet& recorded, const Config& config,
-                      const Roster& roster, bool allow_weaker);
+                      const Membership& membership, bool allow_weaker);
 
 // For a convergent `policy` that is not among `policies`: gives the slots that it lacks to those
 // of `candidates` that it may use and that have had none, in that order, and notes it in

@@ -24,7 +24,7 @@ void walk_affected(const Evacuation& evacuation,
   const StripeSet held = held_stripes(vfs.lock().catalog);
   const auto is_leaving = [&](const Share& share) { return is_among(evacuation.leaving, share); };
   walk_stripes(vfs, [&](const ListedStripe& stripe) {
-    if (std::ranges::none_of(stripe.row.stripe.shares, is_leaving)) return;
+    if (std::ranges::none_of(stripe.record.stripe.shares, is_leaving)) return;
     const bool is_used =
         held.contains(stripe.number) || vfs.lock().catalog.is_stripe_in_use(stripe.number);
     visit(stripe, is_used);
@@ -43,25 +43,25 @@ std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& s
   return found;
 }
 
-Policy fitting_policy(const Evacuation& evacuation, const StripeRow& row) {
+Policy fitting_policy(const Evacuation& evacuation, const StripeRecord& record) {
   const std::vector<Policy>& policies = evacuation.policies.policies;
-  const auto today = std::ranges::find(policies, row.policy, &Policy::name);
+  const auto today = std::ranges::find(policies, record.policy, &Policy::name);
   const Policy wanted = evacuation.allow_weaker && today != policies.end()
                             ? *today
-                            : policy_to_restore(row, evacuation.policies);
+                            : policy_to_restore(record, evacuation.policies);
   Policy policy = fit_policy(wanted, evacuation.backend_count);
   if (policy.coding != wanted.coding) policy.slots = evacuation.policies.slots_for(policy);
   return policy;
 }
 
-Policy choose_policy(const Evacuation& evacuation, const StripeRow& row) {
-  Policy policy = fitting_policy(evacuation, row);
-  const std::optional<std::string> weakening = find_weakening(row.wanted, policy.coding);
+Policy choose_policy(const Evacuation& evacuation, const StripeRecord& record) {
+  Policy policy = fitting_policy(evacuation, record);
+  const std::optional<std::string> weakening = find_weakening(record.wanted, policy.coding);
   if (weakening && !evacuation.allow_weaker) {
     fail(Fault::kUsage,
          "for the data of policy \"{}\" on {}, {}; add a backend first, or pass --allow-weaker if "
          "that is meant",
-         row.policy, count_of(evacuation.backend_count, "backend"), *weakening);
+         record.policy, count_of(evacuation.backend_count, "backend"), *weakening);
   }
   return policy;
 }
@@ -93,17 +93,17 @@ Policy fit_policy(Policy policy, std::size_t backend_count) {
   return policy;
 }
 
-void Evacuation::reserve_slots_among(const Roster& roster) {
+void Evacuation::reserve_slots_among(const Membership& membership) {
   if (leaving.empty() || policies.slot_histories.empty()) return;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
     site.progress("looking at what must move");
-    const Policy policy = fitting_policy(*this, listed.row);
+    const Policy policy = fitting_policy(*this, listed.record);
     if (!is_used || !traits_of(policy.coding.scheme).convergent) return;
     std::vector<MemberId> candidates;  // first those that hold it now
-    for (const Share& share : listed.row.stripe.shares) {
-      if (roster.contains(share.member)) candidates.push_back(share.member);
+    for (const Share& share : listed.record.stripe.shares) {
+      if (membership.contains(share.member)) candidates.push_back(share.member);
     }
-    for (const Roster::Seat& seat : roster.seats) candidates.push_back(seat.id);
+    for (const MemberRecord& record : membership.members) candidates.push_back(record.id);
     reserve_slots(policies, policy, candidates);
   });
 }
@@ -113,7 +113,7 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
     site.progress("looking at what must move");
     if (!is_used) return;
-    const Stripe& stripe = listed.row.stripe;
+    const Stripe& stripe = listed.record.stripe;
     const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
       const Member* member = find_member(members, share.member);
       return member != nullptr && member->online();
@@ -129,7 +129,7 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
     if (inherited_share(*this, stripe)) {
       ++tally.rebuilt;
     } else {
-      choose_policy(*this, listed.row);
+      choose_policy(*this, listed.record);
       ++tally.reencoded;
     }
   });
@@ -141,8 +141,8 @@ Evacuation::Tally Evacuation::try_damaged() const {
   Tally tally;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
     site.progress("checking that the other backends are enough");
-    if (!is_used || !findings.contains(listed.row.stripe.id)) return;
-    if (check_stripe(site.store, listed.row.stripe).readable()) return;
+    if (!is_used || !findings.contains(listed.record.stripe.id)) return;
+    if (check_stripe(site.store, listed.record.stripe).readable()) return;
     note_loss(*this, listed, "too few of its other shares are good", tally);
   });
   return tally;
@@ -162,7 +162,7 @@ Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
         return;
       }
     }
-    const Stripe& stripe = listed.row.stripe;
+    const Stripe& stripe = listed.record.stripe;
     const std::optional<int> share = inherited_share(*this, stripe);
     try {
       if (share && heir != nullptr &&
@@ -170,7 +170,7 @@ Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
         rebuild(work, listed, {{*share, heir}});
         ++tally.rebuilt;
       } else {
-        reencode(work, listed, choose_policy(*this, listed.row));
+        reencode(work, listed, choose_policy(*this, listed.record));
         ++tally.reencoded;
       }
       tally.bytes += stripe.size_bytes;

@@ -24,7 +24,7 @@ struct Evacuation {
 
   // Adds to `policies` the slots that convergent stripes need if they are to be encoded anew in a
   // shape that no policy has. The volume must adopt those policies before `run`.
-  void reserve_slots_among(const Roster& roster);
+  void reserve_slots_among(const Membership& membership);
   // What `run` would do, on `members`. Changes nothing, and throws if a policy stands in the way.
   Tally forecast(const Members& members) const;
   // Reads the stripes with known damage, and counts those that the online members cannot give.

@@ -1,14 +1,14 @@
 // `backend add` and `backend replace`. A replacement takes these steps, each of them a commit:
 //
 //   while the old place reads                      when it does not
-//   1. the newcomer is seated beside the old       1. the old member gives up its seat, since the
-//      member, which gets no more shares              others could not make a larger quorum
-//   2. the old member gives up its seat            2. the newcomer is seated
+//   1. the newcomer is admitted beside the old     1. the old member retires, since the others
+//      member, which gets no more shares              could not make a larger quorum
+//   2. the old member retires                      2. the newcomer is admitted
 //   3. the shares are made again; the old place    3. the shares are made again from the others
 //      is read like any other
 //   4. the old member is cleared                   4. the old member is cleared
 //
-// A run that finds the newcomer seated goes on from there.
+// A run that finds the newcomer admitted goes on from there.
 
 #include <algorithm>
 
@@ -36,10 +36,10 @@ std::string replacement_setting(MemberId successor) {
   return fmt::format("replaced-{:016x}", static_cast<std::uint64_t>(successor));
 }
 
-class MemberIntake : RosterChange {
+class MemberIntake : MembershipChange {
  public:
   MemberIntake(const ChangeOrder& order, const Succession& succession)
-      : RosterChange(order, succession.name),
+      : MembershipChange(order, succession.name),
         backend_(*succession.place),
         found_(succession.found),
         places_(site_.vfs.lock().catalog) {
@@ -71,20 +71,20 @@ class MemberIntake : RosterChange {
     house_.members.assign(reachable.list());
     places_.record(site_.vfs.lock().catalog);
     newcomer->set_online(id);
-    joined ? resume(newcomer, plan) : seat(newcomer, plan, evacuation);
+    joined ? resume(newcomer, plan) : record(newcomer, plan, evacuation);
     house_.adopt_policies(policies_);
-    unseat_predecessor();
-    restore_ballast(site_.replicas());
+    retire_predecessor();
+    restore_reserve(site_.replicas());
     if (!evacuation.leaving.empty()) take_over(*newcomer, evacuation);
-    if (plan.after.seats.size() == house_.config.backends.size()) follow_config();
+    if (plan.after.members.size() == house_.config.backends.size()) follow_config();
     return std::move(report_);
   }
 
  private:
   struct Plan {
-    std::optional<Roster::Seat> old;  // that is to be given up
-    Roster between;                   // without either
-    Roster after;
+    std::optional<MemberRecord> old;  // that is to be given up
+    Membership between;               // without either
+    Membership after;
   };
 
   bool adds() const { return change_.kind == BackendChange::Kind::kAdd; }
@@ -93,29 +93,29 @@ class MemberIntake : RosterChange {
 
   // Whether `id`, which the new place shows, has joined already.
   bool has_joined(MemberId id) const {
-    const Roster now = roster();
+    const Membership now = membership();
     if (now.find_former(id) != nullptr) {
       fail(Fault::kFailed, "the place of {} holds a former member's data; give it an empty place",
            backend_.name);
     }
-    const auto seat = std::ranges::find(now.seats, id, &Roster::Seat::id);
-    if (seat == now.seats.end()) return false;
-    const std::optional<Roster::Seat> old = find_seat(now);
-    if (seat->name != backend_.name || (old && old->id != id)) {
+    const auto record = std::ranges::find(now.members, id, &MemberRecord::id);
+    if (record == now.members.end()) return false;
+    const std::optional<MemberRecord> old = find_record(now);
+    if (record->name != backend_.name || (old && old->id != id)) {
       fail(Fault::kFailed, "{} is the same place as the backend {}; give it an empty place",
-           backend_.name, seat->name);
+           backend_.name, record->name);
     }
     return true;
   }
 
   // After a success the user deletes the old place, so none is reported unless there is one.
-  void require_repetition(MemberId id, const Roster& roster) const {
+  void require_repetition(MemberId id, const Membership& membership) const {
     const auto ended = site_.vfs.lock().catalog.setting(replacement_setting(id));
     const bool is_recent =
         ended && site_.clock().calendar().seconds - from_wire<Timestamp>(*ended).seconds <
                      kRepeatableFor.count();
-    const Roster::Seat& seat = *std::ranges::find(roster.seats, id, &Roster::Seat::id);
-    if (is_recent && seat.is_at(hash_place(backend_))) return;
+    const MemberRecord& record = *std::ranges::find(membership.members, id, &MemberRecord::id);
+    if (is_recent && record.is_at(hash_place(backend_))) return;
     fail(Fault::kUsage,
          "{} is in use at {}, and nothing has been replaced; edit the config first, so that it "
          "lists a new, empty place",
@@ -123,51 +123,51 @@ class MemberIntake : RosterChange {
   }
 
   Plan plan_resumption(MemberId id) {
-    const Roster now = roster();
+    const Membership now = membership();
     const bool reencodes = change_.reencode && !vacancies(now, id).empty();
     return {.between = now, .after = reencodes ? disinherit(now, id, true) : now};
   }
 
   Plan plan_arrival(MemberId id) {
-    Roster now = roster();
+    Membership now = membership();
     // The config may have given the name of a member to the new place, and another to the member.
-    if (adds() && find_seat(now)) now = name_seats(now, house_.config);
-    Plan plan{.old = find_seat(now), .between = now};
+    if (adds() && find_record(now)) now = name_members(now, house_.config);
+    Plan plan{.old = find_record(now), .between = now};
     check_kind(plan.old.has_value(), now);
     if (plan.old) {
-      plan.between = without_seat(now, plan.old->id, policies_.largest_parity());
+      plan.between = without_member(now, plan.old->id, policies_.largest_parity());
       require_quorum_of(plan.between);
     }
-    plan.after = with_seat(plan.between, {id, backend_.name, {hash_place(backend_)}});
+    plan.after = with_member(plan.between, {id, backend_.name, {hash_place(backend_)}});
     return plan;
   }
 
-  void check_kind(bool has_seat, const Roster& now) const {
-    if (adds() && has_seat) {
+  void check_kind(bool is_member, const Membership& now) const {
+    if (adds() && is_member) {
       fail(Fault::kUsage, "the volume has a backend {} already; to move it use `backend replace`",
            name_);
     }
-    if (!adds() && !has_seat && vacancies(now).empty()) {
+    if (!adds() && !is_member && vacancies(now).empty()) {
       fail(Fault::kUsage,
            "the volume has no backend {0} to replace; use `backend add`, or `backend replace "
            "VOLUME OLD --with {0}` if it is to take over from another",
            printable(name_));
     }
     if (backend_.name != name_ &&
-        std::ranges::count(now.seats, backend_.name, &Roster::Seat::name) > 0) {
+        std::ranges::count(now.members, backend_.name, &MemberRecord::name) > 0) {
       fail(Fault::kUsage, "the volume has a backend {} already; give the new place another name",
            backend_.name);
     }
-    if (!has_seat && now.seats.size() == kMaxShares) {
+    if (!is_member && now.members.size() == kMaxShares) {
       fail(Fault::kUsage, "the volume has {} backends, which is the limit", kMaxShares);
     }
   }
 
   // The others must be able to finish the change, whatever becomes of the old place.
-  void require_quorum_of(const Roster& between) const {
-    if (between.seats.empty()) fail(Fault::kFailed, "{} is the only backend; add another", name_);
+  void require_quorum_of(const Membership& between) const {
+    if (between.members.empty()) fail(Fault::kFailed, "{} is the only backend; add another", name_);
     const auto voters = std::ranges::count_if(
-        between.seats, [&](const Roster::Seat& seat) { return is_online(seat.id); });
+        between.members, [&](const MemberRecord& record) { return is_online(record.id); });
     if (std::cmp_greater_equal(voters, between.quorum)) return;
     fail(Fault::kUnavailable,
          "the volume has no quorum without {}: a commit would need {} of the other backends, and "
@@ -175,32 +175,33 @@ class MemberIntake : RosterChange {
          name_, between.quorum, voters);
   }
 
-  // `roster` must have no seat of that name.
-  Roster with_seat(Roster roster, const Roster::Seat& seat) {
-    for (Roster::Former& former : roster.former) {
-      if (!former.is_open() || former.seat.name != name_) continue;
-      former.successor = seat.id;
+  // `membership` must have no member of that name.
+  Membership with_member(Membership membership, const MemberRecord& record) {
+    for (Membership::Former& former : membership.former) {
+      if (!former.is_open() || former.record.name != name_) continue;
+      former.successor = record.id;
       former.has_heir = true;
       break;
     }
-    roster.seats.push_back(seat);
-    roster.quorum = quorum_for(roster.seats.size(), policies_.largest_parity());
+    membership.members.push_back(record);
+    membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
     using Past = PlaceHistory::Past;
-    const Past past = places_.past_of(seat, roster);
-    const bool has_served =
-        past == Past::kServedAnother || (change_.reencode && !vacancies(roster, seat.id).empty());
-    return has_served || past == Past::kUnknown ? disinherit(roster, seat.id, has_served) : roster;
+    const Past past = places_.past_of(record, membership);
+    const bool has_served = past == Past::kServedAnother ||
+                            (change_.reencode && !vacancies(membership, record.id).empty());
+    return has_served || past == Past::kUnknown ? disinherit(membership, record.id, has_served)
+                                                : membership;
   }
 
-  // A provider may keep what it was sent, so one that may have served another seat inherits
+  // A provider may keep what it was sent, so one that may have served another member inherits
   // nothing. That does not help under a convergent scheme, where encoding anew gives the same
   // cells.
-  Roster disinherit(Roster roster, MemberId newcomer, bool has_served) {
+  Membership disinherit(Membership membership, MemberId newcomer, bool has_served) {
     if (!policies_.slot_histories.empty()) warn_of_convergence(has_served);
-    for (Roster::Former& former : roster.former) {
+    for (Membership::Former& former : membership.former) {
       if (former.successor == newcomer) former.has_heir = false;
     }
-    return roster;
+    return membership;
   }
 
   void warn_of_convergence(bool has_served) {
@@ -217,13 +218,17 @@ class MemberIntake : RosterChange {
     note(warning);
   }
 
-  Evacuation evacuation_to(MemberId heir, const Roster& roster) const {
-    Evacuation evacuation{site_, policies_,           vacancies(roster, heir),
-                          {},    roster.seats.size(), change_.allow_weaker};
+  Evacuation evacuation_to(MemberId heir, const Membership& membership) const {
+    Evacuation evacuation{site_,
+                          policies_,
+                          vacancies(membership, heir),
+                          {},
+                          membership.members.size(),
+                          change_.allow_weaker};
     for (const MemberId id : evacuation.leaving) {
-      if (roster.heir_of(id) == heir) evacuation.inherited.push_back(id);
+      if (membership.heir_of(id) == heir) evacuation.inherited.push_back(id);
     }
-    evacuation.reserve_slots_among(roster);
+    evacuation.reserve_slots_among(membership);
     return evacuation;
   }
 
@@ -237,11 +242,11 @@ class MemberIntake : RosterChange {
   }
 
   // Whether one of `leaving` was last at a place that no config in use here lists.
-  bool has_unlisted(const std::vector<MemberId>& leaving, const Roster& roster,
+  bool has_unlisted(const std::vector<MemberId>& leaving, const Membership& membership,
                     const Members& reachable) const {
     return std::ranges::any_of(leaving, [&](MemberId id) {
       const auto is_its_place = [&](const BackendConfig& backend) {
-        return roster.find_former(id)->seat.is_at(hash_place(backend));
+        return membership.find_former(id)->record.is_at(hash_place(backend));
       };
       return find_member(reachable, id) == nullptr &&
              std::ranges::none_of(site_.config.backends, is_its_place) &&
@@ -254,42 +259,42 @@ class MemberIntake : RosterChange {
   void resume(const std::shared_ptr<Member>& newcomer, const Plan& plan) {
     install(newcomer, plan.after);
     if (plan.after == plan.between) return;
-    unseat_predecessor();
+    retire_predecessor();
     work_->log.publish(plan.after);
   }
 
-  void seat(const std::shared_ptr<Member>& newcomer, const Plan& plan,
-            const Evacuation& evacuation) {
-    unseat_predecessor();  // of an earlier change that was cut short
-    Roster seated = plan.after;
+  void record(const std::shared_ptr<Member>& newcomer, const Plan& plan,
+              const Evacuation& evacuation) {
+    retire_predecessor();  // of an earlier change that was cut short
+    Membership admitted = plan.after;
     if (plan.old && is_online(plan.old->id)) {
-      seated.seats.push_back(*plan.old);
-      seated.quorum = quorum_for(seated.seats.size(), policies_.largest_parity());
+      admitted.members.push_back(*plan.old);
+      admitted.quorum = quorum_for(admitted.members.size(), policies_.largest_parity());
     } else if (plan.old) {
-      // A seat that is given up cannot be had back.
+      // A member that has left cannot be had back.
       if (!change_.accept_loss) require_no_loss(evacuation.try_damaged());
       work_->log.publish(plan.between);
     }
-    newcomer->vitals().set_outsider("it is joining the volume");
-    install(newcomer, seated);
+    newcomer->health().set_outsider("it is joining the volume");
+    install(newcomer, admitted);
     const std::scoped_lock upkeep(work_->log_upkeep);
-    note_left_out(seat_newcomer(site_.volume, work_->log, *newcomer, seated));
+    note_left_out(admit_newcomer(site_.volume, work_->log, *newcomer, admitted));
   }
 
   // In the config's order, and those that leave last: a walk that finds the newcomer online then
   // finds its predecessor leaving, and never gives shares of one stripe to both.
-  void install(const std::shared_ptr<Member>& newcomer, const Roster& roster) const {
+  void install(const std::shared_ptr<Member>& newcomer, const Membership& membership) const {
     Members::List list = house_.members.list();
     std::erase_if(list, [&](const auto& member) {
       if (member->id() == newcomer->id()) return true;
-      if (roster.contains(member->id())) return false;
-      if (roster.counts_on(member->id()) && member->online()) return false;
+      if (membership.contains(member->id())) return false;
+      if (membership.counts_on(member->id()) && member->online()) return false;
       return member->name() == name_ || member->name() == backend_.name;
     });
     list.push_back(newcomer);
     const auto& backends = house_.config.backends;
     std::ranges::stable_sort(list, {}, [&](const auto& member) {
-      return std::pair(roster.find_former(member->id()) != nullptr,
+      return std::pair(membership.find_former(member->id()) != nullptr,
                        std::ranges::find(backends, member->name(), &BackendConfig::name));
     });
     house_.members.assign(std::move(list));
@@ -302,22 +307,22 @@ class MemberIntake : RosterChange {
     site_.vfs.lock().catalog.put_setting(replacement_setting(newcomer.id()),
                                          to_wire(site_.clock().calendar()));
     work_->commit();
-    dismiss(evacuation.leaving, cleared_of(roster(), evacuation.leaving));
+    dismiss(evacuation.leaving, cleared_of(membership(), evacuation.leaving));
   }
 
   // Those that were written while the backend was gone.
   void widen_narrow_stripes() {
-    const Roster now = roster();
+    const Membership now = membership();
     walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
       site_.progress("restoring the parity of what was written meanwhile");
-      const Policy policy = policy_to_restore(stripe.row, policies_);
-      if (is_regular(stripe.row, now) || find_obstacle(house_.members, policy)) return;
+      const Policy policy = policy_to_restore(stripe.record, policies_);
+      if (is_regular(stripe.record, now) || find_obstacle(house_.members, policy)) return;
       try {
         reencode(*work_, stripe, policy);
         ++report_.moved.reencoded;
-        report_.moved.bytes += stripe.row.stripe.size_bytes;
+        report_.moved.bytes += stripe.record.stripe.size_bytes;
       } catch (const Error&) {
-        if (check_stripe(site_.store, stripe.row.stripe).readable()) throw;
+        if (check_stripe(site_.store, stripe.record.stripe).readable()) throw;
       }
     });
   }
@@ -336,7 +341,7 @@ class MemberIntake : RosterChange {
     }
     try {
       house_.check_policies(policies);
-      policies_ = bind(policies, roster());
+      policies_ = bind(policies, membership());
     } catch (const Error& error) {
       report_.notes.push_back(fmt::format("the policies stay as they were: {}", error.what()));
       return;

@@ -9,71 +9,71 @@
 namespace strewfs {
 namespace {
 
-// Pairs seats with backends, each at most once.
+// Pairs members' records with the config's backends, each at most once.
 class Naming {
  public:
-  using Test = std::function<bool(const Roster::Seat&, const BackendConfig&)>;
+  using Test = std::function<bool(const MemberRecord&, const BackendConfig&)>;
 
   explicit Naming(const Config& config) {
     for (const BackendConfig& backend : config.backends) backends_.push_back(&backend);
   }
 
-  void add(Roster::Seat& seat) { seats_.push_back(&seat); }
+  void add(MemberRecord& record) { records_.push_back(&record); }
 
   // Returns the pairs that it has made.
-  std::vector<std::pair<Roster::Seat*, const BackendConfig*>> pair_up(const Test& belong_together) {
-    std::vector<std::pair<Roster::Seat*, const BackendConfig*>> pairs;
-    for (Roster::Seat* seat : std::vector(seats_)) {
+  std::vector<std::pair<MemberRecord*, const BackendConfig*>> pair_up(const Test& belong_together) {
+    std::vector<std::pair<MemberRecord*, const BackendConfig*>> pairs;
+    for (MemberRecord* record : std::vector(records_)) {
       const auto backend = std::ranges::find_if(
-          backends_, [&](const BackendConfig* other) { return belong_together(*seat, *other); });
+          backends_, [&](const BackendConfig* other) { return belong_together(*record, *other); });
       if (backend == backends_.end()) continue;
-      pairs.emplace_back(seat, *backend);
-      seat->name = (*backend)->name;
-      taken_.insert(seat->name);
+      pairs.emplace_back(record, *backend);
+      record->name = (*backend)->name;
+      taken_.insert(record->name);
       backends_.erase(backend);
-      std::erase(seats_, seat);
+      std::erase(records_, record);
     }
     return pairs;
   }
 
-  // A seat whose name has gone to another takes the one name that is left, or a made-up one.
+  // A member whose name has gone to another takes the one name that is left, or a made-up one.
   void finish() {
-    if (seats_.size() == 1 && backends_.size() == 1 && taken_.contains(seats_.front()->name)) {
-      seats_.front()->name = backends_.front()->name;
+    if (records_.size() == 1 && backends_.size() == 1 && taken_.contains(records_.front()->name)) {
+      records_.front()->name = backends_.front()->name;
       return;
     }
     for (const BackendConfig* backend : backends_) taken_.insert(backend->name);
-    for (Roster::Seat* seat : seats_) {
-      while (!taken_.insert(seat->name).second) seat->name += "-old";
+    for (MemberRecord* record : records_) {
+      while (!taken_.insert(record->name).second) record->name += "-old";
     }
   }
 
  private:
-  std::vector<Roster::Seat*> seats_;  // these two: not paired yet
+  std::vector<MemberRecord*> records_;  // these two: not paired yet
   std::vector<const BackendConfig*> backends_;
   std::set<std::string> taken_;
 };
 
-bool same_name(const Roster::Seat& seat, const BackendConfig& backend) {
-  return seat.name == backend.name;
+bool same_name(const MemberRecord& record, const BackendConfig& backend) {
+  return record.name == backend.name;
 }
 
-bool same_place(const Roster::Seat& seat, const BackendConfig& backend) {
-  return seat.is_at(hash_place(backend));
+bool same_place(const MemberRecord& record, const BackendConfig& backend) {
+  return record.is_at(hash_place(backend));
 }
 
 // A config that lists a member under another name, and a new place under its own, is ready for
 // `backend replace`. That command finds the member by the name that it had.
-void keep_names_for_successors(Roster& named, const Roster& before, const Config& config) {
-  for (std::size_t i = 0; i < named.seats.size(); ++i) {
-    const std::string& name = before.seats[i].name;
-    const auto is_vacant = [&](const Roster::Former& former) {
-      return former.is_open() && former.seat.name == name;
+void keep_names_for_successors(Membership& named, const Membership& before, const Config& config) {
+  for (std::size_t i = 0; i < named.members.size(); ++i) {
+    const std::string& name = before.members[i].name;
+    const auto is_vacant = [&](const Membership::Former& former) {
+      return former.is_open() && former.record.name == name;
     };
     if (std::ranges::count(config.backends, name, &BackendConfig::name) > 0 &&
-        std::ranges::count(named.seats, name, &Roster::Seat::name) == 0 &&
+        std::ranges::count(named.members, name, &MemberRecord::name) == 0 &&
         std::ranges::none_of(named.former, is_vacant)) {
-      named.seats[i].name = name;
+      named.members[i].name = name;
     }
   }
 }
@@ -87,31 +87,31 @@ std::uint64_t hash_place(const BackendConfig& backend) {
   return hash;
 }
 
-Roster name_seats(Roster roster, const Config& config, const Members& members) {
-  const Roster before = roster;
+Membership name_members(Membership membership, const Config& config, const Members& members) {
+  const Membership before = membership;
   Naming naming(config);
-  for (Roster::Seat& seat : roster.seats) {
-    if (roster.find_former(seat.id) == nullptr) naming.add(seat);
+  for (MemberRecord& record : membership.members) {
+    if (membership.find_former(record.id) == nullptr) naming.add(record);
   }
-  const auto shows_marker = [&](const Roster::Seat& seat, const BackendConfig& backend) {
-    const Member* member = find_member(members, seat.id);
+  const auto shows_marker = [&](const MemberRecord& record, const BackendConfig& backend) {
+    const Member* member = find_member(members, record.id);
     return member != nullptr && member->name() == backend.name;
   };
-  for (const auto& [seat, backend] : naming.pair_up(shows_marker)) {
-    seat->move_to(hash_place(*backend));
+  for (const auto& [record, backend] : naming.pair_up(shows_marker)) {
+    record->move_to(hash_place(*backend));
   }
-  naming.pair_up([](const Roster::Seat& seat, const BackendConfig& backend) {
-    return same_name(seat, backend) && same_place(seat, backend);
+  naming.pair_up([](const MemberRecord& record, const BackendConfig& backend) {
+    return same_name(record, backend) && same_place(record, backend);
   });
   naming.pair_up(same_place);
   // A vacancy goes by name alone: its old place may be listed under another, to be read from.
-  for (Roster::Former& former : roster.former) {
-    if (former.is_open()) naming.add(former.seat);
+  for (Membership::Former& former : membership.former) {
+    if (former.is_open()) naming.add(former.record);
   }
   naming.pair_up(same_name);
   naming.finish();
-  if (members.size() > 0) keep_names_for_successors(roster, before, config);
-  return roster;
+  if (members.size() > 0) keep_names_for_successors(membership, before, config);
+  return membership;
 }
 
 }  // namespace strewfs

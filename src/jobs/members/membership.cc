@@ -29,27 +29,27 @@ BackendChangeReport make_change(const Worksite& site, const Household& household
   return run_change(site, &site, household, change);
 }
 
-Roster without_seat(Roster roster, MemberId id, int largest_parity) {
-  const auto seat = std::ranges::find(roster.seats, id, &Roster::Seat::id);
-  require(seat != roster.seats.end());
-  if (roster.find_former(id) == nullptr) roster.former.push_back({*seat});
-  roster.seats.erase(seat);
-  roster.quorum = quorum_for(roster.seats.size(), largest_parity);
-  return roster;
+Membership without_member(Membership membership, MemberId id, int largest_parity) {
+  const auto record = std::ranges::find(membership.members, id, &MemberRecord::id);
+  require(record != membership.members.end());
+  if (membership.find_former(id) == nullptr) membership.former.push_back({*record});
+  membership.members.erase(record);
+  membership.quorum = quorum_for(membership.members.size(), largest_parity);
+  return membership;
 }
 
 // Without a successor, new stripes lack a share even while the old place is read.
-bool is_missed(const Roster::Former& former, const Members& members) {
-  const Member* member = find_member(members, former.seat.id);
+bool is_missed(const Membership::Former& former, const Members& members) {
+  const Member* member = find_member(members, former.record.id);
   return former.is_open() || (!former.is_cleared && (member == nullptr || !member->online()));
 }
 
-std::string describe_vacancy(const Roster::Former& former, const Members& members) {
+std::string describe_vacancy(const Membership::Former& former, const Members& members) {
   if (is_missed(former, members)) {
     return fmt::format(
         "the shares that backend {} held are not all made again; {}run `strewfs backend replace` "
         "or `remove` for it",
-        former.seat.name,
+        former.record.name,
         former.is_open() ? ""
                          : "if its old place still works, list that in the config under another "
                            "name, and unless it is running, ");
@@ -57,7 +57,7 @@ std::string describe_vacancy(const Roster::Former& former, const Members& member
   return fmt::format(
       "backend {} is being replaced, and its old place is still needed; keep that until `strewfs "
       "backend replace` has succeeded, and run it again if it was cut short",
-      former.seat.name);
+      former.record.name);
 }
 
 }  // namespace strewfs

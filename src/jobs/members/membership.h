@@ -7,8 +7,8 @@
 
 #include "jobs/members/evacuation.h"
 
-// Members change one at a time, each change a commit of the roster, so that any quorum from before
-// a change meets any from after it. Any of these can be cut short and run again.
+// Members change one at a time, each change a commit of the membership, so that any quorum from
+// before a change meets any from after it. Any of these can be cut short and run again.
 //
 // A member that still works is read until no stripe needs it, so the volume survives as many losses
 // during its removal or replacement as before. member_intake.cc adds and replaces, and
@@ -52,13 +52,13 @@ BackendChangeReport forecast_change(const Site& site, const Household& household
 BackendChangeReport make_change(const Worksite& site, const Household& household,
                                 const BackendChange& change);
 
-// `roster` with the seat of `id` made a former one.
-Roster without_seat(Roster roster, MemberId id, int largest_parity);
+// `membership` with the member `id` made a former one.
+Membership without_member(Membership membership, MemberId id, int largest_parity);
 
 // Whether stripes may count on `former`, and no backend that is online makes up for it.
-bool is_missed(const Roster::Former& former, const Members& members);
+bool is_missed(const Membership::Former& former, const Members& members);
 
 // What `status` says of a former member that stripes may still count on.
-std::string describe_vacancy(const Roster::Former& former, const Members& members);
+std::string describe_vacancy(const Membership::Former& former, const Members& members);
 
 }  // namespace strewfs

@@ -21,17 +21,18 @@ BackendChangeReport take_in_member(const ChangeOrder& order);
 BackendChangeReport remove_member(const ChangeOrder& order);
 
 // The steps that taking a member in and removing one have in common.
-class RosterChange {
+class MembershipChange {
  protected:
-  // `name` is the one that the member who leaves has in the roster.
-  RosterChange(const ChangeOrder& order, std::string name);
+  // `name` is the one that the member who leaves has in the membership.
+  MembershipChange(const ChangeOrder& order, std::string name);
 
-  // The head's, as it is once `unseat_predecessor` has run.
-  Roster roster() const;
-  std::optional<Roster::Seat> find_seat(const Roster& roster) const;
+  // The head's, as it is once `retire_predecessor` has run.
+  Membership membership() const;
+  std::optional<MemberRecord> find_record(const Membership& membership) const;
   // The former members that this change clears, oldest first.
-  std::vector<MemberId> vacancies(const Roster& roster, MemberId successor = MemberId::kNone) const;
-  static Roster cleared_of(Roster roster, const std::vector<MemberId>& ids);
+  std::vector<MemberId> vacancies(const Membership& membership,
+                                  MemberId successor = MemberId::kNone) const;
+  static Membership cleared_of(Membership membership, const std::vector<MemberId>& ids);
   bool is_online(MemberId id) const;
 
   // Throws unless nothing is lost, or the user has accepted that.
@@ -41,21 +42,21 @@ class RosterChange {
   void warn_of_unlisted(std::string_view mend);
   void note(const std::string& line);
 
-  PolicySet bind(const PolicySet& wanted, const Roster& roster);
-  int secrecy_for(std::size_t seat_count, const PolicySet& policies) const;
+  PolicySet bind(const PolicySet& wanted, const Membership& membership);
+  int secrecy_for(std::size_t member_count, const PolicySet& policies) const;
   void reshare(const Reshare& reshare);
   void note_left_out(const std::vector<std::string>& names);
-  // Takes the seat, and the share of the key, of a member whose successor is seated.
-  void unseat_predecessor();
-  // Commits `roster`, in which `leaving` are cleared, and lets go of their backends.
-  void dismiss(const std::vector<MemberId>& leaving, const Roster& roster);
+  // Takes a member whose successor is admitted out of the membership, with its share of the key.
+  void retire_predecessor();
+  // Commits `membership`, in which `leaving` are cleared, and lets go of their backends.
+  void dismiss(const std::vector<MemberId>& leaving, const Membership& membership);
 
   const Site& site_;
   const Worksite* work_;  // null for a forecast
   const Household& house_;
   const BackendChange& change_;
   const std::string name_;
-  PolicySet policies_;  // the volume's, as they stand once a newcomer has its seat
+  PolicySet policies_;  // the volume's, as they stand once a newcomer is a member
   BackendChangeReport report_;
 };
 

@@ -90,53 +90,55 @@ const KnownPlace* PlaceHistory::find(std::uint64_t hash) const {
   return place != places_.end() ? &*place : nullptr;
 }
 
-std::string PlaceHistory::address_of(const Roster::Seat& seat) const {
-  const KnownPlace* place = seat.places.empty() ? nullptr : find(seat.places.back());
+std::string PlaceHistory::address_of(const MemberRecord& record) const {
+  const KnownPlace* place = record.places.empty() ? nullptr : find(record.places.back());
   return place != nullptr ? place->address : "";
 }
 
-bool PlaceHistory::has_been_in(const Roster::Seat& seat, std::string_view holder) const {
-  return std::ranges::any_of(seat.places, [&](std::uint64_t hash) {
+bool PlaceHistory::has_been_in(const MemberRecord& record, std::string_view holder) const {
+  return std::ranges::any_of(record.places, [&](std::uint64_t hash) {
     const KnownPlace* place = find(hash);
     return place != nullptr && lies_in(place->holder, holder);
   });
 }
 
-bool PlaceHistory::is_in(const Roster::Seat& seat, std::string_view holder) const {
-  return !seat.places.empty() && has_been_in({.places = {seat.places.back()}}, holder);
+bool PlaceHistory::is_in(const MemberRecord& record, std::string_view holder) const {
+  return !record.places.empty() && has_been_in({.places = {record.places.back()}}, holder);
 }
 
-PlaceHistory::Past PlaceHistory::past_of(const Roster::Seat& seat, const Roster& roster) const {
-  const KnownPlace& place = *find(seat.places.back());
+PlaceHistory::Past PlaceHistory::past_of(const MemberRecord& record,
+                                         const Membership& membership) const {
+  const KnownPlace& place = *find(record.places.back());
   const bool is_directory = place.holder.starts_with('/');
-  std::vector<Roster::Seat> everyone = roster.seats;
-  std::erase(everyone, seat);
-  std::vector<Roster::Seat> in_use = everyone;
-  for (const Roster::Former& former : roster.former) {
-    everyone.push_back(former.seat);
-    if (!former.is_cleared) in_use.push_back(former.seat);
+  std::vector<MemberRecord> everyone = membership.members;
+  std::erase(everyone, record);
+  std::vector<MemberRecord> in_use = everyone;
+  for (const Membership::Former& former : membership.former) {
+    everyone.push_back(former.record);
+    if (!former.is_cleared) in_use.push_back(former.record);
     // The shares stay with whoever has them now.
     const bool stays =
-        former.seat.is_at(place.hash) || (!is_directory && is_in(former.seat, place.holder));
-    if (former.successor == seat.id && stays) return Past::kClean;
+        former.record.is_at(place.hash) || (!is_directory && is_in(former.record, place.holder));
+    if (former.successor == record.id && stays) return Past::kClean;
   }
-  std::vector<Roster::Seat> others = everyone;
-  std::erase_if(others, [&](const auto& other) { return roster.heir_of(other.id) == seat.id; });
+  std::vector<MemberRecord> others = everyone;
+  std::erase_if(others,
+                [&](const auto& other) { return membership.heir_of(other.id) == record.id; });
 
-  const auto was_there = [&](const Roster::Seat& other) {
+  const auto was_there = [&](const MemberRecord& other) {
     return std::ranges::count(other.places, place.hash) > 0;
   };
   if (std::ranges::any_of(others, was_there)) return Past::kServedAnother;
   for (std::string holder = place.holder; !holder.empty(); holder = wider_holder(holder)) {
     // A folder that holds several members side by side is no provider, or they would not be there.
-    const auto is_here = [&](const Roster::Seat& other) { return is_in(other, holder); };
+    const auto is_here = [&](const MemberRecord& other) { return is_in(other, holder); };
     if (is_directory && std::ranges::count_if(in_use, is_here) > 1) break;
-    const auto was_here = [&](const Roster::Seat& other) { return has_been_in(other, holder); };
+    const auto was_here = [&](const MemberRecord& other) { return has_been_in(other, holder); };
     if (std::ranges::any_of(others, was_here)) return Past::kServedAnother;
   }
 
-  const auto is_known = [&](const Roster::Seat& other) {
-    return other.places.size() < Roster::Seat::kMaxPlaces &&
+  const auto is_known = [&](const MemberRecord& other) {
+    return other.places.size() < MemberRecord::kMaxPlaces &&
            std::ranges::all_of(other.places, [&](auto hash) { return find(hash) != nullptr; });
   };
   const bool is_hidden = is_directory && is_on_remote_mount(place.holder);

@@ -7,13 +7,13 @@
 #include "log/commit.h"
 #include "meta/catalog.h"
 
-// A provider may keep what it was sent, and must never see two shares of one stripe. The roster
+// A provider may keep what it was sent, and must never see two shares of one stripe. The membership
 // holds only hashes of each member's places, which cannot show that two addresses belong to one
 // provider. So the catalog records what each hash stands for.
 namespace strewfs {
 
 struct KnownPlace {
-  std::uint64_t hash = 0;  // as in Roster::Seat::places
+  std::uint64_t hash = 0;  // as in MemberRecord::places
   std::string address;     // the path or URL, without credentials
   // Who holds it, from wide to narrow: a directory's path with links followed, or "DOMAIN/HOST".
   std::string holder;
@@ -36,15 +36,15 @@ class PlaceHistory {
   void learn(const Config& config);
   void record(Catalog& catalog) const;
 
-  // `seat` has just joined `roster`, at a place that has been learnt.
-  Past past_of(const Roster::Seat& seat, const Roster& roster) const;
-  // Where `seat` was last found; empty if that is not known.
-  std::string address_of(const Roster::Seat& seat) const;
+  // `record` has just joined `membership`, at a place that has been learnt.
+  Past past_of(const MemberRecord& record, const Membership& membership) const;
+  // Where `record` was last found; empty if that is not known.
+  std::string address_of(const MemberRecord& record) const;
 
  private:
   const KnownPlace* find(std::uint64_t hash) const;
-  bool has_been_in(const Roster::Seat& seat, std::string_view holder) const;
-  bool is_in(const Roster::Seat& seat, std::string_view holder) const;
+  bool has_been_in(const MemberRecord& record, std::string_view holder) const;
+  bool is_in(const MemberRecord& record, std::string_view holder) const;
 
   std::vector<KnownPlace> places_;
 };

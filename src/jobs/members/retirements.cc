@@ -15,11 +15,11 @@ std::string retirements_path(const Config& config) {
   return config.state_dir + "/retired";
 }
 
-std::string describe_fate(const Roster::Former& former, const Roster& roster,
+std::string describe_fate(const Membership::Former& former, const Membership& membership,
                           const PlaceHistory& places) {
-  const auto heir =
-      std::ranges::find(roster.seats, roster.successor_of(former.seat.id), &Roster::Seat::id);
-  if (heir == roster.seats.end()) return "has been removed from the volume";
+  const auto heir = std::ranges::find(membership.members, membership.successor_of(former.record.id),
+                                      &MemberRecord::id);
+  if (heir == membership.members.end()) return "has been removed from the volume";
   const std::string address = places.address_of(*heir);
   return fmt::format("has been replaced by {} at {}", heir->name,
                      address.empty() ? "a new place" : address);
@@ -27,16 +27,16 @@ std::string describe_fate(const Roster::Former& former, const Roster& roster,
 
 }  // namespace
 
-std::vector<Retirement> list_retirements(const Roster& roster, Catalog& catalog) {
+std::vector<Retirement> list_retirements(const Membership& membership, Catalog& catalog) {
   const PlaceHistory places(catalog);
   std::vector<Retirement> retirements;
-  for (const Roster::Former& former : roster.former) {
-    if (!former.is_cleared || former.seat.places.empty()) continue;
-    const std::uint64_t place = former.seat.places.back();
-    const auto is_there = [&](const Roster::Seat& seat) { return seat.is_at(place); };
+  for (const Membership::Former& former : membership.former) {
+    if (!former.is_cleared || former.record.places.empty()) continue;
+    const std::uint64_t place = former.record.places.back();
+    const auto is_there = [&](const MemberRecord& record) { return record.is_at(place); };
     std::erase_if(retirements, [&](const Retirement& earlier) { return earlier.place == place; });
-    if (std::ranges::none_of(roster.seats, is_there)) {
-      retirements.push_back({place, describe_fate(former, roster, places)});
+    if (std::ranges::none_of(membership.members, is_there)) {
+      retirements.push_back({place, describe_fate(former, membership, places)});
     }
   }
   return retirements;

@@ -11,14 +11,14 @@
 namespace strewfs {
 
 struct Retirement {
-  std::uint64_t place = 0;  // as in Roster::Seat::places
+  std::uint64_t place = 0;  // as in MemberRecord::places
   std::string fate;         // "has been replaced by wasabi at s3://vault"
 
   static void fields(auto& self, auto& wire) { wire(self.place, self.fate); }
 };
 
 // Of the last places of former members that no member has taken since.
-std::vector<Retirement> list_retirements(const Roster& roster, Catalog& catalog);
+std::vector<Retirement> list_retirements(const Membership& membership, Catalog& catalog);
 
 // What has become of the member that was at `backend`, and how to mend the config. Empty if no
 // member has retired from there.
@@ -26,7 +26,7 @@ std::string explain_retirement(const std::vector<Retirement>& retirements,
                                const BackendConfig& backend);
 
 // A config that is out of date may not reach enough backends to unlock the volume and read its
-// roster, so the state directory keeps a copy of the list. A failure is only logged.
+// membership, so the state directory keeps a copy of the list. A failure is only logged.
 void keep_retirements(const Config& config, const std::vector<Retirement>& retirements);
 // By that copy, a sentence for each such backend of `config`.
 std::vector<std::string> recall_retirements(const Config& config);

@@ -14,10 +14,10 @@ namespace {
 class SuccessionChoice {
  public:
   explicit SuccessionChoice(const ChangeOrder& order)
-      : order_(order), config_(order.house.config), roster_(order.site.head().roster) {
-    seats_ = roster_.staying();
-    for (const Roster::Former& former : roster_.former) {
-      if (former.is_open()) seats_.push_back(former.seat);
+      : order_(order), config_(order.house.config), membership_(order.site.head().membership) {
+    records_ = membership_.staying();
+    for (const Membership::Former& former : membership_.former) {
+      if (former.is_open()) records_.push_back(former.record);
     }
   }
 
@@ -26,10 +26,10 @@ class SuccessionChoice {
     if (change.kind == BackendChange::Kind::kAdd)
       return {change.name, &require_listed(change.name)};
     for (const BackendConfig& backend : config_.backends) {
-      if (!has_seat(backend.name)) examine_stranger(backend);
+      if (!is_member(backend.name)) examine_stranger(backend);
     }
     if (!change.successor.empty()) return {change.name, &require_listed(change.successor), found_};
-    if (!has_seat(change.name)) return choose_for_unseated(change.name);
+    if (!is_member(change.name)) return choose_for_non_member(change.name);
     const BackendConfig* listed = find_listed(change.name);
     if (listed != nullptr && (new_places_.empty() || !stays_put(*listed))) {
       return {change.name, listed, found_};
@@ -38,8 +38,8 @@ class SuccessionChoice {
   }
 
  private:
-  bool has_seat(const std::string& name) const {
-    return std::ranges::count(seats_, name, &Roster::Seat::name) > 0;
+  bool is_member(const std::string& name) const {
+    return std::ranges::count(records_, name, &MemberRecord::name) > 0;
   }
 
   const BackendConfig* find_listed(const std::string& name) const {
@@ -55,16 +55,16 @@ class SuccessionChoice {
 
   // Whether `backend` is where its member is online, and that member has no work left to take over.
   bool stays_put(const BackendConfig& backend) const {
-    const Roster::Seat& seat = *std::ranges::find(seats_, backend.name, &Roster::Seat::name);
-    const Member* member = find_member(order_.house.members, seat.id);
-    const auto is_unfinished = [&](const Roster::Former& former) {
-      return !former.is_cleared && roster_.successor_of(former.seat.id) == seat.id;
+    const MemberRecord& record = *std::ranges::find(records_, backend.name, &MemberRecord::name);
+    const Member* member = find_member(order_.house.members, record.id);
+    const auto is_unfinished = [&](const Membership::Former& former) {
+      return !former.is_cleared && membership_.successor_of(former.record.id) == record.id;
     };
-    return seat.is_at(hash_place(backend)) && member != nullptr && member->online() &&
-           std::ranges::none_of(roster_.former, is_unfinished);
+    return record.is_at(hash_place(backend)) && member != nullptr && member->online() &&
+           std::ranges::none_of(membership_.former, is_unfinished);
   }
 
-  // A backend with no seat of its name is a member under another name, or a new place.
+  // A backend with no record of its name is a member under another name, or a new place.
   void examine_stranger(const BackendConfig& backend) {
     const std::shared_ptr<Member> stranger = order_.house.make_member(backend);
     MemberId id = MemberId::kNone;
@@ -74,19 +74,21 @@ class SuccessionChoice {
       log::debug("{}", error.what());  // it is said again if that place is chosen
     }
     const Member* known = find_member(order_.house.members, id);
-    if (roster_.counts_on(id) && (known == nullptr || !known->online())) {
+    if (membership_.counts_on(id) && (known == nullptr || !known->online())) {
       order_.site.replicas().mark_if_leaving(*stranger, id);
       stranger->set_online(id);
       found_.push_back(stranger);
     }
     shown_.push_back(id);
-    const auto is_old_place = [&](const Roster::Former& former) {
-      return !former.is_cleared && former.seat.is_at(hash_place(backend));
+    const auto is_old_place = [&](const Membership::Former& former) {
+      return !former.is_cleared && former.record.is_at(hash_place(backend));
     };
-    const auto is_seat = [&](const Roster::Seat& seat) { return seat.is_at(hash_place(backend)); };
-    if (!roster_.contains(id) && roster_.find_former(id) == nullptr &&
-        std::ranges::none_of(roster_.former, is_old_place) &&
-        std::ranges::none_of(seats_, is_seat)) {
+    const auto is_member = [&](const MemberRecord& record) {
+      return record.is_at(hash_place(backend));
+    };
+    if (!membership_.contains(id) && membership_.find_former(id) == nullptr &&
+        std::ranges::none_of(membership_.former, is_old_place) &&
+        std::ranges::none_of(records_, is_member)) {
       new_places_.push_back(&backend);
     }
   }
@@ -103,20 +105,20 @@ class SuccessionChoice {
   }
 
   // `name` is that of a member whose successor has joined under another name, or of a new place.
-  Succession choose_for_unseated(const std::string& name) const {
-    for (const Roster::Former& former : std::views::reverse(roster_.former)) {
-      const auto heir =
-          std::ranges::find(seats_, roster_.successor_of(former.seat.id), &Roster::Seat::id);
+  Succession choose_for_non_member(const std::string& name) const {
+    for (const Membership::Former& former : std::views::reverse(membership_.former)) {
+      const auto heir = std::ranges::find(records_, membership_.successor_of(former.record.id),
+                                          &MemberRecord::id);
       const bool is_new = std::ranges::count(new_places_, name, &BackendConfig::name) > 0;
-      if (former.seat.name == name && heir != seats_.end() && !is_new) {
+      if (former.record.name == name && heir != records_.end() && !is_new) {
         return {name, &require_listed(heir->name), found_};
       }
     }
     const BackendConfig& place = require_listed(name);
     std::vector<std::string> unlisted;
-    for (const Roster::Seat& seat : seats_) {
-      if (find_listed(seat.name) == nullptr && std::ranges::count(shown_, seat.id) == 0) {
-        unlisted.push_back(seat.name);
+    for (const MemberRecord& record : records_) {
+      if (find_listed(record.name) == nullptr && std::ranges::count(shown_, record.id) == 0) {
+        unlisted.push_back(record.name);
       }
     }
     if (unlisted.size() > 1) {
@@ -129,10 +131,10 @@ class SuccessionChoice {
 
   const ChangeOrder& order_;
   const Config& config_;
-  const Roster roster_;
-  std::vector<Roster::Seat> seats_;  // and open vacancies
+  const Membership membership_;
+  std::vector<MemberRecord> records_;  // and open vacancies
   std::vector<const BackendConfig*> new_places_;
-  std::vector<MemberId> shown_;  // by the backends that have no seat of their name
+  std::vector<MemberId> shown_;  // by the backends that have no record of their name
   Members::List found_;
 };
 

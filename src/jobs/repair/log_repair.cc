@@ -20,7 +20,7 @@ bool is_flawed(const Run& run, const std::set<ObjectName>& flawed) {
   return false;
 }
 
-// Both trees are kept while the snapshot's row changes from one to the other.
+// Both trees are kept while the snapshot's record changes from one to the other.
 void renew_tree(const Worksite& site, Snapshot snapshot) {
   const std::scoped_lock upkeep(site.log_upkeep);
   const Run old = snapshot.tree;

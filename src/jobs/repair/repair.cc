@@ -16,11 +16,11 @@ namespace {
 // One that cannot be read though its member answers is as good as lost.
 std::vector<ShareTarget> shares_to_rebuild(const Site& site, const CheckedStripe& checked) {
   std::vector<ShareTarget> targets;
-  const std::vector<Share>& shares = checked.listed.row.stripe.shares;
+  const std::vector<Share>& shares = checked.listed.record.stripe.shares;
   for (int share = 0; share < std::ssize(shares); ++share) {
     Member* member = find_member(site.store.members, shares[share].member);
     const bool is_good = checked.health.shares[share].condition == ShareCondition::kGood;
-    if (is_good || member == nullptr || member->vitals().is_leaving()) continue;
+    if (is_good || member == nullptr || member->health().is_leaving()) continue;
     if (member->online()) targets.push_back({share, member});
   }
   return targets;
@@ -32,9 +32,9 @@ class Mender {
       : site_(site), report_(report), held_(held_stripes(site.vfs.lock().catalog)) {}
 
   // The policy to make it regular under, if it is not and can be now.
-  std::optional<Policy> find_cure(const StripeRow& row) const {
-    if (is_regular(row, site_.replicas().roster())) return std::nullopt;
-    Policy policy = policy_to_restore(row, site_.policies);
+  std::optional<Policy> find_cure(const StripeRecord& record) const {
+    if (is_regular(record, site_.replicas().membership())) return std::nullopt;
+    Policy policy = policy_to_restore(record, site_.policies);
     return find_obstacle(site_.store.members, policy) ? std::nullopt
                                                       : std::optional(std::move(policy));
   }
@@ -42,7 +42,7 @@ class Mender {
   // True if nothing is left of the stripe to worry about. Otherwise `checked` says what is.
   bool mend(CheckedStripe& checked) {
     if (!checked.health.readable()) return checked.health.lost && salvage(checked.listed);
-    if (const std::optional<Policy> policy = find_cure(checked.listed.row)) {
+    if (const std::optional<Policy> policy = find_cure(checked.listed.record)) {
       reencode(site_, checked.listed, *policy);
       ++report_.reencoded_stripes;
       return true;
@@ -64,12 +64,12 @@ class Mender {
   bool salvage(const ListedStripe& stripe) {
     // A backup that is written again must not be matched with what is lost.
     site_.vfs.lock().catalog.erase_chunks_in(stripe.number);
-    Mover mover(site_);
-    mover.evacuate(stripe.number);
-    mover.finish();
-    report_.salvaged_bytes += mover.moved_bytes();
+    ExtentRelocator relocator(site_);
+    relocator.evacuate(stripe.number);
+    relocator.finish();
+    report_.salvaged_bytes += relocator.moved_bytes();
     if (is_needed(stripe.number)) return false;
-    site_.damage.forget(stripe.row.stripe.id);
+    site_.damage.forget(stripe.record.stripe.id);
     return true;
   }
 
@@ -79,10 +79,10 @@ class Mender {
 };
 
 // Bad shares may each lack other rows, but to forget a chunk costs only space.
-bool may_lack_rows(const Stripe& stripe, std::uint64_t bad_shares, const Roster& roster) {
+bool may_lack_rows(const Stripe& stripe, std::uint64_t bad_shares, const Membership& membership) {
   int good = 0;
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
-    if (roster.contains(stripe.shares[share].member) && (bad_shares >> share & 1) == 0) ++good;
+    if (membership.contains(stripe.shares[share].member) && (bad_shares >> share & 1) == 0) ++good;
   }
   return good < stripe.coding.shares_to_read();
 }
@@ -124,13 +124,14 @@ RepairReport repair(const Worksite& site, const CheckOptions& options) {
   return report;
 }
 
-void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Roster& roster) {
+void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Membership& membership) {
   const Damage::Findings findings = damage.findings();
-  if (findings.empty() && std::ranges::all_of(roster.former, &Roster::Former::is_cleared)) return;
+  if (findings.empty() && std::ranges::all_of(membership.former, &Membership::Former::is_cleared))
+    return;
   walk_stripes(vfs, [&](const ListedStripe& listed) {
-    const auto found = findings.find(listed.row.stripe.id);
+    const auto found = findings.find(listed.record.stripe.id);
     const std::uint64_t bad_shares = found == findings.end() ? 0 : found->second.bad_shares;
-    if (!may_lack_rows(listed.row.stripe, bad_shares, roster)) return;
+    if (!may_lack_rows(listed.record.stripe, bad_shares, membership)) return;
     vfs.lock().catalog.erase_chunks_in(listed.number);
   });
 }
@@ -142,13 +143,13 @@ void mend_known_flaws(const Worksite& site) {
   std::optional<Error> failure;
   walk_stripes(site.vfs, [&](const ListedStripe& stripe) {
     site.progress("mending");
-    const auto known = unmatched.extract(stripe.row.stripe.id);
+    const auto known = unmatched.extract(stripe.record.stripe.id);
     const bool met_by_read = known && known.mapped().met_by_read;
     const bool is_lost = known && known.mapped().lost;
-    if (!met_by_read && (is_lost || !mender.find_cure(stripe.row))) return;
+    if (!met_by_read && (is_lost || !mender.find_cure(stripe.record))) return;
     if (!mender.is_needed(stripe.number)) return;
     std::optional<Error> failed = attempt([&] {
-      CheckedStripe checked{stripe, check_stripe(site.store, stripe.row.stripe)};
+      CheckedStripe checked{stripe, check_stripe(site.store, stripe.record.stripe)};
       if (mender.mend(checked)) return;
       // What a missing backend keeps from being mended is looked into again when it returns.
       const auto unreachable = std::ranges::count(

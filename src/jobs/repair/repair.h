@@ -20,7 +20,7 @@ RepairReport repair(const Worksite& site, const CheckOptions& options);
 
 // Keeps new writes from being matched with chunks that may be lost, to damage or with members that
 // have left. Only the writer may call it. It asks no backend.
-void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Roster& roster);
+void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Membership& membership);
 
 // What a mount does by itself: mends the damage that reads have met, and makes regular the stripes
 // that can be. It asks the backends of no other stripe.

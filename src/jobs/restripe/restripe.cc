@@ -28,24 +28,24 @@ class Planner {
  public:
   explicit Planner(const Site& site)
       : site_(site),
-        roster_(site.head().roster),
+        membership_(site.head().membership),
         policies_(site.vfs.lock().catalog, site.policies) {}
 
-  Step plan(const StripeRow& row, const Usage& usage) {
+  Step plan(const StripeRecord& record, const Usage& usage) {
     std::vector<Policy> owed = policies_of(usage.extents);
     if (owed.empty() && usage.is_held) {
       // Only snapshots need it, and its coding may date from when there were more backends.
-      Policy restored = policy_to_restore(row, site_.policies);
+      Policy restored = policy_to_restore(record, site_.policies);
       if (has_room_for(restored)) owed.push_back(std::move(restored));
     }
     if (std::ranges::all_of(owed, [&](const Policy& policy) {
-          return row.policy == policy.name && is_stored_as(row, policy);
+          return record.policy == policy.name && is_stored_as(record, policy);
         })) {
       return {};
     }
-    if (owed.size() == 1 && is_stored_as(row, owed[0])) return {Step::Kind::kRelabel, owed[0]};
+    if (owed.size() == 1 && is_stored_as(record, owed[0])) return {Step::Kind::kRelabel, owed[0]};
     // A snapshot's files in it may lie in other directories, which nobody has agreed to weaken.
-    if (owed.size() == 1 && usage.is_held && !find_weakening(row.wanted, owed[0].coding)) {
+    if (owed.size() == 1 && usage.is_held && !find_weakening(record.wanted, owed[0].coding)) {
       return {Step::Kind::kReencode, owed[0]};
     }
     return {Step::Kind::kEvacuate};
@@ -65,18 +65,18 @@ class Planner {
   }
 
   bool has_room_for(const Policy& policy) const {
-    const auto may_use = [&](const Roster::Seat& seat) { return policy.may_use(seat.id); };
-    return std::ranges::count_if(roster_.seats, may_use) >= policy.coding.share_count();
+    const auto may_use = [&](const MemberRecord& record) { return policy.may_use(record.id); };
+    return std::ranges::count_if(membership_.members, may_use) >= policy.coding.share_count();
   }
 
-  bool is_stored_as(const StripeRow& row, const Policy& policy) const {
-    if (row.wanted != policy.coding || !is_regular(row, roster_)) return false;
-    return std::ranges::all_of(row.stripe.shares,
+  bool is_stored_as(const StripeRecord& record, const Policy& policy) const {
+    if (record.wanted != policy.coding || !is_regular(record, membership_)) return false;
+    return std::ranges::all_of(record.stripe.shares,
                                [&](const Share& share) { return policy.may_use(share.member); });
   }
 
   const Site& site_;
-  const Roster roster_;
+  const Membership membership_;
   FilePolicies policies_;
 };
 
@@ -85,10 +85,10 @@ void walk_steps(const Site& site, RestripeReport& report,
                 const std::function<void(const ListedStripe&, const Usage&, const Step&)>& take) {
   Planner planner(site);
   walk_usage(site, "restriping", [&](const ListedStripe& stripe, const Usage& usage) {
-    const Step step = planner.plan(stripe.row, usage);
+    const Step step = planner.plan(stripe.record, usage);
     if (step.kind == Step::Kind::kNothing) return;
     ++report.stripes;
-    if (step.kind == Step::Kind::kReencode) report.bytes += stripe.row.stripe.size_bytes;
+    if (step.kind == Step::Kind::kReencode) report.bytes += stripe.record.stripe.size_bytes;
     if (step.kind == Step::Kind::kEvacuate) report.bytes += usage.live_bytes;
     if (step.kind == Step::Kind::kEvacuate && usage.is_held) ++report.held_stripes;
     take(stripe, usage, step);
@@ -107,7 +107,7 @@ RestripeReport restripe(const Worksite& site) {
       to_evacuate.push_back({{stripe.number, usage.live_bytes}, usage.is_held});
     } else if (step.kind == Step::Kind::kRelabel) {
       replace_stripe(site.vfs.lock().catalog, site.store.runtime, stripe.number,
-                     {stripe.row.stripe, step.policy.name, step.policy.coding});
+                     {stripe.record.stripe, step.policy.name, step.policy.coding});
       site.commit_if_heavy();
     } else {
       try {
@@ -120,16 +120,16 @@ RestripeReport restripe(const Worksite& site) {
   });
 
   for (auto next = to_evacuate.begin(); next != to_evacuate.end();) {
-    Mover mover(site);
+    ExtentRelocator relocator(site);
     std::vector<WastedStripe> unheld;
     for (std::uint64_t bytes = 0; next != to_evacuate.end() && bytes < kRestripeRoundBytes;
          ++next) {
       const auto& [stripe, is_held] = *next;
-      mover.evacuate(stripe.number);
+      relocator.evacuate(stripe.number);
       bytes += stripe.live_bytes;
       if (!is_held) unheld.push_back(stripe);
     }
-    mover.finish();
+    relocator.finish();
     site.commit();  // until then, changes that wait to be committed keep the old stripes in use
     report.stuck_stripes += unheld.size() - condemn_if_dead(site, unheld);
   }

@@ -23,7 +23,7 @@ constexpr int kMaxRehearsals = 3;
 std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
   std::vector<ObjectName> names;
   walk_stripes(site.vfs, [&](const ListedStripe& listed) {
-    for (const CondemnedObject& object : objects_of(listed.row.stripe)) {
+    for (const CondemnedObject& object : objects_of(listed.record.stripe)) {
       if (object.member == id && names.size() < kMaxProofs) names.push_back(object.name);
     }
   });
@@ -31,24 +31,25 @@ std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
 }
 
 // An empty or foreign place must never be taken for a member: it may be an unmounted disk.
-MemberId identify(const Site& site, Member& member, const MarkerShelf& shelf) {
-  if (!shelf.newer.empty()) return MemberId::kNone;  // that is no damage
-  const Roster roster = site.head().roster;
-  if (roster.find_former(member.id()) != nullptr) return MemberId::kNone;  // it gets no new marker
-  const bool is_named = shelf.markers.empty() && !shelf.unreadable.empty();
-  if (roster.contains(member.id()) && (member.online() || is_named)) return member.id();
-  const auto seat = std::ranges::find(roster.seats, member.name(), &Roster::Seat::name);
-  if (seat == roster.seats.end()) return MemberId::kNone;
-  const Member* occupant = find_member(site.store.members, seat->id);
+MemberId identify(const Site& site, Member& member, const MarkerFolder& folder) {
+  if (!folder.newer.empty()) return MemberId::kNone;  // that is no damage
+  const Membership membership = site.head().membership;
+  if (membership.find_former(member.id()) != nullptr)
+    return MemberId::kNone;  // it gets no new marker
+  const bool is_named = folder.markers.empty() && !folder.unreadable.empty();
+  if (membership.contains(member.id()) && (member.online() || is_named)) return member.id();
+  const auto record = std::ranges::find(membership.members, member.name(), &MemberRecord::name);
+  if (record == membership.members.end()) return MemberId::kNone;
+  const Member* occupant = find_member(site.store.members, record->id);
   if (occupant != nullptr ? occupant != &member : member.id() != MemberId::kNone)
     return MemberId::kNone;
-  for (const ObjectName& name : find_proofs(site, seat->id)) {
+  for (const ObjectName& name : find_proofs(site, record->id)) {
     const auto asked = survey<Done>(site.clock(), {&member}, [name](Backend& backend, Call& call) {
       std::uint8_t first = 0;
       backend.get(name, 0, {&first, 1}, call);
       return Done();
     });
-    if (!asked.answers.empty()) return seat->id;
+    if (!asked.answers.empty()) return record->id;
   }
   return MemberId::kNone;
 }
@@ -86,7 +87,7 @@ class Rehearsal {
     const Table table = table_of(record.key);
     if (table == Table::kStripe) {
       stripes_.emplace_back(StripeNumber{key_number(record.key, 0)},
-                            from_wire<StripeRow>(record.content()).stripe.size_bytes);
+                            from_wire<StripeRecord>(record.content()).stripe.size_bytes);
     } else if (table == Table::kInode) {
       from_wire<Inode>(record.content());
       inodes_.push_back(InodeId{key_number(record.key, 0)});
@@ -129,14 +130,15 @@ void rehearse(const Site& site) {
   rehearsal.require_inode(InodeId::kRoot);
 }
 
-Survey<MarkerShelf> read_all_markers(const Site& site) {
+Survey<MarkerFolder> read_all_markers(const Site& site) {
   std::vector<Member*> everyone;
   for (const auto& member : site.store.members) everyone.push_back(member.get());
-  return survey<MarkerShelf>(site.clock(), everyone, read_markers);
+  return survey<MarkerFolder>(site.clock(), everyone, read_markers);
 }
 
 // The one that a new machine would take the key from.
-std::optional<std::uint64_t> newest_generation(const Site& site, const Survey<MarkerShelf>& asked) {
+std::optional<std::uint64_t> newest_generation(const Site& site,
+                                               const Survey<MarkerFolder>& asked) {
   const Generations found = authentic_generations(asked, site.volume.keys());
   const auto newest = std::ranges::find_if(found, suffices);
   return newest == found.end() ? std::nullopt : std::optional(newest->front().generation.number);
@@ -147,7 +149,7 @@ std::optional<std::uint64_t> newest_generation(const Site& site, const Survey<Ma
 MarkerHealth check_markers(const Site& site) {
   site.progress("checking the markers");
   site.volume.watch(site.store.timeout, true);
-  const Survey<MarkerShelf> asked = read_all_markers(site);
+  const Survey<MarkerFolder> asked = read_all_markers(site);
   const std::uint64_t own = site.volume.generation().number;
   const std::optional<std::uint64_t> newest = newest_generation(site, asked);
   // A share of a generation that was cut short is of no use, however late that is.
@@ -157,7 +159,7 @@ MarkerHealth check_markers(const Site& site) {
   MarkerHealth health;
   for (const auto& member : site.store.members) {
     const auto answer =
-        std::ranges::find(asked.answers, member.get(), &Answer<MarkerShelf>::member);
+        std::ranges::find(asked.answers, member.get(), &Answer<MarkerFolder>::member);
     const bool is_good =
         answer == asked.answers.end() ||
         std::ranges::any_of(answer->value.markers, [&](const Marker& marker) {
@@ -172,11 +174,11 @@ MarkerHealth check_markers(const Site& site) {
           fmt::format("{} is offline: {}", member->name(), member->report().problem));
     }
   }
-  for (const Roster::Seat& seat : site.head().roster.seats) {
+  for (const MemberRecord& record : site.head().membership.members) {
     const bool is_known = std::ranges::any_of(site.store.members.list(), [&](const auto& member) {
-      return member->id() == seat.id || member->name() == seat.name;
+      return member->id() == record.id || member->name() == record.name;
     });
-    if (!is_known) health.problems.push_back(seat.name + " is not in the config");
+    if (!is_known) health.problems.push_back(record.name + " is not in the config");
   }
   return health;
 }

@@ -40,27 +40,27 @@ bool ScrubReport::is_whole() const {
 }
 
 Findings::Findings(const Site& site, const CheckOptions& options)
-    : site_(site), quick_(options.quick), roster_(site.head().roster) {}
+    : site_(site), quick_(options.quick), membership_(site.head().membership) {}
 
 void Findings::add_good(const ListedStripe& stripe) {
   ++report_.stripes;
-  report_.bytes += stripe.row.stripe.size_bytes;
+  report_.bytes += stripe.record.stripe.size_bytes;
 }
 
 void Findings::add(const CheckedStripe& checked) {
-  const auto& [number, row] = checked.listed;
+  const auto& [number, record] = checked.listed;
   add_good(checked.listed);
   // A listing cannot clear a share that was found damaged.
   if (!quick_ || !checked.health.whole()) note_health(site_, checked);
-  if (!is_regular(row, roster_)) ++report_.irregular_stripes;
+  if (!is_regular(record, membership_)) ++report_.irregular_stripes;
 
-  const bool is_late = site_.damage.is_late(row.stripe.id);
+  const bool is_late = site_.damage.is_late(record.stripe.id);
   bool is_damaged = false;
   bool is_unreachable = false;
-  for (std::size_t i = 0; i < row.stripe.shares.size(); ++i) {
+  for (std::size_t i = 0; i < record.stripe.shares.size(); ++i) {
     const ShareHealth& share = checked.health.shares[i];
-    const MemberId id = row.stripe.shares[i].member;
-    if (share.condition == ShareCondition::kGood || !roster_.contains(id)) continue;
+    const MemberId id = record.stripe.shares[i].member;
+    if (share.condition == ShareCondition::kGood || !membership_.contains(id)) continue;
     const Member* member = find_member(site_.store.members, id);
     if (share.condition == ShareCondition::kUnreachable) {
       is_unreachable = true;

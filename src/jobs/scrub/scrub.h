@@ -61,7 +61,7 @@ class Findings {
 
   const Site& site_;
   const bool quick_;
-  const Roster roster_;
+  const Membership membership_;
   ScrubReport report_;
   std::map<StripeNumber, std::vector<Range>> unreadable_;
 };

@@ -44,16 +44,16 @@ class Checker {
   // Rules out what looks like damage and is not. False if the stripe has gone.
   bool confirm(CheckedStripe& checked) {
     if (has(checked.health, ShareCondition::kMissing)) {  // a writer elsewhere may have removed it
-      std::optional<StripeRow> row = site_.vfs.lock().catalog.stripe(checked.listed.number);
-      if (!row) return false;
-      if (row->stripe != checked.listed.row.stripe) {
-        checked.listed.row = std::move(*row);
-        checked.health = check(checked.listed.row.stripe);
+      std::optional<StripeRecord> record = site_.vfs.lock().catalog.stripe(checked.listed.number);
+      if (!record) return false;
+      if (record->stripe != checked.listed.record.stripe) {
+        checked.listed.record = std::move(*record);
+        checked.health = check(checked.listed.record.stripe);
       }
     }
     // One object that cannot be read takes its member offline, and must not cast doubt on the rest.
     if (has(checked.health, ShareCondition::kUnreachable) && is_worth_retrying(checked)) {
-      checked.health = check(checked.listed.row.stripe);
+      checked.health = check(checked.listed.record.stripe);
       revive();
     }
     return true;
@@ -68,7 +68,7 @@ class Checker {
 
   bool is_worth_retrying(const CheckedStripe& checked) {
     revive();
-    const std::vector<Share>& shares = checked.listed.row.stripe.shares;
+    const std::vector<Share>& shares = checked.listed.record.stripe.shares;
     for (std::size_t i = 0; i < shares.size(); ++i) {
       if (checked.health.shares[i].condition == ShareCondition::kUnreachable &&
           std::ranges::count(hopeful_, shares[i].member, &Member::id) > 0) {
@@ -82,7 +82,7 @@ class Checker {
   StripeHealth glance_at(const Stripe& stripe) const {
     StripeHealth health{.shares = std::vector<ShareHealth>(stripe.shares.size())};
     const std::uint64_t size_bytes = share_size(stripe);
-    Round round(site_.clock());
+    RequestGroup requests(site_.clock());
     std::vector<int> asked;
     for (int share = 0; share < std::ssize(stripe.shares); ++share) {
       const MemberId id = stripe.shares[share].member;
@@ -94,10 +94,10 @@ class Checker {
         health.shares[share] = {ShareCondition::kUnreachable, "its backend is offline"};
       } else if (!listed_->contains(to_wire(id, name, size_bytes))) {
         asked.push_back(share);
-        round.start(*member, touch_share(name, size_bytes));
+        requests.start(*member, touch_share(name, size_bytes));
       }
     }
-    while (const std::optional<Round::Outcome> outcome = round.next()) {
+    while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
       if (!outcome->error) continue;
       ShareHealth& share = health.shares[asked[outcome->index]];
       share = {ShareCondition::kUnreachable, outcome->error->what()};
@@ -114,8 +114,8 @@ class Checker {
 
 // A sync client leaves a placeholder or a part where a share is yet to come.
 void note_absences(const Site& site, const CheckedStripe& checked) {
-  const Stripe& stripe = checked.listed.row.stripe;
-  Round round(site.clock());
+  const Stripe& stripe = checked.listed.record.stripe;
+  RequestGroup requests(site.clock());
   std::vector<int> asked;
   for (int share = 0; share < std::ssize(stripe.shares); ++share) {
     Member* member = find_member(site.store.members, stripe.shares[share].member);
@@ -124,23 +124,23 @@ void note_absences(const Site& site, const CheckedStripe& checked) {
     if (condition == ShareCondition::kMissing) site.damage.note_absent(stripe, share);
     if (condition != ShareCondition::kDamaged) continue;
     asked.push_back(share);
-    round.start(*member, touch_share(share_name(stripe, share), share_size(stripe)));
+    requests.start(*member, touch_share(share_name(stripe, share), share_size(stripe)));
   }
-  while (const std::optional<Round::Outcome> outcome = round.next()) {
+  while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
     if (says_absent(*outcome)) site.damage.note_absent(stripe, asked[outcome->index]);
   }
 }
 
 }  // namespace
 
-Round::Work touch_share(ObjectName name, std::uint64_t size_bytes) {
+RequestGroup::Work touch_share(ObjectName name, std::uint64_t size_bytes) {
   return [name = std::move(name), size_bytes](Backend& backend, Call& call) {
     std::uint8_t last = 0;
     backend.get(name, size_bytes - 1, {&last, 1}, call);
   };
 }
 
-bool says_absent(const Round::Outcome& outcome) {
+bool says_absent(const RequestGroup::Outcome& outcome) {
   return outcome.error &&
          (outcome.error->fault() == Fault::kNotFound || outcome.error->fault() == Fault::kCorrupt);
 }
@@ -153,7 +153,7 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
   std::uint64_t batch_bytes = 0;
   const auto check_batch = [&] {
     run_side_by_side(site.store.runtime, batch.size(), kStripesAtOnce, [&](std::size_t i) {
-      batch[i].health = checker.check(batch[i].listed.row.stripe);
+      batch[i].health = checker.check(batch[i].listed.record.stripe);
     });
     if (std::ranges::any_of(batch, [](const CheckedStripe& checked) {
           return has(checked.health, ShareCondition::kMissing);
@@ -182,7 +182,7 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
     credit -= 100;
     is_empty = false;
     batch.push_back({stripe});
-    batch_bytes += options.quick ? 0 : stripe.row.stripe.size_bytes;
+    batch_bytes += options.quick ? 0 : stripe.record.stripe.size_bytes;
     if (batch.size() == kMaxBatchStripes || batch_bytes >= kMaxCheckedBytes) check_batch();
   });
   if (is_empty && passed_over) {
@@ -194,7 +194,7 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
 }
 
 void note_health(const Site& site, const CheckedStripe& checked) {
-  const Stripe& stripe = checked.listed.row.stripe;
+  const Stripe& stripe = checked.listed.record.stripe;
   Damage::Finding finding{.stripe = stripe.id};
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
     const bool is_bad = checked.health.shares[share].condition >= ShareCondition::kDamaged &&

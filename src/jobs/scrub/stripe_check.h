@@ -27,9 +27,9 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
                             const std::function<void(CheckedStripe&)>& visit);
 
 // Asks for the last byte of a share, which shows cheaply that it is there at its full length.
-Round::Work touch_share(ObjectName name, std::uint64_t size_bytes);
+RequestGroup::Work touch_share(ObjectName name, std::uint64_t size_bytes);
 // Whether that has failed because the share is missing or cut short.
-bool says_absent(const Round::Outcome& outcome);
+bool says_absent(const RequestGroup::Outcome& outcome);
 
 // Whether the extent needs bytes in these ranges of its stripe.
 bool touches(const Extent& extent, const std::vector<Range>& ranges);

@@ -15,7 +15,7 @@ constexpr std::uint64_t kLongStreamBytes = 2 * kMiB;
 // Keeps the index short where rows are tiny.
 constexpr std::uint64_t kLeastChargeBytes = 32 * kKiB;
 // With more readers than room, evicting what they still want would fetch everything twice. So a
-// segment that is not used up goes only once it looks forsaken.
+// slice that is not used up goes only once it looks forsaken.
 constexpr Duration kKeepBegun = 1s;
 constexpr Duration kKeepUnread = 3s;
 
@@ -25,21 +25,20 @@ std::uint64_t charge_for(Range range) {
 
 }  // namespace
 
-SegmentCache::SegmentCache(Clock& clock, std::uint64_t limit_bytes)
+SliceCache::SliceCache(Clock& clock, std::uint64_t limit_bytes)
     : clock_(clock),
       limit_bytes_(limit_bytes),
-      segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)),
-      long_segment_bytes_(std::clamp(std::bit_floor(limit_bytes / 8), kStreamBytes, 4 * kMiB)) {}
+      slice_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)),
+      long_slice_bytes_(std::clamp(std::bit_floor(limit_bytes / 8), kStreamBytes, 4 * kMiB)) {}
 
-const std::shared_ptr<CachedSegment>* SegmentCache::at_or_after(const StripeId& stripe,
-                                                                std::uint64_t offset) const {
+const std::shared_ptr<CachedSlice>* SliceCache::at_or_after(const StripeId& stripe,
+                                                            std::uint64_t offset) const {
   const auto found = by_end_.upper_bound({stripe, offset});
   return found != by_end_.end() && found->first.first == stripe ? &found->second : nullptr;
 }
 
-SegmentCache::Segments SegmentCache::reserve(const std::shared_ptr<const Stripe>& stripe,
-                                             Range range) {
-  Segments added;
+SliceCache::Slices SliceCache::reserve(const std::shared_ptr<const Stripe>& stripe, Range range) {
+  Slices added;
   std::optional<ShareLayout> layout;
   const Instant now = clock_.now();
   const std::scoped_lock lock(mutex_);
@@ -52,22 +51,22 @@ SegmentCache::Segments SegmentCache::reserve(const std::shared_ptr<const Stripe>
     }
     if (!layout) layout.emplace(*stripe);
     const Range wanted{offset, range.end() - offset};
-    Range rows = choose_range(*stripe, *layout, wanted, long_segment_bytes_);
+    Range rows = choose_range(*stripe, *layout, wanted, long_slice_bytes_);
     if (range.size < kLongStreamBytes || !make_room(charge_for(rows))) {
-      rows = choose_range(*stripe, *layout, wanted, segment_bytes_);
+      rows = choose_range(*stripe, *layout, wanted, slice_bytes_);
       if (!make_room(charge_for(rows))) break;
     }
     used_bytes_ += charge_for(rows);
-    added.push_back(std::make_shared<CachedSegment>(stripe, rows));
+    added.push_back(std::make_shared<CachedSlice>(stripe, rows));
     by_end_.emplace(std::pair(stripe->id, rows.end()), added.back());
     offset = rows.end();
   }
   return added;
 }
 
-// A stream gets whole segments, in whatever steps it asks: requests are dearer than bytes.
-Range SegmentCache::choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
-                                 std::uint64_t size_bytes) const {
+// A stream gets whole slices, in whatever steps it asks: requests are dearer than bytes.
+Range SliceCache::choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
+                               std::uint64_t size_bytes) const {
   const std::uint64_t start = layout.whole_rows(wanted).offset;
   const bool is_stream = wanted.size >= kStreamBytes || by_end_.contains({stripe.id, start});
   const std::uint64_t wanted_end = is_stream ? stripe.size_bytes : wanted.end();
@@ -77,20 +76,20 @@ Range SegmentCache::choose_range(const Stripe& stripe, const ShareLayout& layout
   return layout.whole_rows({start, end - start});
 }
 
-bool SegmentCache::make_room(std::uint64_t size_bytes) {
+bool SliceCache::make_room(std::uint64_t size_bytes) {
   if (size_bytes > limit_bytes_) return false;
   const Instant now = clock_.now();
   while (used_bytes_ + size_bytes > limit_bytes_) {
-    const CachedSegment* victim = nullptr;
+    const CachedSlice* victim = nullptr;
     std::pair<bool, Instant> least_worth{true, now};
-    for (const auto& [key, segment] : by_end_) {
-      if (segment->stage_ != CachedSegment::Stage::kReady) continue;
-      const bool is_needed = segment->consumed_bytes_ < segment->range.size;
-      const Duration keep = segment->consumed_bytes_ > 0 ? kKeepBegun : kKeepUnread;
-      const std::pair worth(is_needed, segment->last_use_ + keep);
+    for (const auto& [key, slice] : by_end_) {
+      if (slice->stage_ != CachedSlice::Stage::kReady) continue;
+      const bool is_needed = slice->consumed_bytes_ < slice->range.size;
+      const Duration keep = slice->consumed_bytes_ > 0 ? kKeepBegun : kKeepUnread;
+      const std::pair worth(is_needed, slice->last_use_ + keep);
       if (worth > least_worth) continue;
       least_worth = worth;
-      victim = segment.get();
+      victim = slice.get();
     }
     if (victim == nullptr) return false;
     forget(*victim);
@@ -98,28 +97,28 @@ bool SegmentCache::make_room(std::uint64_t size_bytes) {
   return true;
 }
 
-void SegmentCache::forget(const CachedSegment& segment) {
-  used_bytes_ -= charge_for(segment.range);
-  by_end_.erase({segment.stripe->id, segment.range.end()});
+void SliceCache::forget(const CachedSlice& slice) {
+  used_bytes_ -= charge_for(slice.range);
+  by_end_.erase({slice.stripe->id, slice.range.end()});
 }
 
-bool SegmentCache::claim(CachedSegment& segment) {
+bool SliceCache::claim(CachedSlice& slice) {
   const std::scoped_lock lock(mutex_);
-  if (segment.stage_ != CachedSegment::Stage::kQueued) return false;
-  segment.stage_ = CachedSegment::Stage::kClaimed;
+  if (slice.stage_ != CachedSlice::Stage::kQueued) return false;
+  slice.stage_ = CachedSlice::Stage::kClaimed;
   return true;
 }
 
-void SegmentCache::settle(CachedSegment& segment, bool filled) {
+void SliceCache::settle(CachedSlice& slice, bool filled) {
   std::unique_lock lock(mutex_);
-  segment.stage_ = filled ? CachedSegment::Stage::kReady : CachedSegment::Stage::kFailed;
-  segment.last_use_ = clock_.now();
-  if (!filled) forget(segment);
+  slice.stage_ = filled ? CachedSlice::Stage::kReady : CachedSlice::Stage::kFailed;
+  slice.last_use_ = clock_.now();
+  if (!filled) forget(slice);
   lock.unlock();
-  segment.settled_.notify_all();
+  slice.settled_.notify_all();
 }
 
-SegmentCache::Lookup SegmentCache::find(const StripeId& stripe, Range range) {
+SliceCache::Lookup SliceCache::find(const StripeId& stripe, Range range) {
   const std::scoped_lock lock(mutex_);
   const auto* next = at_or_after(stripe, range.offset);
   if (next == nullptr) return {nullptr, range.size};
@@ -128,18 +127,18 @@ SegmentCache::Lookup SegmentCache::find(const StripeId& stripe, Range range) {
   return {nullptr, std::min(range.size, held.offset - range.offset)};
 }
 
-bool SegmentCache::consume(CachedSegment& segment, std::uint64_t offset, MutableByteView out) {
+bool SliceCache::consume(CachedSlice& slice, std::uint64_t offset, MutableByteView out) {
   std::unique_lock lock(mutex_);
-  while (segment.stage_ == CachedSegment::Stage::kClaimed) {
-    clock_.wait_until(segment.settled_, lock, clock_.now() + 1s);
+  while (slice.stage_ == CachedSlice::Stage::kClaimed) {
+    clock_.wait_until(slice.settled_, lock, clock_.now() + 1s);
   }
-  if (segment.stage_ != CachedSegment::Stage::kReady) return false;
-  // A reader may have had the first bytes before the segment existed, or have no use for them.
-  const bool at_end = offset + out.size() == segment.range.end();
-  segment.consumed_bytes_ += at_end ? segment.range.size : out.size();
-  segment.last_use_ = clock_.now();
+  if (slice.stage_ != CachedSlice::Stage::kReady) return false;
+  // A reader may have had the first bytes before the slice existed, or have no use for them.
+  const bool at_end = offset + out.size() == slice.range.end();
+  slice.consumed_bytes_ += at_end ? slice.range.size : out.size();
+  slice.last_use_ = clock_.now();
   lock.unlock();
-  copy_bytes(segment.bytes.view().subspan(offset - segment.range.offset, out.size()), out);
+  copy_bytes(slice.bytes.view().subspan(offset - slice.range.offset, out.size()), out);
   return true;
 }
 

@@ -12,9 +12,9 @@
 namespace strewfs {
 
 // Whole rows of a stripe that are read ahead as one.
-class CachedSegment {
+class CachedSlice {
  public:
-  CachedSegment(std::shared_ptr<const Stripe> its_stripe, Range its_range)
+  CachedSlice(std::shared_ptr<const Stripe> its_stripe, Range its_range)
       : stripe(std::move(its_stripe)), range(its_range) {}
 
   const std::shared_ptr<const Stripe> stripe;
@@ -22,7 +22,7 @@ class CachedSegment {
   Buffer bytes;  // written by whoever has claimed it; read once it is ready
 
  private:
-  friend class SegmentCache;
+  friend class SliceCache;
   enum class Stage : std::uint8_t { kQueued, kClaimed, kReady, kFailed };
 
   Stage stage_ = Stage::kQueued;
@@ -31,44 +31,44 @@ class CachedSegment {
   Instant last_use_;
 };
 
-// The segments that are read ahead or waiting to be, within a memory limit. Thread-safe.
-class SegmentCache {
+// The slices that are read ahead or waiting to be, within a memory limit. Thread-safe.
+class SliceCache {
  public:
-  using Segments = std::vector<std::shared_ptr<CachedSegment>>;
-  // How a range begins: with `size` bytes that are in `segment`, or in none.
+  using Slices = std::vector<std::shared_ptr<CachedSlice>>;
+  // How a range begins: with `size` bytes that are in `slice`, or in none.
   struct Lookup {
-    std::shared_ptr<CachedSegment> segment;
+    std::shared_ptr<CachedSlice> slice;
     std::uint64_t size = 0;
   };
 
-  SegmentCache(Clock& clock, std::uint64_t limit_bytes);
+  SliceCache(Clock& clock, std::uint64_t limit_bytes);
 
-  // New segments for the parts of `range` that have none, as far as there is room. Each must be
+  // New slices for the parts of `range` that have none, as far as there is room. Each must be
   // offered to `claim`.
-  Segments reserve(const std::shared_ptr<const Stripe>& stripe, Range range);
-  // True for one caller, who must then fill the segment and call `settle`.
-  bool claim(CachedSegment& segment);
-  void settle(CachedSegment& segment, bool filled);
+  Slices reserve(const std::shared_ptr<const Stripe>& stripe, Range range);
+  // True for one caller, who must then fill the slice and call `settle`.
+  bool claim(CachedSlice& slice);
+  void settle(CachedSlice& slice, bool filled);
 
   Lookup find(const StripeId& stripe, Range range);
-  // Waits for a segment that has been claimed. False if it could not be filled.
-  [[nodiscard]] bool consume(CachedSegment& segment, std::uint64_t offset, MutableByteView out);
+  // Waits for a slice that has been claimed. False if it could not be filled.
+  [[nodiscard]] bool consume(CachedSlice& slice, std::uint64_t offset, MutableByteView out);
 
  private:
-  using Index = std::map<std::pair<StripeId, std::uint64_t>, std::shared_ptr<CachedSegment>>;
+  using Index = std::map<std::pair<StripeId, std::uint64_t>, std::shared_ptr<CachedSlice>>;
 
-  // The first segment of the stripe that ends after `offset`; null if there is none.
-  const std::shared_ptr<CachedSegment>* at_or_after(const StripeId& stripe,
-                                                    std::uint64_t offset) const;
+  // The first slice of the stripe that ends after `offset`; null if there is none.
+  const std::shared_ptr<CachedSlice>* at_or_after(const StripeId& stripe,
+                                                  std::uint64_t offset) const;
   Range choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
                      std::uint64_t size_bytes) const;
   bool make_room(std::uint64_t size_bytes);
-  void forget(const CachedSegment& segment);
+  void forget(const CachedSlice& slice);
 
   Clock& clock_;
   const std::uint64_t limit_bytes_;
-  const std::uint64_t segment_bytes_;
-  const std::uint64_t long_segment_bytes_;
+  const std::uint64_t slice_bytes_;
+  const std::uint64_t long_slice_bytes_;
   std::mutex mutex_;
   Index by_end_;
   std::uint64_t used_bytes_ = 0;

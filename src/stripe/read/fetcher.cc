@@ -18,7 +18,7 @@ constexpr std::uint64_t kNearReadAheadBytes = 16 * kMiB;
 constexpr std::uint64_t kBytesPerMillisecond = 400 * kKiB;
 
 // The budget in sixteenths.
-constexpr std::uint64_t kSegmentParts = 7;
+constexpr std::uint64_t kSliceParts = 7;
 constexpr std::uint64_t kCellParts = 8;
 constexpr std::uint64_t kCodecParts = 1;
 
@@ -47,8 +47,8 @@ Fetcher::Fetcher(const StoreOptions& options)
       shares_(std::make_unique<ShareReader>(options, part_of_budget(options, kCellParts),
                                             part_of_budget(options, kCodecParts))),
       disk_cache_(open_disk_cache(options)),
-      segments_(std::make_unique<SegmentCache>(options.runtime.clock,
-                                               part_of_budget(options, kSegmentParts))),
+      slices_(std::make_unique<SliceCache>(options.runtime.clock,
+                                           part_of_budget(options, kSliceParts))),
       workers_(options.runtime.make_executor("read-ahead", kFetchWorkers, Shutdown::kJoin)) {}
 
 Fetcher::~Fetcher() {
@@ -61,12 +61,12 @@ void Fetcher::read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t of
     fail(Fault::kCorrupt, "an extent reaches past the end of stripe {}", to_hex(stripe->id.bytes));
   }
   while (!out.empty()) {
-    const auto [segment, size] = segments_->find(stripe->id, {offset, out.size()});
+    const auto [slice, size] = slices_->find(stripe->id, {offset, out.size()});
     // One that has not started must not keep its reader waiting behind other files' read-ahead.
-    if (segment) fill(*segment, Lane::kRead);
-    // A segment may have failed over a row that this read does not need.
-    if (!segment || !segments_->consume(*segment, offset, out.first(size))) {
-      fetch(*stripe, offset, out.first(size), Lane::kRead);
+    if (slice) fill(*slice, IoClass::kRead);
+    // A slice may have failed over a row that this read does not need.
+    if (!slice || !slices_->consume(*slice, offset, out.first(size))) {
+      fetch(*stripe, offset, out.first(size), IoClass::kRead);
     }
     offset += size;
     out = out.subspan(size);
@@ -75,9 +75,8 @@ void Fetcher::read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t of
 
 void Fetcher::prefetch(const std::shared_ptr<const Stripe>& stripe, Range range) {
   try {
-    for (const auto& segment :
-         segments_->reserve(stripe, range.intersect({0, stripe->size_bytes}))) {
-      workers_->submit([this, segment] { fill(*segment, Lane::kReadAhead); });
+    for (const auto& slice : slices_->reserve(stripe, range.intersect({0, stripe->size_bytes}))) {
+      workers_->submit([this, slice] { fill(*slice, IoClass::kReadAhead); });
     }
   } catch (const std::exception& error) {
     log::debug("read-ahead failed: {}", error.what());
@@ -85,26 +84,27 @@ void Fetcher::prefetch(const std::shared_ptr<const Stripe>& stripe, Range range)
 }
 
 // Unless another thread has begun to.
-void Fetcher::fill(CachedSegment& segment, Lane lane) {
-  if (!segments_->claim(segment)) return;
+void Fetcher::fill(CachedSlice& slice, IoClass io_class) {
+  if (!slices_->claim(slice)) return;
   try {
-    segment.bytes = Buffer(segment.range.size);
-    fetch(*segment.stripe, segment.range.offset, segment.bytes.view(), lane);
-    segments_->settle(segment, true);
+    slice.bytes = Buffer(slice.range.size);
+    fetch(*slice.stripe, slice.range.offset, slice.bytes.view(), io_class);
+    slices_->settle(slice, true);
   } catch (const std::exception& error) {
     log::debug("read-ahead failed: {}", error.what());
-    segments_->settle(segment, false);
+    slices_->settle(slice, false);
   }
 }
 
-void Fetcher::fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane) {
-  if (!disk_cache_) return shares_->read(stripe, offset, out, lane);
+void Fetcher::fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
+                    IoClass io_class) {
+  if (!disk_cache_) return shares_->read(stripe, offset, out, io_class);
 
   // Everything from the first miss on is fetched, in one round trip.
   while (!out.empty()) {
     const std::uint64_t skip = offset % DiskCache::kBlockBytes;
     const auto block = disk_cache_->get(stripe.id, offset / DiskCache::kBlockBytes);
-    if (!block) return fetch_and_keep(stripe, offset, out, lane);
+    if (!block) return fetch_and_keep(stripe, offset, out, io_class);
     const std::size_t size = std::min(out.size(), block->size() - skip);
     copy_bytes(as_bytes(*block).subspan(skip, size), out);
     offset += size;
@@ -113,7 +113,7 @@ void Fetcher::fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView 
 }
 
 void Fetcher::fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
-                             Lane lane) {
+                             IoClass io_class) {
   constexpr std::uint64_t kBlock = DiskCache::kBlockBytes;
   const std::uint64_t start = offset / kBlock * kBlock;
   const std::uint64_t end = std::min(round_up(offset + out.size(), kBlock), stripe.size_bytes);
@@ -121,10 +121,10 @@ void Fetcher::fetch_and_keep(const Stripe& stripe, std::uint64_t offset, Mutable
   const Buffer spare(widened ? end - start : 0);
   const MutableByteView blocks = widened ? spare.view() : out;
   try {
-    shares_->read(stripe, start, blocks, lane);
+    shares_->read(stripe, start, blocks, io_class);
   } catch (const Error& error) {
     if (!widened || error.fault() != Fault::kCorrupt) throw;
-    return shares_->read(stripe, offset, out, lane);  // the damage may lie beside it
+    return shares_->read(stripe, offset, out, io_class);  // the damage may lie beside it
   }
   if (widened) copy_bytes(blocks.subspan(offset - start, out.size()), out);
   for (std::uint64_t at = start; at < end; at += kBlock) {
@@ -136,11 +136,11 @@ void Fetcher::fetch_and_keep(const Stripe& stripe, std::uint64_t offset, Mutable
 std::uint64_t Fetcher::read_ahead_bytes() const {
   Duration latency{};
   for (const auto& member : options_.members) {
-    if (member->online()) latency = std::max(latency, member->vitals().latency().typical);
+    if (member->online()) latency = std::max(latency, member->health().latency().typical);
   }
   const std::uint64_t wanted =
       kNearReadAheadBytes + (latency / std::chrono::milliseconds(1) * kBytesPerMillisecond);
-  return std::min(wanted, part_of_budget(options_, kSegmentParts) * 7 / 8);
+  return std::min(wanted, part_of_budget(options_, kSliceParts) * 7 / 8);
 }
 
 void Fetcher::on_damage(std::function<void(const StripeId&, int share)> listener) {

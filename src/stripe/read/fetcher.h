@@ -8,8 +8,8 @@
 namespace strewfs {
 
 class DiskCache;
-class CachedSegment;
-class SegmentCache;
+class CachedSlice;
+class SliceCache;
 class ShareReader;
 
 // Reads stored stripes: right bytes, or an error. Thread-safe.
@@ -34,14 +34,15 @@ class Fetcher {
   void on_absence(std::function<bool(const Stripe&, int share)> listener);
 
  private:
-  void fill(CachedSegment& segment, Lane lane);
-  void fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
-  void fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+  void fill(CachedSlice& slice, IoClass io_class);
+  void fetch(const Stripe& stripe, std::uint64_t offset, MutableByteView out, IoClass io_class);
+  void fetch_and_keep(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
+                      IoClass io_class);
 
   const StoreOptions& options_;
   std::unique_ptr<ShareReader> shares_;
   std::unique_ptr<DiskCache> disk_cache_;  // null without one
-  std::unique_ptr<SegmentCache> segments_;
+  std::unique_ptr<SliceCache> slices_;
   std::unique_ptr<Executor> workers_;  // last, so that they stop first
 };
 

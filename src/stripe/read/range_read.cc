@@ -11,25 +11,25 @@ namespace {
 
 // A larger get may take any time, as long as it moves and keeps up with its siblings.
 constexpr std::uint64_t kSmallGetBytes = 128 * kKiB;
-constexpr int kBulkPatienceFactor = 4;
+constexpr int kBulkHedgeDelayFactor = 4;
 constexpr std::chrono::milliseconds kClosingCheckInterval{200};
 
 }  // namespace
 
 RangeRead::RangeRead(const StoreOptions& options, const Stripe& stripe, StripeReader& reader,
-                     const std::vector<Source>& sources, Lane lane, Listener& listener)
+                     const std::vector<Source>& sources, IoClass io_class, Listener& listener)
     : options_(options),
       clock_(options.runtime.clock),
       stripe_(stripe),
       reader_(reader),
       sources_(sources),
-      lane_(lane),
+      io_class_(io_class),
       listener_(listener),
       views_(sources.size()),
-      round_(clock_) {}
+      requests_(clock_) {}
 
 RangeRead::~RangeRead() {
-  round_.cancel();
+  requests_.cancel();
 }
 
 void RangeRead::run(std::uint64_t offset, MutableByteView out) {
@@ -52,7 +52,7 @@ void RangeRead::run(std::uint64_t offset, MutableByteView out) {
 
   for (const Get& get : gets_) {
     if (get.running && get.late) {
-      get.source->member->vitals().note_overtaken(clock_.now() - get.started);
+      get.source->member->health().note_overtaken(clock_.now() - get.started);
     }
   }
 }
@@ -149,7 +149,7 @@ void RangeRead::start_get(const Source& source, std::size_t first_line, std::siz
   const Get get{&source, first_line, end_line, std::make_shared<Buffer>(place.size), clock_.now()};
   ObjectName name = share_name(stripe_, source.share);
   // Waking two threads takes longer than an SSD does.
-  if (!needs_table && lane_ == Lane::kRead && place.size <= kSmallGetBytes &&
+  if (!needs_table && io_class_ == IoClass::kRead && place.size <= kSmallGetBytes &&
       source.member->calls().get_at_once(name, place.offset, get.bytes->view())) {
     set_states(get, State::kFetched);
     got_at_once_.push_back(get.bytes);
@@ -157,15 +157,15 @@ void RangeRead::start_get(const Source& source, std::size_t first_line, std::siz
   }
   set_states(gets_.emplace_back(get), State::kAwaited);
   if (needs_table) {
-    round_.start(*source.member, get_with_table(source, place, get.bytes), lane_);
+    requests_.start(*source.member, get_with_table(source, place, get.bytes), io_class_);
     return;
   }
-  round_.start(
+  requests_.start(
       *source.member,
       [name = std::move(name), place, bytes = get.bytes](Backend& backend, Call& call) {
         backend.get(name, place.offset, bytes->view(), call);
       },
-      lane_);
+      io_class_);
 }
 
 bool RangeRead::lacks_table(int share) const {
@@ -174,16 +174,16 @@ bool RangeRead::lacks_table(int share) const {
 
 // A get that succeeds only once the share's table is loaded too. Unless `place` takes the table in,
 // it is asked for side by side, so that it costs no round trip.
-Round::Work RangeRead::get_with_table(const Source& source, Range place,
-                                      std::shared_ptr<Buffer> bytes) {
+RequestGroup::Work RangeRead::get_with_table(const Source& source, Range place,
+                                             std::shared_ptr<Buffer> bytes) {
   const TableAddress address(stripe_, reader_.layout, source.share);
   const std::shared_ptr<ShareTable>& table = reader_.tables[source.share];
   const bool takes_it_in = place.end() == address.place.end();
   if (!takes_it_in) {
-    Round(clock_).start(
+    RequestGroup(clock_).start(
         *source.member,
         [table, address](Backend& backend, Call& call) { table->preload(address, backend, call); },
-        lane_);
+        io_class_);
   }
   return [table, address, place, bytes, takes_it_in](Backend& backend, Call& call) {
     backend.get(address.name, place.offset, bytes->view(), call);
@@ -207,7 +207,7 @@ void RangeRead::await_news() {
   for (std::size_t index = 0; index < gets_.size(); ++index) {
     deadline = std::min(deadline, due_time(index));
   }
-  if (const auto outcome = round_.next(deadline)) return take_outcome(*outcome);
+  if (const auto outcome = requests_.next(deadline)) return take_outcome(*outcome);
 
   for (std::size_t index = 0; index < gets_.size(); ++index) {
     if (due_time(index) > clock_.now()) continue;
@@ -220,16 +220,18 @@ void RangeRead::await_news() {
 Instant RangeRead::due_time(std::size_t index) const {
   const Get& get = gets_[index];
   if (!get.running || get.late || options_.read_mode != ReadMode::kHedged) return Instant::max();
-  const Duration patience = get.source->patience;
-  if (get.bytes->size() <= kSmallGetBytes && lane_ == Lane::kRead) return get.started + patience;
+  const Duration hedge_delay = get.source->hedge_delay;
+  if (get.bytes->size() <= kSmallGetBytes && io_class_ == IoClass::kRead)
+    return get.started + hedge_delay;
 
-  const Duration bulk_patience = kBulkPatienceFactor * patience;
-  const Instant by_silence = round_.silent_since(index) + bulk_patience;
+  const Duration bulk_hedge_delay = kBulkHedgeDelayFactor * hedge_delay;
+  const Instant by_silence = requests_.silent_since(index) + bulk_hedge_delay;
   if (slowest_get_ == Duration::zero()) return by_silence;
-  return std::min(by_silence, get.started + bulk_patience + (kBulkPatienceFactor * slowest_get_));
+  return std::min(by_silence,
+                  get.started + bulk_hedge_delay + (kBulkHedgeDelayFactor * slowest_get_));
 }
 
-void RangeRead::take_outcome(const Round::Outcome& outcome) {
+void RangeRead::take_outcome(const RequestGroup::Outcome& outcome) {
   Get& get = gets_[outcome.index];
   get.running = false;
   if (!outcome.error) {

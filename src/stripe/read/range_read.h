@@ -27,7 +27,7 @@ class RangeRead {
 
   // All that is passed must outlive it.
   RangeRead(const StoreOptions& options, const Stripe& stripe, StripeReader& reader,
-            const std::vector<Source>& sources, Lane lane, Listener& listener);
+            const std::vector<Source>& sources, IoClass io_class, Listener& listener);
   ~RangeRead();
 
   // Throws kCorrupt or kUnavailable if too few good cells are to be had.
@@ -69,11 +69,12 @@ class RangeRead {
   void ask_for_chosen();
   void start_get(const Source& source, std::size_t first_line, std::size_t end_line);
   bool lacks_table(int share) const;
-  Round::Work get_with_table(const Source& source, Range place, std::shared_ptr<Buffer> bytes);
+  RequestGroup::Work get_with_table(const Source& source, Range place,
+                                    std::shared_ptr<Buffer> bytes);
   void set_states(const Get& get, State state);
   void await_news();
   Instant due_time(std::size_t index) const;
-  void take_outcome(const Round::Outcome& outcome);
+  void take_outcome(const RequestGroup::Outcome& outcome);
 
   bool finish_lines();
   bool verify(std::size_t line, const ShareSet& shares);
@@ -86,7 +87,7 @@ class RangeRead {
   const Stripe& stripe_;
   StripeReader& reader_;
   const std::vector<Source>& sources_;
-  const Lane lane_;
+  const IoClass io_class_;
   Listener& listener_;
 
   Range range_;
@@ -96,9 +97,9 @@ class RangeRead {
   std::vector<bool> finished_;  // by line
   std::vector<Cell> cells_;
   std::vector<ByteView> views_;  // by share, for the line being decoded
-  std::vector<Get> gets_;        // by their index in the round
+  std::vector<Get> gets_;        // by their index in `requests_`
   std::vector<std::shared_ptr<Buffer>> got_at_once_;
-  Round round_;
+  RequestGroup requests_;
   Duration slowest_get_{};
   bool must_plan_ = true;
   std::vector<std::optional<Error>> problems_;  // by share

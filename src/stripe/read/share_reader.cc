@@ -20,7 +20,8 @@ ShareReader::ShareReader(const StoreOptions& options, std::uint64_t cell_bytes,
       read_ahead_gate_(options.runtime.clock, cell_bytes / 8 * 7),
       codecs_(options, codec_bytes) {}
 
-void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane) {
+void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
+                       IoClass io_class) {
   std::unique_ptr<StripeReader> reader = codecs_.take(stripe);
   const ShareLayout& layout = reader->layout;
   const auto piece_bytes = static_cast<std::uint64_t>(cell_bytes_ / stripe.coding.overhead() / 4);
@@ -32,14 +33,15 @@ void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteVi
     // Failures and hedging may come to ask every share.
     const std::uint64_t most_bytes = cells.size * stripe.shares.size();
     std::optional<MemoryGate::Pass> read_ahead_pass;
-    if (lane == Lane::kReadAhead) read_ahead_pass.emplace(read_ahead_gate_, most_bytes);
+    if (io_class == IoClass::kReadAhead) read_ahead_pass.emplace(read_ahead_gate_, most_bytes);
     const MemoryGate::Pass pass(gate_, most_bytes);
 
-    const std::vector<Source> sources = rank_sources(options_, stripe, lane);
+    const std::vector<Source> sources = rank_sources(options_, stripe, io_class);
     for (const Source& source : sources) {
       if (source.rank == Rank::kSlow) probe_if_due(stripe, source, layout.cell(0));
     }
-    RangeRead(options_, stripe, *reader, sources, lane, *this).run(offset, out.first(piece.size));
+    RangeRead(options_, stripe, *reader, sources, io_class, *this)
+        .run(offset, out.first(piece.size));
     offset += piece.size;
     out = out.subspan(piece.size);
   }
@@ -56,12 +58,12 @@ void ShareReader::probe_if_due(const Stripe& stripe, const Source& source, Range
     if (clock.now() < due) return;
     due = clock.now() + kProbeInterval;
   }
-  Round(clock).start(
+  RequestGroup(clock).start(
       *source.member,
       [name = share_name(stripe, source.share), cell](Backend& backend, Call& call) {
         backend.get(name, cell.offset, Buffer(cell.size).view(), call);
       },
-      Lane::kRead);
+      IoClass::kRead);
 }
 
 void ShareReader::found_damage(const Stripe& stripe, int share, const std::string& problem) {

@@ -23,7 +23,7 @@ class ShareReader final : private RangeRead::Listener {
 
   void on_damage(DamageListener listener) { on_damage_ = std::move(listener); }
   void on_absence(AbsenceListener listener) { on_absence_ = std::move(listener); }
-  void read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, Lane lane);
+  void read(const Stripe& stripe, std::uint64_t offset, MutableByteView out, IoClass io_class);
   // Makes reads fail soon, so that nobody has to wait for a hung one.
   void close() { closing_ = true; }
 

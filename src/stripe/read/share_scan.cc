@@ -66,7 +66,7 @@ ShareScan::ShareScan(const StoreOptions& options, const Stripe& stripe, StripeCo
       note(share, ShareCondition::kMissing, "its backend has left");
     } else if (member == nullptr) {
       note(share, ShareCondition::kUnreachable, "its backend is offline");
-    } else if (!member->online() && !member->vitals().is_outsider()) {
+    } else if (!member->online() && !member->health().is_outsider()) {
       // An outsider never comes online, but its shares prove themselves.
       note(share, ShareCondition::kUnreachable, member->name() + ": " + member->report().problem);
     }
@@ -107,7 +107,7 @@ void ShareScan::fetch_batch() {
     ends.push_back(layout_.cell(batch_end_row_++).end() - batch_offset_);
   } while (batch_end_row_ < layout_.end_row() && ends.back() < most_bytes);
 
-  Round round(options_.runtime.clock);
+  RequestGroup requests(options_.runtime.clock);
   std::vector<int> asked;
   for (int share = 0; share < std::ssize(reels_); ++share) {
     Reel& reel = reels_[share];
@@ -115,7 +115,7 @@ void ShareScan::fetch_batch() {
     reel.batch = nullptr;  // first, so that its memory is used again
     reel.batch = std::make_shared<Batch>(Batch{Buffer(ends.back())});
     asked.push_back(share);
-    round.start(
+    requests.start(
         *reel.member,
         [batch = reel.batch, table = reel.table, address = TableAddress(stripe_, layout_, share),
          offset = batch_offset_, ends](Backend& backend, Call& call) {
@@ -123,9 +123,9 @@ void ShareScan::fetch_batch() {
           batch->filled_bytes =
               get_what_there_is(backend, call, address.name, offset, ends, batch->bytes.view());
         },
-        Lane::kReadAhead);
+        IoClass::kReadAhead);
   }
-  while (const auto outcome = round.next()) {
+  while (const auto outcome = requests.next()) {
     if (!outcome->error) continue;
     const int share = asked[outcome->index];
     const ShareCondition condition = condition_after(outcome->error->fault());

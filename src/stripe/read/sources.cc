@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Longer than a busy machine keeps a local read waiting.
-constexpr Duration kNearPatience = 500ms;
+constexpr Duration kNearHedgeDelay = 500ms;
 // From here on a link is what limits a bulk read, and decoding parity is cheap beside it.
 constexpr Duration kLinkLatency = 2ms;
 
@@ -28,32 +28,34 @@ Duration find_pace(const std::vector<Source>& sources, int shares_to_read) {
 
 bool is_slow(const Source& source, Duration pace) {
   if (source.latency <= (2 * pace) + kNearLatency) return false;
-  return source.member->vitals().latency().settled || source.latency > kNearPatience;
+  return source.member->health().latency().settled || source.latency > kNearHedgeDelay;
 }
 
 }  // namespace
 
-std::vector<Source> rank_sources(const StoreOptions& options, const Stripe& stripe, Lane lane) {
+std::vector<Source> rank_sources(const StoreOptions& options, const Stripe& stripe,
+                                 IoClass io_class) {
   std::vector<Source> sources(stripe.shares.size());
   for (int share = 0; share < std::ssize(sources); ++share) {
     Source& source = sources[share];
     source = {share, find_member(options.members, stripe.shares[share].member)};
     if (source.member == nullptr) continue;
     source.rank = source.member->online() ? Rank::kPrompt : Rank::kOffline;
-    source.latency = source.member->vitals().latency().typical;
+    source.latency = source.member->health().latency().typical;
     // Nobody waits for read-ahead yet, so it does not tie up threads on a dead backend.
-    if (source.rank == Rank::kOffline && lane == Lane::kReadAhead) source.rank = Rank::kNever;
+    if (source.rank == Rank::kOffline && io_class == IoClass::kReadAhead)
+      source.rank = Rank::kNever;
   }
 
   const Duration pace = find_pace(sources, stripe.coding.shares_to_read());
-  const Duration least_patience = pace < kNearLatency ? kNearPatience : Duration::zero();
+  const Duration least_hedge_delay = pace < kNearLatency ? kNearHedgeDelay : Duration::zero();
   std::array<std::size_t, kMaxShares> backlog{};
   for (Source& source : sources) {
-    source.patience = std::max(std::max(pace, source.latency) * 7 / 4, least_patience);
+    source.hedge_delay = std::max(std::max(pace, source.latency) * 7 / 4, least_hedge_delay);
     if (source.rank != Rank::kPrompt) continue;
     if (is_slow(source, pace)) source.rank = Rank::kSlow;
-    if (lane == Lane::kReadAhead && pace >= kLinkLatency) {
-      backlog[source.share] = source.member->calls().backlog(lane);
+    if (io_class == IoClass::kReadAhead && pace >= kLinkLatency) {
+      backlog[source.share] = source.member->calls().backlog(io_class);
     }
   }
   // Among equals the first shares win: they take the least decoding.

@@ -28,10 +28,11 @@ struct Source {
   Member* member = nullptr;  // null if no backend is known to hold it
   Rank rank = Rank::kNever;
   Duration latency{};
-  Duration patience{};  // after which a small request to it is overdue
+  Duration hedge_delay{};  // after which a small request to it is overdue
 };
 
-// All shares of `stripe`, in the order in which a read on `lane` prefers them.
-std::vector<Source> rank_sources(const StoreOptions& options, const Stripe& stripe, Lane lane);
+// All shares of `stripe`, in the order in which a read of `io_class` prefers them.
+std::vector<Source> rank_sources(const StoreOptions& options, const Stripe& stripe,
+                                 IoClass io_class);
 
 }  // namespace strewfs

@@ -41,12 +41,12 @@ Coding narrowed(Coding coding, int member_count) {
 enum class Standing : std::uint8_t { kReady, kFull, kAway, kLeaving };
 
 Standing standing_of(const Member* member, const Refusals& refusals) {
-  if (member != nullptr && member->vitals().is_leaving()) return Standing::kLeaving;
+  if (member != nullptr && member->health().is_leaving()) return Standing::kLeaving;
   if (member == nullptr || !member->online()) return Standing::kAway;
   if (const auto refusal = refusals.find(member->name()); refusal != refusals.end()) {
     return refusal->second.fault() == Fault::kFull ? Standing::kFull : Standing::kAway;
   }
-  const WriteBlock::Cause block = member->vitals().writes().cause();
+  const WriteBlock::Cause block = member->health().writes().cause();
   if (block == WriteBlock::Cause::kRefusal) return Standing::kAway;
   return block == WriteBlock::Cause::kFull ? Standing::kFull : Standing::kReady;
 }
@@ -56,7 +56,7 @@ Standing standing_of(const Member* member, const Refusals& refusals) {
 bool has_majority(const Members& members, const Refusals& refusals) {
   int lead = 0;
   for (const auto& member : members) {
-    if (member->id() == MemberId::kNone || member->vitals().is_outsider()) continue;
+    if (member->id() == MemberId::kNone || member->health().is_outsider()) continue;
     const Standing standing = standing_of(member.get(), refusals);
     if (standing != Standing::kLeaving) lead += standing == Standing::kAway ? -1 : 1;
   }
@@ -68,7 +68,7 @@ std::string list_problems(const Members& members, const Refusals& refusals, Stan
   for (const auto& member : members) {
     if (standing_of(member.get(), refusals) != standing) continue;
     const auto refusal = refusals.find(member->name());
-    const MemberReport report = member->vitals().report();
+    const MemberReport report = member->health().report();
     const char* link = report.refuses_writes ? " refuses writes: " : ": ";
     problems.push_back(refusal != refusals.end() ? refusal->second.what()
                                                  : member->name() + link + report.problem);
@@ -78,8 +78,8 @@ std::string list_problems(const Members& members, const Refusals& refusals, Stan
 
 }  // namespace
 
-Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals,
-                   Reserve reserve) {
+PlacementPlan::PlacementPlan(const Members& members, const StripeSpec& spec,
+                             const Refusals& refusals, Reserve reserve) {
   int present = 0;
   for (Member* member : members_of(members, spec)) {
     const Standing standing = standing_of(member, refusals);
@@ -106,10 +106,10 @@ Prospect::Prospect(const Members& members, const StripeSpec& spec, const Refusal
   }
 }
 
-std::optional<Error> Prospect::find_lack_of_space(std::uint64_t share_bytes) const {
+std::optional<Error> PlacementPlan::find_lack_of_space(std::uint64_t share_bytes) const {
   std::vector<std::string> lacking;
   for (const Member* member : candidates) {
-    if (!member->vitals().has_room_for(share_bytes)) lacking.push_back(member->name());
+    if (!member->health().has_room_for(share_bytes)) lacking.push_back(member->name());
   }
   if (candidates.size() - lacking.size() >= width) return std::nullopt;
   return Error(Fault::kFull, fmt::format("no space is left on {}; delete files and run strewfs gc, "
@@ -120,33 +120,33 @@ std::optional<Error> Prospect::find_lack_of_space(std::uint64_t share_bytes) con
 Placer::Placer(const Members& members, Random& random)
     : members_(members), random_(random), turn_(random.draw<std::uint32_t>()) {}
 
-std::vector<Member*> Placer::place(const StripeSpec& spec, const Prospect& prospect,
+std::vector<Member*> Placer::place(const StripeSpec& spec, const PlacementPlan& plan,
                                    std::uint64_t share_bytes) {
-  require(!prospect.obstacle);
+  require(!plan.obstacle);
   if (traits_of(spec.coding.scheme).convergent) {
     std::vector<Member*> fixed = members_of(members_, spec);
     for (Member*& member : fixed) {
-      if (std::ranges::count(prospect.candidates, member) == 0) member = nullptr;
+      if (std::ranges::count(plan.candidates, member) == 0) member = nullptr;
     }
     return fixed;
   }
 
   const std::scoped_lock lock(mutex_);
-  std::vector<Member*> chosen = prospect.candidates;
+  std::vector<Member*> chosen = plan.candidates;
   std::ranges::rotate(chosen, chosen.begin() + turn_++ % chosen.size());
-  if (chosen.size() > prospect.width) {
+  if (chosen.size() > plan.width) {
     std::map<const Member*, std::tuple<bool, std::uint64_t, std::size_t>> burden;
     for (std::size_t place = 0; place < chosen.size(); ++place) {
       const Member* member = chosen[place];
-      burden[member] = {!member->vitals().has_room_for(share_bytes), placed_bytes_[member], place};
+      burden[member] = {!member->health().has_room_for(share_bytes), placed_bytes_[member], place};
     }
     std::ranges::sort(chosen, {}, [&](const Member* member) { return burden.at(member); });
-    chosen.resize(prospect.width);
+    chosen.resize(plan.width);
     // Taking turns here would fall in step with the choice, and leave some members only parity.
     std::ranges::rotate(chosen, chosen.begin() + random_.draw<std::uint32_t>() % chosen.size());
   }
   for (const Member* member : chosen) placed_bytes_[member] += share_bytes;
-  chosen.resize(prospect.coding.share_count());
+  chosen.resize(plan.coding.share_count());
   return chosen;
 }
 

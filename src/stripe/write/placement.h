@@ -15,15 +15,15 @@ namespace strewfs {
 // The members that failed to take a stripe, by name, and how.
 using Refusals = std::map<std::string, Error>;
 
-// The reserve is the last of a backend's space, ballast included, which is kept for commits.
+// The space reserve, with the headroom beside it, is kept for commits. Only gc may use it.
 enum class Reserve : bool { kKeep, kUse };
 
 // What the members that are online now can do for a policy. One that refuses writes counts as away.
-struct Prospect {
-  Prospect(const Members& members, const StripeSpec& spec, const Refusals& refusals = {},
-           Reserve reserve = Reserve::kKeep);
+struct PlacementPlan {
+  PlacementPlan(const Members& members, const StripeSpec& spec, const Refusals& refusals = {},
+                Reserve reserve = Reserve::kKeep);
 
-  // Whether `width` candidates have that much space, as far as is known, besides the reserve that
+  // Whether `width` candidates have that much space, as far as is known, besides the headroom that
   // is kept for commits.
   std::optional<Error> find_lack_of_space(std::uint64_t share_bytes) const;
 
@@ -39,8 +39,8 @@ class Placer {
  public:
   Placer(const Members& members, Random& random);
 
-  // Each share's member; null for those that are left out. `prospect` must have no obstacle.
-  std::vector<Member*> place(const StripeSpec& spec, const Prospect& prospect,
+  // Each share's member; null for those that are left out. `plan` must have no obstacle.
+  std::vector<Member*> place(const StripeSpec& spec, const PlacementPlan& plan,
                              std::uint64_t share_bytes);
 
  private:

@@ -10,31 +10,31 @@
 namespace strewfs {
 namespace {
 
-constexpr Duration kLeastPatience = std::chrono::seconds(3);
+constexpr Duration kLeastStragglerTimeout = std::chrono::seconds(3);
 constexpr Duration kWatchInterval = std::chrono::milliseconds(100);
 
 }  // namespace
 
-void start_put(Round& round, Member& member, ObjectName name, Buffer bytes) {
-  const Lane lane = bytes.size() <= kSmallShareBytes ? Lane::kSmall : Lane::kUpload;
-  round.start(
+void start_put(RequestGroup& requests, Member& member, ObjectName name, Buffer bytes) {
+  const IoClass io_class = bytes.size() <= kSmallShareBytes ? IoClass::kSmall : IoClass::kUpload;
+  requests.start(
       member,
       [name = std::move(name), bytes = std::make_shared<Buffer>(std::move(bytes))](
           Backend& backend, Call& call) { backend.put(name, bytes->view(), call); },
-      lane);
+      io_class);
 }
 
-void start_removing_shares(const StoreOptions& options, const Stripe& stripe, Lane lane) {
-  Round round(options.runtime.clock);
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe, IoClass io_class) {
+  RequestGroup requests(options.runtime.clock);
   for (int share = 0; share < std::ssize(stripe.shares); ++share) {
     Member* member = find_member(options.members, stripe.shares[share].member);
     if (member == nullptr || !member->online()) continue;
-    round.start(
+    requests.start(
         *member,
         [name = share_name(stripe, share)](Backend& backend, Call& call) {
           backend.remove(name, call);
         },
-        lane);
+        io_class);
   }
 }
 
@@ -47,34 +47,34 @@ ShareUpload::ShareUpload(const StoreOptions& options, const StripeSpec& spec, co
       members_(members),
       reserve_(reserve) {}
 
-void ShareUpload::start(Round& round, int share, Buffer bytes) {
+void ShareUpload::start(RequestGroup& requests, int share, Buffer bytes) {
   ObjectName name = share_name(stripe_, share);
   if (reserve_ == Reserve::kKeep) {
-    return start_put(round, *members_[share], std::move(name), std::move(bytes));
+    return start_put(requests, *members_[share], std::move(name), std::move(bytes));
   }
-  round.start(*members_[share],
-              [name = std::move(name), bytes = std::make_shared<Buffer>(std::move(bytes)),
-               seed = options_.runtime.random.draw_key()](Backend& backend, Call& call) {
-                put_into_reserve(backend, name, bytes->view(), seed, call);
-              });
+  requests.start(*members_[share],
+                 [name = std::move(name), bytes = std::make_shared<Buffer>(std::move(bytes)),
+                  seed = options_.runtime.random.draw_key()](Backend& backend, Call& call) {
+                   put_into_reserve(backend, name, bytes->view(), seed, call);
+                 });
 }
 
 bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
                       const std::atomic<bool>& closing) {
-  Round round(clock_);
+  RequestGroup requests(clock_);
   started_ = clock_.now();
   for (int share = 0; share < std::ssize(members_); ++share) {
     if (members_[share] == nullptr) continue;
     require(std::ranges::count(stripe_.shares, members_[share]->id(), &Share::member) == 1);
     unanswered_.push_back(members_[share]);
-    start(round, share, std::move(shares[share]));
+    start(requests, share, std::move(shares[share]));
   }
   shares.clear();
 
   bool stored = true;
   const Duration interval = std::min(kWatchInterval, options_.timeout / 16);
-  while (round.running() > 0) {
-    if (const auto outcome = round.next(clock_.now() + interval)) {
+  while (requests.running() > 0) {
+    if (const auto outcome = requests.next(clock_.now() + interval)) {
       std::erase(unanswered_, outcome->member);
       if (outcome->error) {
         refusals.insert_or_assign(outcome->member->name(), *outcome->error);
@@ -83,7 +83,7 @@ bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
         others_took_ = clock_.now() - started_;
       }
     } else if (closing || give_up_stragglers(refusals)) {
-      round.cancel();
+      requests.cancel();
       return false;
     }
   }
@@ -91,13 +91,14 @@ bool ShareUpload::run(std::vector<Buffer> shares, Refusals& refusals,
 }
 
 bool ShareUpload::is_stuck(const Member& member) const {
-  const Duration usual = std::max(*others_took_, member.vitals().latency().typical);
-  const Duration patience = std::min(std::max(kLeastPatience, 4 * usual), options_.timeout / 2);
-  return clock_.now() - std::max(started_, member.calls().last_progress()) >= patience;
+  const Duration usual = std::max(*others_took_, member.health().latency().typical);
+  const Duration straggler_timeout =
+      std::min(std::max(kLeastStragglerTimeout, 4 * usual), options_.timeout / 2);
+  return clock_.now() - std::max(started_, member.calls().last_progress()) >= straggler_timeout;
 }
 
-// Impatience must only ever save time: where the stripe has nowhere else to go, the stragglers
-// get their whole timeout.
+// Giving up on stragglers must only ever save time: where the stripe has nowhere else to go, the
+// stragglers get their whole timeout.
 bool ShareUpload::give_up_stragglers(Refusals& refusals) {
   const auto stuck = [&](const Member* member) { return is_stuck(*member); };
   if (!others_took_ || !std::ranges::all_of(unanswered_, stuck)) return false;
@@ -109,9 +110,9 @@ bool ShareUpload::give_up_stragglers(Refusals& refusals) {
   for (const Member* member : unanswered_) {
     widened.emplace(member->name(), Error(Fault::kUnavailable, member->name() + ": " + problem));
   }
-  if (Prospect(options_.members, spec_, widened).obstacle) return false;
+  if (PlacementPlan(options_.members, spec_, widened).obstacle) return false;
 
-  for (Member* member : unanswered_) member->vitals().note_lost_put(problem, share_size(stripe_));
+  for (Member* member : unanswered_) member->health().note_lost_put(problem, share_size(stripe_));
   refusals = std::move(widened);
   return true;
 }

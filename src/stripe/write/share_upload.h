@@ -13,10 +13,10 @@ namespace strewfs {
 // Shares up to this size are on somebody's fsync path, and pass the bulk uploads.
 constexpr std::uint64_t kSmallShareBytes = 128 * kKiB;
 
-void start_put(Round& round, Member& member, ObjectName name, Buffer bytes);
+void start_put(RequestGroup& requests, Member& member, ObjectName name, Buffer bytes);
 // For a stripe that no commit names. Does not wait; what stays is an orphan, for gc to sweep.
-// In Lane::kUpload the removal does not count as making room on a full backend.
-void start_removing_shares(const StoreOptions& options, const Stripe& stripe, Lane lane);
+// In IoClass::kUpload the removal does not count as making room on a full backend.
+void start_removing_shares(const StoreOptions& options, const Stripe& stripe, IoClass io_class);
 
 // One try at putting one encoding of a stripe on its members. Used by one thread.
 class ShareUpload {
@@ -29,7 +29,7 @@ class ShareUpload {
   bool run(std::vector<Buffer> shares, Refusals& refusals, const std::atomic<bool>& closing);
 
  private:
-  void start(Round& round, int share, Buffer bytes);
+  void start(RequestGroup& requests, int share, Buffer bytes);
   bool is_stuck(const Member& member) const;
   bool give_up_stragglers(Refusals& refusals);
 

@@ -38,7 +38,7 @@ std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_byte
 
 bool is_any_blocked(const Members& members) {
   for (const auto& member : members) {
-    if (member->online() && member->vitals().writes().cause() != WriteBlock::Cause::kNone) {
+    if (member->online() && member->health().writes().cause() != WriteBlock::Cause::kNone) {
       return true;
     }
   }
@@ -75,7 +75,7 @@ Uploader::Precedence::Precedence(Uploader& uploader) : uploader_(uploader) {
 
 Uploader::Precedence::~Precedence() {
   --uploader_.precedences_;
-  for (const auto& member : uploader_.options_.members) member->vitals().writes().note_room_made();
+  for (const auto& member : uploader_.options_.members) member->health().writes().note_room_made();
 }
 
 Uploader::Uploader(const StoreOptions& options)
@@ -108,14 +108,14 @@ void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
   const Instant start = clock_.now();
   Lock lock(mutex_);
   for (bool retried = false;;) {
-    const Prospect prospect(options_.members, spec);
+    const PlacementPlan plan(options_.members, spec);
     const Load load = measure_load(spec);
-    if (!prospect.obstacle && load.troubled.empty()) {
-      if (has_room(prospect, load, size_bytes)) return;
-    } else if (prospect.obstacle && !is_any_blocked(options_.members)) {
-      throw Error(*prospect.obstacle);
+    if (!plan.obstacle && load.troubled.empty()) {
+      if (has_room(plan, load, size_bytes)) return;
+    } else if (plan.obstacle && !is_any_blocked(options_.members)) {
+      throw Error(*plan.obstacle);
     } else if (!std::exchange(retried, true)) {
-      for (const auto& member : options_.members) member->vitals().writes().note_wanted();
+      for (const auto& member : options_.members) member->health().writes().note_wanted();
       retry(load.troubled, lock);
       if (load.troubled.empty()) {
         lock.unlock();
@@ -124,7 +124,7 @@ void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
       }
       continue;
     } else if (load.troubled.empty()) {
-      throw Error(*prospect.obstacle);
+      throw Error(*plan.obstacle);
     } else {
       const auto failed = std::ranges::find(load.troubled, UploadStage::kFailed, &Upload::stage);
       if (failed != load.troubled.end()) throw Error(*(*failed)->failure);
@@ -135,24 +135,24 @@ void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
 }
 
 // False if the stripes that are under way must arrive first. Throws kFull if that would not help.
-bool Uploader::has_room(const Prospect& prospect, const Load& load,
+bool Uploader::has_room(const PlacementPlan& plan, const Load& load,
                         std::uint64_t size_bytes) const {
   const std::optional<Error> lack =
-      prospect.find_lack_of_space(load.share_bytes + share_bytes_for(prospect.coding, size_bytes));
+      plan.find_lack_of_space(load.share_bytes + share_bytes_for(plan.coding, size_bytes));
   if (lack && !load.moving) {
-    for (Member* member : prospect.candidates) member->vitals().set_promised(load.share_bytes);
+    for (Member* member : plan.candidates) member->health().set_promised(load.share_bytes);
     throw Error(*lack);
   }
   const bool fits =
-      load.memory_bytes + memory_for(prospect.coding, size_bytes) <= options_.upload_memory_bytes;
+      load.memory_bytes + memory_for(plan.coding, size_bytes) <= options_.upload_memory_bytes;
   // Memory that open stripes or another policy's failures hold is not freed by waiting.
   return !lack && (fits || !load.moving);
 }
 
 std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
                                               std::uint64_t at_least_bytes) {
-  const Prospect prospect(options_.members, spec);
-  const Coding& coding = prospect.obstacle ? spec.coding : prospect.coding;
+  const PlacementPlan plan(options_.members, spec);
+  const Coding& coding = plan.obstacle ? spec.coding : plan.coding;
   const std::scoped_lock lock(mutex_);
   // Each takes a part of what the other open stripes leave, so that together they fit.
   std::uint64_t spare_bytes = options_.upload_memory_bytes;
@@ -259,31 +259,31 @@ void Uploader::retry() {
     const Stripe stripe = std::move(removals_.front().second);
     removals_.pop_front();
     lock.unlock();
-    start_removing_shares(options_, stripe, Lane::kSmall);
+    start_removing_shares(options_, stripe, IoClass::kSmall);
     lock.lock();
   }
 }
 
 void Uploader::hurry() {
-  for (const auto& member : options_.members) member->vitals().writes().note_user_waits();
+  for (const auto& member : options_.members) member->health().writes().note_user_waits();
 }
 
 void Uploader::probe_if_due(Member& member, std::uint64_t share_bytes) const {
-  if (precedences_ > 0 && member.vitals().writes().cause() == WriteBlock::Cause::kFull) return;
+  if (precedences_ > 0 && member.health().writes().cause() == WriteBlock::Cause::kFull) return;
   member.probe_if_due(share_bytes);
 }
 
 // Returns once no obstacle is left, or no probe that could remove it is due or running.
-Prospect Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const {
+PlacementPlan Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const {
   std::vector<const Member*> settled;
   for (bool is_probing = true;;) {
-    Prospect prospect(options_.members, spec);
-    if (!prospect.obstacle || !is_probing || closing_) return prospect;
+    PlacementPlan plan(options_.members, spec);
+    if (!plan.obstacle || !is_probing || closing_) return plan;
     is_probing = false;
     for (const auto& member : options_.members) {
       // Once for each, or a long gc would keep giving reason for another.
       if (std::ranges::count(settled, member.get()) > 0) continue;
-      WriteBlock& writes = member->vitals().writes();
+      WriteBlock& writes = member->health().writes();
       const bool was_probing = writes.is_probing();
       writes.note_in_the_way();
       probe_if_due(*member, share_bytes);
@@ -291,7 +291,7 @@ Prospect Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t share
     }
     for (const auto& member : options_.members) {
       member->calls().expire_silent();
-      is_probing |= member->vitals().writes().is_probing();
+      is_probing |= member->health().writes().is_probing();
     }
     is_probing |= settled.size() < options_.members.size();
     if (is_probing) clock_.sleep_for(kProbeCheckInterval);
@@ -362,20 +362,20 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload, Reserve reserve) {
   const PendingStripe& pending = *upload.stripe;
   std::optional<MemoryGate::Pass> turn;
   if (upload.has_lacked_space && options_.runtime.threaded) turn.emplace(single_file_, 1);
-  const Prospect prospect =
+  const PlacementPlan plan =
       upload.refusals.empty() && reserve == Reserve::kKeep
           ? probe_until_clear(pending.spec(), share_bytes_for(upload.coding, pending.size_bytes()))
-          : Prospect(options_.members, pending.spec(), upload.refusals, reserve);
-  if (prospect.obstacle) throw Error(*prospect.obstacle);
+          : PlacementPlan(options_.members, pending.spec(), upload.refusals, reserve);
+  if (plan.obstacle) throw Error(*plan.obstacle);
 
   // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
   Stripe stripe{.id = options_.runtime.random.draw<StripeId>(),
-                .coding = prospect.coding,
+                .coding = plan.coding,
                 .table_hash = options_.table_hash,
                 .size_bytes = pending.size_bytes(),
                 .row_sizes = pending.row_sizes_,
                 .group = pending.spec().group};
-  const std::vector<Member*> members = placer_.place(pending.spec(), prospect, share_size(stripe));
+  const std::vector<Member*> members = placer_.place(pending.spec(), plan, share_size(stripe));
   const Epoch epoch = epoch_;
   for (const Member* member : members) {
     stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch} : Share{});
@@ -385,7 +385,7 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload, Reserve reserve) {
   const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
   if (shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_))
     return stripe;
-  start_removing_shares(options_, stripe, Lane::kUpload);
+  start_removing_shares(options_, stripe, IoClass::kUpload);
   return std::nullopt;
 }
 
@@ -402,7 +402,7 @@ void Uploader::retire(Upload& upload) {
   upload.stage = UploadStage::kDone;
   std::erase_if(uploads_, [&](const auto& other) { return other.get() == &upload; });
   const std::uint64_t share_bytes = measure_load(spec).share_bytes;
-  for (const auto& member : options_.members) member->vitals().limit_promised(share_bytes);
+  for (const auto& member : options_.members) member->health().limit_promised(share_bytes);
 }
 
 std::shared_ptr<Uploader::Upload> Uploader::find(

@@ -79,9 +79,9 @@ class Uploader {
 
   std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
   Load measure_load(const StripeSpec& spec) const;
-  bool has_room(const Prospect& prospect, const Load& load, std::uint64_t size_bytes) const;
+  bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const;
   void probe_if_due(Member& member, std::uint64_t share_bytes) const;
-  Prospect probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
+  PlacementPlan probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
   void retry(Uploads uploads, Lock& lock);
   void submit(const std::shared_ptr<Upload>& upload);
   void work_on(const std::shared_ptr<Upload>& upload);

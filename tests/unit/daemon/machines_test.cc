@@ -163,7 +163,7 @@ TEST_F(Machines, AReaderDoesNotFollowIntoAHistoryThatWasRolledBack) {
   const auto reader = start("reader", Access::kRead);
   restore(old);
   for (int i = 0; i < 3; ++i) store("unaware", "other", "other");
-  reader->run_chores();
+  reader->run_periodic_tasks();
   EXPECT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "new"}));
   EXPECT_TRUE(reader->vfs().lock().catalog.inode(id));
   EXPECT_THAT(reader->status().problems, testing::Contains(testing::HasSubstr("rolled back")));
@@ -253,7 +253,7 @@ TEST_F(Machines, AWriterStopsWhenABackendReturnsWithANewerFormat) {
   EXPECT_EQ(fault_of([&] { daemon->maintain(nullptr, repair_markers); }), Fault::kFailed);
   daemon->vfs().names().make({InodeId::kRoot, "folder"}, {.mode = S_IFDIR});
   EXPECT_EQ(fault_of([&] { daemon->commit(); }), Fault::kFailed);
-  daemon->run_chores();
+  daemon->run_periodic_tasks();
   EXPECT_TRUE(stores() == before);
 }
 
@@ -269,8 +269,8 @@ TEST_F(Machines, AForgedNewerMarkerStopsNoWriterAndIsLeftAlone) {
 TEST_F(Machines, SettlingGivesABackendTheCommitThatPassedItBy) {
   init();
   const auto daemon = start("first");
-  daemon->run_chores();
-  int failures_left = 2;  // a refused commit is tried again without the ballast
+  daemon->run_periodic_tasks();
+  int failures_left = 2;  // a refused commit is tried again without the space reserve
   backends[2]->set_hook([&](const FakeBackend::Request& request, Call&) {
     if (request.verb == Verb::kPut && request.name.starts_with("log/") && failures_left-- > 0)
       fail(Fault::kFailed, "not this time");
@@ -314,7 +314,7 @@ TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
     });
     for (const auto& backend : backends) backend->set_hook({});
     clock.sleep_for(std::chrono::seconds(5));  // they count as full for a while
-    daemon->run_chores();
+    daemon->run_periodic_tasks();
     const std::string name = all_snapshots(daemon->vfs().lock().catalog).at(0).name;
     daemon->close();
     Daemon snapshot(config("first"), {.snapshot = name}, environment);
@@ -349,7 +349,7 @@ TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
   daemon->vfs().names().unlink({InodeId::kRoot, "filler"});
   collect(*daemon);
   clock.sleep_for(std::chrono::minutes(1));
-  daemon->run_chores();
+  daemon->run_periodic_tasks();
   collect(*daemon);
   EXPECT_EQ(all_snapshots(daemon->vfs().lock().catalog).size(), 1);
   daemon->close();
@@ -391,7 +391,7 @@ TEST_F(Machines, TheInodeNumbersOfADroppedCommitAreNotGivenAgain) {
 
   backends[2]->fail_with(Fault::kUnavailable);
   EXPECT_GT(store("second", "other", "other"), id);
-  reader->run_chores();
+  reader->run_periodic_tasks();
   EXPECT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "other"}));
   EXPECT_EQ(fault_of([&] { read(*reader, id); }), Fault::kPosix);
 }

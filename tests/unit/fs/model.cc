@@ -303,7 +303,7 @@ void Model::allocate(InodeId id, Range range, Allocation allocation) {
   }
 }
 
-std::optional<std::uint64_t> Model::share(InodeId source, Range range, InodeId target,
+std::optional<std::uint64_t> Model::clone(InodeId source, Range range, InodeId target,
                                           std::uint64_t target_offset) {
   const File& from = regular_file(source);
   File& to = regular_file(target);

@@ -43,7 +43,7 @@ class Model {
   std::string read(InodeId id, Range range);
   void write(InodeId id, std::uint64_t offset, const std::string& bytes);
   void allocate(InodeId id, Range range, Allocation allocation);
-  std::optional<std::uint64_t> share(InodeId source, Range range, InodeId target,
+  std::optional<std::uint64_t> clone(InodeId source, Range range, InodeId target,
                                      std::uint64_t target_offset);
 
  private:

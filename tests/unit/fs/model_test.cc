@@ -110,7 +110,7 @@ class ModelRun {
       if (held.contains(listed.number) || !locked.catalog.extents_in(listed.number, 1).empty())
         return;
       condemn_stripe(locked.catalog, storage_.runtime, listed.number);
-      for (const CondemnedObject& object : objects_of(listed.row.stripe)) {
+      for (const CondemnedObject& object : objects_of(listed.record.stripe)) {
         Call call(storage_.clock);
         storage_.backends.at(static_cast<std::size_t>(object.member) - 1)
             ->remove(object.name, call);

@@ -259,12 +259,12 @@ RandomOperations::Operation RandomOperations::draw_share(Vfs& vfs, Model& model)
   const auto is_excused = std::make_shared<bool>(false);
   return {fmt::format("share {} with {} at {}", words(source, range), number(target), offset),
           [=, this, &vfs] {
-            const auto shared = vfs.contents().share(source, range, target, offset);
+            const auto shared = vfs.contents().clone(source, range, target, offset);
             *is_excused = !shared && may_refuse_to_share_;
             return words(shared);
           },
           [=, &model] {
-            return words(*is_excused ? std::nullopt : model.share(source, range, target, offset));
+            return words(*is_excused ? std::nullopt : model.clone(source, range, target, offset));
           }};
 }
 

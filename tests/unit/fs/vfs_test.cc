@@ -182,7 +182,7 @@ TEST_F(VfsTest, OverwritingAndSharingFetchNothing) {
   const InodeId id = make_file("f", kMiB);
   remount();
   write(id, 12'345, 10);
-  EXPECT_EQ(vfs().contents().share(id, {0, kGiB}, make({kRoot, "copy"}), 0), kMiB);
+  EXPECT_EQ(vfs().contents().clone(id, {0, kGiB}, make({kRoot, "copy"}), 0), kMiB);
   rig_->commit();
   EXPECT_EQ(fetched_bytes(), 0);
   EXPECT_EQ(vfs().totals().stripe_bytes, kMiB + 10);
@@ -193,7 +193,7 @@ TEST_F(VfsTest, BytesStoredUnderAnEarlierCodingAreNotShared) {
   Policy changed = shamir_policy();
   changed.name = aes_policy().name;
   remount({.policies = only(changed)});
-  EXPECT_EQ(vfs().contents().share(id, {0, 100}, make({kRoot, "copy"}), 0), std::nullopt);
+  EXPECT_EQ(vfs().contents().clone(id, {0, 100}, make({kRoot, "copy"}), 0), std::nullopt);
 }
 
 TEST_F(VfsTest, AFileLinkedUnderTwoPoliciesIsWrittenUnderTheStronger) {

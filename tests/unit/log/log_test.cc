@@ -23,12 +23,12 @@ class Log : public testing::Test {
     log::set_level(log::Level::kOff);
     for (int i = 0; i < 3; ++i) backends.push_back(std::make_shared<FakeBackend>(clock));
     connect();
-    const auto records = [](const Roster&) { return Changes{{"first", "record"}}; };
+    const auto records = [](const Membership&) { return Changes{{"first", "record"}}; };
     create_volume(members, runtime,
                   {.protection = {.secrecy = 1}, .largest_parity = 1, .make_records = records});
     expected["first"] = "record";
     volume.emplace(members, runtime, UnlockRequest());
-    volume->set_roster(find_head(replicas()).commit.roster);
+    volume->set_membership(find_head(replicas()).commit.membership);
     writer.emplace(replicas(), Claimant());
     writer->begin({}, false);
   }
@@ -134,14 +134,14 @@ TEST_F(Log, AMemberLeavesOnlyOnceAQuorumOfTheOthersHoldsEveryRun) {
   });
   publish({{"second", "record"}});
   merge(*writer, replicas(), writer->head().runs);
-  Roster roster = writer->head().roster;
-  roster.seats.erase(roster.seats.begin());
-  EXPECT_EQ(fault_of([&] { writer->publish(roster); }), Fault::kUnavailable);
+  Membership membership = writer->head().membership;
+  membership.members.erase(membership.members.begin());
+  EXPECT_EQ(fault_of([&] { writer->publish(membership); }), Fault::kUnavailable);
   publish({{"third", "record"}});
-  EXPECT_EQ(writer->head().roster.seats.size(), 3U);
+  EXPECT_EQ(writer->head().membership.members.size(), 3U);
 
   backends[2]->set_hook({});
-  writer->publish(roster);
+  writer->publish(membership);
   for (const int i : {0, 1}) backends[i]->tamper([](auto& objects) { objects.clear(); });
   Changes found;
   read_runs(replicas(), writer->head().runs,
@@ -153,9 +153,9 @@ TEST_F(Log, AMergeIsDroppedIfAMemberLeftWhileItWasStored) {
   publish({{"second", "record"}});
   const Commit head = writer->head();
   const auto merged = writer->name_run(head.id.sequence);
-  Roster roster = head.roster;
-  roster.seats.pop_back();
-  writer->publish(roster);
+  Membership membership = head.membership;
+  membership.members.pop_back();
+  writer->publish(membership);
   writer->publish_merge(head.runs, merged);
   EXPECT_TRUE(writer->head().runs == head.runs);
 }

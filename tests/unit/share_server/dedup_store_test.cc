@@ -59,13 +59,13 @@ class Server : public testing::Test {
  protected:
   Server() { log::set_level(log::Level::kOff); }
 
-  void restart() { depot = std::make_unique<Depot>(backend, false, kMiB); }
+  void restart() { dedup_store = std::make_unique<DedupStore>(backend, false, kMiB); }
   void put(const std::string& user, const std::string& bytes, const std::string& path = "d/x") {
-    depot->put(user, path, as_bytes(bytes));
+    dedup_store->put(user, path, as_bytes(bytes));
   }
   std::string get(const std::string& user, const std::string& path = "d/x") {
-    const auto object = depot->find(user, path);
-    return object ? depot->read(*object, {0, object->size_bytes}) : "(absent)";
+    const auto object = dedup_store->find(user, path);
+    return object ? dedup_store->read(*object, {0, object->size_bytes}) : "(absent)";
   }
   std::vector<std::size_t> container_sizes() const {
     std::vector<std::size_t> sizes;
@@ -91,7 +91,7 @@ class Server : public testing::Test {
   }
 
   std::shared_ptr<FakeBackend> backend = std::make_shared<FakeBackend>();
-  std::unique_ptr<Depot> depot = std::make_unique<Depot>(backend, true, kMiB);
+  std::unique_ptr<DedupStore> dedup_store = std::make_unique<DedupStore>(backend, true, kMiB);
 };
 
 TEST_F(Server, KeepsEqualCellsOnceAndNothingElse) {
@@ -119,7 +119,7 @@ TEST_F(Server, GivesBackAnyRangeWhateverTheTrailerClaims) {
     for (int i = 0; i < 50; ++i) {
       const std::size_t offset = random() % object.size();
       const std::size_t size = random() % (object.size() - offset + 1);
-      ASSERT_TRUE(depot->read(*depot->find("anna", "d/x"), {offset, size}) ==
+      ASSERT_TRUE(dedup_store->read(*dedup_store->find("anna", "d/x"), {offset, size}) ==
                   object.substr(offset, size));
     }
   }
@@ -134,19 +134,19 @@ TEST_F(Server, CutsContainersAtAboutFourMiB) {
 TEST_F(Server, FreesWhatNobodyRefersToAndRepacksTheRest) {
   put("anna", share(0, 100));
   put("ben", share(90, 10));
-  depot->remove("anna", "d/x");
-  depot->collect();
+  dedup_store->remove("anna", "d/x");
+  dedup_store->collect();
   EXPECT_LT(backend->used_bytes(), 11 * kCell);
   restart();
   EXPECT_TRUE(get("ben") == share(90, 10));
-  depot->remove("ben", "d/x");
-  depot->collect();
+  dedup_store->remove("ben", "d/x");
+  dedup_store->collect();
   EXPECT_EQ(backend->objects().size(), 1) << "the marker";
 }
 
 TEST_F(Server, MergesSmallContainers) {
   for (unsigned i = 0; i < 20; ++i) put("anna", share(i, 1), fmt::format("d/{}", i));
-  depot->collect();
+  dedup_store->collect();
   EXPECT_EQ(container_sizes().size(), 1);
   for (unsigned i = 0; i < 20; ++i) EXPECT_TRUE(get("anna", fmt::format("d/{}", i)) == share(i, 1));
 }
@@ -163,7 +163,7 @@ TEST_F(Server, CutsContainersOfTinyCellsByCountAndThenLeavesThemAlone) {
   put("anna", object);
   ASSERT_EQ(container_sizes().size(), 2);
   for (unsigned i = 0; i < 8; ++i) put("ben", share(i, 1), fmt::format("d/{}", i));
-  depot->collect();
+  dedup_store->collect();
   EXPECT_EQ(container_sizes().size(), 2) << "the full one, and all the rest";
   restart();
   EXPECT_TRUE(get("anna") == object && get("ben", "d/7") == share(7, 1));
@@ -180,15 +180,15 @@ TEST(ServerFormats, NothingIsEncodedThatAStartWouldIgnore) {
 TEST_F(Server, KeepsACellThatIsUploadedWhileItIsFreed) {
   put("anna", share(0, 10));
   before(Verb::kPut, "recipes/", [&] {
-    depot->remove("anna", "d/x");
-    depot->collect();
+    dedup_store->remove("anna", "d/x");
+    dedup_store->collect();
   });
   put("ben", share(0, 10));
   EXPECT_TRUE(get("ben") == share(0, 10));
 
-  depot->remove("ben", "d/x");
+  dedup_store->remove("ben", "d/x");
   before(Verb::kRemove, "containers/", [&] { put("anna", share(0, 10)); });
-  depot->collect();
+  dedup_store->collect();
   restart();
   EXPECT_TRUE(get("anna") == share(0, 10));
 }
@@ -196,8 +196,8 @@ TEST_F(Server, KeepsACellThatIsUploadedWhileItIsFreed) {
 TEST_F(Server, ReadsACellThatIsRepackedMeanwhile) {
   put("anna", share(0, 100));
   put("ben", share(0, 10));
-  depot->remove("anna", "d/x");
-  before(Verb::kGet, "containers/", [&] { depot->collect(); });
+  dedup_store->remove("anna", "d/x");
+  before(Verb::kGet, "containers/", [&] { dedup_store->collect(); });
   EXPECT_TRUE(get("ben") == share(0, 10));
 }
 
@@ -207,9 +207,9 @@ TEST_F(Server, RefusesADamagedCellUntilAnUploadMendsItForEveryone) {
     damage_containers();
     EXPECT_EQ(fault_of([&] { get("anna"); }), Fault::kCorrupt);
     put("ben", share(0, 10));
-    if (collect_first) depot->collect();
+    if (collect_first) dedup_store->collect();
     restart();
-    depot->collect();
+    dedup_store->collect();
     EXPECT_TRUE(get("anna") == share(0, 10));
   }
 }
@@ -219,7 +219,7 @@ TEST_F(Server, LosesNothingAcknowledgedWhereverItStops) {
     bool finished = false;
     for (int writes = 0; !finished; ++writes) {
       backend = std::make_shared<FakeBackend>();
-      depot = std::make_unique<Depot>(backend, true, kMiB);
+      dedup_store = std::make_unique<DedupStore>(backend, true, kMiB);
       put("anna", share(0, 30));
       put("ben", share(20, 5));
       backend->set_remains(remains);
@@ -233,12 +233,12 @@ TEST_F(Server, LosesNothingAcknowledgedWhereverItStops) {
         put("ben", share(20, 5));
         put("ben", share(28, 5), "d/y");
         stored = true;
-        depot->remove("anna", "d/x");
-        depot->collect();
+        dedup_store->remove("anna", "d/x");
+        dedup_store->collect();
       });
       backend->set_hook({});
       restart();
-      depot->collect();
+      dedup_store->collect();
       EXPECT_TRUE(get("ben") == share(20, 5)) << writes;
       EXPECT_TRUE(get("ben", "d/y") == share(28, 5) || !stored) << writes;
       EXPECT_TRUE(get("anna") == share(0, 30) || (stored && get("anna") == "(absent)")) << writes;
@@ -251,7 +251,7 @@ TEST_F(Server, DoesNotBringBackAReplacedObjectThatWasRemoved) {
   put("anna", "new");
   restart();
   EXPECT_EQ(get("anna"), "new");
-  depot->remove("anna", "d/x");
+  dedup_store->remove("anna", "d/x");
   restart();
   EXPECT_EQ(get("anna"), "(absent)");
 }
@@ -268,9 +268,9 @@ TEST_F(Server, DoesNotStartOnAnIncompleteView) {
 
 TEST_F(Server, NeitherAcknowledgesNorFreesOnceAnotherHasStarted) {
   put("anna", share(0, 10));
-  depot->remove("anna", "d/x");
-  const Depot other(backend, false, kMiB);
-  EXPECT_EQ(fault_of([&] { depot->collect(); }), Fault::kUnavailable);
+  dedup_store->remove("anna", "d/x");
+  const DedupStore other(backend, false, kMiB);
+  EXPECT_EQ(fault_of([&] { dedup_store->collect(); }), Fault::kUnavailable);
   EXPECT_EQ(container_sizes().size(), 1);
   EXPECT_EQ(fault_of([&] { put("anna", "bytes"); }), Fault::kUnavailable);
 }
@@ -279,19 +279,19 @@ TEST_F(Server, LosesNothingToALateRemovalByTheServerBefore) {
   // Each round has the two copies in other folders, which a start reads in no fixed order.
   for (unsigned round = 0; round < 70; ++round) {
     backend = std::make_shared<FakeBackend>();
-    depot = std::make_unique<Depot>(backend, true, kMiB);
+    dedup_store = std::make_unique<DedupStore>(backend, true, kMiB);
     for (unsigned i = 0; i < round; ++i) put("anna", "small", "d/y");
     put("anna", share(0, 10));
     put("ben", share(0, 2));
-    depot->remove("anna", "d/x");
-    std::unique_ptr<Depot> successor;
+    dedup_store->remove("anna", "d/x");
+    std::unique_ptr<DedupStore> successor;
     before(Verb::kRemove, "containers/", [&] {
-      successor = std::make_unique<Depot>(backend, false, kMiB);
+      successor = std::make_unique<DedupStore>(backend, false, kMiB);
       before(Verb::kPut, "containers/", [] { fail(Fault::kUnavailable, "it only gets to sweep"); });
       fault_of([&] { successor->collect(); });
     });
-    fault_of([&] { depot->collect(); });
-    depot = std::move(successor);
+    fault_of([&] { dedup_store->collect(); });
+    dedup_store = std::move(successor);
     ASSERT_EQ(fault_of([&] { get("ben"); }), std::nullopt) << round;
   }
 }
@@ -299,12 +299,12 @@ TEST_F(Server, LosesNothingToALateRemovalByTheServerBefore) {
 TEST_F(Server, LeavesWhatAFailedRepackWroteUntilThereIsANewerCopy) {
   put("anna", share(0, 10));
   put("ben", share(0, 2));
-  depot->remove("anna", "d/x");
+  dedup_store->remove("anna", "d/x");
   backend->set_remains(FakeBackend::Remains::kWhole);
   before(Verb::kPut, "containers/", [] { fail(Fault::kUnavailable, "no answer"); });
-  ASSERT_EQ(fault_of([&] { depot->collect(); }), Fault::kUnavailable);
+  ASSERT_EQ(fault_of([&] { dedup_store->collect(); }), Fault::kUnavailable);
   before(Verb::kRemove, "containers/", [&] { EXPECT_EQ(container_sizes().size(), 3); });
-  depot->collect();
+  dedup_store->collect();
   EXPECT_EQ(container_sizes().size(), 1);
 }
 
@@ -312,7 +312,7 @@ TEST_F(Server, MakesRoomAtOnceOnAFullBackend) {
   put("anna", noise(kMiB, 1));
   backend->set_capacity(backend->used_bytes() + 1000);
   EXPECT_EQ(fault_of([&] { put("anna", noise(kMiB / 2, 2), "d/y"); }), Fault::kFull);
-  depot->remove("anna", "d/x");
+  dedup_store->remove("anna", "d/x");
   put("anna", noise(kMiB / 2, 2), "d/y");
   EXPECT_TRUE(get("anna", "d/y") == noise(kMiB / 2, 2));
 }
@@ -326,9 +326,9 @@ TEST_F(Server, ServesUsersWhoShareCellsWhileItCollects) {
       for (int i = 0; i < 60; ++i) {
         const std::string bytes = share(random() % 20, 1 + (random() % 20));
         put(user, bytes);
-        depot->collect();
+        dedup_store->collect();
         EXPECT_TRUE(get(user) == bytes);
-        if (i % 3 == 0) depot->remove(user, "d/x");
+        if (i % 3 == 0) dedup_store->remove(user, "d/x");
       }
     }));
   }

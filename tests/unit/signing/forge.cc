@@ -14,10 +14,10 @@
 namespace strewfs {
 namespace {
 
-void on_member(Member& member, Round::Work work) {
-  Round round(system_clock());
-  round.start(member, std::move(work));
-  if (const auto error = round.next()->error) throw Error(*error);
+void on_member(Member& member, RequestGroup::Work work) {
+  RequestGroup requests(system_clock());
+  requests.start(member, std::move(work));
+  if (const auto error = requests.next()->error) throw Error(*error);
 }
 
 void forge_cell(OpenVolume& open, const Stripe& stripe, int share) {
@@ -53,7 +53,7 @@ void forge(const std::vector<std::string>& words) {
   if (words.at(1) == "commit") return forge_commit(open, head);
   read_catalog(open.volume.replicas(), head, [&](const Record& record) {
     if (table_of(record.key) != Table::kStripe) return;
-    forge_cell(open, from_wire<StripeRow>(record.content()).stripe, std::stoi(words.at(2)));
+    forge_cell(open, from_wire<StripeRecord>(record.content()).stripe, std::stoi(words.at(2)));
   });
 }
 

@@ -46,7 +46,7 @@ std::string records_of(const std::string& value) {
 class SignedLog : public testing::Test {
  protected:
   SignedLog() {
-    const auto records = [](const Roster&) { return Changes{{"key", "first"}}; };
+    const auto records = [](const Membership&) { return Changes{{"key", "first"}}; };
     create_volume(rig.members, runtime,
                   {.protection = {.secrecy = 1},
                    .largest_parity = 1,
@@ -54,7 +54,7 @@ class SignedLog : public testing::Test {
                    .signature = keys.writer});
     volume.emplace(rig.members, runtime, UnlockRequest{.signature = keys.writer});
     const Commit first = find_head(replicas()).commit;
-    volume->set_roster(first.roster);
+    volume->set_membership(first.membership);
     writer.emplace(replicas(), Claimant{});
     writer->begin(first.id, false);
     writer->publish(Changes{{"key", "true"}});
@@ -65,7 +65,7 @@ class SignedLog : public testing::Test {
   // With the volume key, and with no signing key or one of the forger's own.
   Replicas forger(std::optional<SignatureKey> key = {}) {
     const VolumeKeys stolen(volume->keys().root, std::move(key));
-    return {rig.members, runtime, stolen.metadata, Notary(stolen)};
+    return {rig.members, runtime, stolen.metadata, CommitSigner(stolen)};
   }
 
   void plant(const ObjectName& name, const std::string& object,
@@ -96,7 +96,7 @@ class SignedLog : public testing::Test {
   std::optional<LogWriter> writer;
 };
 
-TEST_F(SignedLog, AForgedCommitIsNeitherHeadNorSuccessorNorRival) {
+TEST_F(SignedLog, AForgedCommitIsNeitherHeadNorSuccessorNorFork) {
   const Commit head = writer->head();
   const auto epoch = static_cast<std::uint64_t>(head.id.epoch);
   for (const auto& key : {std::optional<SignatureKey>(), std::optional(make_keys().writer)}) {
@@ -108,7 +108,7 @@ TEST_F(SignedLog, AForgedCommitIsNeitherHeadNorSuccessorNorRival) {
     EXPECT_EQ(read(), "true");
     const Head found = find_head(replicas(), head.id);
     EXPECT_EQ(found.commit.id, head.id);
-    EXPECT_TRUE(find_rivals(replicas(), head, found.log).empty());
+    EXPECT_TRUE(find_forks(replicas(), head, found.log).empty());
     EXPECT_EQ(find_forged_commits(replicas()).size(), 3 * 3);
   }
   writer->publish(Changes{{"key", "later"}});
@@ -131,25 +131,25 @@ TEST_F(SignedLog, AForgedCopyOfTheHeadGivesWayToATrueOneAndIsReplaced) {
 }
 
 TEST_F(SignedLog, ASignatureHoldsForOneNameOneVolumeAndEveryByte) {
-  const Notary& notary = replicas().notary();
+  const CommitSigner& signer = replicas().signer();
   const CommitId id = writer->head().id;
-  const std::string object = notary.sign(id.name(), "an envelope");
-  EXPECT_TRUE(notary.accepts(id.name(), object));
-  EXPECT_FALSE(notary.accepts(CommitId{id.epoch, id.sequence + 1}.name(), object));
-  EXPECT_FALSE(Notary(VolumeKeys(Key(), keys.reader)).accepts(id.name(), object));
+  const std::string object = signer.sign(id.name(), "an envelope");
+  EXPECT_TRUE(signer.accepts(id.name(), object));
+  EXPECT_FALSE(signer.accepts(CommitId{id.epoch, id.sequence + 1}.name(), object));
+  EXPECT_FALSE(CommitSigner(VolumeKeys(Key(), keys.reader)).accepts(id.name(), object));
   for (std::size_t at = 0; at < object.size(); ++at) {
     std::string changed = object;
     changed[at] ^= 1;
-    EXPECT_FALSE(notary.accepts(id.name(), changed)) << at;
-    EXPECT_FALSE(notary.accepts(id.name(), object.substr(0, at))) << at;
+    EXPECT_FALSE(signer.accepts(id.name(), changed)) << at;
+    EXPECT_FALSE(signer.accepts(id.name(), object.substr(0, at))) << at;
   }
 }
 
 TEST_F(SignedLog, ACommitsDigestIsAsStrongAsTheKeyAndLeavesTheSignatureOut) {
-  const Notary& notary = replicas().notary();
+  const CommitSigner& signer = replicas().signer();
   const ObjectName name = writer->head().id.name();
   EXPECT_EQ(writer->head().runs.back().digest.size(), 48);
-  EXPECT_EQ(notary.digest_of(name, notary.sign(name, "an envelope")),
+  EXPECT_EQ(signer.digest_of(name, signer.sign(name, "an envelope")),
             sha2(HashKind::kSha384, as_bytes("an envelope")));
 }
 
@@ -181,7 +181,7 @@ TEST_F(SignedLog, ReplicationNeverSpreadsAForgedPart) {
 
 TEST_F(SignedLog, ForgedMarkersGainNothing) {
   std::vector<MemberId> ids;
-  for (const auto& seat : writer->head().roster.seats) ids.push_back(seat.id);
+  for (const auto& record : writer->head().membership.members) ids.push_back(record.id);
   const auto replace_markers = [&](const std::optional<SignatureKey>& key) {
     const auto markers = split_volume_key(VolumeKeys(volume->keys().root, key), ids, {.secrecy = 1},
                                           volume->generation().number, runtime.random);
@@ -202,7 +202,7 @@ TEST_F(SignedLog, ForgedMarkersGainNothing) {
   EXPECT_EQ(read(), "true");
   for (const auto& [name, object] : rig.backends[0]->objects()) {
     if (!CommitId::from_name(name)) continue;
-    plant(name, std::string(replicas().notary().envelope_of(name, object)));
+    plant(name, std::string(replicas().signer().envelope_of(name, object)));
   }
   EXPECT_EQ(fault_of([&] { read(); }), Fault::kUnavailable);
 }

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Round::Work put_of(const ObjectName& name) {
+RequestGroup::Work put_of(const ObjectName& name) {
   return [name](Backend& backend, Call& call) { backend.put(name, as_bytes("bytes"), call); };
 }
 
@@ -59,62 +59,63 @@ TEST(ShareFormat, IsCellsAndTagsAsDocumented) {
   EXPECT_EQ(share_size(*stripe), expected.size());
 }
 
-TEST(Round, TakesAMemberOfflineOnlyWhenItIsUnavailableOrDenies) {
+TEST(RequestGroup, TakesAMemberOfflineOnlyWhenItIsUnavailableOrDenies) {
   for (const Fault fault :
        {Fault::kNotFound, Fault::kCorrupt, Fault::kFull, Fault::kUnavailable, Fault::kDenied}) {
     Rig rig(1);
     rig.backends[0]->fail_with(fault);
-    Round round(rig.clock);
-    round.start(*rig.members[0], put_of("log/a"));
-    const Error error = round.next().value().error.value();
+    RequestGroup requests(rig.clock);
+    requests.start(*rig.members[0], put_of("log/a"));
+    const Error error = requests.next().value().error.value();
     EXPECT_EQ(error.fault(), fault);
     EXPECT_STREQ(error.what(), "b0: injected fault");
     EXPECT_EQ(rig.members[0]->online(), fault != Fault::kUnavailable && fault != Fault::kDenied);
-    EXPECT_FALSE(round.next());
+    EXPECT_FALSE(requests.next());
   }
 }
 
-TEST(Round, EndsSilentCallsAndThoseQueuedBehindThem) {
+TEST(RequestGroup, EndsSilentCallsAndThoseQueuedBehindThem) {
   Rig rig(1, Time::kReal, 100ms);
   rig.backends[0]->freeze();
   const auto pinned = std::make_shared<int>();
-  Round round(system_clock());
+  RequestGroup requests(system_clock());
   for (int i = 0; i < 50; ++i) {
-    round.start(
+    requests.start(
         *rig.members[0], [pinned](Backend& backend, Call& call) { backend.remove("log/a", call); },
-        Lane::kUpload);
+        IoClass::kUpload);
   }
-  for (int i = 0; i < 50; ++i) EXPECT_EQ(round.next()->error->fault(), Fault::kUnavailable);
+  for (int i = 0; i < 50; ++i) EXPECT_EQ(requests.next()->error->fault(), Fault::kUnavailable);
   EXPECT_FALSE(rig.members[0]->online());
   EXPECT_LE(pinned.use_count(), 1 + 8) << "only running calls may hold on to their memory";
 }
 
-TEST(Round, WaitsForCallsThatMoveAndForThoseQueuedBehindThem) {
+TEST(RequestGroup, WaitsForCallsThatMoveAndForThoseQueuedBehindThem) {
   Rig rig(1, Time::kReal, 400ms);
   rig.backends[0]->set_hook([](const auto& request, Call& call) {
     if (request.name == "log/slow") trickle(request, call);
   });
-  Round round(system_clock());
+  RequestGroup requests(system_clock());
   for (int i = 0; i < 12; ++i) {
-    round.start(*rig.members[0], put_of(i < 8 ? "log/slow" : "log/queued"), Lane::kUpload);
+    requests.start(*rig.members[0], put_of(i < 8 ? "log/slow" : "log/queued"), IoClass::kUpload);
   }
-  while (const auto outcome = round.next()) EXPECT_FALSE(outcome->error);
+  while (const auto outcome = requests.next()) EXPECT_FALSE(outcome->error);
   EXPECT_EQ(rig.members[0]->report().puts, 12);
 }
 
-TEST(Round, LetsSmallCallsPassUploadsAndDoesNotHoldCancellingAgainstAMember) {
+TEST(RequestGroup, LetsSmallCallsPassUploadsAndDoesNotHoldCancellingAgainstAMember) {
   Rig rig(1, Time::kReal);
   rig.backends[0]->set_hook([](const auto& request, Call& call) {
     if (request.name == "log/small") return;
     eventually([&] { return call.cancelled(); });
     fail(Fault::kUnavailable, "gave up");
   });
-  Round round(system_clock());
-  for (int i = 0; i < 40; ++i) round.start(*rig.members[0], put_of("log/bulk"), Lane::kUpload);
-  const std::size_t small = round.start(*rig.members[0], put_of("log/small"));
-  EXPECT_EQ(round.next()->index, small);
-  round.cancel();
-  while (const auto outcome = round.next()) EXPECT_TRUE(outcome->error);
+  RequestGroup requests(system_clock());
+  for (int i = 0; i < 40; ++i)
+    requests.start(*rig.members[0], put_of("log/bulk"), IoClass::kUpload);
+  const std::size_t small = requests.start(*rig.members[0], put_of("log/small"));
+  EXPECT_EQ(requests.next()->index, small);
+  requests.cancel();
+  while (const auto outcome = requests.next()) EXPECT_TRUE(outcome->error);
   EXPECT_TRUE(rig.members[0]->online());
 }
 

@@ -38,7 +38,7 @@ class Creating : public testing::Test {
     const NewVolume wanted{
         .protection = {.secrecy = 1},
         .largest_parity = 1,
-        .make_records = [](const Roster&) { return Changes{{"first", "record"}}; },
+        .make_records = [](const Membership&) { return Changes{{"first", "record"}}; },
         .maker = {.holder = {.host = host, .process = process},
                   .has_died = [](const Holder& other) { return other.process == "killed"; }},
         .on_made = [&](const VolumeId& id) { made = is_cut ? std::nullopt : std::optional(id); }};
