@@ -3,11 +3,13 @@
 import contextlib
 import errno
 import os
+import shutil
 
 import pytest
 
 from support.commands import strewfs, wait_until
-from support.mounts import umount
+from support.mounts import mount_tmpfs, resize_tmpfs, umount
+from support.needs import need_root
 from support.proxy import Proxy
 from support.quota import Quota
 from support.servers import Nginx
@@ -120,6 +122,53 @@ def test_a_replaced_file_stays_on_the_backends_until_its_successor_is_there(limi
 
     volume.cold_remount()
     assert (volume / "doc").read_bytes() == noise(16 * MiB)
+
+
+def test_a_rename_over_a_file_is_not_split_by_early_deletions(limited):
+    volume = limited(commit_interval="1h")
+    write_synced(volume / "doc", noise(8 * MiB))
+    write_synced(volume / "doc.new", noise(8 * MiB, 1))
+    fill(volume)
+    (volume / "doc.new").rename(volume / "doc")
+    volume.command("gc")
+    volume.kill()
+
+    volume.cold_remount()
+    assert (volume / "doc").read_bytes() == noise(8 * MiB)
+
+
+def test_a_spool_from_a_backup_is_not_laid_over_later_commits(limited, scratch):
+    volume = limited()
+    write_synced(volume / "large", noise(16 * MiB))
+    write_synced(volume / "doc", b"v1")
+    fill(volume)
+    (volume / "doc").chmod(0o600)
+    (volume / "large").unlink()
+    volume.command("gc")
+    shutil.copy(volume.state_dir / "spool", scratch / "backup")
+    (volume / "small0").unlink()
+    volume.command("gc", "--grace", "0s")
+    write_synced(volume / "doc", b"version two")
+    volume.unmount()
+
+    shutil.copy(scratch / "backup", volume.state_dir / "spool")
+    assert (volume.mount() / "doc").read_bytes() == b"version two"
+    assert not (volume / "small0").exists()
+
+
+def test_early_deletions_wait_for_room_on_the_local_disk_and_say_so(limited, scratch):
+    need_root()
+    disk = mount_tmpfs(scratch / "disk", 128 * 1024)
+    volume = limited(state_dir=str(disk / "state"))
+    write_synced(volume / "large", noise(16 * MiB))
+    accepted = fill(volume)
+    (volume / "large").unlink()
+    assert f"{disk}/state/spool" in volume.command("gc", "--grace", "0s").stdout
+
+    resize_tmpfs(disk, 64 * MiB)
+    volume.command("gc", "--grace", "0s")
+    volume.cold_remount()
+    assert_holds(volume, accepted)
 
 
 def test_garbage_frees_itself_once_the_grace_has_passed(limited):

@@ -21,7 +21,7 @@ from support.trees import MiB, fails_with, noise, opened, write_synced
 
 @pytest.fixture
 def remote(start, proxied):
-    """`remote(**settings)` mounts a volume on three WebDAV backends, and gives their proxies too."""
+    """`remote(**settings)` gives a mount on three WebDAV backends, and their proxies."""
     server = start(Nginx, tls=False)
 
     def make(**settings):
