@@ -27,7 +27,7 @@ std::size_t Pacer::admit(std::size_t wanted_bytes, Call& call) {
 }
 
 Instant Pacer::reserve(Duration length) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const Instant turn = std::max(free_from_, clock_.now() - kCredit);
   free_from_ = turn + length;
   return turn;

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "backends/backend.h"
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace strewfs {
 
@@ -30,8 +30,8 @@ class Pacer {
 
   const std::optional<std::uint64_t> bytes_per_second_;
   Clock& clock_;
-  std::mutex mutex_;
-  Instant free_from_;
+  Mutex mutex_;
+  Instant free_from_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

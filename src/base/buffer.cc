@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
-#include <mutex>
 #include <new>
 
+#include "base/mutex.h"
 #include "base/spare_memory.h"
 
 namespace strewfs {
@@ -26,7 +26,7 @@ std::size_t mapped_size(std::size_t size_bytes) {
 class IdleMappings {
  public:
   std::uint8_t* take(std::size_t size_bytes) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const auto found = std::ranges::find(idle_, size_bytes, &MutableByteView::size);
     if (found == idle_.end()) return nullptr;
     std::uint8_t* data = found->data();
@@ -36,7 +36,7 @@ class IdleMappings {
   }
 
   void give(MutableByteView mapping) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     idle_.push_front(mapping);
     idle_bytes_ += mapping.size();
     trim_to(kMaxIdleBytes);
@@ -44,23 +44,23 @@ class IdleMappings {
 
   // False if there were none.
   bool clear() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     const bool had_some = !idle_.empty();
     trim_to(0);
     return had_some;
   }
 
  private:
-  void trim_to(std::size_t size_bytes) {
+  void trim_to(std::size_t size_bytes) REQUIRES(mutex_) {
     for (; idle_bytes_ > size_bytes; idle_.pop_back()) {
       munmap(idle_.back().data(), idle_.back().size());
       idle_bytes_ -= idle_.back().size();
     }
   }
 
-  std::mutex mutex_;
-  std::deque<MutableByteView> idle_;
-  std::size_t idle_bytes_ = 0;
+  Mutex mutex_;
+  std::deque<MutableByteView> idle_ GUARDED_BY(mutex_);
+  std::size_t idle_bytes_ GUARDED_BY(mutex_) = 0;
 };
 
 IdleMappings& idle_mappings() {

@@ -6,11 +6,11 @@
 #include <condition_variable>
 #include <csignal>
 #include <deque>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/spare_memory.h"
 
 namespace strewfs {
@@ -21,13 +21,13 @@ constexpr std::chrono::milliseconds kAbandonAfter{500};
 
 // Shared with the threads, which may outlive their pool.
 struct Queue {
-  std::mutex mutex;
+  Mutex mutex;
   std::condition_variable thread_left;
-  std::deque<std::function<void()>> jobs;
+  std::deque<std::function<void()>> jobs GUARDED_BY(mutex);
   // The thread that went idle last is woken first: its caches are still warm.
-  std::vector<std::condition_variable*> idle;
-  std::size_t thread_count = 0;
-  bool closed = false;
+  std::vector<std::condition_variable*> idle GUARDED_BY(mutex);
+  std::size_t thread_count GUARDED_BY(mutex) = 0;
+  bool closed GUARDED_BY(mutex) = false;
 };
 
 void work(const std::shared_ptr<Queue>& queue, const std::string& name) {
@@ -37,7 +37,7 @@ void work(const std::shared_ptr<Queue>& queue, const std::string& name) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // signals are the main thread's
 
   std::condition_variable wake;
-  std::unique_lock lock(queue->mutex);
+  Lock lock(queue->mutex);
   while (!queue->closed) {
     if (queue->jobs.empty()) {
       queue->idle.push_back(&wake);
@@ -67,19 +67,19 @@ class ThreadPool final : public Executor {
 
   ~ThreadPool() override {
     std::deque<std::function<void()>> dropped;
-    std::unique_lock lock(queue_->mutex);
+    Lock lock(queue_->mutex);
     queue_->closed = true;
     dropped.swap(queue_->jobs);
     for (std::condition_variable* wake : queue_->idle) wake->notify_one();
-    const bool join = shutdown_ == Shutdown::kJoin ||
-                      queue_->thread_left.wait_for(lock, kAbandonAfter,
-                                                   [&] { return queue_->thread_count == 0; });
+    const auto all_left = [&]() REQUIRES(queue_->mutex) { return queue_->thread_count == 0; };
+    const bool join =
+        shutdown_ == Shutdown::kJoin || queue_->thread_left.wait_for(lock, kAbandonAfter, all_left);
     lock.unlock();
     for (std::thread& thread : threads_) join ? thread.join() : thread.detach();
   }
 
   void submit(std::function<void()> job) override {
-    const std::scoped_lock lock(queue_->mutex);
+    const Lock lock(queue_->mutex);
     if (queue_->closed) return;
     queue_->jobs.push_back(std::move(job));
     if (!queue_->idle.empty()) {
@@ -91,7 +91,7 @@ class ThreadPool final : public Executor {
   }
 
  private:
-  void hire() {
+  void hire() REQUIRES(queue_->mutex) {
     try {
       if (!keep_spare_memory()) throw std::bad_alloc();
       threads_.emplace_back(work, queue_, name_);

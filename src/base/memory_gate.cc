@@ -4,7 +4,7 @@ namespace strewfs {
 
 MemoryGate::Pass::Pass(MemoryGate& gate, std::uint64_t size_bytes)
     : gate_(gate), size_bytes_(size_bytes) {
-  std::unique_lock lock(gate.mutex_);
+  Lock lock(gate.mutex_);
   const std::uint64_t ticket = gate.next_ticket_++;
   while (ticket != gate.now_serving_ ||
          (gate.used_bytes_ > 0 && gate.used_bytes_ + size_bytes > gate.limit_bytes_)) {
@@ -16,7 +16,7 @@ MemoryGate::Pass::Pass(MemoryGate& gate, std::uint64_t size_bytes)
 }
 
 MemoryGate::Pass::~Pass() {
-  const std::scoped_lock lock(gate_.mutex_);
+  const Lock lock(gate_.mutex_);
   gate_.used_bytes_ -= size_bytes_;
   gate_.changed_.notify_all();
 }

@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <cstdint>
-#include <mutex>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace strewfs {
 
@@ -30,11 +30,11 @@ class MemoryGate {
  private:
   Clock& clock_;
   const std::uint64_t limit_bytes_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::uint64_t used_bytes_ = 0;
-  std::uint64_t next_ticket_ = 0;
-  std::uint64_t now_serving_ = 0;
+  std::uint64_t used_bytes_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t next_ticket_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t now_serving_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

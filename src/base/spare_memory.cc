@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include <array>
-#include <mutex>
 #include <new>
 
 #include "base/bytes.h"
+#include "base/mutex.h"
 
 namespace strewfs {
 namespace {
@@ -16,9 +16,9 @@ constexpr std::size_t kSparePieceBytes = 256 * kKiB;
 constexpr std::size_t kFreeAfterRefusalBytes = 4 * kMiB;
 
 struct SpareMemory {
-  std::mutex mutex;
-  std::array<void*, 64> pieces{};
-  std::size_t count = 0;
+  Mutex mutex;
+  std::array<void*, 64> pieces GUARDED_BY(mutex){};
+  std::size_t count GUARDED_BY(mutex) = 0;
 };
 
 SpareMemory& spare_memory() {
@@ -37,7 +37,7 @@ bool is_free(std::size_t size_bytes) {
 
 bool let_one_piece_go() {
   SpareMemory& spare = spare_memory();
-  const std::scoped_lock lock(spare.mutex);
+  const Lock lock(spare.mutex);
   if (spare.count == 0) return false;
   munmap(spare.pieces.at(--spare.count), kSparePieceBytes);
   return true;
@@ -51,7 +51,7 @@ void help_failed_new() {
 
 bool keep_spare_memory() {
   SpareMemory& spare = spare_memory();
-  const std::scoped_lock lock(spare.mutex);
+  const Lock lock(spare.mutex);
   if (spare.count == 0) std::set_new_handler(help_failed_new);
   if (spare.count == spare.pieces.size()) return true;
   const std::size_t lacking_bytes = (spare.pieces.size() - spare.count) * kSparePieceBytes;

@@ -1,8 +1,8 @@
 #include <future>
-#include <mutex>
 
 #include "base/executor.h"
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "cli/mounts.h"
 #include "cli/target.h"
@@ -21,19 +21,19 @@ Json request_sync(const std::string& mount_point, const ProgressSink& progress) 
 // On a thread that can be left behind, since a daemon that is stopped blocks even the first call.
 Json request_sync_within(Duration timeout, const std::string& directory, const ProgressSink& show) {
   struct Shared {
+    explicit Shared(ProgressSink sink) : show(std::move(sink)) {}
     std::promise<Json> answer;
-    std::mutex mutex;
-    std::string progress = "the daemon has not answered";
-    ProgressSink show;  // null once the caller has gone
+    Mutex mutex;
+    std::string progress GUARDED_BY(mutex) = "the daemon has not answered";
+    ProgressSink show GUARDED_BY(mutex);  // null once the caller has gone
   };
-  const auto shared = std::make_shared<Shared>();
-  shared->show = show;
+  const auto shared = std::make_shared<Shared>(show);
   const auto thread = make_thread_pool("sync", 1, Shutdown::kAbandon);
   thread->submit([shared, directory] {
     try {
       shared->answer.set_value(
           request_sync(require_mount_point(directory), [&](const std::string& text) {
-            const std::scoped_lock lock(shared->mutex);
+            const Lock lock(shared->mutex);
             shared->progress = text;
             if (shared->show) shared->show(text);
           }));
@@ -43,7 +43,7 @@ Json request_sync_within(Duration timeout, const std::string& directory, const P
   });
   std::future<Json> answer = shared->answer.get_future();
   if (answer.wait_for(timeout) == std::future_status::ready) return answer.get();
-  const std::scoped_lock lock(shared->mutex);
+  const Lock lock(shared->mutex);
   shared->show = nullptr;
   fail(Fault::kFailed, "{} is not synced after {}: {}; the daemon goes on storing it", directory,
        format_duration(timeout), shared->progress);

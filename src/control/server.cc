@@ -23,7 +23,7 @@ ControlServer::ControlServer(Daemon& daemon, const std::string& address)
     while (std::optional<Connection> accepted = listener_.accept()) {
       try {
         const auto connection = std::make_shared<Connection>(std::move(*accepted));
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         workers_->submit([this, connection] { serve(connection); });
         open_.insert(connection);
       } catch (const std::bad_alloc&) {
@@ -42,19 +42,19 @@ void ControlServer::serve(const std::shared_ptr<Connection>& connection) {
     answer(*connection, [&](const ProgressSink& progress) -> Json {
       const Json request = parse_request(*line);
       if (request["command"] == "await-exit") {  // answered now, and again at the exit
-        const std::scoped_lock lock(mutex_);
+        const Lock lock(mutex_);
         awaiting_exit_.push_back(connection);
         return {};
       }
       return run_command({daemon_, true, request, [&](const std::string& text) {
-                            if (const std::scoped_lock lock(mutex_); stopping_) {
+                            if (const Lock lock(mutex_); stopping_) {
                               fail(Fault::kFailed, "the volume is being unmounted");
                             }
                             progress(text);
                           }});
     });
   }
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   open_.erase(connection);
 }
 
@@ -62,15 +62,17 @@ void ControlServer::stop() {
   listener_.stop();
   acceptor_.reset();
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stopping_ = true;
     for (const auto& connection : open_) connection->stop_receiving();
   }
   workers_.reset();
+  const Lock lock(mutex_);
   open_.clear();
 }
 
 void ControlServer::report_exit(const std::optional<Error>& failure) {
+  const Lock lock(mutex_);
   for (const auto& connection : awaiting_exit_) {
     answer(*connection, [&](const ProgressSink&) {
       if (failure) throw Error(*failure);

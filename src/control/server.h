@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
 #include "base/error.h"
 #include "base/executor.h"
+#include "base/mutex.h"
 #include "control/socket.h"
 
 namespace strewfs {
@@ -31,10 +31,10 @@ class ControlServer {
 
   Daemon& daemon_;
   Listener listener_;
-  std::mutex mutex_;
-  bool stopping_ = false;
-  std::set<std::shared_ptr<Connection>> open_;
-  std::vector<std::shared_ptr<Connection>> awaiting_exit_;
+  Mutex mutex_;
+  bool stopping_ GUARDED_BY(mutex_) = false;
+  std::set<std::shared_ptr<Connection>> open_ GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Connection>> awaiting_exit_ GUARDED_BY(mutex_);
   std::unique_ptr<Executor> workers_;
   std::unique_ptr<Executor> acceptor_;
 };

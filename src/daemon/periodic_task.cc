@@ -16,7 +16,7 @@ PeriodicTask::PeriodicTask(std::string name, Duration interval, std::function<vo
 
 PeriodicTask::~PeriodicTask() {
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     stopped_ = true;
   }
   signal_.notify_all();
@@ -40,11 +40,11 @@ void PeriodicTask::run_once() {
 }
 
 void PeriodicTask::run() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   while (true) {
     const bool failed = !last_failure_.empty();
     signal_.wait_for(lock, failed ? std::max(interval_, kPauseAfterFailure) : interval_,
-                     [&] { return stopped_; });
+                     [&]() REQUIRES(mutex_) { return stopped_; });
     if (stopped_) return;
     lock.unlock();
     run_once();

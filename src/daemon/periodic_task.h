@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/clock.h"
 #include "base/executor.h"
+#include "base/mutex.h"
 
 namespace strewfs {
 
@@ -30,9 +30,9 @@ class PeriodicTask {
   const Duration interval_;
   const std::function<void()> work_;
   std::string last_failure_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable signal_;
-  bool stopped_ = false;
+  bool stopped_ GUARDED_BY(mutex_) = false;
   std::unique_ptr<Executor> thread_;
 };
 

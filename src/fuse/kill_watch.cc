@@ -43,7 +43,7 @@ bool is_dying(pid_t thread) {
 }  // namespace
 
 KillWatch::Wait::Wait(KillWatch& watch, fuse_req_t request) : watch_(watch), request_(request) {
-  const std::scoped_lock lock(watch.mutex_);
+  const Lock lock(watch.mutex_);
   place_ = watch.waits_.insert(watch.waits_.end(), this);
   watch.is_busy_ = true;
   if (std::exchange(watch.is_asleep_, false)) watch.wake_.notify_one();
@@ -51,7 +51,7 @@ KillWatch::Wait::Wait(KillWatch& watch, fuse_req_t request) : watch_(watch), req
 
 bool KillWatch::Wait::end() {
   if (!std::exchange(has_ended_, true)) {
-    const std::scoped_lock lock(watch_.mutex_);
+    const Lock lock(watch_.mutex_);
     watch_.waits_.erase(place_);
   }
   return request_ != nullptr;
@@ -62,18 +62,18 @@ KillWatch::KillWatch() : thread_(make_thread_pool("kill watch", 1, Shutdown::kJo
 }
 
 KillWatch::~KillWatch() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   stopped_ = true;
   wake_.notify_one();
 }
 
 // It ticks while requests come, so that they need not wake it, and sleeps while none do.
 void KillWatch::run() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   while (!stopped_) {
     is_asleep_ = !std::exchange(is_busy_, false) && waits_.empty();
-    wake_.wait(lock, [&] { return stopped_ || !is_asleep_; });
-    wake_.wait_for(lock, kLookInterval, [&] { return stopped_; });
+    wake_.wait(lock, [&]() REQUIRES(mutex_) { return stopped_ || !is_asleep_; });
+    wake_.wait_for(lock, kLookInterval, [&]() REQUIRES(mutex_) { return stopped_; });
     for (Wait* wait : waits_) {
       if (wait->request_ != nullptr && fuse_req_interrupted(wait->request_) != 0 &&
           is_dying(fuse_req_ctx(wait->request_)->pid)) {

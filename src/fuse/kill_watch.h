@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <list>
 #include <memory>
-#include <mutex>
 
 #include "base/executor.h"
+#include "base/mutex.h"
 #include "fuse/libfuse.h"
 
 namespace strewfs {
@@ -44,12 +44,12 @@ class KillWatch {
  private:
   void run();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable wake_;
-  std::list<Wait*> waits_;
-  bool is_busy_ = false;  // a request has come since the thread last looked
-  bool is_asleep_ = false;
-  bool stopped_ = false;
+  std::list<Wait*> waits_ GUARDED_BY(mutex_);
+  bool is_busy_ GUARDED_BY(mutex_) = false;  // a request has come since the thread last looked
+  bool is_asleep_ GUARDED_BY(mutex_) = false;
+  bool stopped_ GUARDED_BY(mutex_) = false;
   std::unique_ptr<Executor> thread_;
 };
 

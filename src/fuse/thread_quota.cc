@@ -3,7 +3,7 @@
 namespace strewfs {
 
 void ThreadQuota::run(std::function<void()> job) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   waiting_.push_back(std::move(job));
   if (free_places_ == 0) return;
   --free_places_;

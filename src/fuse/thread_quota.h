@@ -2,7 +2,8 @@
 
 #include <deque>
 #include <functional>
-#include <mutex>
+
+#include "base/mutex.h"
 
 namespace strewfs {
 
@@ -17,9 +18,9 @@ class ThreadQuota {
   void run(std::function<void()> job);
 
  private:
-  std::mutex mutex_;
-  int free_places_;
-  std::deque<std::function<void()>> waiting_;
+  Mutex mutex_;
+  int free_places_ GUARDED_BY(mutex_);
+  std::deque<std::function<void()>> waiting_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

@@ -29,10 +29,10 @@ void CheckNotes::load() {
   }
 }
 
-void CheckNotes::change(const std::function<void()>& edit) {
-  const std::scoped_lock lock(mutex_);
+void CheckNotes::change(const std::function<void(Contents&)>& edit) {
+  const Lock lock(mutex_);
   if (is_saved_) load();  // another process may have added to them
-  edit();
+  edit(contents_);
   try {
     make_directories(path_.substr(0, path_.rfind('/')));
     replace_file(path_, as_bytes(to_wire(contents_)));
@@ -44,24 +44,24 @@ void CheckNotes::change(const std::function<void()>& edit) {
 }
 
 std::int64_t CheckNotes::last_full_scrub() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return contents_.last_full_scrub;
 }
 
 void CheckNotes::note_full_scrub(Timestamp time) {
-  change([&] { contents_.last_full_scrub = time.seconds; });
+  change([&](Contents& contents) { contents.last_full_scrub = time.seconds; });
 }
 
 std::vector<CheckNotes::Suspect> CheckNotes::suspects() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return contents_.suspects;
 }
 
 void CheckNotes::suspect(MemberId member) {
-  change([&] {
-    const auto known = std::ranges::find(contents_.suspects, member, &Suspect::member);
-    if (known == contents_.suspects.end()) {
-      contents_.suspects.push_back({member, 1});
+  change([&](Contents& contents) {
+    const auto known = std::ranges::find(contents.suspects, member, &Suspect::member);
+    if (known == contents.suspects.end()) {
+      contents.suspects.push_back({member, 1});
     } else {
       ++known->times;
     }
@@ -69,22 +69,22 @@ void CheckNotes::suspect(MemberId member) {
 }
 
 void CheckNotes::acquit(const Suspect& checked) {
-  change([&] { std::erase(contents_.suspects, checked); });
+  change([&](Contents& contents) { std::erase(contents.suspects, checked); });
 }
 
 bool CheckNotes::is_own(Epoch epoch) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return epoch < contents_.settled_below || std::ranges::count(contents_.own_epochs, epoch) > 0;
 }
 
 void CheckNotes::note_own(Epoch epoch) {
   if (is_own(epoch)) return;
-  change([&] {
-    std::vector<Epoch>& epochs = contents_.own_epochs;
+  change([&](Contents& contents) {
+    std::vector<Epoch>& epochs = contents.own_epochs;
     if (std::ranges::count(epochs, epoch) == 0) epochs.push_back(epoch);
     if (epochs.size() <= kMaxOwnEpochs) return;
     epochs.erase(epochs.begin());
-    contents_.settled_below = epochs.front();
+    contents.settled_below = epochs.front();
   });
 }
 

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "keys/volume_keys.h"
 #include "stripe/format/stripe.h"
 
@@ -54,13 +54,13 @@ class CheckNotes {
     }
   };
 
-  void load();
-  void change(const std::function<void()>& edit);
+  void load() REQUIRES(mutex_);
+  void change(const std::function<void(Contents&)>& edit);
 
   const std::string path_;
-  mutable std::mutex mutex_;
-  Contents contents_;
-  bool is_saved_ = true;
+  mutable Mutex mutex_;
+  Contents contents_ GUARDED_BY(mutex_);
+  bool is_saved_ GUARDED_BY(mutex_) = true;
 };
 
 }  // namespace strewfs

@@ -43,7 +43,7 @@ Damage::Damage(std::string path, const VolumeId& volume, Clock& clock)
 }
 
 void Damage::save() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (saved_version_ == version_) return;
   saved_version_ = version_;
   std::vector<Finding> all;
@@ -60,7 +60,7 @@ void Damage::save() {
 }
 
 void Damage::note_read(const StripeId& stripe, int share) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (findings_.size() >= kMaxFindings) return;
   Finding& finding = findings_.try_emplace(stripe, Finding{.stripe = stripe}).first->second;
   const Finding before = finding;
@@ -70,7 +70,7 @@ void Damage::note_read(const StripeId& stripe, int share) {
 }
 
 void Damage::note_check(const Finding& finding) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   for (auto at = absences_.lower_bound({finding.stripe, 0});
        at != absences_.end() && at->first.first == finding.stripe;) {
     at = (finding.bad_shares & bit_of(at->first.second)) == 0 ? absences_.erase(at) : ++at;
@@ -91,7 +91,7 @@ bool Damage::note_absent(const Stripe& stripe, int share) {
                         share_name(stripe, share),
                         share_size(stripe),
                         clock_.calendar().seconds};
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (absences_.size() >= kMaxFindings) return false;
   const auto [known, is_new] = absences_.try_emplace({stripe.id, absence.share}, absence);
   if (is_new) ++version_;
@@ -99,7 +99,7 @@ bool Damage::note_absent(const Stripe& stripe, int share) {
 }
 
 void Damage::note_arrived(const Absence& absence) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   version_ += absences_.erase({absence.stripe, absence.share});
   const auto known = findings_.find(absence.stripe);
   if (known == findings_.end()) return;
@@ -112,7 +112,7 @@ void Damage::note_arrived(const Absence& absence) {
 }
 
 std::vector<Damage::Absence> Damage::absences() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<Absence> all;
   for (const auto& [key, absence] : absences_) all.push_back(absence);
   return all;
@@ -123,7 +123,7 @@ bool Damage::is_recent(const Absence& absence) const {
 }
 
 bool Damage::is_late(const StripeId& stripe) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto known = findings_.find(stripe);
   if (known == findings_.end()) return false;
   std::uint64_t late_shares = 0;
@@ -135,17 +135,17 @@ bool Damage::is_late(const StripeId& stripe) const {
 }
 
 bool Damage::is_full() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return findings_.size() >= kMaxFindings;
 }
 
 Damage::Findings Damage::findings() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return findings_;
 }
 
 std::uint64_t Damage::version() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return version_;
 }
 

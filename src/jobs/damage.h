@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "jobs/check_notes.h"
 #include "stripe/format/stripe.h"
 
@@ -80,11 +80,11 @@ class Damage {
   const std::string path_;
   Clock& clock_;
   const std::shared_ptr<CheckNotes> checks_;
-  mutable std::mutex mutex_;
-  Findings findings_;
-  std::map<ShareKey, Absence> absences_;
-  std::uint64_t version_ = 0;
-  std::uint64_t saved_version_ = 0;
+  mutable Mutex mutex_;
+  Findings findings_ GUARDED_BY(mutex_);
+  std::map<ShareKey, Absence> absences_ GUARDED_BY(mutex_);
+  std::uint64_t version_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t saved_version_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

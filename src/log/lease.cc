@@ -83,7 +83,7 @@ Lease::Lease(Replicas& replicas, Claimant claimant)
     : replicas_(replicas), clock_(replicas.runtime().clock), claimant_(std::move(claimant)) {}
 
 Lease::Term Lease::term() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return term_;
 }
 
@@ -151,12 +151,12 @@ std::vector<Member*> Lease::claim(Epoch after, Entry entry) {
       .epoch = Epoch{draw_successor(static_cast<std::uint64_t>(last), replicas_.runtime().random)}};
   const Uptime start = clock_.uptime();
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     term_ = claimed;  // lapsed as yet, but `release` can withdraw it
   }
   std::vector<Member*> witnesses = announce(claimed, kTerm);
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     term_.ends = start + kTerm;
   }
   remove_outdated(claimed);
@@ -173,7 +173,7 @@ std::vector<Member*> Lease::claim(Epoch after, Entry entry) {
 
 void Lease::renew_if_due() {
   const Uptime start = clock_.uptime();
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (*term_.overtaken || start >= term_.ends || start < term_.ends - kTerm * 2 / 3) return;
   ++term_.renewal;
   const Term renewed = term_;
@@ -187,7 +187,7 @@ void Lease::renew_if_due() {
 }
 
 void Lease::release() {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (term_.epoch == Epoch::kNone || *term_.overtaken) return;
   ++term_.renewal;
   term_.ends = {};

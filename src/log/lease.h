@@ -3,9 +3,9 @@
 #include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "log/replicas.h"
 
 namespace strewfs {
@@ -78,8 +78,8 @@ class Lease {
   Clock& clock_;
   const Claimant claimant_;
   Watch watch_;
-  mutable std::mutex mutex_;
-  Term term_;
+  mutable Mutex mutex_;
+  Term term_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

@@ -52,7 +52,7 @@ Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
 }
 
 Head LogWriter::begin(CommitId seen, bool break_lease) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Head head = claim(seen, entry_of_new_writer(break_lease));
   first_epoch_ = lease_.epoch();
   set_head(head.commit);
@@ -60,7 +60,7 @@ Head LogWriter::begin(CommitId seen, bool break_lease) {
 }
 
 void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_lease) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   const Membership before = replicas_.membership();
   replicas_.set_membership(survivors);
   Handover handover(replicas_, survivors);
@@ -90,8 +90,9 @@ void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_le
 // A commit that the fence refused was promised to nobody, but would look like a fork. No writer can
 // build on it any more once a quorum holds a later one that does not.
 void LogWriter::withdraw_if_passed_over(const Head& seen) {
-  if (!unconfirmed_) return;
-  const CommitId id = unconfirmed_->commit.id;
+  const std::optional<SealedCommit> sent = unconfirmed();
+  if (!sent) return;
+  const CommitId id = sent->commit.id;
   if (seen.commit.id.epoch > id.epoch && seen.commit.accounts_for(id) == Truth::kNo &&
       has_whole_quorum(replicas_, seen)) {
     replicas_.settle();
@@ -100,8 +101,10 @@ void LogWriter::withdraw_if_passed_over(const Head& seen) {
 }
 
 void LogWriter::retake() {
-  if (overtaken_) throw Error(*overtaken_);
+  if (const Lock lock(mutex_); overtaken_) throw Error(*overtaken_);
+  const CommitId last = head().id;
   const auto check_is_ours = [&](const Commit& found) {
+    const Lock lock(mutex_);
     if (found.id == head_.id || (unconfirmed_ && found.id == unconfirmed_->commit.id) ||
         std::ranges::count(abandoned_, found.id) > 0) {
       return;
@@ -109,24 +112,20 @@ void LogWriter::retake() {
     if (found.id < head_.id) {
       fail(Fault::kUnavailable, "the backends that answer lack the last commit");
     }
-    const std::scoped_lock lock(mutex_);
     throw Error(overtaken_.emplace(Fault::kFailed,
                                    "another writer has taken the volume over; unmount here, and "
                                    "mount again once it has finished"));
   };
   // Look before claiming: a claim would push out the writer that overtook us.
   replicas_.require_quorum(replicas_.online());
-  const Head seen = find_head(replicas_, head_.id);
+  const Head seen = find_head(replicas_, last);
   withdraw_if_passed_over(seen);
   check_is_ours(seen.commit);
   replicas_.set_membership(seen.commit.membership);
   try {
-    const Head head = claim(head_.id, Lease::Entry::kTry);
+    const Head head = claim(last, Lease::Entry::kTry);
     check_is_ours(head.commit);
-    if (unconfirmed_) {
-      const std::scoped_lock lock(mutex_);
-      abandoned_.push_back(unconfirmed_->commit.id);
-    }
+    if (const Lock lock(mutex_); unconfirmed_) abandoned_.push_back(unconfirmed_->commit.id);
     set_head(head.commit);
   } catch (const Error&) {
     lease_.release();
@@ -136,57 +135,63 @@ void LogWriter::retake() {
 }
 
 void LogWriter::step_down(const Error& reason) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   lease_.release();
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   overtaken_ = reason;
 }
 
 void LogWriter::keep_lease() {
   lease_.renew_if_due();
   if (lease_.holds()) return;
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   if (!lease_.holds()) retake();
 }
 
 Commit LogWriter::next_commit() {
   if (!lease_.holds()) retake();
-  if (unconfirmed_) send(*unconfirmed_);
-  Commit commit = head_;
-  commit.id = {lease_.epoch(), head_.id.sequence + 1};
+  if (std::optional<SealedCommit> sent = unconfirmed()) send(std::move(*sent));
+  Commit commit = head();
+  const CommitId parent = commit.id;
+  commit.id = {lease_.epoch(), parent.sequence + 1};
   commit.time = replicas_.runtime().clock.calendar();
-  if (commit.id.epoch != head_.id.epoch) commit.open_epoch();
+  if (commit.id.epoch != parent.epoch) commit.open_epoch();
   return commit;
 }
 
 void LogWriter::send(SealedCommit sealed, Member* newcomer) {
   replicas_.require_quorum(replicas_.online());
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     unconfirmed_ = sealed;
   }
   const ObjectName name = sealed.commit.id.name();
   replicas_.put(name, sealed.object, lease_.fence());
-  if (sealed.commit.membership != head_.membership) {
+  if (sealed.commit.membership != head().membership) {
     replicas_.set_membership(sealed.commit.membership);
     if (newcomer != nullptr) newcomer->set_online(newcomer->id());
     replicate(replicas_, sealed.commit);
   }
   if (!lease_.holds()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
   set_head(std::move(sealed.commit));
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   abandoned_.clear();
 }
 
+std::optional<SealedCommit> LogWriter::unconfirmed() const {
+  const Lock lock(mutex_);
+  return unconfirmed_;
+}
+
 void LogWriter::set_head(Commit commit) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (asks_more(head_.membership, commit.membership)) first_run_of_membership_ = next_run_number_;
   head_ = std::move(commit);
   unconfirmed_.reset();
 }
 
 void LogWriter::publish(const Changes& changes) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Commit commit = next_commit();
   if (!changes.empty()) commit.last_change = commit.id;
   std::string records;
@@ -207,45 +212,46 @@ void LogWriter::publish(const Membership& membership, Member* newcomer) {
   Handover handover(replicas_, membership, newcomer);
   // Most of it before the turn, which holds up other commits.
   if (const Commit early = head(); asks_more(early.membership, membership)) handover.secure(early);
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Commit commit = next_commit();
-  if (asks_more(head_.membership, membership)) handover.secure(head_);
+  if (const Commit last = head(); asks_more(last.membership, membership)) handover.secure(last);
   commit.membership = membership;
   send(seal_commit(replicas_, std::move(commit), ""), newcomer);
 }
 
 void LogWriter::publish_kept(std::vector<Run> kept) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Commit commit = next_commit();
   commit.kept = std::move(kept);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
 void LogWriter::publish_absorbed(const Commit& tip) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Commit commit = next_commit();
   commit.absorb(tip);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
 void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged) {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   Commit commit = next_commit();
   const auto place = std::ranges::search(commit.runs, sources);
   if (place.empty()) return;  // an earlier merge, thought to have failed, took them
-  if (merged.number < first_run_of_membership_) return;  // it may lack a quorum of today's members
+  // A run that was begun earlier may lack a quorum of today's members.
+  if (const Lock lock(mutex_); merged.number < first_run_of_membership_) return;
   if (place.begin() == commit.runs.begin()) commit.fallback = sources;
   commit.runs.insert(commit.runs.erase(place.begin(), place.end()), merged);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
 Commit LogWriter::head() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return head_;
 }
 
 std::vector<CommitId> LogWriter::possible_last_changes() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<CommitId> ids = abandoned_;
   ids.push_back(head_.last_change);
   if (unconfirmed_) ids.push_back(unconfirmed_->commit.last_change);
@@ -253,24 +259,24 @@ std::vector<CommitId> LogWriter::possible_last_changes() const {
 }
 
 std::optional<Error> LogWriter::overtaken() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return overtaken_ ? overtaken_ : replicas_.writing_ban();
 }
 
 Run LogWriter::name_run(std::uint64_t last_sequence) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   next_run_number_ = std::max(next_run_number_, first_run_number(head_.id.sequence + 1));
   return {.epoch = lease_.epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
 }
 
 std::pair<Commit, std::uint64_t> LogWriter::settled_head() {
-  const std::scoped_lock turn(turn_);
+  const Lock turn(turn_);
   // Until a commit of this epoch is acknowledged, an older epoch's tail could still become the
   // head.
-  if (unconfirmed_ || head_.id.epoch != lease_.epoch()) {
+  if (unconfirmed() || head().id.epoch != lease_.epoch()) {
     send(seal_commit(replicas_, next_commit(), ""));
   }
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return {head_, next_run_number_};
 }
 

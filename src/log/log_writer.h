@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.h"
 #include "log/head.h"
 #include "log/lease.h"
 #include "meta/record.h"
@@ -62,27 +62,30 @@ class LogWriter {
   std::pair<Commit, std::uint64_t> settled_head();
 
  private:
-  Head claim(CommitId seen, Lease::Entry entry);
-  void withdraw_if_passed_over(const Head& seen);
-  void retake();
-  Commit next_commit();
-  void send(SealedCommit sealed, Member* newcomer = nullptr);
-  void set_head(Commit commit);
+  Head claim(CommitId seen, Lease::Entry entry) REQUIRES(turn_);
+  void withdraw_if_passed_over(const Head& seen) REQUIRES(turn_);
+  void retake() REQUIRES(turn_);
+  Commit next_commit() REQUIRES(turn_);
+  void send(SealedCommit sealed, Member* newcomer = nullptr) REQUIRES(turn_);
+  std::optional<SealedCommit> unconfirmed() const;
+  void set_head(Commit commit) REQUIRES(turn_);
 
   Replicas& replicas_;
   Lease lease_;
   Epoch first_epoch_ = Epoch::kNone;
 
-  std::mutex turn_;           // held for a whole commit
-  mutable std::mutex mutex_;  // for reading what follows outside a turn
-  Commit head_;
-  std::uint64_t next_run_number_ = 0;
-  std::uint64_t first_run_of_membership_ = 0;  // runs with lower numbers were begun under another
+  // Held for a whole commit, backend calls included. The head changes only in a turn.
+  Mutex turn_ ACQUIRED_BEFORE(mutex_);
+  mutable Mutex mutex_;  // never held across a backend call
+  Commit head_ GUARDED_BY(mutex_);
+  std::uint64_t next_run_number_ GUARDED_BY(mutex_) = 0;
+  // Runs with lower numbers were begun under another membership.
+  std::uint64_t first_run_of_membership_ GUARDED_BY(mutex_) = 0;
   // Sent, but not known to have a quorum. Its name is taken, so it goes out again as it is.
-  std::optional<SealedCommit> unconfirmed_;
+  std::optional<SealedCommit> unconfirmed_ GUARDED_BY(mutex_);
   // Sent in an epoch that has lapsed since: they may still turn up on some member.
-  std::vector<CommitId> abandoned_;
-  std::optional<Error> overtaken_;
+  std::vector<CommitId> abandoned_ GUARDED_BY(mutex_);
+  std::optional<Error> overtaken_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

@@ -48,7 +48,7 @@ Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& me
 
 void Replicas::set_membership(Membership membership) {
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     membership_ = std::move(membership);
   }
   mark_leavers();
@@ -74,17 +74,17 @@ void Replicas::mark_leavers() {
 }
 
 Membership Replicas::membership() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return membership_;
 }
 
 bool Replicas::has_left(MemberId id) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return membership_.find_former(id) != nullptr;
 }
 
 std::vector<Member*> Replicas::online() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<Member*> online;
   for (const auto& member : members_) {
     const bool is_member = membership_.members.empty() || membership_.contains(member->id());
@@ -94,9 +94,9 @@ std::vector<Member*> Replicas::online() const {
 }
 
 bool Replicas::is_quorum(const std::vector<Member*>& members) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (membership_.members.empty()) return 2 * members.size() > members_.size();
-  return std::ranges::count_if(members, [&](const Member* member) {
+  return std::ranges::count_if(members, [&](const Member* member) REQUIRES(mutex_) {
            return membership_.contains(member->id());
          }) >= membership_.quorum;
 }
@@ -133,12 +133,12 @@ SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) cons
 }
 
 void Replicas::ban_writing(const Error& reason) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ban_ = reason;
 }
 
 std::optional<Error> Replicas::writing_ban() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return ban_;
 }
 
@@ -147,7 +147,7 @@ void Replicas::require_no_ban() const {
 }
 
 bool Replicas::is_far_behind(const Member& member) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   auto& tokens = backlog_[&member];
   std::erase_if(tokens, [](const auto& token) { return token.expired(); });
   return tokens.size() >= kMaxBacklog;
@@ -170,7 +170,7 @@ std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& o
   const auto start = [&](Member& member) {
     const auto token = std::make_shared<Done>();
     {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       backlog_[&member].emplace_back(token);
     }
     requests.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
@@ -217,7 +217,7 @@ std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& 
 }
 
 void Replicas::settle(Duration timeout) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const auto running = backlog_;
   lock.unlock();
   const Instant deadline = runtime_.clock.now() + timeout;

@@ -4,11 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "keys/commit_signer.h"
 #include "log/commit.h"
 #include "pool/request_group.h"
@@ -99,12 +99,12 @@ class Replicas {
   const Runtime runtime_;
   const Key key_;
   const CommitSigner signer_;
-  mutable std::mutex mutex_;
-  Membership membership_;
+  mutable Mutex mutex_;
+  Membership membership_ GUARDED_BY(mutex_);
   std::atomic<MemberId> withdrawn_ = MemberId::kNone;
-  std::optional<Error> ban_;
+  std::optional<Error> ban_ GUARDED_BY(mutex_);
   // Each put holds a token for as long as it runs.
-  std::map<const Member*, std::vector<std::weak_ptr<Done>>> backlog_;
+  std::map<const Member*, std::vector<std::weak_ptr<Done>>> backlog_ GUARDED_BY(mutex_);
   std::atomic<bool> skipped_ = false;
 };
 

@@ -21,17 +21,17 @@ bool fits(const std::optional<Space>& space, std::uint64_t share_bytes) {
 }  // namespace
 
 bool BackendHealth::has_room_for(std::uint64_t share_bytes) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return fits(tally_.space, share_bytes);
 }
 
 Latency BackendHealth::latency() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return {tally_.latency, samples_taken_ >= kSampleCount / 2};
 }
 
 MemberReport BackendHealth::report() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   MemberReport report = tally_;
   report.online = online();
   const WriteBlock::View block = writes_.view();
@@ -53,7 +53,7 @@ MemberReport BackendHealth::report() const {
 }
 
 void BackendHealth::set_online(MemberId id) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const bool returned = !online_ && id_ != MemberId::kNone;
   if (returned) writes_.note_reason_to_hope();
   id_ = id;
@@ -65,7 +65,7 @@ void BackendHealth::set_online(MemberId id) {
 }
 
 void BackendHealth::set_offline(const std::string& problem) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const bool left = online_.exchange(false);
   tally_.problem = problem;
   lock.unlock();
@@ -78,17 +78,17 @@ void BackendHealth::set_outsider(const std::string& problem) {
 }
 
 std::shared_ptr<Witness> BackendHealth::witness() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return witness_;
 }
 
 void BackendHealth::set_witness(std::shared_ptr<Witness> witness) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   witness_ = std::move(witness);
 }
 
 void BackendHealth::set_space(Space space) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   // Other users of the disk move the figure a little all the time.
   const bool has_grown =
       tally_.space && space.free_bytes >= tally_.space->free_bytes + kLargestWriteBytes;
@@ -97,12 +97,12 @@ void BackendHealth::set_space(Space space) {
 }
 
 void BackendHealth::set_promised(std::uint64_t share_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   promised_bytes_ = share_bytes;
 }
 
 void BackendHealth::limit_promised(std::uint64_t share_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   promised_bytes_ = std::min(promised_bytes_, share_bytes);
 }
 
@@ -116,7 +116,7 @@ void BackendHealth::note_lost_put(const std::string& problem, std::uint64_t size
 }
 
 void BackendHealth::count_get(const ObjectName& name, std::uint64_t size_bytes, Duration took) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ++tally_.gets;
   tally_.bytes_read += size_bytes;
   if (name.starts_with(kShareFolder)) {
@@ -127,30 +127,30 @@ void BackendHealth::count_get(const ObjectName& name, std::uint64_t size_bytes, 
 }
 
 void BackendHealth::count_put(std::uint64_t size_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ++tally_.puts;
   tally_.bytes_written += size_bytes;
   if (tally_.space) tally_.space->free_bytes -= std::min(tally_.space->free_bytes, size_bytes);
 }
 
 void BackendHealth::count_list() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ++tally_.lists;
 }
 
 void BackendHealth::count_remove() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ++tally_.removes;
 }
 
 void BackendHealth::count_error() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   ++tally_.errors;
   if (writes_.cause() == WriteBlock::Cause::kNone) ++tally_.setbacks;
 }
 
 void BackendHealth::note_overtaken(Duration waited) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   tally_.latency = std::max(tally_.latency, waited);
   samples_.fill(tally_.latency);
   samples_taken_ += kSampleCount;

@@ -3,10 +3,10 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
 #include "pool/member.h"
 #include "pool/witness.h"
 #include "pool/write_block.h"
@@ -67,7 +67,7 @@ class BackendHealth {
  private:
   static constexpr std::size_t kSampleCount = 8;
 
-  void add_sample(Duration took);
+  void add_sample(Duration took) REQUIRES(mutex_);
 
   const std::string name_;
   std::atomic<MemberId> id_ = MemberId::kNone;
@@ -76,12 +76,12 @@ class BackendHealth {
   std::atomic<bool> is_leaving_ = false;
   WriteBlock writes_;
 
-  mutable std::mutex mutex_;  // taken before the lock of `writes_`
-  MemberReport tally_{.problem = "its marker has not been read yet"};
-  std::shared_ptr<Witness> witness_;
-  std::uint64_t promised_bytes_ = 0;
-  std::array<Duration, kSampleCount> samples_{};
-  std::size_t samples_taken_ = 0;
+  mutable Mutex mutex_;  // taken before the lock of `writes_`
+  MemberReport tally_ GUARDED_BY(mutex_){.problem = "its marker has not been read yet"};
+  std::shared_ptr<Witness> witness_ GUARDED_BY(mutex_);
+  std::uint64_t promised_bytes_ GUARDED_BY(mutex_) = 0;
+  std::array<Duration, kSampleCount> samples_ GUARDED_BY(mutex_){};
+  std::size_t samples_taken_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

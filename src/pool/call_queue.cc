@@ -45,7 +45,7 @@ int CallQueue::thread_count() {
 
 void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
   const IoClass io_class = job->io_class;
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   // Jobs whose RequestGroup is gone have nobody else to time them out.
   const bool sweep = job->heard >= next_sweep_;
   if (sweep) next_sweep_ = job->heard + timeout_ / 8;
@@ -67,7 +67,7 @@ void CallQueue::submit(const std::shared_ptr<Job>& job, Executor& threads) {
 // The worker that was counted on does not come. If it was the last of its class, no job there would
 // start.
 void CallQueue::turn_away(IoClass io_class, const Error& error) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   IoClassState& state = state_of(io_class);
   --state.workers;
   while (state.workers == 0 && !state.waiting.empty()) {
@@ -89,7 +89,7 @@ bool CallQueue::get_at_once(const ObjectName& name, std::uint64_t offset, Mutabl
 }
 
 void CallQueue::work_off(IoClass io_class) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   IoClassState& state = state_of(io_class);
   while (!state.waiting.empty()) {
     const std::shared_ptr<Job> job = std::move(state.waiting.front());
@@ -140,7 +140,7 @@ void CallQueue::report(Job& job, const std::optional<Error>& error) const {
 }
 
 void CallQueue::cancel(const std::shared_ptr<Job>& job) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   job->call.cancel();
   if (job->started || std::exchange(job->ended, true)) return;
   std::erase(state_of(job->io_class).waiting, job);
@@ -152,7 +152,7 @@ void CallQueue::cancel(const std::shared_ptr<Job>& job) {
 void CallQueue::expire_silent() {
   const Instant cutoff = clock_.now() - timeout_;
   Jobs expired;
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   for (IoClassState& state : io_classes_) {
     const auto expire = [&](const std::shared_ptr<Job>& job) {
       if (job->ended || state.silent_since(*job) > cutoff) return false;
@@ -173,19 +173,19 @@ void CallQueue::expire_silent() {
 }
 
 Instant CallQueue::silent_since(const Job& job) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return state_of(job.io_class).silent_since(job);
 }
 
 Instant CallQueue::last_progress() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   Instant last = Instant::min();
   for (const IoClassState& state : io_classes_) last = std::max(last, state.last_progress());
   return last;
 }
 
 std::size_t CallQueue::backlog(IoClass io_class) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return state_of(io_class).waiting.size() + state_of(io_class).running.size();
 }
 

@@ -5,11 +5,11 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "pool/member.h"
 
 namespace strewfs {
@@ -73,10 +73,10 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
     Instant silent_since(const Job& job) const;
   };
 
-  IoClassState& state_of(IoClass io_class) {
+  IoClassState& state_of(IoClass io_class) REQUIRES(mutex_) {
     return io_classes_.at(static_cast<std::size_t>(io_class));
   }
-  const IoClassState& state_of(IoClass io_class) const {
+  const IoClassState& state_of(IoClass io_class) const REQUIRES(mutex_) {
     return io_classes_.at(static_cast<std::size_t>(io_class));
   }
   void turn_away(IoClass io_class, const Error& error);
@@ -89,9 +89,9 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   const Duration timeout_;
   Clock& clock_;
 
-  mutable std::mutex mutex_;
-  std::array<IoClassState, 4> io_classes_;
-  Instant next_sweep_ = Instant::min();
+  mutable Mutex mutex_;
+  std::array<IoClassState, 4> io_classes_ GUARDED_BY(mutex_);
+  Instant next_sweep_ GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace strewfs

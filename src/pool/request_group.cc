@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/mutex.h"
 #include "pool/call_queue.h"
 
 namespace strewfs {
 
 struct RequestGroup::Mailbox {
-  std::mutex mutex;
+  Mutex mutex;
   std::condition_variable posted;
-  std::deque<Outcome> outcomes;
+  std::deque<Outcome> outcomes GUARDED_BY(mutex);
 
   void post(Outcome outcome) {
-    std::unique_lock lock(mutex);
+    Lock lock(mutex);
     outcomes.push_back(std::move(outcome));
     lock.unlock();
     posted.notify_one();
@@ -60,7 +61,7 @@ std::optional<RequestGroup::Outcome> RequestGroup::next(Instant deadline) {
 }
 
 std::optional<RequestGroup::Outcome> RequestGroup::collect(Instant deadline) {
-  std::unique_lock lock(mailbox_->mutex);
+  Lock lock(mailbox_->mutex);
   while (mailbox_->outcomes.empty()) {
     if (clock_.now() >= deadline) return std::nullopt;
     clock_.wait_until(mailbox_->posted, lock, deadline);

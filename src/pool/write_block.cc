@@ -25,19 +25,19 @@ constexpr Duration kRelapseTime = std::chrono::minutes(1);
 }  // namespace
 
 WriteBlock::View WriteBlock::view() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return {cause_, problem_, times_lifted_};
 }
 
 std::optional<Error> WriteBlock::find_bar() const {
   if (cause_ != Cause::kRefusal) return std::nullopt;
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (takes_small_puts_ || has_hope_ || clock_.now() >= last_try_ + pause_) return std::nullopt;
   return Error(Fault::kUnavailable, "it refuses writes: " + problem_);
 }
 
 void WriteBlock::note_stored(std::uint64_t size_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (lost_bytes_ && 2 * size_bytes >= *lost_bytes_) lost_bytes_.reset();
   // On a full backend only a probe counts, since it puts the space reserve back first.
   if (cause_ != Cause::kRefusal) return;
@@ -46,7 +46,7 @@ void WriteBlock::note_stored(std::uint64_t size_bytes) {
 }
 
 void WriteBlock::note_refused(Cause cause, const std::string& problem, std::uint64_t size_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (cause != cause_) {
     if (cause == Cause::kFull) log::warning("backend {} is full: {}", name_, problem);
     if (cause == Cause::kRefusal) log::warning("backend {} refuses writes: {}", name_, problem);
@@ -64,38 +64,38 @@ void WriteBlock::note_refused(Cause cause, const std::string& problem, std::uint
 }
 
 void WriteBlock::note_lost(const std::string& problem, std::uint64_t size_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (std::exchange(lost_bytes_, size_bytes)) impose(Cause::kRefusal, problem, size_bytes);
 }
 
 void WriteBlock::note_room_made() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   pause_ = {};
   has_hope_ = true;
 }
 
 void WriteBlock::note_reason_to_hope() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   has_hope_ = true;
 }
 
 void WriteBlock::note_user_waits() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   user_waits_ = cause_ != Cause::kNone;
 }
 
 void WriteBlock::note_in_the_way() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   has_hope_ |= std::exchange(user_waits_, false);
 }
 
 void WriteBlock::note_wanted() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   pause_ = std::min(pause_, kLongestWantedPause);
 }
 
 std::optional<WriteBlock::Trial> WriteBlock::begin_probe(std::uint64_t share_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (cause_ == Cause::kNone || is_probing_) return std::nullopt;
   Trial trial{.starts_small = cause_ == Cause::kRefusal,
               .size_bytes = largest_refused_bytes_,
@@ -116,13 +116,13 @@ std::optional<WriteBlock::Trial> WriteBlock::begin_probe(std::uint64_t share_byt
 }
 
 void WriteBlock::end_probe(bool passed) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   is_probing_ = false;
   passed ? lift() : back_off();
 }
 
 bool WriteBlock::is_probing() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return is_probing_;
 }
 

@@ -2,12 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/mutex.h"
 
 // A backend can answer reads and still take no writes: it is full, its disk is read-only, or the
 // credentials may only read. Such a backend stays online, and a block keeps stripes away from it.
@@ -73,27 +73,27 @@ class WriteBlock {
   bool is_probing() const;
 
  private:
-  void impose(Cause cause, const std::string& problem, std::uint64_t size_bytes);
-  void lift();
-  void back_off();
+  void impose(Cause cause, const std::string& problem, std::uint64_t size_bytes) REQUIRES(mutex_);
+  void lift() REQUIRES(mutex_);
+  void back_off() REQUIRES(mutex_);
 
   const std::string name_;
   Clock& clock_;
   std::atomic<Cause> cause_ = Cause::kNone;
   std::atomic<std::size_t> reserve_pieces_ = 1;
 
-  mutable std::mutex mutex_;
-  std::string problem_;
-  std::uint64_t largest_refused_bytes_ = 0;
-  std::uint64_t smallest_probed_bytes_ = 0;
-  std::optional<std::uint64_t> lost_bytes_;
-  std::uint64_t times_lifted_ = 0;
-  bool takes_small_puts_ = true;
-  bool user_waits_ = false;
-  bool is_probing_ = false;
-  bool has_hope_ = false;  // since the running probe began, if one runs
-  Duration pause_{};
-  Instant last_try_{};
+  mutable Mutex mutex_;
+  std::string problem_ GUARDED_BY(mutex_);
+  std::uint64_t largest_refused_bytes_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t smallest_probed_bytes_ GUARDED_BY(mutex_) = 0;
+  std::optional<std::uint64_t> lost_bytes_ GUARDED_BY(mutex_);
+  std::uint64_t times_lifted_ GUARDED_BY(mutex_) = 0;
+  bool takes_small_puts_ GUARDED_BY(mutex_) = true;
+  bool user_waits_ GUARDED_BY(mutex_) = false;
+  bool is_probing_ GUARDED_BY(mutex_) = false;
+  bool has_hope_ GUARDED_BY(mutex_) = false;  // since the running probe began, if one runs
+  Duration pause_ GUARDED_BY(mutex_){};
+  Instant last_try_ GUARDED_BY(mutex_){};
 };
 
 }  // namespace strewfs

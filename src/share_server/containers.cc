@@ -74,7 +74,7 @@ void Containers::sweep() {
 std::vector<ContainerUse> Containers::choose_for_repacking() {
   std::vector<ContainerUse> chosen;
   std::vector<ContainerUse> small;
-  index_.walk_containers([&](const ContainerUse& use) {
+  index_.walk_containers([&](const ContainerUse& use) REQUIRES(repacking_) {
     if (use.live_bytes == 0 || damaged_.contains(use.stored.serial) || is_spared(use)) return;
     if (use.live_bytes < use.piece_bytes / 2) {
       if (chosen.size() < kMostRepacked) chosen.push_back(use);
@@ -88,7 +88,7 @@ std::vector<ContainerUse> Containers::choose_for_repacking() {
 
 std::vector<std::pair<Fingerprint, Bytes>> Containers::read_live(const Stored& stored) {
   std::vector<std::pair<Fingerprint, Bytes>> live;
-  const auto note_damage = [&] {
+  const auto note_damage = [&]() REQUIRES(repacking_) {
     if (!damaged_.insert(stored.serial).second) return;
     log::warning("{} is damaged or missing; the users' strewfs repair replaces what was in it",
                  name_of(Kind::kContainer, stored.serial));
@@ -115,7 +115,7 @@ std::vector<std::pair<Fingerprint, Bytes>> Containers::read_live(const Stored& s
 }
 
 void Containers::repack() {
-  const std::scoped_lock lock(repacking_);
+  const Lock lock(repacking_);
   std::vector<std::pair<Fingerprint, Bytes>> pieces;
   std::uint64_t pieces_bytes = 0;
   const auto flush = [&] {

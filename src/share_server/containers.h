@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <vector>
 
+#include "base/mutex.h"
 #include "share_server/index.h"
 
 namespace strewfs::serve {
@@ -27,15 +27,15 @@ class Containers {
  private:
   bool is_spared(const ContainerUse& use) const;
   void store_one(const std::vector<Content>& contents);
-  std::vector<ContainerUse> choose_for_repacking();
+  std::vector<ContainerUse> choose_for_repacking() REQUIRES(repacking_);
   // The live pieces of a container that are intact.
-  std::vector<std::pair<Fingerprint, Bytes>> read_live(const Stored& stored);
+  std::vector<std::pair<Fingerprint, Bytes>> read_live(const Stored& stored) REQUIRES(repacking_);
 
   ContainerStorage& storage_;
   Index& index_;
   std::atomic<bool> spares_strays_ = false;
-  std::mutex repacking_;
-  std::set<Serial> damaged_;  // not worth reading again
+  Mutex repacking_;
+  std::set<Serial> damaged_ GUARDED_BY(repacking_);  // not worth reading again
 };
 
 }  // namespace strewfs::serve

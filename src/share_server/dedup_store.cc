@@ -40,7 +40,7 @@ void DedupStore::put(const std::string& user, const std::string& path, ByteView 
   } catch (const Error& error) {
     if (error.fault() != Fault::kFull) throw;
     {  // the user may just have removed something to make room
-      const std::scoped_lock lock(freeing_);
+      const Lock lock(freeing_);
       look_for_latecomers();
       containers_.sweep();
     }
@@ -111,7 +111,7 @@ void DedupStore::walk_folder(const std::string& user, std::string_view folder,
 }
 
 void DedupStore::collect() {
-  const std::scoped_lock lock(freeing_);
+  const Lock lock(freeing_);
   look_for_latecomers();
   containers_.sweep();
   containers_.repack();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
 #include "share_server/containers.h"
 #include "share_server/rebuild.h"
 
@@ -36,8 +37,7 @@ class DedupStore {
 
  private:
   void store(const CutObject& cut);
-  // Needs `freeing_`.
-  void look_for_latecomers();
+  void look_for_latecomers() REQUIRES(freeing_);
   void remove_leftovers(const std::string& user, const std::string& path);
 
   ContainerStorage storage_;
@@ -45,8 +45,8 @@ class DedupStore {
   Containers containers_;
   Clock& clock_;
   const Instant settles_;  // from then on, listings are taken to show all that was inherited
-  std::mutex freeing_;
-  std::optional<IndexLoader> loader_;  // until then
+  Mutex freeing_;
+  std::optional<IndexLoader> loader_ GUARDED_BY(freeing_);  // until then
 };
 
 }  // namespace strewfs::serve

@@ -42,7 +42,7 @@ std::size_t Doorkeeper::most_connections() const {
 }
 
 Guest& Doorkeeper::arrive(int socket) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (std::cmp_greater_equal(std::ranges::count_if(guests_, is_stranger), stranger_room_)) {
     show_out(*std::ranges::find_if(guests_, is_stranger));
   }
@@ -51,12 +51,12 @@ Guest& Doorkeeper::arrive(int socket) {
 }
 
 void Doorkeeper::leave(const Guest& guest) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   guests_.remove_if([&](const Guest& other) { return &other == &guest; });
 }
 
 bool Doorkeeper::begin_request(Guest& guest, const std::string& user) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   guest.user = user;
   guest.is_busy = true;
   if (std::cmp_greater(std::ranges::count_if(guests_, is_user), user_room_)) {
@@ -77,12 +77,12 @@ Guest& Doorkeeper::choose_surplus() {
 }
 
 void Doorkeeper::end_request(Guest& guest) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   guest.is_busy = false;
 }
 
 void Doorkeeper::end_overdue() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   for (Guest& guest : guests_) {
     if (is_stranger(guest) && clock_.now() - guest.came >= head_deadline_) show_out(guest);
   }

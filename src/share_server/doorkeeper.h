@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <list>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 
 namespace strewfs::serve {
 
@@ -44,14 +44,14 @@ class Doorkeeper {
   void end_overdue();
 
  private:
-  Guest& choose_surplus();
+  Guest& choose_surplus() REQUIRES(mutex_);
 
   Clock& clock_;
   const std::size_t user_room_;
   const std::size_t stranger_room_;
   const Duration head_deadline_;
-  std::mutex mutex_;
-  std::list<Guest> guests_;  // in the order in which they came
+  Mutex mutex_;
+  std::list<Guest> guests_ GUARDED_BY(mutex_);  // in the order in which they came
 };
 
 }  // namespace strewfs::serve

@@ -77,7 +77,7 @@ void Index::put(const std::string& key, const T& value) {
 void Index::walk(const std::string& prefix, const RecordSink& visit) {
   const std::string end = end_of_prefix(prefix);
   for (std::string from = prefix;;) {
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     const std::vector<Record> page = database_.scan(Database::By::kKey, from, end, kWalkPage);
     lock.unlock();
     for (const Record& record : page) visit(record);
@@ -87,7 +87,7 @@ void Index::walk(const std::string& prefix, const RecordSink& visit) {
 }
 
 std::vector<std::size_t> Index::hold(const std::vector<Piece>& pieces) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<std::size_t> lacking;
   std::set<Fingerprint> seen;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -103,7 +103,7 @@ std::vector<std::size_t> Index::hold(const std::vector<Piece>& pieces) {
 }
 
 void Index::release(const std::vector<Piece>& pieces) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   drop_references(pieces);
 }
 
@@ -128,7 +128,7 @@ void Index::vacate(const Location& location, std::uint32_t size_bytes) {
 }
 
 std::optional<Location> Index::locate(const Fingerprint& fingerprint) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto record = get<PieceRecord>(piece_key(fingerprint));
   if (!record || record->copy == Copy::kNone) return std::nullopt;
   return record->location;
@@ -136,7 +136,7 @@ std::optional<Location> Index::locate(const Fingerprint& fingerprint) {
 
 // The copy is kept: the fault may have been the read's, and other users need it too.
 bool Index::note_damage(const Fingerprint& fingerprint, const Location& location) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   auto record = get<PieceRecord>(piece_key(fingerprint));
   if (!record || record->copy == Copy::kNone || record->location != location) return false;
   record->copy = Copy::kDamaged;
@@ -146,7 +146,7 @@ bool Index::note_damage(const Fingerprint& fingerprint, const Location& location
 
 void Index::add_container(const Stored& stored, const std::vector<Entry>& entries,
                           const std::function<bool(const Entry&)>& is_intact) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto before = get<ContainerUse>(container_key(stored.serial));
   ContainerUse use{.stored = stored, .live_bytes = before ? before->live_bytes : 0};
   for (const Entry& entry : entries) {
@@ -172,7 +172,7 @@ void Index::add_container(const Stored& stored, const std::vector<Entry>& entrie
 }
 
 void Index::erase_container(const Serial& serial) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   database_.erase(container_key(serial));
 }
 
@@ -181,7 +181,7 @@ void Index::walk_containers(const std::function<void(const ContainerUse&)>& visi
 }
 
 void Index::add_recipe(const Serial& serial, const Recipe& recipe) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const std::string key = object_key(recipe.user, recipe.path);
   const auto other = get<ObjectRecord>(key);
   put(recipe_key(serial), recipe);
@@ -196,7 +196,7 @@ void Index::add_recipe(const Serial& serial, const Recipe& recipe) {
 }
 
 void Index::erase_recipe(const Serial& serial, const std::string& user, const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto current = get<ObjectRecord>(object_key(user, path));
   if (!current || current->stored.serial != serial) return;
   database_.erase(object_key(user, path));
@@ -209,13 +209,13 @@ void Index::drop_recipe(const Serial& serial) {
 }
 
 std::optional<Stored> Index::find(const std::string& user, const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto record = get<ObjectRecord>(object_key(user, path));
   return record ? std::optional(record->stored) : std::nullopt;
 }
 
 std::optional<Recipe> Index::recipe(const Serial& serial) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return get<Recipe>(recipe_key(serial));
 }
 
@@ -229,18 +229,18 @@ void Index::walk_folder(const std::string& user, std::string_view folder,
 }
 
 void Index::add_leftover(const Leftover& leftover) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   put(leftover_key(leftover), leftover);
 }
 
 void Index::erase_leftover(const Leftover& leftover) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   database_.erase(leftover_key(leftover));
 }
 
 bool Index::may_be_newest_copy(const Leftover& leftover) {
-  const std::scoped_lock lock(mutex_);
-  return std::ranges::any_of(leftover.pieces, [&](const Fingerprint& fingerprint) {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(leftover.pieces, [&](const Fingerprint& fingerprint) REQUIRES(mutex_) {
     const auto record = get<PieceRecord>(piece_key(fingerprint));
     return record && (record->copy == Copy::kNone || record->location.container < leftover.serial);
   });

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "meta/database.h"
 #include "share_server/formats.h"
 
@@ -91,16 +91,16 @@ class Index {
 
  private:
   template <typename T>
-  std::optional<T> get(const std::string& key);
+  std::optional<T> get(const std::string& key) REQUIRES(mutex_);
   template <typename T>
-  void put(const std::string& key, const T& value);
+  void put(const std::string& key, const T& value) REQUIRES(mutex_);
   void walk(const std::string& prefix, const RecordSink& visit);
-  void drop_references(const std::vector<Piece>& pieces);
-  void drop_recipe(const Serial& serial);
-  void vacate(const Location& location, std::uint32_t size_bytes);
+  void drop_references(const std::vector<Piece>& pieces) REQUIRES(mutex_);
+  void drop_recipe(const Serial& serial) REQUIRES(mutex_);
+  void vacate(const Location& location, std::uint32_t size_bytes) REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  Database database_;
+  Mutex mutex_;
+  Database database_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs::serve

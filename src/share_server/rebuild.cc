@@ -56,7 +56,7 @@ std::vector<Stored> IndexLoader::list_inherited(Kind kind) {
   std::vector<Stored> all;
   visit_all(ContainerStorage::kFolders, [&](std::size_t folder) {
     for (const Stored& stored : storage_.list(kind, static_cast<int>(folder))) {
-      const std::scoped_lock lock(mutex_);
+      const Lock lock(mutex_);
       if (storage_.is_inherited(stored.serial)) all.push_back(stored);
     }
   });
@@ -65,6 +65,7 @@ std::vector<Stored> IndexLoader::list_inherited(Kind kind) {
 }
 
 bool IndexLoader::is_done_with(const Stored& stored) const {
+  const Lock lock(mutex_);
   const auto tried = tried_.find(stored.serial);
   return tried != tried_.end() && tried->second.value_or(stored.size_bytes) == stored.size_bytes;
 }
@@ -78,9 +79,9 @@ void IndexLoader::load_recipes(const std::vector<Stored>& recipes) {
       index_.hold(recipe.pieces);
       index_.add_recipe(stored.serial, recipe);
     });
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
-    has_new_recipes_ |= is_whole;
+    if (is_whole) has_new_recipes_ = true;
   });
 }
 
@@ -97,8 +98,9 @@ void IndexLoader::load_containers(const std::vector<Stored>& containers) {
     const bool is_whole = try_to_load(Kind::kContainer, stored, [&] {
       load_container(storage_, index_, stored, tables.front().get());
     });
-    tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
     tables.pop_front();
+    const Lock lock(mutex_);
+    tried_[stored.serial] = is_whole ? std::nullopt : std::optional(stored.size_bytes);
   }
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "base/mutex.h"
 #include "share_server/index.h"
 
 namespace strewfs::serve {
@@ -28,10 +28,11 @@ class IndexLoader {
 
   ContainerStorage& storage_;
   Index& index_;
-  std::mutex mutex_;  // for what follows, while several threads run
+  mutable Mutex mutex_;
   // For an object that could not be loaded, the size that it had: it may still be arriving.
-  std::map<Serial, std::optional<std::uint64_t>> tried_;
-  bool has_new_recipes_ = false;  // whose pieces have yet to be sought in every container
+  std::map<Serial, std::optional<std::uint64_t>> tried_ GUARDED_BY(mutex_);
+  // Whose pieces have yet to be sought in every container.
+  std::atomic<bool> has_new_recipes_ = false;
 };
 
 }  // namespace strewfs::serve

@@ -72,17 +72,17 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
 }
 
 Generation Volume::generation() const {
-  const std::scoped_lock lock(generation_mutex_);
+  const Lock lock(generation_mutex_);
   return key_.generation;
 }
 
 WrappedKey Volume::wrapped_key() const {
-  const std::scoped_lock lock(generation_mutex_);
+  const Lock lock(generation_mutex_);
   return key_.wrapped;
 }
 
 void Volume::set_generation(const Generation& generation, const WrappedKey& wrapped) {
-  const std::scoped_lock lock(generation_mutex_);
+  const Lock lock(generation_mutex_);
   key_.generation = generation;
   key_.wrapped = wrapped;
   outdated_.clear();
@@ -96,7 +96,7 @@ void Volume::note_generation(const Member& member, const MarkerFolder& folder,
   }
   const bool is_current =
       std::ranges::any_of(shown, [&](const Generation& one) { return one.number >= generation; });
-  const std::scoped_lock lock(generation_mutex_);
+  const Lock lock(generation_mutex_);
   shown_[&member] = std::move(shown);
   if (generation != key_.generation.number) return;
   if (is_current) {
@@ -109,13 +109,14 @@ void Volume::note_generation(const Member& member, const MarkerFolder& folder,
 std::vector<Member*> Volume::members_with_old_markers() const {
   std::vector<Member*> members = replicas_.online();
   std::erase_if(members, [&](const Member* member) { return replicas_.is_leaving(member->id()); });
-  const std::scoped_lock lock(generation_mutex_);
-  std::erase_if(members, [&](const Member* member) { return !outdated_.contains(member); });
+  const Lock lock(generation_mutex_);
+  std::erase_if(members, [&](const Member* member)
+                             REQUIRES(generation_mutex_) { return !outdated_.contains(member); });
   return members;
 }
 
 int Volume::spare_key_shares() const {
-  const std::scoped_lock lock(generation_mutex_);
+  const Lock lock(generation_mutex_);
   std::map<std::uint64_t, int> holders;
   int most = 0;
   for (const auto& [member, generations] : shown_) {
@@ -130,7 +131,7 @@ int Volume::spare_key_shares() const {
 }
 
 bool Volume::admit(Member& member, const MarkerFolder& folder) {
-  const std::scoped_lock lock(admission_);
+  const Lock lock(admission_);
   const auto turn_away = [&](const std::string& problem) {
     member.set_offline(problem);
     return false;
@@ -173,7 +174,7 @@ bool Volume::admit(Member& member, const MarkerFolder& folder) {
 }
 
 void Volume::set_membership(const Membership& membership) {
-  const std::scoped_lock lock(admission_);
+  const Lock lock(admission_);
   replicas_.set_membership(membership);
   for (const auto& member : members_) {
     if (member->online() && !membership.counts_on(member->id())) {
@@ -183,7 +184,7 @@ void Volume::set_membership(const Membership& membership) {
 }
 
 bool Volume::watch(Duration timeout, bool at_once) {
-  const std::scoped_lock lock(watching_);
+  const Lock lock(watching_);
   const Instant now = clock_.now();
   const Members::List members = members_.list();
   for (const auto& member : members) {

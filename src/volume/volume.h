@@ -3,10 +3,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <vector>
 
+#include "base/mutex.h"
 #include "keys/keyring.h"
 #include "log/replicas.h"
 #include "meta/record.h"
@@ -48,14 +48,14 @@ class Volume {
 
   const Members& members_;
   Clock& clock_;
-  UnlockedKey key_;
-  mutable std::mutex generation_mutex_;
-  std::set<const Member*> outdated_;  // these two: under that mutex too
-  std::map<const Member*, std::vector<Generation>> shown_;
+  UnlockedKey key_;  // its keys never change; the rest is under `generation_mutex_`
+  mutable Mutex generation_mutex_;
+  std::set<const Member*> outdated_ GUARDED_BY(generation_mutex_);
+  std::map<const Member*, std::vector<Generation>> shown_ GUARDED_BY(generation_mutex_);
   Replicas replicas_;
-  std::mutex admission_;
-  std::mutex watching_;
-  std::map<const Member*, std::shared_ptr<Probe>> probes_;
+  Mutex admission_;  // held while a member is set online or offline by its marker
+  Mutex watching_;
+  std::map<const Member*, std::shared_ptr<Probe>> probes_ GUARDED_BY(watching_);
 };
 
 }  // namespace strewfs

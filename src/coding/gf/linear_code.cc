@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bitset>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "coding/gf/transform.h"
 
 namespace strewfs {
@@ -56,7 +56,7 @@ Matrix solve(const Derivation& derivation) {
 class TransformCache {
  public:
   std::shared_ptr<const Transform> get(const Derivation& derivation) {
-    std::unique_lock lock(mutex_);
+    Lock lock(mutex_);
     const auto found = transforms_.find(derivation);
     if (found != transforms_.end()) return found->second;
 
@@ -79,9 +79,10 @@ class TransformCache {
   static constexpr std::size_t kMaxWeight = 64 * kKiB;
   static constexpr std::size_t kWeightOfAnEntry = 8;
 
-  std::mutex mutex_;
-  std::unordered_map<Derivation, std::shared_ptr<const Transform>, HashDerivation> transforms_;
-  std::size_t weight_ = 0;
+  Mutex mutex_;
+  std::unordered_map<Derivation, std::shared_ptr<const Transform>, HashDerivation> transforms_
+      GUARDED_BY(mutex_);
+  std::size_t weight_ GUARDED_BY(mutex_) = 0;
 };
 
 TransformCache& transform_cache() {

@@ -32,7 +32,7 @@ CodecCache::Entry& CodecCache::touch(const Stripe& stripe) {
 std::unique_ptr<StripeReader> CodecCache::take(const Stripe& stripe) {
   std::unique_ptr<StripeReader> reader;
   std::vector<Secret> key_cells;
-  if (const std::scoped_lock lock(mutex_); by_id_.contains(stripe.id)) {
+  if (const Lock lock(mutex_); by_id_.contains(stripe.id)) {
     Entry& entry = touch(stripe);
     if (!entry.idle.empty()) {
       reader = std::move(entry.idle.back());
@@ -54,7 +54,7 @@ std::unique_ptr<StripeReader> CodecCache::take(const Stripe& stripe) {
 }
 
 ShareTables CodecCache::tables_of(const Stripe& stripe, const ShareLayout& layout) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   Entry& entry = touch(stripe);
   while (entry.tables.size() < stripe.shares.size()) {
     entry.tables.push_back(std::make_shared<ShareTable>(stripe, layout));
@@ -67,7 +67,7 @@ ShareTables CodecCache::tables_of(const Stripe& stripe, const ShareLayout& layou
 void CodecCache::give_back(const Stripe& stripe, std::unique_ptr<StripeReader> reader) {
   constexpr std::size_t kMostIdle = 2;
   reader->tables.clear();  // only an entry's own are counted
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   Entry& entry = touch(stripe);
   if (entry.idle.size() == kMostIdle) return;
   entry.idle.push_back(std::move(reader));
@@ -75,7 +75,7 @@ void CodecCache::give_back(const Stripe& stripe, std::unique_ptr<StripeReader> r
 }
 
 void CodecCache::remember_key_cells(const Stripe& stripe, Cells cells) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   Entry& entry = touch(stripe);
   entry.key_cells.clear();
   for (const ByteView cell : cells) entry.key_cells.emplace_back(std::string(as_text(cell)));

@@ -3,8 +3,8 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "stripe/format/share_table.h"
 #include "stripe/format/stripe_codec.h"
 
@@ -49,15 +49,15 @@ class CodecCache {
     std::uint64_t table_bytes = 0;  // once all are loaded
   };
 
-  Entry& touch(const Stripe& stripe);
+  Entry& touch(const Stripe& stripe) REQUIRES(mutex_);
   ShareTables tables_of(const Stripe& stripe, const ShareLayout& layout);
 
   const StoreOptions& options_;
   const std::uint64_t limit_bytes_;
-  std::mutex mutex_;
-  std::list<Entry> entries_;  // the one used last comes first
-  std::map<StripeId, std::list<Entry>::iterator> by_id_;
-  std::uint64_t used_bytes_ = 0;
+  Mutex mutex_;
+  std::list<Entry> entries_ GUARDED_BY(mutex_);  // the one used last comes first
+  std::map<StripeId, std::list<Entry>::iterator> by_id_ GUARDED_BY(mutex_);
+  std::uint64_t used_bytes_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

@@ -70,7 +70,7 @@ std::uint64_t DiskCache::name_of(const std::string& label) const {
 std::optional<std::string> DiskCache::get(const StripeId& stripe, std::uint64_t block) {
   const std::string label = to_wire(stripe, block);
   const std::uint64_t name = name_of(label);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const auto found = slot_by_name_.find(name);
   if (found == slot_by_name_.end()) return std::nullopt;
   const std::size_t slot = found->second;
@@ -94,13 +94,12 @@ std::optional<std::string> DiskCache::get(const StripeId& stripe, std::uint64_t 
 
 void DiskCache::put(const StripeId& stripe, std::uint64_t block, ByteView bytes) {
   require(bytes.size() <= kBlockBytes);
-  if (slots_.empty()) return;
   const std::string label = to_wire(stripe, block);
   const std::string envelope = seal_envelope(sealing_key_, label, as_text(bytes), random_);
   Slot entry{name_of(label), static_cast<std::uint32_t>(envelope.size())};
 
-  std::unique_lock lock(mutex_);
-  if (slot_by_name_.contains(entry.name)) return;
+  Lock lock(mutex_);
+  if (slots_.empty() || slot_by_name_.contains(entry.name)) return;
   const std::size_t slot = take_slot();
   lock.unlock();
   try {

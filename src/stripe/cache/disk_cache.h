@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "base/file.h"
+#include "base/mutex.h"
 #include "stripe/store_options.h"
 
 namespace strewfs {
@@ -32,10 +32,10 @@ class DiskCache {
     std::uint32_t recently_used = 0;  // counts only in memory
   };
 
-  void load_index();
+  void load_index() REQUIRES(mutex_);
   std::uint64_t name_of(const std::string& label) const;
-  std::size_t take_slot();
-  void clear(std::size_t slot);
+  std::size_t take_slot() REQUIRES(mutex_);
+  void clear(std::size_t slot) REQUIRES(mutex_);
 
   const Key sealing_key_;
   const Key naming_key_;
@@ -43,11 +43,11 @@ class DiskCache {
   Descriptor blocks_;
   Descriptor index_;
 
-  std::mutex mutex_;
-  std::vector<Slot> slots_;
-  std::unordered_map<std::uint64_t, std::size_t> slot_by_name_;
-  std::vector<std::size_t> empty_slots_;
-  std::size_t hand_ = 0;
+  Mutex mutex_;
+  std::vector<Slot> slots_ GUARDED_BY(mutex_);
+  std::unordered_map<std::uint64_t, std::size_t> slot_by_name_ GUARDED_BY(mutex_);
+  std::vector<std::size_t> empty_slots_ GUARDED_BY(mutex_);
+  std::size_t hand_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

@@ -41,7 +41,7 @@ SliceCache::Slices SliceCache::reserve(const std::shared_ptr<const Stripe>& stri
   Slices added;
   std::optional<ShareLayout> layout;
   const Instant now = clock_.now();
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   for (std::uint64_t offset = range.offset; offset < range.end();) {
     if (const auto* next = at_or_after(stripe->id, offset);
         next != nullptr && (*next)->range.offset <= offset) {
@@ -103,14 +103,14 @@ void SliceCache::forget(const CachedSlice& slice) {
 }
 
 bool SliceCache::claim(CachedSlice& slice) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (slice.stage_ != CachedSlice::Stage::kQueued) return false;
   slice.stage_ = CachedSlice::Stage::kClaimed;
   return true;
 }
 
 void SliceCache::settle(CachedSlice& slice, bool filled) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   slice.stage_ = filled ? CachedSlice::Stage::kReady : CachedSlice::Stage::kFailed;
   slice.last_use_ = clock_.now();
   if (!filled) forget(slice);
@@ -119,7 +119,7 @@ void SliceCache::settle(CachedSlice& slice, bool filled) {
 }
 
 SliceCache::Lookup SliceCache::find(const StripeId& stripe, Range range) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const auto* next = at_or_after(stripe, range.offset);
   if (next == nullptr) return {nullptr, range.size};
   const Range held = (*next)->range;
@@ -128,7 +128,7 @@ SliceCache::Lookup SliceCache::find(const StripeId& stripe, Range range) {
 }
 
 bool SliceCache::consume(CachedSlice& slice, std::uint64_t offset, MutableByteView out) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   while (slice.stage_ == CachedSlice::Stage::kClaimed) {
     clock_.wait_until(slice.settled_, lock, clock_.now() + 1s);
   }

@@ -3,10 +3,10 @@
 #include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/mutex.h"
 #include "stripe/format/share_layout.h"
 
 namespace strewfs {
@@ -25,6 +25,7 @@ class CachedSlice {
   friend class SliceCache;
   enum class Stage : std::uint8_t { kQueued, kClaimed, kReady, kFailed };
 
+  // These are guarded by the cache's mutex.
   Stage stage_ = Stage::kQueued;
   std::condition_variable settled_;
   std::uint64_t consumed_bytes_ = 0;
@@ -59,19 +60,19 @@ class SliceCache {
 
   // The first slice of the stripe that ends after `offset`; null if there is none.
   const std::shared_ptr<CachedSlice>* at_or_after(const StripeId& stripe,
-                                                  std::uint64_t offset) const;
+                                                  std::uint64_t offset) const REQUIRES(mutex_);
   Range choose_range(const Stripe& stripe, const ShareLayout& layout, Range wanted,
-                     std::uint64_t size_bytes) const;
-  bool make_room(std::uint64_t size_bytes);
-  void forget(const CachedSlice& slice);
+                     std::uint64_t size_bytes) const REQUIRES(mutex_);
+  bool make_room(std::uint64_t size_bytes) REQUIRES(mutex_);
+  void forget(const CachedSlice& slice) REQUIRES(mutex_);
 
   Clock& clock_;
   const std::uint64_t limit_bytes_;
   const std::uint64_t slice_bytes_;
   const std::uint64_t long_slice_bytes_;
-  std::mutex mutex_;
-  Index by_end_;
-  std::uint64_t used_bytes_ = 0;
+  Mutex mutex_;
+  Index by_end_ GUARDED_BY(mutex_);
+  std::uint64_t used_bytes_ GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace strewfs

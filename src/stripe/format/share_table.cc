@@ -29,21 +29,23 @@ TableAddress::TableAddress(const Stripe& stripe, const ShareLayout& layout, int 
       digest(stripe.shares.at(share).table_digest) {}
 
 void ShareTable::load(const TableAddress& address, Backend& backend, Call& call) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   // The other call is to the same backend, so a hung one still pins only that backend's threads.
-  fetch_ended_.wait(lock, [&] { return loaded_ || !fetching_; });
-  if (!loaded_) fetch(address, backend, call, lock);
+  while (!loaded_ && fetching_) fetch_ended_.wait(lock);
+  if (loaded_) return;
+  fetching_ = true;
+  lock.unlock();
+  fetch(address, backend, call);
 }
 
 void ShareTable::preload(const TableAddress& address, Backend& backend, Call& call) {
-  std::unique_lock lock(mutex_);
-  if (!loaded_ && !fetching_) fetch(address, backend, call, lock);
+  Lock lock(mutex_);
+  if (loaded_ || std::exchange(fetching_, true)) return;
+  lock.unlock();
+  fetch(address, backend, call);
 }
 
-void ShareTable::fetch(const TableAddress& address, Backend& backend, Call& call,
-                       std::unique_lock<std::mutex>& lock) {
-  fetching_ = true;
-  lock.unlock();
+void ShareTable::fetch(const TableAddress& address, Backend& backend, Call& call) {
   std::exception_ptr failure;
   try {
     const Buffer table(address.place.size);
@@ -52,7 +54,7 @@ void ShareTable::fetch(const TableAddress& address, Backend& backend, Call& call
   } catch (...) {
     failure = std::current_exception();
   }
-  lock.lock();
+  const Lock lock(mutex_);
   fetching_ = false;
   fetch_ended_.notify_all();
   if (failure) std::rethrow_exception(failure);
@@ -63,7 +65,7 @@ void ShareTable::accept(const TableAddress& address, ByteView table) {
     fail(Fault::kCorrupt, "{} is damaged or forged: its table is not the one that was signed",
          address.name);
   }
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (loaded_) return;
   digests_ = as_text(table.subspan(kTableSaltBytes));
   loaded_ = true;

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "crypto/random.h"
 #include "stripe/format/share_layout.h"
 
@@ -45,16 +45,16 @@ class ShareTable {
   [[nodiscard]] bool lists(std::int64_t row, ByteView cell) const;
 
  private:
-  void fetch(const TableAddress& address, Backend& backend, Call& call,
-             std::unique_lock<std::mutex>& lock);
+  // For the caller that has set `fetching_`.
+  void fetch(const TableAddress& address, Backend& backend, Call& call) EXCLUDES(mutex_);
 
   const HashKind hash_;
   const std::int64_t first_row_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable fetch_ended_;
-  bool fetching_ = false;
+  bool fetching_ GUARDED_BY(mutex_) = false;
   std::atomic<bool> loaded_ = false;
-  std::string digests_;  // never changes once loaded
+  std::string digests_;  // is written once, before `loaded_` is set, and read only after
 };
 
 }  // namespace strewfs

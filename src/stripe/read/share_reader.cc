@@ -53,7 +53,7 @@ void ShareReader::probe_if_due(const Stripe& stripe, const Source& source, Range
   Clock& clock = options_.runtime.clock;
   if (options_.read_mode == ReadMode::kMinimal) return;
   {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     Instant& due = next_probe_[source.member];
     if (clock.now() < due) return;
     due = clock.now() + kProbeInterval;
@@ -67,7 +67,7 @@ void ShareReader::probe_if_due(const Stripe& stripe, const Source& source, Range
 }
 
 void ShareReader::found_damage(const Stripe& stripe, int share, const std::string& problem) {
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   if (logged_damage_.size() == kMostLoggedDamage) logged_damage_.clear();
   const bool is_new = logged_damage_.emplace(stripe.id, share).second;
   lock.unlock();

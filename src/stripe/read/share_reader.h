@@ -3,10 +3,10 @@
 #include <atomic>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "base/memory_gate.h"
+#include "base/mutex.h"
 #include "stripe/cache/codec_cache.h"
 #include "stripe/read/range_read.h"
 
@@ -45,9 +45,9 @@ class ShareReader final : private RangeRead::Listener {
   AbsenceListener on_absence_;
   std::atomic<bool> closing_ = false;
 
-  std::mutex mutex_;
-  std::map<const Member*, Instant> next_probe_;
-  std::set<std::pair<StripeId, int>> logged_damage_;
+  Mutex mutex_;
+  std::map<const Member*, Instant> next_probe_ GUARDED_BY(mutex_);
+  std::set<std::pair<StripeId, int>> logged_damage_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

@@ -13,7 +13,7 @@ std::uint64_t PendingStripe::append(ByteView bytes) {
   require(!sealed_ && bytes.size() <= room_bytes());
   const std::uint64_t offset = size_bytes_;
   if (bytes.empty()) return offset;
-  copy_bytes(bytes, bytes_->view().subspan(offset));
+  copy_bytes(bytes, this->bytes()->view().subspan(offset));
   if (traits_of(spec_.coding.scheme).convergent) row_sizes_.push_back(bytes.size());
   size_bytes_ = offset + bytes.size();
   return offset;
@@ -27,7 +27,7 @@ bool PendingStripe::read(std::uint64_t offset, MutableByteView out) const {
 }
 
 std::optional<Stripe> PendingStripe::stored() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return stored_;
 }
 
@@ -41,18 +41,18 @@ void PendingStripe::seal() {
   } catch (const std::bad_alloc&) {
     return;  // the large buffer serves as well
   }
-  copy_bytes(bytes_->view().first(size_bytes_), fitted->view());
-  const std::scoped_lock lock(mutex_);
+  copy_bytes(bytes()->view().first(size_bytes_), fitted->view());
+  const Lock lock(mutex_);
   bytes_.swap(fitted);
 }
 
 std::shared_ptr<const Buffer> PendingStripe::bytes() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return bytes_;
 }
 
 void PendingStripe::set_stored(Stripe stripe) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   stored_ = std::move(stripe);
   bytes_ = nullptr;
 }

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/mutex.h"
 #include "stripe/format/stripe.h"
 
 namespace strewfs {
@@ -47,9 +47,10 @@ class PendingStripe {
   std::atomic<bool> sealed_ = false;
   std::vector<std::uint32_t> row_sizes_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Buffer> bytes_;  // shared, so that nobody copies under the lock
-  std::optional<Stripe> stored_;
+  mutable Mutex mutex_;
+  // Shared, so that nobody copies under the lock.
+  std::shared_ptr<const Buffer> bytes_ GUARDED_BY(mutex_);
+  std::optional<Stripe> stored_ GUARDED_BY(mutex_);
 };
 
 using PendingStripes = std::vector<std::shared_ptr<PendingStripe>>;

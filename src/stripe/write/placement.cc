@@ -131,7 +131,7 @@ std::vector<Member*> Placer::place(const StripeSpec& spec, const PlacementPlan& 
     return fixed;
   }
 
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<Member*> chosen = plan.candidates;
   std::ranges::rotate(chosen, chosen.begin() + turn_++ % chosen.size());
   if (chosen.size() > plan.width) {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "pool/member.h"
 #include "stripe/format/stripe.h"
 
@@ -46,9 +46,10 @@ class Placer {
  private:
   const Members& members_;
   Random& random_;
-  std::mutex mutex_;
-  std::uint64_t turn_;  // starts anywhere, or short mounts would all favour the same members
-  std::map<const Member*, std::uint64_t> placed_bytes_;
+  Mutex mutex_;
+  // Starts anywhere, or short mounts would all favour the same members.
+  std::uint64_t turn_ GUARDED_BY(mutex_);
+  std::map<const Member*, std::uint64_t> placed_bytes_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

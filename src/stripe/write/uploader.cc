@@ -85,7 +85,7 @@ Uploader::Uploader(const StoreOptions& options)
       workers_(options.runtime.make_executor("upload", kUploadWorkers, Shutdown::kJoin)) {}
 
 Uploader::~Uploader() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   closing_ = true;
 }
 
@@ -116,7 +116,7 @@ void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
       throw Error(*plan.obstacle);
     } else if (!std::exchange(retried, true)) {
       for (const auto& member : options_.members) member->health().writes().note_wanted();
-      retry(load.troubled, lock);
+      retry(load.troubled);
       if (load.troubled.empty()) {
         lock.unlock();
         probe_until_clear(spec, 0);
@@ -153,7 +153,7 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
                                               std::uint64_t at_least_bytes) {
   const PlacementPlan plan(options_.members, spec);
   const Coding& coding = plan.obstacle ? spec.coding : plan.coding;
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   // Each takes a part of what the other open stripes leave, so that together they fit.
   std::uint64_t spare_bytes = options_.upload_memory_bytes;
   for (const auto& other : uploads_) {
@@ -178,7 +178,7 @@ void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
 }
 
 void Uploader::discard(const std::shared_ptr<PendingStripe>& stripe) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const std::shared_ptr<Upload> upload = find(stripe);
   if (!upload) {
     if (auto stored = stripe->stored()) schedule_removal(std::move(*stored));
@@ -196,7 +196,7 @@ void Uploader::schedule_removal(Stripe stripe) {
 }
 
 std::vector<Stripe> Uploader::take_discarded() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::vector<Stripe> stripes;
   for (auto& [due, stripe] : std::exchange(removals_, {})) stripes.push_back(std::move(stripe));
   return stripes;
@@ -215,7 +215,7 @@ void Uploader::wait_until_stored(const PendingStripes& stripes, Reserve reserve)
     awaited.push_back(upload);
     earlier_failures.push_back(upload->failure_count);
   }
-  retry(awaited, lock);
+  retry(awaited);
 
   // Storing a small stripe here spares an fsync two hand-offs, and any wait for a worker.
   if (!awaited.empty() && awaited.back()->stripe->size_bytes() <= kSmallShareBytes) {
@@ -254,7 +254,7 @@ void Uploader::retry() {
     for (const auto& member : options_.members) probe_if_due(*member, 0);
   }
   Lock lock(mutex_);
-  retry(uploads_, lock);
+  retry(uploads_);
   while (!removals_.empty() && removals_.front().first <= clock_.now()) {
     const Stripe stripe = std::move(removals_.front().second);
     removals_.pop_front();
@@ -298,23 +298,22 @@ PlacementPlan Uploader::probe_until_clear(const StripeSpec& spec, std::uint64_t 
   }
 }
 
-void Uploader::retry(Uploads uploads, Lock& lock) {
+void Uploader::retry(Uploads uploads) {
   std::erase_if(uploads, [](const auto& upload) { return upload->stage != UploadStage::kFailed; });
   if (uploads.empty()) return;
   for (const auto& upload : uploads) {
     upload->stage = UploadStage::kQueued;
     upload->refusals.clear();
   }
-  lock.unlock();
+  const Unlocked unlocked(mutex_);
   for (const auto& upload : uploads) submit(upload);
-  lock.lock();
 }
 
 void Uploader::submit(const std::shared_ptr<Upload>& upload) {
   try {
     workers_->submit([this, upload] { work_on(upload); });
   } catch (const std::exception& error) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (upload->stage != UploadStage::kQueued) return;
     note_failure(*upload, Error(Fault::kFailed, error.what()));
     changed_.notify_all();
@@ -412,14 +411,14 @@ std::shared_ptr<Uploader::Upload> Uploader::find(
 }
 
 std::uint64_t Uploader::pending_bytes() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   std::uint64_t sum = 0;
   for (const auto& upload : uploads_) sum += upload->discarded ? 0 : upload->stripe->size_bytes();
   return sum;
 }
 
 std::optional<Error> Uploader::failure() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   for (const auto& upload : uploads_) {
     if (upload->failure) return upload->failure;
   }

@@ -4,12 +4,12 @@
 #include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
 #include "base/memory_gate.h"
+#include "base/mutex.h"
 #include "stripe/store_options.h"
 #include "stripe/write/pending_stripe.h"
 #include "stripe/write/placement.h"
@@ -74,21 +74,21 @@ class Uploader {
  private:
   struct Upload;
   using Uploads = std::vector<std::shared_ptr<Upload>>;
-  using Lock = std::unique_lock<std::mutex>;
   struct Load;
 
-  std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const;
-  Load measure_load(const StripeSpec& spec) const;
+  std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const REQUIRES(mutex_);
+  Load measure_load(const StripeSpec& spec) const REQUIRES(mutex_);
   bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const;
   void probe_if_due(Member& member, std::uint64_t share_bytes) const;
   PlacementPlan probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
-  void retry(Uploads uploads, Lock& lock);
+  // Lets go of the lock while it submits them.
+  void retry(Uploads uploads) REQUIRES(mutex_);
   void submit(const std::shared_ptr<Upload>& upload);
   void work_on(const std::shared_ptr<Upload>& upload);
   std::optional<Stripe> try_to_store(Upload& upload, Reserve reserve);
-  void note_failure(Upload& upload, Error failure);
-  void retire(Upload& upload);
-  void schedule_removal(Stripe stripe);
+  void note_failure(Upload& upload, Error failure) REQUIRES(mutex_);
+  void retire(Upload& upload) REQUIRES(mutex_);
+  void schedule_removal(Stripe stripe) REQUIRES(mutex_);
   void give_up_if_silent(Instant waiting_since) const;
 
   const StoreOptions& options_;
@@ -100,10 +100,10 @@ class Uploader {
   std::atomic<bool> closing_ = false;
   std::atomic<int> precedences_ = 0;
 
-  mutable std::mutex mutex_;  // never held across a submit or a backend call
+  mutable Mutex mutex_;  // never held across a submit or a backend call
   std::condition_variable changed_;
-  Uploads uploads_;  // from `open` until stored or discarded, oldest first
-  std::deque<std::pair<Instant, Stripe>> removals_;
+  Uploads uploads_ GUARDED_BY(mutex_);  // from `open` until stored or discarded, oldest first
+  std::deque<std::pair<Instant, Stripe>> removals_ GUARDED_BY(mutex_);
 
   std::unique_ptr<Executor> workers_;  // last, so that they stop first
 };
