@@ -9,6 +9,12 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 
+// A backend stores named, immutable objects, and knows nothing of volumes. open.h makes one from
+// its options. A directory implements Backend itself. S3, WebDAV and Azure each implement
+// http::Protocol, one attempt at each step, and http/protocol.h adds the retries, paging and checks
+// that they share.
+//
+// One suite, tests/unit/backends/conformance_test.cc, holds every kind to the contract below.
 namespace strewfs {
 
 // "folder/name" or "folder/folder/name", of lower-case letters, digits and '-'.

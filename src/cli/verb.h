@@ -5,6 +5,10 @@
 #include <string_view>
 #include <vector>
 
+// The command line. Each verb is one file that declares its parameters, calls a lower layer, and
+// prints; verbs.cc lists them. main.cc parses the arguments by those declarations, and turns an
+// Error into a message and an exit code. A verb that works on a volume goes through target.h, which
+// finds its daemon or else opens it in this process.
 namespace strewfs {
 
 enum class ExitCode : int {  // NOLINT(performance-enum-size)

@@ -16,6 +16,12 @@
 #include "crypto/signature.h"
 #include "stripe/store_options.h"
 
+// A config goes from bytes to structs in three steps. yaml_tree.h parses it, within bounds of time
+// and memory. Setting (setting.h) wraps each value with its file and line. The readers of backends,
+// policies and signatures then check each value and fill in a Config, so every complaint names the
+// line, the cause and the mend.
+//
+// The layers above take a Config as valid. It is a plain value, with no lock.
 namespace strewfs {
 
 struct BackendConfig {

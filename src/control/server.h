@@ -10,6 +10,12 @@
 #include "base/mutex.h"
 #include "control/socket.h"
 
+// How a command reaches a volume. commands.h has each command as a function from JSON to JSON over
+// a Daemon. For a mounted volume, the command line sends the request over the daemon's socket
+// (protocol.h, socket.h), and ControlServer runs it on a worker. For any other, the command line
+// opens the volume itself and calls the same function, so both ways give the same answer.
+//
+// The server's mutex guards its list of connections, and is not held while a command runs.
 namespace strewfs {
 
 class Daemon;

@@ -7,6 +7,9 @@
 
 #include "base/bytes.h"
 
+// The files of this folder wrap OpenSSL and libargon2, and implement no primitive of their own.
+// Secret bytes travel in the types of this file, which wipe themselves. Each use of a key derives
+// its own by a label, and those labels are part of the stored format.
 namespace strewfs {
 
 // Overwrites `bytes` in a way that the compiler cannot drop.

@@ -8,6 +8,22 @@
 #include "log/lease.h"
 #include "meta/record.h"
 
+// The log makes the catalog durable. A Commit (commit.h) lists every run of records that the
+// catalog is made of, so the newest commit alone opens the volume. Replicas copies each object to
+// every member, and an object counts once a quorum holds it. Readers need only head.h and runs.h;
+// log_upkeep.h merges runs and trims what is merged.
+//
+// The one writer is in one of these states:
+//
+//   holding      it has the Lease, and its last commit is acknowledged
+//   unconfirmed  a commit was sent, but is not known to have a quorum. Its name is taken, so the
+//                same bytes go out again before any other commit
+//   lapsed       the lease has run out. The next commit retakes it under a new epoch, provided that
+//                the head is still this writer's
+//   overtaken    another writer has committed. That is for good
+//
+// `turn_` is held across backend calls, and only the writer's own commits wait for it. `mutex_`
+// comes after it, and is held only for moments.
 namespace strewfs {
 
 // Appends commits to the log, under the lease. Thread-safe: commits take turns, and nothing but

@@ -10,6 +10,21 @@
 #include "backends/backend.h"
 #include "pool/runtime.h"
 
+// The pool turns backends, whose calls may fail or hang, into members that the layers above can ask
+// side by side and with a deadline. It knows nothing of what objects hold. A call takes this way:
+//
+//   RequestGroup    starts calls on several members, and hands out their outcomes as they come
+//   CallQueue       one for each member: threads by IoClass, and the timeout on silence
+//   MeteredBackend  passes the call to the Backend, and tells BackendHealth how it went
+//
+// A member is in one of these states:
+//
+//   offline   at first, and after silence or an outage, until its marker has been checked
+//   online    it is read and written
+//   blocked   online, but full or refusing: it is read, and a WriteBlock keeps stripes away
+//
+// CallQueue, BackendHealth and WriteBlock each have a mutex, and none is held across a backend
+// call. Only the last two nest, in that order.
 namespace strewfs {
 
 // A backend's identity, drawn at random and kept in its marker.

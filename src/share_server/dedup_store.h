@@ -9,6 +9,19 @@
 #include "share_server/containers.h"
 #include "share_server/rebuild.h"
 
+// The share server keeps several users' objects on one backend, and stores equal cells once. A
+// request goes down these levels:
+//
+//   HttpServer        connections, of which the Doorkeeper decides which may stay
+//   Dav               logins, and the part of WebDAV that our own backend speaks
+//   DedupStore        an object as a *recipe* of pieces, and the pieces packed in *containers*
+//   ContainerStorage  those two kinds of object on the backend
+//
+// The Index of pieces and references is a cache, which IndexLoader rebuilds from the backend at
+// every start. docs/format-server.md has the stored bytes.
+//
+// The mutex of the index is never held across a backend call. Whoever frees space holds `freeing_`
+// throughout.
 namespace strewfs::serve {
 
 // Each user's objects, on one backend, with equal cells kept once. Thread-safe. Calls fail as the

@@ -11,6 +11,16 @@
 #include "log/replicas.h"
 #include "meta/record.h"
 
+// Where the keys and the log meet. Volume joins the key from the markers, and from then on decides
+// which backend is which member: a backend comes online only once it shows an authentic marker of a
+// member that the log's Membership counts on. `watch` repeats that check, so members come back by
+// themselves.
+//
+// The other files change markers and log together: create.h makes a volume, reshare.h splits its
+// key anew, and newcomer.h admits a member.
+//
+// `watching_` lets one `watch` run at a time, and is held while that waits for answers. The other
+// two mutexes come after it, and are held only for moments.
 namespace strewfs {
 
 // An unlocked volume: its keys, and which backend is which member. Thread-safe.

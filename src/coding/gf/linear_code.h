@@ -6,6 +6,11 @@
 #include "base/bytes.h"
 #include "coding/gf/engine_kind.h"
 
+// Arithmetic in GF(2^8), for the schemes. A scheme names its code by a generator matrix. LinearCode
+// solves that for the symbols at hand, and an engine, ISA-L or Jerasure, applies the solution to
+// bulk data as a Transform. Both engines give the same bytes.
+//
+// Solutions are cached for the whole process, under a mutex that is not held while one is computed.
 namespace strewfs {
 
 // The symbols numbered `first`, `first + 1` and so on. An empty view leaves its symbol out.

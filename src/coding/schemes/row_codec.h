@@ -12,6 +12,16 @@
 #include "crypto/key.h"
 #include "crypto/random.h"
 
+// A scheme turns a row of written bytes into one cell for each share, such that any `data +
+// secrecy` cells give the row back, and any `secrecy` cells do not reveal it. docs/schemes.md
+// compares them.
+//
+// RowCodec is the way in: it cuts the row into pieces (pieces.h), runs them through the cipher
+// (piece_cipher.h), and hands them to the Scheme. A new scheme is one file that implements
+// scheme.h, and one line in the table of coding.cc.
+//
+// Nothing here does I/O or takes a lock, and randomness is passed in, so every result can be
+// replayed.
 namespace strewfs {
 
 using ShareSet = std::bitset<kMaxShares>;

@@ -9,6 +9,10 @@
 #include "base/mutex.h"
 #include "stripe/format/share_layout.h"
 
+// Read-ahead, held in slices of whole rows. A slice is *queued* when its memory is set aside, and
+// *claimed* by the one thread that fills it, with no lock held. Then it is *ready*, or it has
+// *failed* and is forgotten. A ready slice goes once reads have used it up, or to make room once it
+// looks forsaken.
 namespace strewfs {
 
 // Whole rows of a stripe that are read ahead as one.

@@ -5,6 +5,16 @@
 
 #include "stripe/store_options.h"
 
+// Reading a stripe. A read goes down these levels until one has its bytes:
+//
+//   SliceCache   what has been read ahead, in memory
+//   DiskCache    what has been read before, encrypted on the local disk, if the config has one
+//   ShareReader  the backends: it ranks the shares (sources.h) and runs a RangeRead on them
+//
+// Read-ahead fills slices by the last two levels, on the Fetcher's workers. A read that meets a
+// slice which is still queued fills that itself, so it never waits behind other read-ahead.
+//
+// The Fetcher has no lock. Each cache has its own, and none is held across a backend call.
 namespace strewfs {
 
 class DiskCache;

@@ -10,6 +10,33 @@
 #include "stripe/cache/codec_cache.h"
 #include "stripe/read/sources.h"
 
+// A read is a table of cells, with a *line* for each row that it needs and a column for each share.
+// RangeRead goes round three steps until every line is decoded:
+//
+//   1. Plan: for each line, choose the best-ranked cells that suffice, and ask for those not in
+//      hand. Neighbouring cells of one share go in one get.
+//   2. Finish: verify and decode each line whose cells have come.
+//   3. Wait until a get ends or is overdue. Bad news of any kind calls for a new plan.
+//
+// Each cell is in one of these states:
+//
+//   state         meaning                                      leads to
+//   kUnasked      no plan has wanted it yet                    kChosen, kLost
+//   kChosen       a plan wants it                              kAwaited, or at once kFetched
+//   kAwaited      its get is running                           kFetched, kLate, kDoubtful, kLost
+//   kLate         its get is overdue, and plans avoid it       kFetched, kDoubtful, kLost
+//   kDoubtful     its share ends somewhere within its get      kChosenAlone, kLost
+//   kChosenAlone  it was doubtful, and is asked for by itself  kAwaited, or at once kFetched
+//   kFetched      its bytes are here, and not yet trusted      kVerified, kLost
+//   kVerified     its tag holds, and its signed digest if any
+//   kLost         it is damaged, missing or out of reach
+//
+// A late get is not cancelled until the read ends, so whichever cells suffice first are used. That
+// is the hedge. The read fails only when some line cannot be planned even from late and doubtful
+// cells.
+//
+// RangeRead has no lock. Its gets run on the members' threads and may outlive it, so each owns the
+// buffer that it fills.
 namespace strewfs {
 
 // One read of a range of a stripe. It asks for the fewest cells that can give each row, and plans

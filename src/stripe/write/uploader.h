@@ -14,6 +14,20 @@
 #include "stripe/write/pending_stripe.h"
 #include "stripe/write/placement.h"
 
+// Writing a stripe. The caller asks `admit` for room, appends to a PendingStripe from `open`, and
+// seals it. A worker then makes a PlacementPlan, encodes the stripe, and puts its shares side by
+// side (ShareUpload). Until that has succeeded, reads are served from the PendingStripe.
+//
+//   open --seal--> queued --> running --> done
+//                    ^          |  |
+//                    +----------+  v       a member refused its share: the stripe is placed anew
+//                    +--retry-- failed     no placement is left: the bytes wait in memory
+//
+// Each placement draws a new stripe id, and so new keys, because a provider may keep the share of
+// an attempt that failed.
+//
+// One mutex guards the state of all uploads. It is taken before those of a PendingStripe or a
+// member.
 namespace strewfs {
 
 // Encodes stripes and stores their shares, on worker threads. A stripe that cannot be stored is
