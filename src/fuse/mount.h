@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <exception>
@@ -28,6 +29,9 @@ struct Mount {
   KillWatch kill_watch{};
   Invalidator* invalidator = nullptr;
   BusyPoller busy_poller{};
+  // The kernel's numbers for the requests that were read last, in a ring.
+  std::array<std::atomic<std::uint64_t>, kMaxThreads> last_requests{};
+  std::atomic<std::size_t> request_count = 0;
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
   // A reader tells it of each change, but that can overtake a reply that is under way.

@@ -1,6 +1,7 @@
 #include "fuse/session.h"
 
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <poll.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -9,6 +10,8 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
+#include <tuple>
 
 #include "base/handle.h"
 #include "base/log.h"
@@ -84,11 +87,31 @@ Handle<fuse_session, fuse_session_unmount> attach(fuse_session* session, const s
 }
 
 ssize_t read_request(int device, void* buffer, std::size_t size_bytes, void* context) {
-  BusyPoller& busy_poller = static_cast<Mount*>(context)->busy_poller;
-  busy_poller.watch(device);
+  Mount& mount = *static_cast<Mount*>(context);
+  mount.busy_poller.watch(device);
+  // Notes the request also if the thread is cancelled just as the read returns.
+  struct Receipt {
+    ~Receipt() {
+      if (header.unique == 0) return;
+      mount.last_requests[mount.request_count++ % kMaxThreads] = header.unique;
+    }
+    Mount& mount;
+    const fuse_in_header& header;
+  };
+  const Receipt receipt{mount, *new (buffer) fuse_in_header{}};
   const ssize_t got = read(device, buffer, size_bytes);
-  busy_poller.note_request();
+  mount.busy_poller.note_request();
   return got;
+}
+
+// When libfuse ends its loop, each thread may drop a request that it has read, whose caller would
+// wait for ever. The kernel ignores a second reply to one that was answered.
+void fail_dropped_requests(Mount& mount, int device) {
+  for (std::atomic<std::uint64_t>& request : mount.last_requests) {
+    const fuse_out_header reply{
+        .len = sizeof reply, .error = -ENOMEM, .unique = request.exchange(0)};
+    if (reply.unique != 0) std::ignore = write(device, &reply, sizeof reply);
+  }
 }
 
 ssize_t write_reply(int device, iovec* parts, int count, void* /*context*/) {
@@ -112,7 +135,7 @@ bool answer_one_request(fuse_session* session) {
 }
 
 // Returns a negated errno if the connection broke.
-int answer_until_stopped(fuse_session* session) {
+int answer_until_stopped(fuse_session* session, Mount& mount) {
   const Handle<fuse_loop_config, fuse_loop_cfg_destroy> threads(fuse_loop_cfg_create());
   if (!threads) return -ENOMEM;
   fuse_loop_cfg_set_max_threads(threads.get(), kMaxThreads);
@@ -122,6 +145,7 @@ int answer_until_stopped(fuse_session* session) {
   while (true) {
     const int outcome = fuse_session_loop_mt(session, threads.get());
     if (outcome != -ENOMEM && outcome != -1) return outcome;
+    fail_dropped_requests(mount, fuse_session_fd(session));
     fuse_session_reset(session);
     system_clock().sleep_for(kRestartPause);
     if (fuse_session_exited(session) != 0) return 0;
@@ -161,7 +185,7 @@ void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<vo
   mount.invalidator = &invalidator;
   on_ready();
 
-  const int outcome = answer_until_stopped(session.get());
+  const int outcome = answer_until_stopped(session.get(), mount);
   signals.reset();
   vfs.files().release_all();
   finish_invalidating(invalidator, session.get());

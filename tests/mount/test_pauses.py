@@ -46,9 +46,13 @@ def test_writers_fail_and_the_mount_goes_on_when_memory_is_refused(new_volume, s
     volume = new_volume(timeout="3s").init().mount()
     write_synced(volume / "old", noise(KiB))
     pid = volume.daemon.pid
+    # A new thread could otherwise put the daemon far over a limit that is about to be set.
+    volume.daemon.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, pid, os.WSTOPPED)
     used = int(re.search(r"VmSize:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * KiB
     limits = resource.prlimit(pid, resource.RLIMIT_AS)
     resource.prlimit(pid, resource.RLIMIT_AS, (used + spare_mib * MiB, limits[1]))
+    volume.daemon.send_signal(signal.SIGCONT)
 
     def write(number):
         command = ["dd", "if=/dev/urandom", f"of={volume / str(number)}", "bs=1M", "count=24"]
