@@ -1,4 +1,4 @@
-"""Includes point only down the layers, and each outside library stays in its own folder."""
+"""Includes point only down the layers, and each outside library stays in the folders that are named for it."""
 
 import re
 
@@ -24,11 +24,19 @@ LAYERS = [
 ]
 DEPTHS = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 HOMES = {
-    "fuse3?/|fuse_lowlevel": "fuse",
-    "sqlite3": "meta",
-    "curl/": "backends",
-    "yaml-cpp/": "config",
+    "CLI/": "cli",
+    "nlohmann/": "cli control",  # the commands' answers, and what prints them
+    "fuse_lowlevel": "fuse",
     "microhttpd": "share_server",
+    "zstd": "pack log",  # file data, and records
+    "sqlite3": "meta",
+    "yaml-cpp/|utf8proc": "config",
+    "isa-l/|jerasure": "coding",
+    "erasurecode": "cli",  # the peer in `strewfs bench`
+    "curl/|pugixml": "backends",
+    "openssl/": "crypto backends",  # the latter for base64
+    "argon2": "crypto",
+    "spdlog/|libmount": "base",
 }
 
 
@@ -54,6 +62,6 @@ def test_includes_point_only_down():
 
 
 @pytest.mark.parametrize("library", HOMES)
-def test_a_library_is_included_in_one_folder_alone(library):
+def test_a_library_is_included_only_in_its_own_folders(library):
     users = {folder for folder, header, _ in includes("<") if re.match(library, header)}
-    assert users <= {HOMES[library]}
+    assert users == set(HOMES[library].split())

@@ -40,14 +40,17 @@ def test_the_manual_has_exactly_the_programs_commands_and_flags(commands):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_shows_only_commands_that_exist(page, commands):
-    for line in re.findall(r"(?:^|^\$ |`)strewfs ([a-z][^`#\n]*)", code_of(page), re.M):
+    for line in re.findall(
+        r"(?:^ *(?:\$ )?(?:sudo )?|`)strewfs ([a-z][^`#\n]*)", code_of(page), re.M
+    ):
         names = [name for name in commands if f"{line} ".startswith(f"{name} ")]
         assert names, line
         assert flags_in(line) <= commands[names[0]], line
 
 
 def code_of(page):
-    return "\n".join(re.findall(r"```(?:sh|console)\n.*?```|`[^`\n]+`", page.read_text(), re.S))
+    fenced_indented_or_inline = r"```(?:sh|console)\n.*?```|^ {4,}\S[^\n]*|`[^`\n]+`"
+    return "\n".join(re.findall(fenced_indented_or_inline, page.read_text(), re.S | re.M))
 
 
 def anchors_of(page):

@@ -1,7 +1,6 @@
-"""Killed daemons, rival writers, rolled-back backends and spoiled state directories."""
+"""Killed daemons, second writers, rolled-back backends and spoiled state directories."""
 
 import concurrent.futures
-import contextlib
 import errno
 import itertools
 import os
@@ -29,7 +28,7 @@ class Writer:
         self.saved = []
 
     def write_until_killed(self):
-        with contextlib.suppress(OSError), opened(self.folder / "journal") as journal:
+        with opened(self.folder / "journal") as journal:
             for number in itertools.count():
                 name, size = f"file{number}", int(2 ** self.chance.uniform(0, 21))
                 (self.folder / f"unsynced{number}").write_bytes(noise(size // 2))
@@ -59,12 +58,14 @@ def test_kill_9_loses_nothing_that_was_fsynced(volume, scaled):
         (volume / f"round{number}").mkdir()
         writer = Writer(volume / f"round{number}", seed=number)
         with concurrent.futures.ThreadPoolExecutor() as pool:
-            pool.submit(writer.write_until_killed)
+            writing = pool.submit(writer.write_until_killed)
             try:
                 wait_until(lambda: writer.sizes, "a file is synced")  # noqa: B023
                 time.sleep(random.Random(number).uniform(0, 0.5))
+                assert not writing.done(), writing.exception()
             finally:
                 volume.kill()
+        assert isinstance(writing.exception(), OSError)
         if number % 3 == 2:
             volume.cold_remount("--break-lease")
         else:
@@ -113,24 +114,24 @@ def test_changes_are_committed_without_fsync_and_an_idle_volume_writes_no_log(ne
 
 
 def test_a_second_writer_is_refused_until_the_first_has_unmounted(volume, new_volume):
-    rival = new_volume(volume.config["backends"])
-    assert "--break-lease" in rival.refused_mount()
+    second = new_volume(volume.config["backends"])
+    assert "--break-lease" in second.refused_mount()
     write_synced(volume / "file", b"first")
     volume.unmount()
-    assert (rival.mount() / "file").read_text() == "first"
+    assert (second.mount() / "file").read_text() == "first"
 
 
 def test_a_writer_whose_lease_was_broken_acknowledges_nothing_more(volume, new_volume):
     write_synced(volume / "before", b"first")
-    rival = new_volume(volume.config["backends"]).mount("--break-lease")
-    write_synced(rival / "after", b"second")
+    second = new_volume(volume.config["backends"]).mount("--break-lease")
+    write_synced(second / "after", b"second")
 
     with pytest.raises(OSError):
         write_synced(volume / "late", b"first")
     assert volume.status()["problems"]
     volume.kill()
-    rival.cold_remount()
-    assert sorted(os.listdir(rival.path)) == ["after", "before"]
+    second.cold_remount()
+    assert sorted(os.listdir(second.path)) == ["after", "before"]
 
 
 def test_a_reader_follows_the_writer(volume, new_volume):
