@@ -120,16 +120,16 @@ def test_the_stored_volumes_have_what_they_are_kept_for(stored):
     assert (history.log.lease().host, history.log.lease().ends) == (b"writer", 0)
 
     (former,) = commit.former
-    assert (former.replacement, former.inherits) == (commit.seats[-1].member, True)
-    assert former.drained and former.seat.places == commit.seats[-1].places != []
+    assert (former.replacement, former.inherits) == (commit.members[-1].member, True)
+    assert former.drained and former.record.places == commit.members[-1].places != []
 
     backups = reader_of(stored("v1/backups"))
-    recorded, seats = backups.catalog.settings[b"policies"], backups.commit.seats
+    recorded, members = backups.catalog.settings[b"policies"], backups.commit.members
     (convergent,) = [policy for policy in recorded.policies if policy.slots]
     (slots,) = recorded.slot_histories
-    assert convergent.slots == [seat.member for seat in seats]
+    assert convergent.slots == [record.member for record in members]
     assert (slots.group, slots.k) == (convergent.group, convergent.coding.k)
-    assert slots.holders == [[seat.member] for seat in seats]
+    assert slots.holders == [[record.member] for record in members]
 
     extents = backups.tree.extents.values()
     assert any(extent.skip for extent in extents)

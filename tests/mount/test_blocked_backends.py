@@ -188,13 +188,13 @@ def test_read_only_disks_do_not_count_towards_a_quorum(new_volume):
     wait_until_healthy(volume)
 
 
-def test_the_ballast_is_tried_when_a_full_server_blames_the_credentials(proxied, start):
+def test_the_space_reserve_is_tried_when_a_full_server_blames_the_credentials(proxied, start):
     nginx = start(Nginx, tls=False)
     volume, proxies = proxied(nginx, nginx, nginx, timeout="2s")
     write_synced(volume.mount() / "file", noise(MiB))
     volume.sync()
 
-    def refuse_while_it_has_ballast(folder):
+    def refuse_while_it_has_its_reserve(folder):
         def fault(request, forward):
             is_full = "/ballast/" in request.target or any(folder.iterdir())
             return answer(403)(request, forward) if is_full else forward(request)
@@ -203,7 +203,7 @@ def test_the_ballast_is_tried_when_a_full_server_blames_the_credentials(proxied,
 
     for number, proxy in enumerate(proxies):
         folder = nginx.data / f"vault{number}" / "ballast"
-        proxy.inject(refuse_while_it_has_ballast(folder), method="PUT")
+        proxy.inject(refuse_while_it_has_its_reserve(folder), method="PUT")
     (volume / "file").unlink()
     volume.sync()
     volume.cold_remount("-o", "ro")

@@ -11,9 +11,9 @@ from support.trees import MiB, noise, opened, write_synced
 
 
 def test_a_second_writer_is_told_the_holders_host_name(volume, new_volume):
-    rival = new_volume(volume.config["backends"])
-    assert socket.gethostname() in rival.refused_mount()
-    assert socket.gethostname() in rival.command("snapshot create", expect=1).stderr
+    second = new_volume(volume.config["backends"])
+    assert socket.gethostname() in second.refused_mount()
+    assert socket.gethostname() in second.command("snapshot create", expect=1).stderr
     write_synced(volume / "file", b"the first writer goes on")
 
 
@@ -23,9 +23,9 @@ def test_a_writer_that_was_suspended_and_overtaken_acknowledges_no_fsync(new_vol
     (volume / "late").write_bytes(noise(MiB))
     volume.daemon.send_signal(signal.SIGSTOP)
     try:
-        rival = new_volume(volume.config["backends"]).mount("--break-lease")
-        write_synced(rival / "after", b"second")
-        rival.unmount()
+        second = new_volume(volume.config["backends"]).mount("--break-lease")
+        write_synced(second / "after", b"second")
+        second.unmount()
     finally:
         volume.daemon.send_signal(signal.SIGCONT)
 
@@ -35,9 +35,9 @@ def test_a_writer_that_was_suspended_and_overtaken_acknowledges_no_fsync(new_vol
                 os.fsync(late)
     assert "taken the volume over" in " ".join(volume.status()["problems"])
     volume.kill()
-    rival.cold_remount()
-    assert sorted(os.listdir(rival.path)) == ["after", "before"]
-    assert rival.status()["problems"] == []
+    second.cold_remount()
+    assert sorted(os.listdir(second.path)) == ["after", "before"]
+    assert second.status()["problems"] == []
 
 
 def test_a_reader_follows_within_ten_seconds_also_past_a_change_of_members(volume, new_volume):

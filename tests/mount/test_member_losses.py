@@ -29,7 +29,7 @@ def test_a_replacement_that_would_cost_the_quorum_is_refused(volume):
     assert_survives_any_loss(volume, content)
 
 
-def test_a_backend_keeps_its_seat_if_the_others_cannot_do_without_it(new_volume):
+def test_a_backend_stays_a_member_if_the_others_cannot_do_without_it(new_volume):
     volume = new_volume().init()
     content = fill(volume, mounted=False)
     flip_shares(volume, "b0")

@@ -13,7 +13,7 @@ from reader.signatures import digest
 from reader.wire import boolean, decode, list_of, signed, string, structure, time_ns, tuple_of, uint
 
 COMMIT_ID = tuple_of(uint, uint)
-SEAT = structure(member=uint, name=string, places=list_of(uint))
+MEMBER = structure(member=uint, name=string, places=list_of(uint))
 RUN = structure(
     is_commit=boolean,
     epoch=uint,
@@ -27,9 +27,9 @@ COMMIT = structure(
     id=COMMIT_ID,
     time=time_ns,
     last_change=COMMIT_ID,
-    seats=list_of(SEAT),
+    members=list_of(MEMBER),
     quorum=uint,
-    former=list_of(structure(seat=SEAT, replacement=uint, inherits=boolean, drained=boolean)),
+    former=list_of(structure(record=MEMBER, replacement=uint, inherits=boolean, drained=boolean)),
     lineage=list_of(COMMIT_ID),
     runs=list_of(RUN),
     fallback=list_of(RUN),

@@ -18,10 +18,11 @@
 // seals it. A worker then makes a PlacementPlan, encodes the stripe, and puts its shares side by
 // side (ShareUpload). Until that has succeeded, reads are served from the PendingStripe.
 //
-//   open --seal--> queued --> running --> done
-//                    ^          |  |
-//                    +----------+  v       a member refused its share: the stripe is placed anew
-//                    +--retry-- failed     no placement is left: the bytes wait in memory
+//   open     it takes writes, until it is sealed
+//   queued   it waits for a worker. It comes back here, to be placed anew, if a member refuses
+//   running  a worker is storing it
+//   failed   no placement is left. Its bytes wait in memory, until `retry` queues it again
+//   done     it is stored, or was discarded
 //
 // Each placement draws a new stripe id, and so new keys, because a provider may keep the share of
 // an attempt that failed.
