@@ -72,12 +72,14 @@ class Azure final : public http::Protocol {
                     .query = {{"restype", "container"},
                               {"comp", "list"},
                               {"delimiter", "/"},
-                              {"prefix", prefix_ + folder + "/"}},
-                    .max_reply_bytes = http::kMaxPageBytes};
+                              {"prefix", prefix_ + folder + "/"}}};
     if (!token.empty()) request.query["marker"] = token;
-    const Response response = send(std::move(request), call);
-    if (!response.ok()) report(response);
-    return http::parse_azure_page(response.body, prefix_, folder);
+    const auto feed = [&](const http::ListingSink& sink) {
+      request.take_body = client_.within_allowance(folder, sink);
+      const Response response = send(std::move(request), call);
+      if (!response.ok()) report(response);
+    };
+    return http::parse_azure_page(feed, prefix_, folder);
   }
 
   void remove(const ObjectName& name, Call& call) override {

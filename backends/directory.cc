@@ -28,8 +28,9 @@ constexpr int kWriteFlags = O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXE
 
 class DirectoryBackend final : public Backend {
  public:
-  DirectoryBackend(std::string path, std::optional<std::uint64_t> upload_limit, Clock& clock)
-      : path_(std::move(path)), pacer_(upload_limit, clock) {}
+  DirectoryBackend(std::string path, std::optional<std::uint64_t> upload_limit,
+                   const ListingLimits& limits, Clock& clock)
+      : path_(std::move(path)), limits_(limits), clock_(clock), pacer_(upload_limit, clock) {}
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
@@ -67,10 +68,10 @@ class DirectoryBackend final : public Backend {
     check_our_path(folder);
     if (folder == kMarkerFolder) {
       const Descriptor root = open_root_if_present();
-      return root ? directory_io::list_files(root.get(), folder, call) : std::vector<ObjectInfo>();
+      return root ? list_files(root.get(), folder, call) : std::vector<ObjectInfo>();
     }
     const Descriptor root = open_online_root(call);
-    std::vector<ObjectInfo> objects = directory_io::list_files(root.get(), folder, call);
+    std::vector<ObjectInfo> objects = list_files(root.get(), folder, call);
     check_online(root.get(), call);  // it may have been emptied meanwhile
     return objects;
   }
@@ -165,7 +166,7 @@ class DirectoryBackend final : public Backend {
     const ObjectName marker = known_marker();
     if (!marker.empty() && faccessat(root, marker.c_str(), F_OK, AT_EACCESS) == 0) return;
     if (is_newly_created(root)) return;
-    const auto markers = directory_io::list_files(root, std::string(kMarkerFolder), call);
+    const auto markers = list_files(root, std::string(kMarkerFolder), call);
     if (markers.empty()) {
       fail(Fault::kUnavailable, "{} holds no marker of a volume; is it mounted?", printable(path_));
     }
@@ -232,7 +233,13 @@ class DirectoryBackend final : public Backend {
     return synced_folders_.contains(folder);
   }
 
+  std::vector<ObjectInfo> list_files(int root, const std::string& folder, Call& call) const {
+    return directory_io::list_files(root, folder, ListingAllowance(limits_, folder, clock_), call);
+  }
+
   const std::string path_;
+  const ListingLimits limits_;
+  Clock& clock_;
   Pacer pacer_;
   PolledReader polled_{path_};
 
@@ -248,8 +255,8 @@ class DirectoryBackend final : public Backend {
 
 std::shared_ptr<Backend> open_directory(const DirectoryOptions& options,
                                         std::optional<std::uint64_t> upload_bytes_per_second,
-                                        Clock& clock) {
-  return std::make_shared<DirectoryBackend>(options.path, upload_bytes_per_second, clock);
+                                        const ListingLimits& limits, Clock& clock) {
+  return std::make_shared<DirectoryBackend>(options.path, upload_bytes_per_second, limits, clock);
 }
 
 }  // namespace strewfs

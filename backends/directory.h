@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backends/backend.h"
+#include "backends/listing_allowance.h"
 #include "backends/options.h"
 
 namespace strewfs {
@@ -13,6 +14,6 @@ namespace strewfs {
 // calls, so it always works on whatever is at its path now.
 std::shared_ptr<Backend> open_directory(const DirectoryOptions& options,
                                         std::optional<std::uint64_t> upload_bytes_per_second,
-                                        Clock& clock);
+                                        const ListingLimits& limits, Clock& clock);
 
 }  // namespace strewfs

@@ -178,7 +178,8 @@ bool already_holds(int root, const ObjectName& name, ByteView bytes, Call& call)
          read_all(file.get(), name, bytes.size(), call) == as_text(bytes) && fsync(file.get()) == 0;
 }
 
-std::vector<ObjectInfo> list_files(int root, const std::string& folder, Call& call) {
+std::vector<ObjectInfo> list_files(int root, const std::string& folder, ListingAllowance allowance,
+                                   Call& call) {
   Descriptor directory(openat(root, folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory && errno == ENOENT) return {};
   if (!directory) fail_to("list", folder);
@@ -190,6 +191,7 @@ std::vector<ObjectInfo> list_files(int root, const std::string& folder, Call& ca
   while (const dirent* entry = next_entry(stream.get(), folder)) {
     stop_if_cancelled(call, folder);
     call.note_progress();
+    allowance.spend(1);
     const std::string leaf = entry->d_name;
     if (!is_our_leaf(leaf)) continue;
     struct stat status{};

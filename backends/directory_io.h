@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/listing_allowance.h"
 #include "backends/pacer.h"
 #include "base/file.h"
 
@@ -31,7 +32,8 @@ std::string read_all(int file, const ObjectName& name, std::size_t max_bytes, Ca
 bool already_holds(int root, const ObjectName& name, ByteView bytes, Call& call);
 
 // The files that can be ours. A folder that is not there is empty.
-std::vector<ObjectInfo> list_files(int root, const std::string& folder, Call& call);
+std::vector<ObjectInfo> list_files(int root, const std::string& folder, ListingAllowance allowance,
+                                   Call& call);
 
 // Makes the folder's entries durable where the filesystem can.
 void sync_folder(int root, std::string_view folder);

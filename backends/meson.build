@@ -15,6 +15,7 @@ backends = declare_dependency(
       'http/reply_reader.cc',
       'http/signatures.cc',
       'http/syntax.cc',
+      'listing_allowance.cc',
       'object_name.cc',
       'open.cc',
       'pacer.cc',

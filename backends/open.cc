@@ -39,12 +39,12 @@ std::string location(const AzureOptions& options) {
 
 std::shared_ptr<Backend> open_place(const DirectoryOptions& place,
                                     const http::ClientOptions& client, Clock& clock) {
-  return open_directory(place, client.upload_bytes_per_second, clock);
+  return open_directory(place, client.upload_bytes_per_second, client.listing_limits(), clock);
 }
 
 std::shared_ptr<Backend> open_place(const auto& place, const http::ClientOptions& client,
                                     Clock& clock) {
-  return http::make_backend(make_protocol(place, client, clock), client.timeout, clock);
+  return http::make_backend(make_protocol(place, client, clock), client.listing_limits(), clock);
 }
 
 // Every volume has this folder, so no stray one stays behind; its own objects lie a level deeper.
@@ -65,11 +65,12 @@ void read_back(Backend& backend, const ObjectName& name, ByteView written, Call&
 
 }  // namespace
 
-std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration timeout,
-                                      Clock& clock) {
+std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration timeout, Clock& clock,
+                                      std::uint64_t memory_bytes) {
   const http::ClientOptions client{.ca_file = options.ca_file,
                                    .upload_bytes_per_second = options.upload_bytes_per_second,
-                                   .timeout = timeout};
+                                   .timeout = timeout,
+                                   .memory_bytes = memory_bytes};
   return std::visit([&](const auto& place) { return open_place(place, client, clock); },
                     options.place);
 }

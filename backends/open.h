@@ -10,9 +10,10 @@ namespace strewfs {
 
 // The backend that `options` describe, with retries and its upload limit. Touches no backend.
 // An HTTP call fails once it has made no progress for `timeout`; a system call on a dead mount
-// can block for ever, so the caller must be able to abandon the thread.
-std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration timeout,
-                                      Clock& clock);
+// can block for ever, so the caller must be able to abandon the thread. `memory_bytes` bounds its
+// listings.
+std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration timeout, Clock& clock,
+                                      std::uint64_t memory_bytes = 256 * kMiB);
 
 // Creates the place, then tries put, ranged get, list and remove, and leaves nothing behind.
 void try_out_backend(Backend& backend, Call& call);

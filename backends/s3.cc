@@ -78,12 +78,14 @@ class S3 final : public http::Protocol {
   http::Page list(const std::string& folder, const std::string& token, Call& call) override {
     Request request{
         .path = bucket_.path.empty() ? "/" : bucket_.path,
-        .query = {{"list-type", "2"}, {"delimiter", "/"}, {"prefix", prefix_ + folder + "/"}},
-        .max_reply_bytes = http::kMaxPageBytes};
+        .query = {{"list-type", "2"}, {"delimiter", "/"}, {"prefix", prefix_ + folder + "/"}}};
     if (!token.empty()) request.query["continuation-token"] = token;
-    const Response response = send(std::move(request), call);
-    if (!response.ok()) report(response);
-    return http::parse_s3_page(response.body, prefix_, folder);
+    const auto feed = [&](const http::ListingSink& sink) {
+      request.take_body = client_.within_allowance(folder, sink);
+      const Response response = send(std::move(request), call);
+      if (!response.ok()) report(response);
+    };
+    return http::parse_s3_page(feed, prefix_, folder);
   }
 
   void remove(const ObjectName& name, Call& call) override {

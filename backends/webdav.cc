@@ -19,8 +19,6 @@ using http::Request;
 using http::Response;
 using Members = std::vector<http::DavMember>;
 
-// WebDAV has no pages: a whole folder comes in one reply.
-constexpr std::size_t kMaxListingBytes = 32 * kMiB;
 // Enough that a server which fails at random is not taken for full.
 constexpr int kTriesUntilFull = 4;
 // No object can have this name, so listings leave it out.
@@ -167,7 +165,7 @@ class WebDav final : public http::Protocol {
   }
 
   Response propfind(const std::string& path, const char* depth, std::string_view properties,
-                    Call& call) {
+                    Call& call, std::function<void(std::string_view)> take_body = {}) {
     const std::string body = fmt::format(
         R"(<?xml version="1.0" encoding="utf-8"?><propfind xmlns="DAV:"><prop>{}</prop></propfind>)",
         properties);
@@ -175,20 +173,26 @@ class WebDav final : public http::Protocol {
                  .path = path + "/",
                  .headers = {{"depth", depth}, {"content-type", "application/xml; charset=utf-8"}},
                  .body = as_bytes(body),
-                 .max_reply_bytes = kMaxListingBytes},
+                 .take_body = std::move(take_body)},
                 call);
   }
 
   // Nothing if the server answers 404.
   std::optional<Members> members_of(const std::string& path, Call& call) {
-    const Response response = propfind(path, "1", "<resourcetype/><getcontentlength/>", call);
-    if (response.status == 404) return std::nullopt;
-    if (response.status != 207) report(response);
-    if (response.too_large) {
-      fail(Fault::kUnavailable, "the listing of {} is over the limit of {}", printable(path),
-           format_size(kMaxListingBytes));
+    const bool is_ours = path.starts_with(root_.path + "/");
+    const std::string folder = is_ours ? path.substr(root_.path.size() + 1) : path;
+    const auto feed = [&](const http::ListingSink& sink) {
+      const Response response = propfind(path, "1", "<resourcetype/><getcontentlength/>", call,
+                                         client_.within_allowance(folder, sink));
+      if (response.status == 404) fail(Fault::kNotFound, "{} is missing", printable(path));
+      if (response.status != 207) report(response);
+    };
+    try {
+      return http::parse_dav_members(feed);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kNotFound) throw;
+      return std::nullopt;
     }
-    return http::parse_dav_members(response.body);
   }
 
   // A gateway whose server is down answers 404 too, so absence is believed only from a listing.

@@ -26,6 +26,12 @@ Response Client::send(const Request& request, Call& call) {
   }
 }
 
+std::function<void(std::string_view)> Client::within_allowance(const std::string& folder,
+                                                               ListingSink sink) const {
+  return [allowance = ListingAllowance(options_.listing_limits(), folder, clock_),
+          sink = std::move(sink)](std::string_view piece) mutable { allowance.spend(sink(piece)); };
+}
+
 std::unique_ptr<Connection> Client::borrow() {
   const std::scoped_lock lock(mutex_);
   if (idle_.empty()) return std::make_unique<Connection>(options_, pacer_, clock_);

@@ -9,6 +9,7 @@
 
 #include "backends/backend.h"
 #include "backends/http/message.h"
+#include "backends/listing_allowance.h"
 #include "backends/pacer.h"
 
 namespace strewfs::http {
@@ -17,6 +18,9 @@ struct ClientOptions {
   std::string ca_file;  // in place of the system's authorities
   std::optional<std::uint64_t> upload_bytes_per_second;
   Duration timeout{};
+  std::uint64_t memory_bytes = 0;
+
+  ListingLimits listing_limits() const { return {timeout, memory_bytes}; }
 };
 
 class Connection;
@@ -33,6 +37,10 @@ class Client {
   // One attempt, whatever its status. Throws PassingError if the exchange broke off, kUnavailable
   // if there is no connection or only silence, and kDenied for a bad certificate.
   Response send(const Request& request, Call& call);
+
+  // For Request::take_body: feeds `sink` for as long as a listing of `folder` may go on.
+  std::function<void(std::string_view)> within_allowance(const std::string& folder,
+                                                         ListingSink sink) const;
 
  private:
   std::unique_ptr<Connection> borrow();

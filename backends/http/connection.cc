@@ -104,7 +104,7 @@ struct Connection::Transfer {
   static std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t size, void* pointer) {
     Transfer& self = *static_cast<Transfer*>(pointer);
     const bool go_on = self.reader.take_body(as_bytes({bytes, size}));
-    if (self.reader.is_wanted()) self.call.note_progress();
+    if (self.reader.is_payload()) self.call.note_progress();
     return go_on ? size : 0;
   }
 };

@@ -82,37 +82,127 @@ Node load_multistatus(pugi::xml_document& document, std::string_view xml) {
   return root;
 }
 
+// Cuts a long listing into short documents, since a tree takes up to 30 times the size of its text.
+// Each document has the listing's head, some whole entries, and the tags that close the head. The
+// last one has the listing's own end instead.
+class ListingBatches {
+ public:
+  // Parses one document, and returns the sum of `weight_of` its entries.
+  using Parse = std::function<std::uint64_t(std::string_view xml, bool is_last)>;
+
+  // `entry` is the name of an entry's element, without a prefix.
+  ListingBatches(std::string_view entry, Parse parse) : entry_(entry), parse_(std::move(parse)) {}
+
+  // Returns the weight of all entries.
+  std::uint64_t read(const Feed& feed) {
+    feed([this](std::string_view piece) {
+      const std::uint64_t before = weight_;
+      for (; !piece.empty(); piece.remove_prefix(std::min(piece.size(), kBatchBytes))) {
+        text_ += piece.substr(0, kBatchBytes);
+        if (text_.size() > kBatchBytes) parse_whole_entries();
+      }
+      return weight_ - before;
+    });
+    return weight_ + parse_(text_, true);
+  }
+
+  // A long name counts as several entries, since it takes the memory of several.
+  static std::uint64_t weight_of(std::string_view name) { return 1 + (name.size() / 128); }
+
+ private:
+  static constexpr std::size_t kBatchBytes = 32 * kKiB;
+
+  void find_head() {
+    pugi::xml_document start;
+    start.load_buffer(text_.data(), text_.size(), pugi::parse_default, pugi::encoding_utf8);
+    const Node first = start.find_node([&](Node node) {
+      const std::string_view name = node.name();
+      return name.substr(name.find(':') + 1) == entry_;
+    });
+    if (first.offset_debug() < 1) malformed("goes on for too long without an entry");
+    head_bytes_ = static_cast<std::size_t>(first.offset_debug()) - 1;
+    for (Node open = first.parent(); open.type() == pugi::node_element; open = open.parent()) {
+      closing_tags_ += fmt::format("</{}>", open.name());
+    }
+  }
+
+  // Where the last whole entry ends; 0 if there is none.
+  std::size_t end_of_entries() const {
+    for (std::size_t end = text_.size(); end > head_bytes_;) {
+      const std::size_t tag = text_.rfind("</", end - 1);
+      if (tag == std::string::npos || tag < head_bytes_) break;
+      const std::string_view rest = std::string_view(text_).substr(tag + 2, end - tag - 1);
+      const std::string_view name = rest.substr(0, rest.find('>'));
+      if (name.size() < rest.size() && trim(name.substr(name.find(':') + 1)) == entry_) {
+        return tag + 2 + name.size() + 1;
+      }
+      end = tag;
+    }
+    return 0;
+  }
+
+  void parse_whole_entries() {
+    if (closing_tags_.empty()) find_head();
+    if (const std::size_t end = end_of_entries(); end > 0) {
+      const std::uint64_t weight = parse_(text_.substr(0, end) + closing_tags_, false);
+      weight_ += std::max<std::uint64_t>(weight, divide_up(end - head_bytes_, kKiB));
+      text_.erase(head_bytes_, end - head_bytes_);
+    }
+    if (text_.size() > kBatchBytes) malformed("has an entry that does not end");
+  }
+
+  const std::string_view entry_;
+  const Parse parse_;
+  std::string text_;  // the head, and what has not been parsed yet
+  std::size_t head_bytes_ = 0;
+  std::string closing_tags_;
+  std::uint64_t weight_ = 0;
+};
+
 }  // namespace
 
-Page parse_s3_page(std::string_view xml, std::string_view prefix, std::string_view folder) {
-  pugi::xml_document document;
-  const Node root = load(document, xml);
-  if (std::string_view(root.name()) != "ListBucketResult") malformed("is not S3's");
+Page parse_s3_page(const Feed& feed, std::string_view prefix, std::string_view folder) {
   Page page;
-  for (const Node entry : root.children("Contents")) {
-    add_object(page, entry.child_value("Key"), entry.child("Size"), prefix, folder);
-  }
-  const std::string_view truncated = text_of(root.child("IsTruncated"));
-  if (truncated == "false") return page;
-  page.next_token = root.child_value("NextContinuationToken");
-  if (truncated != "true" || page.next_token.empty()) malformed("does not say how it goes on");
+  const auto parse = [&](std::string_view xml, bool is_last) {
+    pugi::xml_document document;
+    const Node root = load(document, xml);
+    if (std::string_view(root.name()) != "ListBucketResult") malformed("is not S3's");
+    std::uint64_t weight = 0;
+    for (const Node entry : root.children("Contents")) {
+      add_object(page, entry.child_value("Key"), entry.child("Size"), prefix, folder);
+      weight += ListingBatches::weight_of(entry.child_value("Key"));
+    }
+    const std::string_view truncated = text_of(root.child("IsTruncated"));
+    if (!is_last || truncated == "false") return weight;
+    page.next_token = root.child_value("NextContinuationToken");
+    if (truncated != "true" || page.next_token.empty()) malformed("does not say how it goes on");
+    return weight;
+  };
+  page.entry_count = ListingBatches("Contents", parse).read(feed);
   return page;
 }
 
-Page parse_azure_page(std::string_view xml, std::string_view prefix, std::string_view folder) {
-  pugi::xml_document document;
-  const Node root = load(document, xml);
-  const Node blobs = root.child("Blobs");
-  if (std::string_view(root.name()) != "EnumerationResults" || blobs.empty()) {
-    malformed("is not Azure's");
-  }
-  Page page{.next_token = root.child_value("NextMarker")};
-  for (const Node blob : blobs.children("Blob")) {
-    const Node name = blob.child("Name");
-    if (name.attribute("Encoded").as_bool()) continue;  // holds characters that ours never do
-    add_object(page, name.child_value(), blob.child("Properties").child("Content-Length"), prefix,
-               folder);
-  }
+Page parse_azure_page(const Feed& feed, std::string_view prefix, std::string_view folder) {
+  Page page;
+  const auto parse = [&](std::string_view xml, bool /*is_last*/) {
+    pugi::xml_document document;
+    const Node root = load(document, xml);
+    const Node blobs = root.child("Blobs");
+    if (std::string_view(root.name()) != "EnumerationResults" || blobs.empty()) {
+      malformed("is not Azure's");
+    }
+    page.next_token = root.child_value("NextMarker");
+    std::uint64_t weight = 0;
+    for (const Node blob : blobs.children("Blob")) {
+      const Node name = blob.child("Name");
+      weight += ListingBatches::weight_of(name.child_value());
+      if (name.attribute("Encoded").as_bool()) continue;  // holds characters that ours never do
+      add_object(page, name.child_value(), blob.child("Properties").child("Content-Length"), prefix,
+                 folder);
+    }
+    return weight;
+  };
+  page.entry_count = ListingBatches("Blob", parse).read(feed);
   return page;
 }
 
@@ -132,27 +222,34 @@ S3Error parse_s3_error(std::string_view xml) {
                              says("storage cap exceeded")};
 }
 
-std::vector<DavMember> parse_dav_members(std::string_view xml) {
-  pugi::xml_document document;
+std::vector<DavMember> parse_dav_members(const Feed& feed) {
   std::vector<DavMember> members;
   // Behind a reverse proxy the paths need not be the ones we asked for, so the collection itself
   // is known by having the shortest.
   std::size_t shortest = 0;
   std::size_t shortest_length = std::string::npos;
-  for (const Node response : load_multistatus(document, xml).children()) {
-    if (!is_dav(response, "response") || has_status(response, "404")) continue;
-    const std::string_view href = text_of(dav_child(response, "href"));
-    if (href.empty()) malformed("lacks a name");
-    const std::string path = parse_url(href).path;
-    if (path.size() < shortest_length) {
-      shortest = members.size();
-      shortest_length = path.size();
+  const auto parse = [&](std::string_view xml, bool /*is_last*/) {
+    pugi::xml_document document;
+    std::uint64_t weight = 0;
+    for (const Node response : load_multistatus(document, xml).children()) {
+      if (!is_dav(response, "response") || has_status(response, "404")) continue;
+      const std::string_view href = text_of(dav_child(response, "href"));
+      if (href.empty()) malformed("lacks a name");
+      const std::string path = parse_url(href).path;
+      if (path.size() < shortest_length) {
+        shortest = members.size();
+        shortest_length = path.size();
+      }
+      members.push_back(
+          {.leaf = path.substr(path.rfind('/') + 1),
+           .is_collection =
+               !dav_child(dav_property(response, "resourcetype"), "collection").empty(),
+           .size_bytes = parse_number(text_of(dav_property(response, "getcontentlength")))});
+      weight += ListingBatches::weight_of(members.back().leaf);
     }
-    members.push_back(
-        {.leaf = path.substr(path.rfind('/') + 1),
-         .is_collection = !dav_child(dav_property(response, "resourcetype"), "collection").empty(),
-         .size_bytes = parse_number(text_of(dav_property(response, "getcontentlength")))});
-  }
+    return weight;
+  };
+  ListingBatches("response", parse).read(feed);
   if (members.empty() || !members[shortest].is_collection) malformed("is not of a folder");
   members.erase(members.begin() + static_cast<std::ptrdiff_t>(shortest));
   return members;

@@ -29,6 +29,9 @@ struct Window {
   MutableByteView out;
 };
 
+// Takes the next piece of a listing, and returns how many entries it has found since its last call.
+using ListingSink = std::function<std::uint64_t(std::string_view)>;
+
 struct Request {
   std::string method = "GET";
   std::string origin;
@@ -40,6 +43,8 @@ struct Request {
 
   // Takes a successful reply's bytes in place of Response::body, even if Range was ignored.
   std::optional<Window> window;
+  // Takes a successful reply's bytes in place of Response::body, and throws to end the transfer.
+  std::function<void(std::string_view)> take_body;
   std::size_t max_reply_bytes = kSmallReplyBytes;
   // The reply is an object, which may have any bytes and so be given any content type.
   bool wants_object = false;

@@ -14,9 +14,6 @@
 namespace strewfs::http {
 namespace {
 
-constexpr std::size_t kMaxPages = 100'000;
-constexpr std::size_t kMaxListedObjects = 2'000'000;
-
 // A body without a stated length ends when the connection does, and so may have been cut.
 bool is_whole_object(const Response& response) {
   return response.status == 200 && (response.headers.contains("content-length") ||
@@ -47,8 +44,8 @@ void check_window(const ObjectName& name, const Window& window, const Response& 
 
 class RetryingBackend final : public Backend {
  public:
-  RetryingBackend(std::unique_ptr<Protocol> protocol, Duration timeout, Clock& clock)
-      : protocol_(std::move(protocol)), timeout_(timeout), clock_(clock) {}
+  RetryingBackend(std::unique_ptr<Protocol> protocol, const ListingLimits& limits, Clock& clock)
+      : protocol_(std::move(protocol)), limits_(limits), clock_(clock) {}
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
@@ -87,12 +84,13 @@ class RetryingBackend final : public Backend {
     check_our_path(folder);
     std::vector<ObjectInfo> objects;
     std::set<Digest> tokens_seen;
+    ListingAllowance allowance(limits_, folder, clock_);  // each page has its own as well
     for (Page page;;) {
       persist(call, [&] { page = protocol_->list(folder, page.next_token, call); });
       std::ranges::move(page.objects, std::back_inserter(objects));
       if (page.next_token.empty()) return objects;
-      if (!tokens_seen.insert(sha256(as_bytes(page.next_token))).second ||
-          tokens_seen.size() > kMaxPages || objects.size() > kMaxListedObjects) {
+      allowance.spend(1 + page.entry_count);
+      if (!tokens_seen.insert(sha256(as_bytes(page.next_token))).second) {
         fail(Fault::kUnavailable, "the server's listing of {} does not end", folder);
       }
     }
@@ -130,19 +128,19 @@ class RetryingBackend final : public Backend {
   }
 
   void persist(Call& call, const std::function<void()>& attempt) {
-    retry(call, timeout_, clock_, attempt);
+    retry(call, limits_.timeout, clock_, attempt);
   }
 
   const std::unique_ptr<Protocol> protocol_;
-  const Duration timeout_;
+  const ListingLimits limits_;
   Clock& clock_;
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_backend(std::unique_ptr<Protocol> protocol, Duration timeout,
-                                      Clock& clock) {
-  return std::make_shared<RetryingBackend>(std::move(protocol), timeout, clock);
+std::shared_ptr<Backend> make_backend(std::unique_ptr<Protocol> protocol,
+                                      const ListingLimits& limits, Clock& clock) {
+  return std::make_shared<RetryingBackend>(std::move(protocol), limits, clock);
 }
 
 }  // namespace strewfs::http

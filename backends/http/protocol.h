@@ -7,12 +7,14 @@
 
 #include "backends/backend.h"
 #include "backends/http/message.h"
+#include "backends/listing_allowance.h"
 
 namespace strewfs::http {
 
 struct Page {
   std::vector<ObjectInfo> objects;
-  std::string next_token;  // empty on the last page
+  std::uint64_t entry_count = 0;  // as a ListingAllowance counts them
+  std::string next_token;         // empty on the last page
 };
 
 // How one kind of server does each step of a Backend, in a single attempt. Names are already
@@ -32,7 +34,7 @@ class Protocol {
 };
 
 // Adds what all protocols share: retries, paging, and the checks on what a read brought.
-std::shared_ptr<Backend> make_backend(std::unique_ptr<Protocol> protocol, Duration timeout,
-                                      Clock& clock);
+std::shared_ptr<Backend> make_backend(std::unique_ptr<Protocol> protocol,
+                                      const ListingLimits& limits, Clock& clock);
 
 }  // namespace strewfs::http

@@ -31,11 +31,14 @@ bool ReplyReader::take_body(ByteView bytes) {
   if (bytes.empty()) return !stopped_;
   if (!in_body_) begin_body();
   response_.received_bytes += bytes.size();
-  const bool go_on =
-      flaw_.empty() &&
-      (response_.ok() && request_.window ? fill_window(*request_.window, bytes) : append(bytes));
-  stopped_ = !go_on;
-  return go_on;
+  if (!flaw_.empty()) {
+    stopped_ = true;
+  } else if (response_.ok() && request_.window) {
+    stopped_ = !fill_window(*request_.window, bytes);
+  } else {
+    stopped_ = !(response_.ok() && request_.take_body ? pass_on(bytes) : append(bytes));
+  }
+  return !stopped_;
 }
 
 void ReplyReader::begin_body() {
@@ -65,6 +68,15 @@ bool ReplyReader::fill_window(const Window& window, ByteView bytes) {
   return surplus_bytes_ <= kSmallReplyBytes;
 }
 
+bool ReplyReader::pass_on(ByteView bytes) {
+  try {
+    request_.take_body(as_text(bytes));
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
+  }
+  return !failure_;
+}
+
 bool ReplyReader::append(ByteView bytes) {
   const std::size_t limit = response_.ok() ? request_.max_reply_bytes : kSmallReplyBytes;
   const std::size_t taken = std::min(bytes.size(), limit - response_.body.size());
@@ -74,6 +86,7 @@ bool ReplyReader::append(ByteView bytes) {
 }
 
 Response ReplyReader::finish() {
+  if (failure_) std::rethrow_exception(failure_);
   if (!flaw_.empty()) throw PassingError(flaw_);
   response_.is_cut_off = stopped_;
   return std::move(response_);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -24,12 +25,18 @@ class ReplyReader {
   // Whether the body is what was asked for, and not an error page.
   bool is_wanted() const { return response_.ok() && flaw_.empty(); }
 
-  // Throws PassingError if the reply claims a success that cannot be believed.
+  // Whether the body's arrival counts as progress. An acknowledgement's does not, or it could
+  // trickle for days.
+  bool is_payload() const { return is_wanted() && (request_.wants_object || request_.take_body); }
+
+  // Throws PassingError if the reply claims a success that cannot be believed, and whatever the
+  // request's `take_body` threw.
   Response finish();
 
  private:
   void begin_body();
   bool fill_window(const Window& window, ByteView bytes);
+  bool pass_on(ByteView bytes);
   bool append(ByteView bytes);
 
   const Request& request_;
@@ -40,6 +47,7 @@ class ReplyReader {
   std::size_t surplus_bytes_ = 0;
   bool stopped_ = false;
   std::string flaw_;
+  std::exception_ptr failure_;  // kept, since it cannot pass through libcurl
 };
 
 }  // namespace strewfs::http

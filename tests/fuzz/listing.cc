@@ -22,10 +22,10 @@ void check(const http::Page& page) {
 
 void parse(std::string_view input) {
   const std::string_view xml = input.substr(std::min<std::size_t>(1, input.size()));
-  if (input.starts_with('s')) check(http::parse_s3_page(xml, "vault/", "log"));
-  if (input.starts_with('a')) check(http::parse_azure_page(xml, "vault/", "log"));
+  if (input.starts_with('s')) check(http::parse_s3_page(http::feed_of(xml), "vault/", "log"));
+  if (input.starts_with('a')) check(http::parse_azure_page(http::feed_of(xml), "vault/", "log"));
   if (input.starts_with('e')) http::parse_s3_error(xml);
-  if (input.starts_with('d')) http::parse_dav_members(xml);
+  if (input.starts_with('d')) http::parse_dav_members(http::feed_of(xml));
   if (input.starts_with('q')) http::parse_dav_space(xml);
 }
 

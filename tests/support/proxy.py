@@ -41,6 +41,7 @@ class Reply:
     headers: dict  # by lower-case name; the length is added unless `hang_up`
     body: bytes = b""
     hang_up: bool = False
+    pause: float = 0  # seconds after each byte of the body
 
 
 # A fault takes the request and a function that forwards it, and gives a Reply, or None for none.
@@ -252,6 +253,10 @@ class Proxy:
         lines = "".join(f"{name}: {value}\r\n" for name, value in (reply.headers | length).items())
         client.sendall(f"HTTP/1.1 {reply.status} -\r\n{lines}\r\n".encode())
         rest = memoryview(reply.body)
+        while reply.pause and rest:
+            client.sendall(rest[:1])
+            rest = rest[1:]
+            time.sleep(reply.pause)
         for size in self._piece_sizes(len(rest)):
             self._pace("bytes_down", size)
             client.sendall(rest[:size])

@@ -104,8 +104,8 @@ constexpr std::string_view kDavListing = R"(<multistatus xmlns="DAV:" xmlns:x="o
 </multistatus>)";
 
 TEST(Listings, give_our_objects_and_the_way_on) {
-  for (const Page& page :
-       {parse_s3_page(kS3Page, "a&b/", "log"), parse_azure_page(kAzurePage, "a&b/", "log")}) {
+  for (const Page& page : {parse_s3_page(feed_of(kS3Page), "a&b/", "log"),
+                           parse_azure_page(feed_of(kAzurePage), "a&b/", "log")}) {
     ASSERT_EQ(page.objects.size(), 1);
     EXPECT_EQ(page.objects[0].name, "log/1");
     EXPECT_EQ(page.objects[0].size_bytes, 7);
@@ -114,11 +114,47 @@ TEST(Listings, give_our_objects_and_the_way_on) {
 }
 
 TEST(Listings, of_webdav_are_read_by_namespace) {
-  const std::vector<DavMember> members = parse_dav_members(kDavListing);
+  const std::vector<DavMember> members = parse_dav_members(feed_of(kDavListing));
   ASSERT_EQ(members.size(), 1);
   EXPECT_EQ(members[0].leaf, "1");
   EXPECT_EQ(members[0].size_bytes, 7);
   EXPECT_FALSE(parse_dav_space(kDavListing));
+}
+
+TEST(Listings, lose_no_entry_wherever_their_pieces_end) {
+  std::string s3 = "<ListBucketResult><IsTruncated>true</IsTruncated>";
+  std::string azure = "<?xml version='1.0'?><EnumerationResults><Blobs>";
+  std::string dav = "\xEF\xBB\xBF<D:multistatus xmlns:D='DAV:'>";
+  constexpr std::size_t kCount = 2000;
+  constexpr auto kDavEntry =
+      "<D:response><D:href>/log/{}</D:href><D:propstat><D:prop>{}</D:prop>"
+      "<D:status>HTTP/1.1 200 OK</D:status></D:propstat></D:response>\n";
+  for (std::size_t i = 0; i < kCount; ++i) {
+    s3 += fmt::format("<Contents><Key>log/{0}</Key><Size>{0}</Size></Contents>", i);
+    azure += fmt::format(
+        "<Blob><Name>log/{0}</Name><Properties><Content-Length>{0}</Content-Length></Properties></"
+        "Blob>",
+        i);
+    dav += fmt::format(kDavEntry, i, "");
+  }
+  s3 += "<NextContinuationToken>next</NextContinuationToken></ListBucketResult>";
+  azure += "</Blobs><NextMarker>next</NextMarker></EnumerationResults>";
+  dav += fmt::format(kDavEntry, "", "<D:resourcetype><D:collection/></D:resourcetype>");
+  for (const std::size_t size : {1, 7, 4099, 1 << 20}) {
+    const auto in_pieces = [size](std::string_view xml) -> Feed {
+      return [=](const ListingSink& sink) {
+        for (std::size_t at = 0; at < xml.size(); at += size) sink(xml.substr(at, size));
+      };
+    };
+    for (const Page& page :
+         {parse_s3_page(in_pieces(s3), "", "log"), parse_azure_page(in_pieces(azure), "", "log")}) {
+      ASSERT_EQ(page.objects.size(), kCount);
+      for (std::size_t i = 0; i < kCount; ++i) EXPECT_EQ(page.objects[i].size_bytes, i);
+      EXPECT_EQ(page.next_token, "next");
+    }
+    EXPECT_EQ(parse_dav_members(in_pieces(dav + "</D:multistatus>")).size(), kCount);
+    EXPECT_THROW(parse_dav_members(in_pieces(dav)), PassingError);
+  }
 }
 
 TEST(Listings, are_refused_when_cut_anywhere) {
@@ -127,19 +163,20 @@ TEST(Listings, are_refused_when_cut_anywhere) {
       EXPECT_EQ(fault_of([&] { parse(whole.substr(0, size)); }), Fault::kUnavailable) << size;
     }
   };
-  expect_refused(kS3Page, [](std::string_view xml) { parse_s3_page(xml, "a&b/", "log"); });
-  expect_refused(kAzurePage, [](std::string_view xml) { parse_azure_page(xml, "a&b/", "log"); });
-  expect_refused(kDavListing, parse_dav_members);
+  expect_refused(kS3Page, [](std::string_view xml) { parse_s3_page(feed_of(xml), "a&b/", "log"); });
+  expect_refused(kAzurePage,
+                 [](std::string_view xml) { parse_azure_page(feed_of(xml), "a&b/", "log"); });
+  expect_refused(kDavListing, [](std::string_view xml) { parse_dav_members(feed_of(xml)); });
 }
 
 TEST(Listings, are_refused_when_they_may_be_incomplete_or_of_something_else) {
   for (const char* xml : {"<html/>", "<ListBucketResult/>", R"(<multistatus xmlns="DAV:"/>)",
                           "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"}) {
-    EXPECT_THROW(parse_s3_page(xml, "", "log"), PassingError) << xml;
-    EXPECT_THROW(parse_azure_page(xml, "", "log"), PassingError) << xml;
-    EXPECT_THROW(parse_dav_members(xml), PassingError) << xml;
+    EXPECT_THROW(parse_s3_page(feed_of(xml), "", "log"), PassingError) << xml;
+    EXPECT_THROW(parse_azure_page(feed_of(xml), "", "log"), PassingError) << xml;
+    EXPECT_THROW(parse_dav_members(feed_of(xml)), PassingError) << xml;
   }
-  EXPECT_THROW(parse_s3_page(kS3Page, "other/", "log"), PassingError);
+  EXPECT_THROW(parse_s3_page(feed_of(kS3Page), "other/", "log"), PassingError);
 }
 
 // Bytes 3 and 4 of an object, from a reply that comes a byte at a time.
