@@ -27,6 +27,10 @@ Database::Aliases aliases_of(std::string_view key, std::string_view value) {
   return {};
 }
 
+bool has_inodes(std::string_view from, std::string_view to) {
+  return from < make_key(Table::kEntry) && to > make_key(Table::kInode);
+}
+
 }  // namespace
 
 Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes)
@@ -67,7 +71,7 @@ void Catalog::swap(Catalog& replacement) {
   stripe_bytes_.swap(replacement.stripe_bytes_);
 }
 
-void Catalog::write(std::string_view key, const std::optional<std::string>& value) {
+void Catalog::write(std::string_view key, const std::optional<std::string>& value) const {
   if (value) {
     database_->put(key, *value, aliases_of(key, *value));
   } else {
@@ -88,7 +92,7 @@ void Catalog::change(std::string key, std::optional<std::string> value) {
   branch_.add_open(std::move(key), {std::move(before), std::move(value)});
 }
 
-void Catalog::write_changed_inodes() {
+void Catalog::write_changed_inodes() const {
   const Transaction::Records& open = branch_.open().records();
   for (auto change = open.lower_bound(make_key(Table::kInode));
        change != open.end() && table_of(change->first) == Table::kInode; ++change) {
@@ -118,7 +122,7 @@ void Catalog::apply(const Record& record) {
   forget_sums(table_of(record.key));
 }
 
-std::optional<std::string> Catalog::get(std::string_view key) {
+std::optional<std::string> Catalog::get(std::string_view key) const {
   database_->check();
   if (table_of(key) == Table::kInode) {
     if (const auto* change = branch_.open().find(key)) return change->after;
@@ -126,10 +130,15 @@ std::optional<std::string> Catalog::get(std::string_view key) {
   return database_->get(key);
 }
 
-std::vector<Record> Catalog::scan(std::string_view prefix, std::string_view from,
-                                  std::size_t limit) {
-  if (prefix.empty() || table_of(prefix) == Table::kInode) write_changed_inodes();
-  return database_->scan(Database::By::kKey, std::max(prefix, from), end_of_prefix(prefix), limit);
+std::vector<Record> Catalog::scan_range(std::string_view from, std::string_view to,
+                                        std::size_t limit) const {
+  if (has_inodes(from, to)) write_changed_inodes();
+  return database_->scan(Database::By::kKey, from, to, limit);
+}
+
+std::optional<Record> Catalog::last(std::string_view from, std::string_view to) const {
+  if (has_inodes(from, to)) write_changed_inodes();
+  return database_->last(from, to);
 }
 
 void Catalog::put_counters() {
@@ -157,19 +166,12 @@ Changes Catalog::take_changes() {
   return branch_.acknowledge();
 }
 
-std::optional<std::string> Catalog::setting(std::string_view name) {
-  return get(make_key(Table::kSetting, name));
-}
-
 void Catalog::put_setting(std::string_view name, std::string_view value) {
   change(make_key(Table::kSetting, name), std::string(value));
 }
 
-const Counters& Catalog::counters() {
-  if (!counters_) {
-    const auto stored = get(make_key(Table::kCounters));
-    counters_ = stored ? from_wire<Counters>(*stored) : Counters();
-  }
+Counters Catalog::counters() const {
+  if (!counters_) counters_ = CatalogView::counters();
   return *counters_;
 }
 
@@ -181,7 +183,7 @@ std::uint64_t Catalog::next_number() {
 
 Counters& Catalog::changed_counters() {
   counters_changed_ = true;
-  return counters_.emplace(Counters(counters()));
+  return counters_.emplace(counters());
 }
 
 }  // namespace strewfs

@@ -7,15 +7,6 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kScanBatch = 4096;
-
-Extent to_extent(const Record& record) {
-  auto extent = from_wire<Extent>(record.content());
-  extent.inode = InodeId{key_number(record.key, 0)};
-  extent.offset = key_number(record.key, 1);
-  return extent;
-}
-
 std::string extent_key(InodeId id, std::uint64_t offset) {
   return make_key(Table::kExtent, id, offset);
 }
@@ -27,24 +18,6 @@ bool continues(const Extent& before, const Extent& after) {
 }
 
 }  // namespace
-
-std::vector<Extent> Catalog::extents(InodeId id, Range range, std::size_t limit) {
-  std::vector<Extent> extents;
-  if (range.size == 0 || limit == 0) return extents;
-  if (range.offset > 0) {
-    if (const auto record = database_->last(extent_key(id, 0), extent_key(id, range.offset))) {
-      const Extent before = to_extent(*record);
-      if (before.range().end() > range.offset) extents.push_back(before);
-      if (before.range().end() >= range.end()) return extents;
-    }
-  }
-  for (const Record& record :
-       database_->scan(Database::By::kKey, extent_key(id, range.offset),
-                       extent_key(id, range.end()), limit - extents.size())) {
-    extents.push_back(to_extent(record));
-  }
-  return extents;
-}
 
 void Catalog::put_extent(const Extent& extent) {
   change(extent_key(extent.inode, extent.offset), to_wire(extent));
@@ -95,7 +68,7 @@ void Catalog::move_extents(InodeId from, InodeId to) {
   }
 }
 
-std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) {
+std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) const {
   const std::string alias = make_key(Table::kExtent, stripe);
   std::vector<Extent> extents;
   for (const Record& record :
@@ -103,11 +76,6 @@ std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) 
     extents.push_back(to_extent(record));
   }
   return extents;
-}
-
-std::optional<StripeRecord> Catalog::stripe(StripeNumber number) {
-  const auto value = get(make_key(Table::kStripe, number));
-  return value ? std::optional(from_wire<StripeRecord>(*value)) : std::nullopt;
 }
 
 void Catalog::put_stripe(StripeNumber number, const StripeRecord& record) {
@@ -118,7 +86,7 @@ void Catalog::put_stripe(StripeNumber number, const StripeRecord& record) {
   change(make_key(Table::kStripe, number), to_wire(record));
 }
 
-bool Catalog::is_stripe_in_use(StripeNumber number) {
+bool Catalog::is_stripe_in_use(StripeNumber number) const {
   return branch_.rests_on(number) || !extents_in(number, 1).empty();
 }
 
@@ -127,11 +95,6 @@ void Catalog::erase_stripe(StripeNumber number) {
   if (old && stripe_bytes_) *stripe_bytes_ -= old->stripe.size_bytes;
   change(make_key(Table::kStripe, number), std::nullopt);
   erase_chunks_in(number);
-}
-
-std::optional<Extent> Catalog::chunk(ByteView fingerprint) {
-  const auto value = get(make_key(Table::kChunk, as_text(fingerprint)));
-  return value ? std::optional(from_wire<Extent>(*value)) : std::nullopt;
 }
 
 void Catalog::put_chunk(ByteView fingerprint, const Extent& place) {
@@ -151,17 +114,9 @@ std::vector<std::pair<Bytes, Extent>> Catalog::erase_chunks_in(StripeNumber stri
   return chunks;
 }
 
-std::uint64_t Catalog::stripe_bytes() {
-  if (stripe_bytes_) return *stripe_bytes_;
-  std::uint64_t sum = 0;
-  for (std::string from;;) {
-    const std::vector<Record> batch = scan(make_key(Table::kStripe), from, kScanBatch);
-    if (batch.empty()) return stripe_bytes_.emplace(sum);
-    for (const Record& record : batch) {
-      sum += from_wire<StripeRecord>(record.content()).stripe.size_bytes;
-    }
-    from = batch.back().key + '\0';
-  }
+std::uint64_t Catalog::stripe_bytes() const {
+  if (!stripe_bytes_) stripe_bytes_ = CatalogView::stripe_bytes();
+  return *stripe_bytes_;
 }
 
 }  // namespace strewfs

@@ -5,21 +5,6 @@
 #include "meta/database.h"
 
 namespace strewfs {
-namespace {
-
-Entry to_entry(const Record& record) {
-  auto entry = from_wire<Entry>(record.content());
-  entry.parent = InodeId{key_number(record.key, 0)};
-  entry.name = key_name(record.key, 1);
-  return entry;
-}
-
-}  // namespace
-
-std::optional<Inode> Catalog::inode(InodeId id) {
-  const auto value = get(make_key(Table::kInode, id));
-  return value ? std::optional(from_wire<Inode>(*value)) : std::nullopt;
-}
 
 InodeId Catalog::add_inode(const Inode& inode) {
   const InodeId id = changed_counters().inodes++ == 0 ? InodeId::kRoot : InodeId{next_number()};
@@ -38,7 +23,7 @@ void Catalog::erase_inode(InodeId id) {
   --changed_counters().inodes;
 }
 
-std::vector<InodeId> Catalog::inodes_without_links() {
+std::vector<InodeId> Catalog::inodes_without_links() const {
   write_changed_inodes();
   const std::string alias = make_key(Table::kInode);
   std::vector<InodeId> ids;
@@ -47,12 +32,6 @@ std::vector<InodeId> Catalog::inodes_without_links() {
     ids.push_back(InodeId{key_number(record.key, 0)});
   }
   return ids;
-}
-
-std::optional<Entry> Catalog::entry(InodeId parent, std::string_view name) {
-  Record record{make_key(Table::kEntry, parent, name)};
-  record.value = get(record.key);
-  return record.value ? std::optional(to_entry(record)) : std::nullopt;
 }
 
 std::uint64_t Catalog::next_position() {
@@ -68,7 +47,7 @@ void Catalog::erase_entry(InodeId parent, std::string_view name) {
 }
 
 std::vector<Entry> Catalog::entries(InodeId parent, std::uint64_t after_position,
-                                    std::size_t limit) {
+                                    std::size_t limit) const {
   std::vector<Entry> entries;
   for (const Record& record :
        database_->scan(Database::By::kOrder, make_key(Table::kEntry, parent, after_position + 1),
@@ -78,7 +57,7 @@ std::vector<Entry> Catalog::entries(InodeId parent, std::uint64_t after_position
   return entries;
 }
 
-std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) {
+std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) const {
   const std::string alias = make_key(Table::kEntry, id);
   std::vector<Entry> entries;
   for (const Record& record :
@@ -86,34 +65,6 @@ std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) {
     entries.push_back(to_entry(record));
   }
   return entries;
-}
-
-std::optional<Entry> Catalog::entry_of(InodeId id) {
-  std::vector<Entry> found = entries_of(id, 1);
-  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
-}
-
-std::optional<std::string> Catalog::path_of(InodeId id) {
-  std::string path;
-  while (id != InodeId::kRoot) {
-    const std::optional<Entry> entry = entry_of(id);
-    if (!entry) return std::nullopt;
-    path.insert(0, "/" + entry->name);
-    id = entry->parent;
-  }
-  return path.empty() ? "/" : path;
-}
-
-std::optional<std::string> Catalog::xattr(InodeId id, std::string_view name) {
-  return get(make_key(Table::kXattr, id, name));
-}
-
-std::vector<std::string> Catalog::xattr_names(InodeId id) {
-  std::vector<std::string> names;
-  for (const Record& record : scan(make_key(Table::kXattr, id), "", kAll)) {
-    names.emplace_back(key_name(record.key, 1));
-  }
-  return names;
 }
 
 void Catalog::put_xattr(InodeId id, std::string_view name, std::string_view value) {
