@@ -36,10 +36,10 @@ void print_export(const ExportReport& report, const Unsent& unsent, bool as_json
 }
 
 // An export reads the backends, and so lacks what only this machine has.
-Unsent find_left_out(const Site& site) {
-  Unsent unsent = find_unsent(site);
+Unsent find_left_out(Daemon& daemon) {
+  Unsent unsent = find_unsent(daemon.config(), daemon.metadata());
   // A mount counts the spools too.
-  if (const std::uint64_t pending = pending_in_mount(site.config); pending > unsent.bytes) {
+  if (const std::uint64_t pending = pending_in_mount(daemon.config()); pending > unsent.bytes) {
     unsent.problems.push_back(fmt::format(
         "{} of changes are only on this machine, in the running mount; run `strewfs sync` first",
         format_size(pending - unsent.bytes)));
@@ -55,15 +55,14 @@ ExitCode run_export(const Arguments& arguments) {
   ExportReport report;
   Unsent unsent;
   {
-    ProgressLine progress;
-    daemon.inspect(progress.sink(), [&](const Site& site) {
-      report =
-          export_tree(site.vfs, arguments.value("PATH"), arguments.value("DEST"), site.progress,
-                      {.backends = BackendDirectories(site.config),
-                       .ledger_directory = site.config.state_dir + "/exports",
-                       .ledger_key = site.volume.keys().local,
-                       .snapshot = options.snapshot});
-      if (options.snapshot.empty()) unsent = find_left_out(site);
+    ProgressLine line;
+    daemon.inspect(line.sink(), [&](Metadata& metadata, StripeStore&, const Progress& progress) {
+      report = export_tree(daemon.vfs(), arguments.value("PATH"), arguments.value("DEST"), progress,
+                           {.backends = BackendDirectories(daemon.config()),
+                            .ledger_directory = daemon.config().state_dir + "/exports",
+                            .ledger_key = metadata.volume().keys().local,
+                            .snapshot = options.snapshot});
+      if (options.snapshot.empty()) unsent = find_left_out(daemon);
     });
   }
   daemon.close();

@@ -8,17 +8,18 @@
 namespace strewfs {
 namespace {
 
-void print_repairs(const Json& repaired) {
-  const auto print = [&](const char* key, std::string_view label, std::string_view noun) {
-    if (repaired[key] > 0) fmt::print("{:12}{}\n", label, count_of(repaired[key], noun));
+void print_repairs(const Json& counts, bool is_plan) {
+  const auto print = [&](const char* key, std::string_view done, std::string_view due,
+                         std::string_view noun) {
+    if (counts[key] > 0) fmt::print("{:12}{}\n", is_plan ? due : done, count_of(counts[key], noun));
   };
-  print("markers", "replaced", "marker");
-  print("metadata_copies", "replaced", "log object");
-  print("shares", "rebuilt", "share");
-  print("irregular_stripes", "rewrote", "stripe");
-  if (repaired["salvaged_bytes"] > 0) {
-    fmt::print("{:12}{} from stripes that are partly lost\n", "saved",
-               format_size(repaired["salvaged_bytes"]));
+  print("markers", "replaced", "to replace", "marker");
+  print("metadata_copies", "replaced", "to replace", "log object");
+  print("shares", "rebuilt", "to rebuild", "share");
+  print("irregular_stripes", "rewrote", "to rewrite", "stripe");
+  if (counts["salvaged_bytes"] > 0) {
+    fmt::print("{:12}{} from stripes that are partly lost\n", is_plan ? "to save" : "saved",
+               format_size(counts["salvaged_bytes"]));
   }
 }
 
@@ -37,7 +38,8 @@ ExitCode run_repair(const Arguments& arguments) {
   if (arguments.has("--json")) {
     print_json(report);
   } else {
-    print_repairs(report["repaired"]);
+    const bool is_plan = report.contains("planned");
+    print_repairs(report[is_plan ? "planned" : "repaired"], is_plan);
     print_findings(report);
     fmt::print(
         "{:12}{}\n", "result",

@@ -75,9 +75,9 @@ Json run_unmounted(Config config, const Json& request, const OpenOptions& option
   ProgressLine progress;
   Json result = run_command({daemon, false, request, progress.sink()});
   if (daemon.read_only() && !result.contains("pending_bytes")) {
-    daemon.inspect(nullptr, [](const Site& site) {
-      for (const std::string& problem : find_unsent(site).problems) log::warning("{}", problem);
-    });
+    for (const std::string& problem : find_unsent(daemon.config(), daemon.metadata()).problems) {
+      log::warning("{}", problem);
+    }
   }
   daemon.close();
   return result;

@@ -34,24 +34,27 @@ void take_aws_variables(S3Options& s3, Variables variables) {
   }
 }
 
-Json change_key(const Command& command, const std::function<Reshare(const Site&)>& plan) {
+Json change_key(const Command& command, const std::function<Reshare(Metadata&)>& plan) {
   const bool dry_run = command.request.value("dry_run", false);
   Json result;
-  const auto plan_and_report = [&](const Site& site) {
-    Reshare reshare = plan(site);
+  const auto plan_and_report = [&](Metadata& metadata) {
+    Reshare reshare = plan(metadata);
     const int secrecy = reshare.secrecy.value_or(0);
-    result = {{"dry_run", dry_run},
-              {"passphrase", reshare.wrapped.value_or(site.volume.wrapped_key()).has_passphrase},
-              {"secrecy", secrecy},
-              {"survives", std::ssize(site.head().membership.members) - secrecy - 1}};
+    result = {
+        {"dry_run", dry_run},
+        {"passphrase", reshare.wrapped.value_or(metadata.volume().wrapped_key()).has_passphrase},
+        {"secrecy", secrecy},
+        {"survives", std::ssize(metadata.head().membership.members) - secrecy - 1}};
     return reshare;
   };
   if (dry_run) {
-    command.daemon.inspect(command.progress, plan_and_report);
+    command.daemon.inspect(command.progress, [&](Metadata& metadata, StripeStore&,
+                                                 const Progress&) { plan_and_report(metadata); });
   } else {
-    command.daemon.maintain(command.progress, [&](const Worksite& site) {
-      reshare_key(site.volume, site.log, plan_and_report(site));
-    });
+    command.daemon.maintain(
+        command.progress, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+          reshare_key(metadata.volume(), metadata.log(), plan_and_report(metadata));
+        });
   }
   return result;
 }
@@ -83,7 +86,7 @@ Config edited_config(const Command& command) {
   return config;
 }
 
-std::vector<std::string> prepare_forecast(const Command& command) {
+std::vector<std::string> prepare_dry_run(const Command& command) {
   Daemon& daemon = command.daemon;
   try {
     if (!daemon.read_only()) {
@@ -132,7 +135,7 @@ Json backend_command(const Command& command) {
   const Config edited = edited_config(command);
   check_apart_from_mounts(edited, command.daemon.config().path);
   std::vector<std::string> notes;
-  if (change.dry_run) notes = prepare_forecast(command);
+  if (change.dry_run) notes = prepare_dry_run(command);
   const BackendChangeReport report =
       command.daemon.change_backend(change, edited, command.progress);
   for (const std::string& note : report.notes) notes.push_back(printable(note));
@@ -151,7 +154,7 @@ Json backend_command(const Command& command) {
 
 Json reshare_command(const Command& command) {
   const Config edited = edited_config(command);
-  return change_key(command, [&](const Site& site) { return plan_reshare(site, edited); });
+  return change_key(command, [&](Metadata& metadata) { return plan_reshare(metadata, edited); });
 }
 
 // The client has stretched the passphrase, so that the daemon never holds one.
@@ -160,20 +163,22 @@ Json passwd_command(const Command& command) {
   if (const Secret stretched(bytes_in(command.request, "stretched")); !stretched.empty()) {
     passphrase = decode_stretched(stretched);
   }
-  return change_key(command, [&](const Site& site) { return plan_passphrase(site, passphrase); });
+  return change_key(command,
+                    [&](Metadata& metadata) { return plan_passphrase(metadata, passphrase); });
 }
 
 Json snapshot_create_command(const Command& command) {
   Json result;
-  command.daemon.maintain(command.progress, [&](const Worksite& site) {
-    result = to_json(create_snapshot(site, bytes_in(command.request, "name")));
-  });
+  command.daemon.maintain(
+      command.progress, [&](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+        result = to_json(create_snapshot(metadata, progress, bytes_in(command.request, "name")));
+      });
   return result;
 }
 
 Json snapshot_list_command(const Command& command) {
   Json snapshots = Json::array();
-  for (const Snapshot& snapshot : all_snapshots(command.daemon.vfs().lock().catalog)) {
+  for (const Snapshot& snapshot : all_snapshots(*command.daemon.metadata().view())) {
     snapshots.push_back(to_json(snapshot));
   }
   return {{"snapshots", std::move(snapshots)}};
@@ -181,11 +186,13 @@ Json snapshot_list_command(const Command& command) {
 
 Json snapshot_delete_command(const Command& command) {
   const std::string name = bytes_in(command.request, "name");
-  Json result = to_json(require_snapshot(command.daemon.vfs().lock().catalog, name));
+  Json result = to_json(require_snapshot(*command.daemon.metadata().view(), name));
   const bool dry_run = command.request.value("dry_run", false);
   if (!dry_run) {
     command.daemon.maintain(command.progress,
-                            [&](const Worksite& site) { delete_snapshot(site, name); });
+                            [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+                              delete_snapshot(metadata, name);
+                            });
   }
   result["dry_run"] = dry_run;
   return result;

@@ -24,7 +24,7 @@ Config edited_config(const Command& command);
 std::vector<std::string> notes_on_config(const Command& command);
 // Stores what is pending, as the job itself would first, so that a dry run counts it. Gives a line
 // on what could not be stored.
-std::vector<std::string> prepare_forecast(const Command& command);
+std::vector<std::string> prepare_dry_run(const Command& command);
 
 Json status_command(const Command& command);
 Json explain_command(const Command& command);

@@ -63,16 +63,25 @@ Json to_json(const ScrubReport& report, const Unsent& unsent) {
           {"more_damaged_files", report.damaged_files.left_out}};
 }
 
+Json count_repairs(const RepairReport& report) {
+  return {{"shares", report.rebuilt_shares},
+          {"irregular_stripes", report.reencoded_stripes},
+          {"salvaged_bytes", report.salvaged_bytes},
+          {"markers", report.markers},
+          {"metadata_copies", report.metadata_copies}};
+}
+
 }  // namespace
 
 Json scrub_command(const Command& command) {
   const CheckOptions options = check_options(command);
   ScrubReport report;
   Unsent unsent;
-  command.daemon.inspect(command.progress, [&](const Site& site) {
-    report = scrub(site, options);
-    unsent = find_unsent(site);
-  });
+  command.daemon.inspect(command.progress,
+                         [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+                           report = scrub(metadata, stripes, progress, options);
+                           unsent = find_unsent(command.daemon.config(), metadata);
+                         });
   unsent.bytes += command.daemon.pending_bytes();
   return to_json(report, unsent);
 }
@@ -82,25 +91,24 @@ Json repair_command(const Command& command) {
   RepairReport report;
   Unsent unsent;
   if (is_dry_run(command)) {
-    prepare_forecast(command);
-    command.daemon.inspect(command.progress, [&](const Site& site) {
-      report.left = scrub(site, options);
-      unsent = find_unsent(site);
-    });
+    prepare_dry_run(command);
+    command.daemon.inspect(command.progress,
+                           [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+                             report = plan_repair(metadata, stripes, progress, options);
+                             unsent = find_unsent(command.daemon.config(), metadata);
+                           });
   } else {
-    command.daemon.maintain(command.progress, [&](const Worksite& site) {
-      report = repair(site, options);
-      unsent = find_unsent(site);
+    command.daemon.maintain(command.progress, [&](MetadataWriter& metadata, StripeStore& stripes,
+                                                  const Progress& progress) {
+      report = repair(metadata, stripes, progress, options);
+      unsent = find_unsent(command.daemon.config(), metadata);
     });
   }
   unsent.bytes += command.daemon.pending_bytes();
   Json result = to_json(report.left, unsent);
   result["dry_run"] = is_dry_run(command);
-  result["repaired"] = {{"shares", report.rebuilt_shares},
-                        {"irregular_stripes", report.reencoded_stripes},
-                        {"salvaged_bytes", report.salvaged_bytes},
-                        {"markers", report.markers},
-                        {"metadata_copies", report.metadata_copies}};
+  result["repaired"] = count_repairs(is_dry_run(command) ? RepairReport() : report);
+  if (is_dry_run(command)) result["planned"] = count_repairs(report);
   return result;
 }
 
@@ -110,12 +118,16 @@ Json gc_command(const Command& command) {
   GcReport report;
   std::vector<std::string> notes;
   if (is_dry_run(command)) {
-    notes = prepare_forecast(command);
+    notes = prepare_dry_run(command);
     command.daemon.inspect(command.progress,
-                           [&](const Site& site) { report = forecast_garbage(site, grace); });
+                           [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+                             report = plan_gc(metadata, stripes, progress, grace).expected();
+                           });
   } else {
-    command.daemon.maintain(command.progress,
-                            [&](const Worksite& site) { report = collect_garbage(site, grace); });
+    command.daemon.maintain(command.progress, [&](MetadataWriter& metadata, StripeStore& stripes,
+                                                  const Progress& progress) {
+      report = collect_garbage(metadata, stripes, progress, grace);
+    });
   }
   std::ranges::move(report.notes, std::back_inserter(notes));
   return {{"dry_run", is_dry_run(command)},
@@ -139,19 +151,19 @@ Json restripe_command(const Command& command) {
   Binding wanted;
   std::vector<std::string> notes;
   if (is_dry_run(command)) {
-    notes = prepare_forecast(command);
-    daemon.inspect(command.progress, [&](Site site) {
-      wanted = daemon.wanted_policies(edited, allow_weaker);
-      site.policies = wanted.policies;
-      report = forecast_restripe(site);
-    });
+    notes = prepare_dry_run(command);
+    daemon.inspect(command.progress,
+                   [&](Metadata& metadata, StripeStore&, const Progress& progress) {
+                     wanted = daemon.wanted_policies(edited, allow_weaker);
+                     report = plan_restripe(metadata, progress, wanted.policies).expected;
+                   });
   } else {
-    daemon.maintain(command.progress, [&](Worksite site) {
-      wanted = daemon.wanted_policies(edited, allow_weaker);
-      site.policies = wanted.policies;
-      daemon.adopt_policies(site.policies);
-      report = restripe(site);
-    });
+    daemon.maintain(command.progress,
+                    [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+                      wanted = daemon.wanted_policies(edited, allow_weaker);
+                      metadata.adopt_policies(wanted.policies);
+                      report = restripe(metadata, stripes, progress);
+                    });
   }
   std::ranges::move(wanted.warnings, std::back_inserter(notes));
   return {{"dry_run", is_dry_run(command)},

@@ -26,43 +26,38 @@ bool Daemon::has_policies_of(const Config& edited) {
   return are_in_force(edited, replica_.policies(), replica_.head().membership);
 }
 
-void Daemon::adopt_policies(const PolicySet& policies) {
-  publisher().adopt_policies(policies);
+std::shared_ptr<Member> Daemon::connect(const BackendConfig& backend) {
+  return make_member(backend, config(), environment_);
+}
+
+void Daemon::replace_members(Members::List members) {
+  open_.members.assign(std::move(members));
 }
 
 BackendChangeReport Daemon::change_backend(const BackendChange& change, const Config& edited,
                                            const Progress& progress) {
   require_enough_backends(edited);
-  const Household household{
-      .members = open_.members,
-      .config = edited,
-      .make_member =
-          [&](const BackendConfig& backend) {
-            return make_member(backend, config(), environment_);
-          },
-      .check_policies =
-          [&](const PolicySet& wanted) {
-            check_key_survives(replica_.policies(), wanted, open_.volume.generation());
-            check_backends_are_known(wanted, members());
-          },
-      .adopt_policies = [&](const PolicySet& policies) { publisher().adopt_policies(policies); }};
   BackendChangeReport report;
   if (change.dry_run) {
-    inspect(progress, [&](const Site& site) { report = forecast_change(site, household, change); });
-  } else {
-    maintain(progress, [&](const Worksite& site) {
-      report = make_change(site, household, change);
-      keep_retirements(config(), list_retirements(site.head().membership, site.vfs.lock().catalog));
+    inspect(progress, [&](Metadata& metadata, StripeStore& stripes, const Progress& told) {
+      report = plan_change(metadata, stripes, told, *this, edited, change)->expected();
     });
+    return report;
   }
+  maintain(progress, [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& told) {
+    metadata.commit();  // the plan goes by the stripes that are listed
+    report = plan_change(metadata, stripes, told, *this, edited, change)->carry_out(metadata);
+    const Membership membership = metadata.head().membership;
+    const std::vector<Retirement> retirements = list_retirements(membership, *metadata.view());
+    keep_retirements(config(), retirements);
+  });
   return report;
 }
 
 void Daemon::keep_other_states() {
   if (!publisher().are_other_states_due()) return;
-  jobs_.run_in_background([&](const Progress& progress) {
-    publisher().keep_other_states(publisher().equip(make_site(progress), fetcher_));
-  });
+  jobs_.run_in_background(
+      [&](const Progress& progress) { writer().keep_other_states(stripes_, progress); });
 }
 
 }  // namespace strewfs

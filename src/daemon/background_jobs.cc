@@ -36,6 +36,7 @@ std::string describe_backends(const Members& members) {
 // finding them lists every folder, which a short mount is spared.
 BackgroundJobs::BackgroundJobs(Clock& clock, Duration grace)
     : clock_(clock),
+      grace_(grace),
       pause_(std::clamp<Duration>(grace, seconds(1), seconds(15))),
       marking_{kMarkingPause, clock.now()},
       mending_{seconds(1), clock.now()},
@@ -43,38 +44,41 @@ BackgroundJobs::BackgroundJobs(Clock& clock, Duration grace)
       sweeping_{pause_, clock.now() + std::clamp<Duration>(grace, seconds(5), minutes(10))},
       removing_{pause_, clock.now()} {}
 
-void BackgroundJobs::run_due(const Worksite& site) {
-  const std::string backends = describe_backends(site.store.members);
-  const auto situation = [&] { return backends + to_wire(site.head().last_change); };
+void BackgroundJobs::run_due(MetadataWriter& metadata, StripeStore& stripes,
+                             const Progress& progress) {
+  const std::string backends = describe_backends(metadata.members());
+  const auto situation = [&] { return backends + to_wire(metadata.head().last_change); };
 
-  renew_markers(site, backends);
-  attend(mending_, situation() + to_wire(site.damage.version()), [&] {
-    mend_known_flaws(site);
+  renew_markers(metadata, progress, backends);
+  attend(mending_, situation() + to_wire(stripes.damage().version()), [&] {
+    mend_known_flaws(metadata, stripes, progress);
     return true;
   });
-  attend(tidying_, situation(), [&] { return !tidy(site, pause_); });
+  attend(tidying_, situation(), [&] { return !tidy(metadata, stripes, progress, grace_, pause_); });
   if (!has_swept_) {
     attend(sweeping_, backends, [&] {
-      GcReport report;
-      has_swept_ = condemn_orphans(site, report);
+      const Orphans orphans = find_orphans(metadata, progress);
+      condemn_orphans(metadata, orphans.objects);
+      has_swept_ = !orphans.obstacle;
       return true;
     });
   }
   if (next_removal_ && *next_removal_ <= clock_.calendar()) removing_.done_for.reset();
   attend(removing_, situation(), [&] {
-    next_removal_ = remove_condemned(site, site.config.gc_grace).next_due;
+    next_removal_ = remove_condemned(metadata, progress, grace_).next_due;
     return true;
   });
 }
 
 // A backend that keeps refusing its marker must not bring about one generation after another. Each
 // failure doubles the pause.
-void BackgroundJobs::renew_markers(const Worksite& site, const std::string& backends) {
-  const auto situation = [&] { return backends + to_wire(site.volume.generation().number); };
-  if (site.volume.members_with_old_markers().empty() || situation() == marked_for_) return;
+void BackgroundJobs::renew_markers(MetadataWriter& metadata, const Progress& progress,
+                                   const std::string& backends) {
+  const auto situation = [&] { return backends + to_wire(metadata.volume().generation().number); };
+  if (metadata.volume().members_with_old_markers().empty() || situation() == marked_for_) return;
   attend(marking_, situation(), [&] {
     marking_.pause = std::clamp(2 * marking_.pause, kRestAfterFailure, kLongestRest);
-    repair_markers(site);
+    repair_markers(metadata, progress);
     marking_.pause = kMarkingPause;
     marked_for_ = situation();
     return false;

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
@@ -16,7 +18,7 @@ class BackgroundJobs {
   BackgroundJobs(Clock& clock, Duration grace);
 
   // Does what is due, which is mostly nothing.
-  void run_due(const Worksite& site);
+  void run_due(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress);
 
  private:
   struct Duty {
@@ -26,9 +28,11 @@ class BackgroundJobs {
   };
   // `work` returns false to be run again even if nothing changes.
   void attend(Duty& duty, std::string situation, const std::function<bool()>& work);
-  void renew_markers(const Worksite& site, const std::string& backends);
+  void renew_markers(MetadataWriter& metadata, const Progress& progress,
+                     const std::string& backends);
 
   Clock& clock_;
+  const Duration grace_;
   const Duration pause_;
   Duty marking_;
   Duty mending_;

@@ -18,8 +18,9 @@ PendingStripes pending_of(const std::vector<UnlistedStripe>& stripes) {
 
 }  // namespace
 
-Committer::Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock)
-    : vfs_(vfs), uploader_(uploader), log_(log), spool_(spool), clock_(clock) {}
+Committer::Committer(CatalogStore& catalog, Vfs& vfs, Uploader& uploader, LogWriter& log,
+                     Spool& spool, Clock& clock)
+    : catalog_(catalog), vfs_(vfs), uploader_(uploader), log_(log), spool_(spool), clock_(clock) {}
 
 void Committer::attempt() {
   const std::vector<UnlistedStripe> stripes = vfs_.cut();
@@ -50,9 +51,9 @@ void Committer::publish_deletions(const Error& lack) {
 }
 
 const Changes& Committer::send_ready() {
-  const Vfs::Locked locked = vfs_.lock();
-  Branch& branch = locked.catalog.branch();
-  if (!branch.ready().empty()) Spool::stamp(locked.catalog, log_.first_epoch(), ++sends_);
+  const JobTransaction job = catalog_.begin_job();
+  Branch& branch = job->branch();
+  if (!branch.ready().empty()) Spool::stamp(*job, log_.first_epoch(), ++sends_);
   return branch.send();
 }
 
@@ -68,7 +69,7 @@ void Committer::publish() {
     throw;
   }
   can_publish_ = true;
-  const Changes published = vfs_.lock().catalog.branch().acknowledge();
+  const Changes published = catalog_.begin_job()->branch().acknowledge();
   const std::scoped_lock spooling(spooling_);
   if (spool_.is_pending() && spool_.is_stored_by(published)) spool_.remove();
 }
@@ -85,13 +86,13 @@ void Committer::keep_spool_fitting(const Changes& changes) {
 
 bool Committer::save_spool() {
   const std::scoped_lock spooling(spooling_);
-  if (vfs_.lock().catalog.branch().empty()) return false;
+  if (catalog_.branch_state().is_empty) return false;
   save_spool_if_outdated();
   return true;
 }
 
 void Committer::save_spool_if_outdated() {
-  if (!spool_.is_pending() || spooled_version_ != vfs_.lock().catalog.branch().version()) {
+  if (!spool_.is_pending() || spooled_version_ != catalog_.branch_state().version) {
     spooled_version_ = spool_.save(vfs_, log_);
   }
 }
@@ -149,7 +150,7 @@ void Committer::commit_ready(Duration timeout) {
 }
 
 void Committer::commit_if_due(Duration interval) {
-  const std::optional<Instant> since = vfs_.changed_since();
+  const std::optional<Instant> since = catalog_.changed_since();
   if (const std::scoped_lock spooling(spooling_); spool_.is_pending()) interval = {};
   if (failure() || (since && clock_.now() - *since >= interval)) commit({});
 }

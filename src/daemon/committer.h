@@ -22,7 +22,8 @@ namespace strewfs {
 // does. Thread-safe.
 class Committer {
  public:
-  Committer(Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool, Clock& clock);
+  Committer(CatalogStore& catalog, Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool,
+            Clock& clock);
 
   // Returns once every change made before the call is committed; concurrent callers share a
   // commit. While backends are unavailable it goes on trying for `timeout`.
@@ -48,6 +49,7 @@ class Committer {
   void keep_spool_fitting(const Changes& changes);
   void save_spool_if_outdated();
 
+  CatalogStore& catalog_;
   Vfs& vfs_;
   Uploader& uploader_;
   LogWriter& log_;

@@ -18,18 +18,10 @@ constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
     : environment_{environment.runtime, environment.open_backend},
       open_(std::move(config), environment, options),
-      damage_(open_.state.damage_path(), open_.volume.keys().id, open_.runtime.clock),
-      fetcher_(open_.store),
-      replica_(open_, options, fetcher_, *this),
+      stripes_(open_.store, open_.volume.keys().id, open_.state.damage_path()),
+      replica_(open_, options, stripes_, *this),
       jobs_(open_.runtime.clock) {
-  fetcher_.on_damage(
-      [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
-  fetcher_.on_absence([this](const Stripe& stripe, int share) {
-    const bool is_late = damage_.note_absent(stripe, share);
-    if (is_late) damage_.note_read(stripe.id, share);
-    return is_late;
-  });
-  if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().membership);
+  if (!read_only()) forget_lost_chunks(publisher(), stripes_.damage());
   open_.volume.watch(kGlance, true);  // learns their space
   add_timers();
   note_key(open_.config, open_.volume.generation());
@@ -69,7 +61,7 @@ void Daemon::try_to_publish() {
   if (!replica_.may_start_publishing()) return;
   jobs_.run_in_background([&](const Progress&) {
     replica_.try_to_publish();
-    if (!read_only()) forget_lost_chunks(vfs(), damage_, replica_.head().membership);
+    if (!read_only()) forget_lost_chunks(publisher(), stripes_.damage());
   });
 }
 
@@ -90,75 +82,62 @@ std::vector<std::string> Daemon::settle() {
 }
 
 void Daemon::check_suspects(const Progress& progress) {
-  loss_watch_.check_suspects(make_site(progress));
+  loss_watch_.check_suspects(replica_, stripes_, progress);
 }
 
 Status Daemon::status() {
   open_.volume.watch(kStatusTimeout, true);
-  const Site site = make_site([](const std::string&) {});
-  loss_watch_.look(site, kStatusTimeout);
-  Status status = gather_status(open_, replica_, stats_.get(site), *damage_.checks());
-  const Unsent unsent = find_unsent(site);
+
+  loss_watch_.look(replica_, stripes_, kStatusTimeout);
+  Status status =
+      gather_status(open_, replica_, stats_.get(replica_, stripes_), *stripes_.damage().checks());
+  const Unsent unsent = find_unsent(config(), replica_);
   status.pending_bytes += unsent.bytes;
   status.problems.insert(status.problems.begin(), unsent.problems.begin(), unsent.problems.end());
   if (!unsent.problems.empty()) status.health = std::max(status.health, Health::kDegraded);
   return status;
 }
 
-Site Daemon::make_site(const Progress& progress) {
-  return {.config = config(),
-          .volume = open_.volume,
-          .store = open_.store,
-          .vfs = vfs(),
-          .damage = damage_,
-          .policies = replica_.policies(),
-          .head = [this] { return replica_.head(); },
-          .refresh = [this] { return refresh(); },
-          .first_open_epoch = read_only() ? Epoch{UINT64_MAX} : publisher().first_open_epoch(),
-          .other_state_needs =
-              [this](const ObjectName& share) {
-                return !read_only() && publisher().other_state_needs(share);
-              },
-          .progress = progress};
+Publisher& Daemon::writer() {
+  if (const std::optional<Error> overtaken = publisher().log().overtaken()) throw Error(*overtaken);
+  return publisher();
 }
 
-void Daemon::inspect(const Progress& progress, const std::function<void(const Site&)>& job) {
+void Daemon::inspect(const Progress& progress, const Inspection& job) {
   jobs_.run_command(progress, [&](const Progress& report) {
-    const std::uint64_t known = damage_.version();
-    job(make_site(report));
+    const std::uint64_t known = stripes_.damage().version();
+    job(replica_, stripes_, report);
     // Before the owner hears of a loss, and copies the files back.
-    if (!read_only() && damage_.version() != known) {
-      forget_lost_chunks(vfs(), damage_, replica_.head().membership);
+    if (!read_only() && stripes_.damage().version() != known) {
+      forget_lost_chunks(publisher(), stripes_.damage());
     }
-    damage_.save();
+    stripes_.damage().save();
   });
 }
 
-void Daemon::maintain(const Progress& progress, const std::function<void(const Worksite&)>& job) {
+void Daemon::maintain(const Progress& progress, const Maintenance& job) {
   if (read_only()) {
     fail(Fault::kFailed,
          "the volume is mounted read-only here; unmount it and name its config, or run this where "
          "it is mounted for writing");
   }
-  inspect(progress, [&](const Site& site) {
-    Worksite worksite = publisher().equip(site, fetcher_);
+  inspect(progress, [&](Metadata&, StripeStore& stripes, const Progress& report) {
+    Publisher& metadata = writer();
     try {  // until they are snapshots, they keep shares from being removed
-      publisher().keep_other_states(worksite);
+      metadata.keep_other_states(stripes, report);
     } catch (const Error& error) {
       log::warning("another state of the volume has yet to become a snapshot: {}", error.what());
     }
-    worksite.first_open_epoch = publisher().first_open_epoch();
-    job(worksite);
+    job(metadata, stripes, report);
     note_key(config(), open_.volume.generation());
-    worksite.commit_what_fits();
+    metadata.commit_what_fits();
   });
 }
 
 void Daemon::look_after_data() {
   if (!publisher().can_publish()) return;
-  jobs_.run_in_background([&](const Progress& progress) {
-    background_jobs_.run_due(publisher().equip(make_site(progress), fetcher_));
-  });
+  jobs_.run_in_background(
+      [&](const Progress& progress) { background_jobs_.run_due(writer(), stripes_, progress); });
 }
 
 Space Daemon::space() {
@@ -179,7 +158,7 @@ void Daemon::close() {
   jobs_.close();
   if (!read_only()) publisher().drain();  // while the timers still keep the lease
   periodic_tasks_.clear();
-  damage_.save();
+  stripes_.damage().save();
   replica_.close();
 }
 

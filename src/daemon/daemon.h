@@ -17,14 +17,15 @@
 namespace strewfs {
 
 // A running volume, mounted or not. Destroying it without `close` is a crash. Thread-safe.
-class Daemon final : private VfsHost {
+class Daemon final : private VfsHost, private MemberPool {
  public:
   Daemon(Config config, const OpenOptions& options, const Environment& environment = {});
   ~Daemon() override;
 
-  const Config& config() const { return open_.config; }
+  const Config& config() const override { return open_.config; }
   const Members& members() const { return open_.members; }
   Vfs& vfs() { return replica_.vfs(); }
+  Metadata& metadata() { return replica_; }
   bool read_only() const { return replica_.publisher() == nullptr; }
   // Whether it is writable, or becomes so once changes can be stored.
   bool wants_to_write() const { return replica_.wants_to_write(); }
@@ -47,8 +48,10 @@ class Daemon final : private VfsHost {
   void check_suspects(const Progress& progress);
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which
   // commits what the job has changed.
-  void inspect(const Progress& progress, const std::function<void(const Site&)>& job);
-  void maintain(const Progress& progress, const std::function<void(const Worksite&)>& job);
+  using Inspection = std::function<void(Metadata&, StripeStore&, const Progress&)>;
+  using Maintenance = std::function<void(MetadataWriter&, StripeStore&, const Progress&)>;
+  void inspect(const Progress& progress, const Inspection& job);
+  void maintain(const Progress& progress, const Maintenance& job);
   // `edited` is the config as it is after the change. A reader can make a dry run.
   BackendChangeReport change_backend(const BackendChange& change, const Config& edited,
                                      const Progress& progress);
@@ -56,8 +59,7 @@ class Daemon final : private VfsHost {
   Binding wanted_policies(const Config& edited, bool allow_weaker);
   // Whether `edited` asks for the policies that apply now.
   bool has_policies_of(const Config& edited);
-  // For a job of the writer: records those, and writes under them from now on.
-  void adopt_policies(const PolicySet& policies);
+
   // For a signal, which SIGKILL may soon follow: takes no more changes, and makes those that are
   // not committed durable on the local disk. It waits for no backend.
   void prepare_to_stop();
@@ -72,13 +74,15 @@ class Daemon final : private VfsHost {
   Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();
   void look_after_data();
-  Site make_site(const Progress& progress);
+  // The publisher, for a job. Throws if another writer has overtaken it.
+  Publisher& writer();
+  std::shared_ptr<Member> connect(const BackendConfig& backend) override;
+  void replace_members(Members::List members) override;
 
   const Environment environment_;  // with no passphrase
   OpenVolume open_;
-  Damage damage_;
-  LossWatch loss_watch_{open_.members, damage_};
-  Fetcher fetcher_;
+  StripeStore stripes_;
+  LossWatch loss_watch_{open_.members, stripes_.damage()};
   Replica replica_;
   JobGate jobs_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};

@@ -4,7 +4,8 @@
 #include <functional>
 #include <mutex>
 
-#include "jobs/site.h"
+#include "base/clock.h"
+#include "jobs/progress.h"
 
 namespace strewfs {
 

@@ -65,12 +65,12 @@ void LogFollower::load(Head head, bool accept_rollback) {
 }
 
 void LogFollower::load_snapshot(const Commit& head) {
-  open_.open_catalog("");
-  Catalog& catalog = *open_.catalog;
-  const RecordSink load = [&](const Record& record) { catalog.load(record); };
+  std::unique_ptr<Catalog> catalog = open_.open_catalog("");
+  const RecordSink load = [&](const Record& record) { catalog->load(record); };
   read_catalog(replicas_, head, without_tree(load));
-  snapshot_ = require_snapshot(catalog, snapshot_name_).tree;
+  snapshot_ = require_snapshot(*catalog, snapshot_name_).tree;
   read_runs(replicas_, {*snapshot_}, load);
+  open_.catalog.install(std::move(catalog));
 }
 
 // The stripes that come with the membership may count on them, which cannot wait for the next

@@ -28,12 +28,13 @@ bool is_in(const ObjectName& name, std::string_view folder) {
 
 // Notes as damage the shares that `member` lacks. Returns how many they are, or nothing if that
 // cannot be told in full.
-std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) {
+std::optional<std::uint64_t> note_lost_shares(Metadata& metadata, StripeStore& stripes,
+                                              const Progress& progress, Member& member) {
   NameSet listed;
   const auto add = [&](const Member&, const ObjectInfo& object) {
     listed.add(to_wire(object.name, object.size_bytes));
   };
-  if (!list_shares(site, {&member}, add).empty()) return std::nullopt;
+  if (!list_shares(metadata, progress, {&member}, add).empty()) return std::nullopt;
   listed.seal();
 
   // The listing may be stale, or older than the stripe.
@@ -41,7 +42,7 @@ std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) 
   std::uint64_t lost = 0;
   bool is_complete = true;
   const auto ask_for_unlisted = [&] {
-    RequestGroup requests(site.clock());
+    RequestGroup requests(metadata.clock());
     for (const auto& [stripe, share] : unlisted) {
       requests.start(member, touch_share(share_name(stripe, share), share_size(stripe)));
     }
@@ -51,25 +52,26 @@ std::optional<std::uint64_t> note_lost_shares(const Site& site, Member& member) 
         continue;
       }
       const auto& [stripe, share] = unlisted[outcome->index];
-      site.damage.note_read(stripe.id, share);
-      site.damage.note_absent(stripe, share);
+      stripes.damage().note_read(stripe.id, share);
+      stripes.damage().note_absent(stripe, share);
       ++lost;
     }
     unlisted.clear();
   };
-  walk_usage(site, "checking a backend", [&](const ListedStripe& needed, const Usage& usage) {
-    if (!usage.is_needed() || !is_complete) return;
-    const Stripe& stripe = needed.record.stripe;
-    for (int share = 0; share < std::ssize(stripe.shares); ++share) {
-      if (stripe.shares[share].member == member.id() &&
-          !listed.contains(to_wire(share_name(stripe, share), share_size(stripe)))) {
-        unlisted.emplace_back(stripe, share);
-      }
-    }
-    if (unlisted.size() >= kSharesAskedAtOnce) ask_for_unlisted();
-  });
+  walk_usage(metadata, progress, "checking a backend",
+             [&](const ListedStripe& needed, const Usage& usage) {
+               if (!usage.is_needed() || !is_complete) return;
+               const Stripe& stripe = needed.record.stripe;
+               for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+                 if (stripe.shares[share].member == member.id() &&
+                     !listed.contains(to_wire(share_name(stripe, share), share_size(stripe)))) {
+                   unlisted.emplace_back(stripe, share);
+                 }
+               }
+               if (unlisted.size() >= kSharesAskedAtOnce) ask_for_unlisted();
+             });
   ask_for_unlisted();
-  return is_complete && !site.damage.is_full() ? std::optional(lost) : std::nullopt;
+  return is_complete && !stripes.damage().is_full() ? std::optional(lost) : std::nullopt;
 }
 
 }  // namespace
@@ -181,10 +183,10 @@ bool LossWatch::has_suspects(Clock& clock) {
          });
 }
 
-void LossWatch::check_suspects(const Site& site) {
+void LossWatch::check_suspects(Metadata& metadata, StripeStore& stripes, const Progress& progress) {
   if (is_checking_.exchange(true)) return;
   try {
-    check(site);
+    check(metadata, stripes, progress);
   } catch (...) {
     is_checking_ = false;
     throw;
@@ -192,18 +194,19 @@ void LossWatch::check_suspects(const Site& site) {
   is_checking_ = false;
 }
 
-void LossWatch::check(const Site& site) {
-  const Instant start = site.clock().now();
+void LossWatch::check(Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+  const Instant start = metadata.clock().now();
   Duration least_rest{};
   for (const CheckNotes::Suspect& suspect : evidence_->notes->suspects()) {
     Member* member = find_member(members_, suspect.member);
-    if (!site.head().membership.contains(suspect.member)) {
+    if (!metadata.head().membership.contains(suspect.member)) {
       evidence_->notes->acquit(suspect);
       continue;
     }
     if (member == nullptr || !member->online()) continue;
-    const std::optional<std::uint64_t> lost = note_lost_shares(site, *member);
-    site.damage.save();
+    const std::optional<std::uint64_t> lost =
+        note_lost_shares(metadata, stripes, progress, *member);
+    stripes.damage().save();
     if (!lost) {
       least_rest = kRestAfterUnfinishedCheck;
       continue;
@@ -214,20 +217,20 @@ void LossWatch::check(const Site& site) {
     }
     evidence_->notes->acquit(suspect);
   }
-  const Instant end = site.clock().now();
+  const Instant end = metadata.clock().now();
   resting_until_ = end + std::max(least_rest, kCheckRestFactor * (end - start));
 }
 
-void LossWatch::look(const Site& site, Duration timeout) {
+void LossWatch::look(Metadata& metadata, StripeStore& stripes, Duration timeout) {
   struct OutOfTime {};
-  Clock& clock = site.clock();
+  Clock& clock = metadata.clock();
   const Instant deadline = clock.now() + timeout;
   const auto wait_for_check = [&] {
     while (is_checking_ && clock.now() < deadline) clock.sleep_for(kCheckPollInterval);
   };
 
   RequestGroup requests(clock);
-  for (Member* member : site.replicas().online()) {
+  for (Member* member : metadata.replicas().online()) {
     const std::shared_ptr<Witness> witness = member->health().witness();
     if (!witness || witness->before_list(std::string(kLogFolder)).empty()) continue;
     requests.start(
@@ -236,14 +239,13 @@ void LossWatch::look(const Site& site, Duration timeout) {
   while (requests.next(deadline)) {
   }
 
-  look_for_arrivals(site, deadline);
+  look_for_arrivals(metadata, stripes, deadline);
   wait_for_check();
-  Site hurried = site;
-  hurried.progress = [&](const std::string&) {
+  const Progress hurried = [&](const std::string&) {
     if (clock.now() >= deadline) throw OutOfTime();
   };
   try {
-    if (!evidence_->notes->suspects().empty()) check_suspects(hurried);
+    if (!evidence_->notes->suspects().empty()) check_suspects(metadata, stripes, hurried);
   } catch (const OutOfTime&) {
     // The report names the suspect, and the background check goes on.
   }
@@ -251,11 +253,11 @@ void LossWatch::look(const Site& site, Duration timeout) {
 }
 
 // Goes on for as long as shares keep turning up. Each call starts where the last has stopped.
-void LossWatch::look_for_arrivals(const Site& site, Instant deadline) {
-  const std::vector<Damage::Absence> absences = site.damage.absences();
+void LossWatch::look_for_arrivals(Metadata& metadata, StripeStore& stripes, Instant deadline) {
+  const std::vector<Damage::Absence> absences = stripes.damage().absences();
   bool has_any_arrived = true;
   for (std::size_t left = absences.size(); left > 0 && std::exchange(has_any_arrived, false);) {
-    RequestGroup requests(site.clock());
+    RequestGroup requests(metadata.clock());
     std::vector<const Damage::Absence*> asked;
     for (; left > 0 && asked.size() < kSharesAskedAtOnce; --left) {
       const Damage::Absence& absence = absences[next_absence_++ % absences.size()];
@@ -266,11 +268,11 @@ void LossWatch::look_for_arrivals(const Site& site, Instant deadline) {
     }
     while (const std::optional<RequestGroup::Outcome> outcome = requests.next(deadline)) {
       if (outcome->error) continue;
-      site.damage.note_arrived(*asked[outcome->index]);
-      has_any_arrived = site.clock().now() < deadline;
+      stripes.damage().note_arrived(*asked[outcome->index]);
+      has_any_arrived = metadata.clock().now() < deadline;
     }
   }
-  site.damage.save();
+  stripes.damage().save();
 }
 
 }  // namespace strewfs

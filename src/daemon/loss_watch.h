@@ -4,7 +4,10 @@
 #include <memory>
 #include <mutex>
 
-#include "jobs/site.h"
+#include "jobs/damage.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
 // A backend that is restored from an old copy has a good marker and answers every call, but lacks
 // the shares that were written since. Nothing would show that until a second backend fails.
@@ -25,20 +28,20 @@ class LossWatch {
   LossWatch(const Members& members, const Damage& damage);
 
   // Checks the suspects that are online, unless that is being done.
-  void check_suspects(const Site& site);
+  void check_suspects(Metadata& metadata, StripeStore& stripes, const Progress& progress);
   // Whether a timer should do that now.
   bool has_suspects(Clock& clock);
   // For a report: looks at the log, at the suspects and at the shares that were not here yet, as
   // far as `timeout` allows.
-  void look(const Site& site, Duration timeout);
+  void look(Metadata& metadata, StripeStore& stripes, Duration timeout);
 
  private:
   struct Evidence;
   class Receipts;
 
   void attach_witnesses(bool is_new_member);
-  void check(const Site& site);
-  void look_for_arrivals(const Site& site, Instant deadline);
+  void check(Metadata& metadata, StripeStore& stripes, const Progress& progress);
+  void look_for_arrivals(Metadata& metadata, StripeStore& stripes, Instant deadline);
 
   const Members& members_;
   const std::shared_ptr<Evidence> evidence_;

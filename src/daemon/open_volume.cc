@@ -218,23 +218,22 @@ void OpenVolume::check_rollback(const Head& head, bool accepted) {
                head.commit.id.sequence, remembered.sequence);
 }
 
-void OpenVolume::open_catalog(const std::string& path) {
-  catalog.reset();
-  catalog = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+std::unique_ptr<Catalog> OpenVolume::open_catalog(const std::string& path) {
+  catalog.install(nullptr);
+  return std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
 }
 
 void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
-  open_catalog(path);
-  const RecordSink load = [&](const Record& record) { catalog->load(record); };
+  std::unique_ptr<Catalog> loaded = open_catalog(path);
+  const RecordSink load = [&](const Record& record) { loaded->load(record); };
   try {
-    if (!catalog->position().empty()) {
-      if (const auto runs = runs_since(head, from_wire<CommitId>(catalog->position()))) {
-        read_runs(volume.replicas(), *runs, load);
-        return;
-      }
-      catalog->clear();
+    std::optional<std::vector<Run>> runs;
+    if (!loaded->position().empty()) {
+      runs = runs_since(head, from_wire<CommitId>(loaded->position()));
+      if (!runs) loaded->clear();
     }
-    read_catalog(volume.replicas(), head, load);
+    runs ? read_runs(volume.replicas(), *runs, load) : read_catalog(volume.replicas(), head, load);
+    catalog.install(std::move(loaded));
   } catch (const Error& error) {
     if (error.fault() != Fault::kCorrupt) throw;
     fail(Fault::kUnavailable,

@@ -6,7 +6,7 @@
 #include "config/config.h"
 #include "daemon/state_directory.h"
 #include "log/head.h"
-#include "meta/catalog.h"
+#include "meta/catalog_store.h"
 #include "volume/volume.h"
 
 namespace strewfs {
@@ -69,9 +69,11 @@ struct OpenVolume {
   bool is_known_volume() const;
   // For a writer. Throws kUnavailable if there is a quorum all the same.
   void require_known_volume();
-  // With an empty `path`, a temporary one.
-  void open_catalog(const std::string& path);
-  // Opens it, and brings it to `head`.
+  // Drops the present catalog, and opens one for the caller to fill and install. With an empty
+  // `path`
+  // it is a temporary one.
+  std::unique_ptr<Catalog> open_catalog(const std::string& path);
+  // Opens one, brings it to `head`, and installs it.
   void load_catalog(const std::string& path, const Commit& head);
   void remember(CommitId commit);
   // The share of the memory budget that uncommitted changes may take.
@@ -86,7 +88,7 @@ struct OpenVolume {
   CommitId remembered;
   bool is_pinned = false;
   StoreOptions store;
-  std::unique_ptr<Catalog> catalog;
+  CatalogStore catalog{runtime.clock};
 };
 
 }  // namespace strewfs

@@ -38,13 +38,15 @@ std::string health_record(const Members& members) {
 
 Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
                      const Listing& commits, Vfs& vfs, Uploader& uploader)
-    : open_(open),
+    : MetadataWriter(open.catalog, open.volume, open.members, open.store.timeout,
+                     open.config.memory_bytes),
+      open_(open),
       replicas_(open.volume.replicas()),
       log_(std::move(log)),
       vfs_(vfs),
       uploader_(uploader),
       spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
-      committer_(vfs, uploader, *log_, spool_, open.runtime.clock) {
+      committer_(open.catalog, vfs, uploader, *log_, spool_, open.runtime.clock) {
   const Commit found = log_->head();
   Membership membership = name_members(found.membership, open.config, open.members);
   policies_ = choose_policies(membership, options);
@@ -73,7 +75,7 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
 
 PolicySet Publisher::choose_policies(const Membership& membership, const OpenOptions& options) {
   const Config& config = open_.config;
-  PolicySet recorded = recorded_policies(vfs_.lock().catalog, membership);
+  PolicySet recorded = recorded_policies(*view(), membership);
   if (!config.policies_given || options.keep_policies) return recorded;
   check_key_survives(recorded, config.policies, open_.volume.generation());
   return bind_policies(configured_policies(config, membership), recorded, config, membership,
@@ -90,7 +92,7 @@ void Publisher::adopt_policies(const PolicySet& policies) {
   Membership membership = log_->head().membership;
   const std::uint32_t quorum = quorum_for(membership.members.size(), policies.largest_parity());
   if (std::exchange(membership.quorum, quorum) != quorum) log_->publish(membership);
-  record_policies(vfs_.lock().catalog, policies);
+  record_policies(*begin_job(), policies);
   vfs_.set_policies(policies);
   const std::scoped_lock lock(policies_mutex_);
   policies_ = policies;
@@ -101,12 +103,12 @@ bool Publisher::other_state_needs(const ObjectName& share) const {
   return has_unsent_ && (!shares_of_unsent_ || shares_of_unsent_->contains(share));
 }
 
-void Publisher::keep_other_states(const Worksite& site) {
+void Publisher::keep_other_states(StripeStore& stripes, const Progress& progress) {
   if (fork_count_ > 0) {
     // Should it fail, the rest of a history may be hours in coming, and every look is billed.
     absorbing_pause_ = std::clamp<Duration>(2 * absorbing_pause_, seconds(1), kLongestTrimPause);
     next_absorbing_ = open_.runtime.clock.now() + absorbing_pause_;
-    absorb_forks(site);
+    absorb_forks(*this, stripes, progress, open_.config.gc_grace);
     absorbing_pause_ = {};
     const std::scoped_lock lock(upkeep_);
     trim_log();
@@ -114,7 +116,7 @@ void Publisher::keep_other_states(const Worksite& site) {
   if (!has_unsent_) return;
   for (const std::string& path : spool_.unsent()) {
     try {
-      spool_.keep_as_snapshot(path, site);
+      spool_.keep_as_snapshot(*this, stripes, progress, open_.config, path);
     } catch (const Error& error) {
       if (error.fault() != Fault::kCorrupt) throw;
       log::warning("{} cannot become a snapshot: {}", path, error.what());
@@ -127,15 +129,8 @@ bool Publisher::can_publish() const {
   return !log_->overtaken() && committer_.can_publish() && replicas_.is_quorum(replicas_.online());
 }
 
-Worksite Publisher::equip(Site site, Fetcher& fetcher) {
-  if (const std::optional<Error> overtaken = log_->overtaken()) throw Error(*overtaken);
-  return {std::move(site),
-          uploader_,
-          fetcher,
-          *log_,
-          upkeep_,
-          [this] { commit(); },
-          [this] { committer_.commit_ready(timeout_of(open_.config)); }};
+void Publisher::commit_own() {
+  committer_.commit_ready(timeout_of(open_.config));
 }
 
 void Publisher::commit() {
@@ -255,7 +250,7 @@ void Publisher::close_with_spool(const Error& cause) {
          "not be kept on the local disk either ({})",
          cause.what(), error.what());
   }
-  spool_.keep_catalog(vfs_, open_.state.catalog_path());
+  spool_.keep_catalog(open_.catalog, open_.state.catalog_path());
   fail(
       Fault::kUnavailable,
       "not everything could be stored ({}); the rest is kept in {}, and goes out at the next mount",
@@ -273,7 +268,7 @@ void Publisher::close() {
     replicas_.settle();
     keep_log();
     replicas_.settle();
-    open_.catalog->close(to_wire(log_->head().id));
+    open_.catalog.close(to_wire(log_->head().id));
   } catch (const Error& error) {
     log::warning("all is committed, but the next mount has some tidying to do: {}", error.what());
   }

@@ -8,13 +8,15 @@
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
 #include "daemon/spool.h"
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
 // What a replica needs in order to write: the lease, the committer, the spool, and the upkeep of
 // the log. Thread-safe.
-class Publisher {
+class Publisher final : public MetadataWriter {
  public:
   // Opens an epoch, lays any spool over `vfs` and makes that writable. `log` has begun, `vfs` shows
   // its head, and the state directory is locked. If it throws while `vfs` is still read-only, the
@@ -22,11 +24,15 @@ class Publisher {
   Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
             const Listing& commits, Vfs& vfs, Uploader& uploader);
 
-  Commit head() { return log_->head(); }
-  PolicySet policies();
+  Commit head() override { return log_->head(); }
+  PolicySet policies() override;
+  bool refresh() override { return false; }
   std::vector<std::string> problems();
-  // Returns once every change made before the call is committed.
-  void commit();
+  void commit() override;
+  void commit_own() override;
+  void adopt_policies(const PolicySet& policies) override;
+  LogWriter& log() override { return *log_; }
+  std::unique_lock<std::mutex> hold_log_upkeep() override { return std::unique_lock(upkeep_); }
 
   // The periodic tasks: each is done again and again, on a thread of its own.
   static constexpr Duration kCommitTick = std::chrono::milliseconds(100);
@@ -42,28 +48,23 @@ class Publisher {
   // kUnavailable if it is safe in the spool.
   void close();
 
-  // None is closed while a state that may refer to its shares waits to become a snapshot.
-  Epoch first_open_epoch() const { return has_other_states() ? Epoch::kNone : log_->first_epoch(); }
-  bool other_state_needs(const ObjectName& share) const;
+  Epoch first_open_epoch() const override {
+    return has_other_states() ? Epoch::kNone : log_->first_epoch();
+  }
+  bool other_state_needs(const ObjectName& share) const override;
   // Whether a job's commits can go out, as far as is known; and whether the user's changes do.
   bool can_publish() const;
   bool can_store() const { return can_publish() && !committer_.failure(); }
   // Waits, within the timeout, for the online members that the commits so far did not wait for.
   // Returns the names of those that are still behind.
   std::vector<std::string> settle();
-  // Adds what only the writer has.
-  Worksite equip(Site site, Fetcher& fetcher);
 
-  // These are for a maintenance job.
-
-  // Records them, and writes under them from now on. The caller has checked and bound them.
-  void adopt_policies(const PolicySet& policies);
   // Forks, and spools that no longer fit, become snapshots.
   bool has_other_states() const { return fork_count_ > 0 || has_unsent_; }
   bool are_other_states_due() const {
     return has_other_states() && open_.runtime.clock.now() >= next_absorbing_.load();
   }
-  void keep_other_states(const Worksite& site);
+  void keep_other_states(StripeStore& stripes, const Progress& progress);
 
  private:
   PolicySet choose_policies(const Membership& membership, const OpenOptions& options);

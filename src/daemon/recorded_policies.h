@@ -8,7 +8,7 @@
 namespace strewfs {
 
 // With the members that `membership` has in place of those that were recorded.
-PolicySet recorded_policies(Catalog& catalog, const Membership& membership);
+PolicySet recorded_policies(const CatalogView& catalog, const Membership& membership);
 // The config's policies, shaped for all the volume's backends. A config that lists only the
 // survivors must not narrow them, so the lost count until `backend remove` gives them up.
 PolicySet configured_policies(const Config& config, const Membership& membership);
@@ -17,13 +17,6 @@ bool are_in_force(const Config& config, PolicySet in_force, const Membership& me
 
 // They must be bound.
 void record_policies(Catalog& catalog, const PolicySet& policies);
-
-// Throws kUsage if a policy names a backend that is not among `members`.
-void check_backends_are_known(const PolicySet& policies, const Members& members);
-
-// Throws kUsage if `wanted` raises the parity beyond what the key would survive.
-void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
-                        const Generation& generation);
 
 // Notes on this machine how the volume's key is protected, for `check-config`.
 void note_key(const Config& config, const Generation& generation);

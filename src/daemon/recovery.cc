@@ -33,7 +33,8 @@ Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
 
   open.check_rollback(head, options.accept_rollback);
   open.load_catalog("", head.commit);  // or there would be nothing to go on from
-  const int parity = recorded_policies(*open.catalog, head.commit.membership).largest_parity();
+  const int parity =
+      recorded_policies(*open.catalog.view(), head.commit.membership).largest_parity();
   Membership membership = head.commit.membership;
   for (const MemberId id : lost) membership = without_member(std::move(membership), id, parity);
   if (dry_run) return recovery;

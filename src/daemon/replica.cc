@@ -28,13 +28,15 @@ bool may_pass(const Error& error) {
 
 }  // namespace
 
-Replica::Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHost& host)
-    : open_(open),
+Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, VfsHost& host)
+    : Metadata(open.catalog, open.volume, open.members, open.store.timeout,
+               open.config.memory_bytes),
+      open_(open),
       options_(std::move(options)),
-      fetcher_(fetcher),
+      fetcher_(stripes.fetcher()),
       host_(host),
       wants_to_write_(asks_and_may_write(open.config, options_.access)),
-      uploader_(open.store) {
+      uploader_(stripes.uploader()) {
   if (wants_to_write_) open.state.lock(options_.control_address);
   Head head = first_look();
   const std::string catalog_path = wants_to_write_ ? open.state.catalog_path() : "";
@@ -92,8 +94,8 @@ Head Replica::first_look() {
 }
 
 void Replica::make_vfs(const Membership& membership) {
-  recorded_policies_ = recorded_policies(*open_.catalog, membership);
-  vfs_ = std::make_unique<Vfs>(*open_.catalog, uploader_, fetcher_, host_,
+  recorded_policies_ = recorded_policies(*view(), membership);
+  vfs_ = std::make_unique<Vfs>(open_.catalog, uploader_, fetcher_, host_,
                                VfsOptions{.runtime = open_.runtime,
                                           .policies = recorded_policies_,
                                           .read_only = true,
@@ -159,6 +161,14 @@ PolicySet Replica::policies() {
   return publisher() != nullptr ? publisher()->policies() : recorded_policies_;
 }
 
+Epoch Replica::first_open_epoch() const {
+  return publisher() != nullptr ? publisher()->first_open_epoch() : Epoch{UINT64_MAX};
+}
+
+bool Replica::other_state_needs(const ObjectName& share) const {
+  return publisher() != nullptr && publisher()->other_state_needs(share);
+}
+
 bool Replica::refresh() {
   if (publisher() != nullptr) return false;
   const CommitId before = follower_->head().last_change;
@@ -179,7 +189,7 @@ void Replica::close() {
   if (publisher() != nullptr) return publisher()->close();
   if (!wants_to_write_ || !vfs_->read_only()) return;
   try {
-    open_.catalog->close(to_wire(follower_->head().id));
+    open_.catalog.close(to_wire(follower_->head().id));
   } catch (const Error& error) {
     log::debug("the next mount rebuilds the local catalog: {}", error.what());
   }

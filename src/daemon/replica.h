@@ -16,23 +16,25 @@ namespace strewfs {
 // them. Without one it refuses changes, and a LogFollower takes in what others commit. A replica
 // that was asked to write but found no quorum starts in the second state, and moves to the first
 // once `try_to_publish` succeeds. It never moves back. Thread-safe.
-class Replica {
+class Replica final : public Metadata {
  public:
-  Replica(OpenVolume& open, OpenOptions options, Fetcher& fetcher, VfsHost& host);
+  Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, VfsHost& host);
 
   Vfs& vfs() { return *vfs_; }
   // Null while the replica only reads.
   Publisher* publisher() const { return active_publisher_; }
   // Whether it has a publisher, or is waiting to get one.
   bool wants_to_write() const { return wants_to_write_; }
-  Commit head();
-  PolicySet policies();
+  Commit head() override;
+  PolicySet policies() override;
+  Epoch first_open_epoch() const override;
+  bool other_state_needs(const ObjectName& share) const override;
   std::uint64_t pending_bytes() const { return uploader_.pending_bytes(); }
   // What the owner should know, a line each.
   std::vector<std::string> problems();
 
   // Takes in the newest commit, unless there is a publisher. True if anything changed.
-  bool refresh();
+  bool refresh() override;
   // Whether `try_to_publish` is worth a call now.
   bool may_start_publishing();
   // No maintenance job may be running.
@@ -52,7 +54,7 @@ class Replica {
   Fetcher& fetcher_;
   VfsHost& host_;
   const bool wants_to_write_;
-  Uploader uploader_;
+  Uploader& uploader_;
   PolicySet recorded_policies_;  // as the catalog was loaded
   std::unique_ptr<Vfs> vfs_;
   std::unique_ptr<LogFollower> follower_;

@@ -278,7 +278,7 @@ void Spool::write(const std::string& path, std::string_view header, const Backlo
 std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
   const Backlog backlog = vfs.backlog();
   const auto id = random_.draw<decltype(Header::id)>();
-  const std::string stamp = vfs.lock().catalog.setting(kStampSetting).value_or("");
+  const std::string stamp = vfs.catalog().view()->setting(kStampSetting).value_or("");
   const std::string draft = path_ + ".new";
   try {
     make_directories(directory_of(path_));
@@ -292,14 +292,14 @@ std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
   return backlog.version + 1;
 }
 
-void Spool::keep_catalog(Vfs& vfs, const std::string& catalog_path) {
+void Spool::keep_catalog(CatalogStore& catalog, const std::string& catalog_path) {
   try {
-    const Vfs::Locked locked = vfs.lock();
-    locked.catalog.take_changes();
+    const JobTransaction job = catalog.begin_job();
+    job->take_changes();
     if (rename(catalog_path.c_str(), (path_ + kCatalog).c_str()) != 0) {
       fail_errno("cannot rename " + catalog_path);
     }
-    locked.catalog.close(saved_id_);
+    job->close(saved_id_);
   } catch (const Error& error) {
     log::warning("the spool has no catalog beside it: {}", error.what());
   }
@@ -379,17 +379,20 @@ std::optional<NameSet> Spool::shares_of_unsent(const Config& config, Replicas* r
   return shares;
 }
 
-void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) const {
+void Spool::keep_as_snapshot(MetadataWriter& metadata, StripeStore& stripes,
+                             const Progress& progress, const Config& config,
+                             const std::string& path) const {
   Changes changes = read_changes(path, key_);
-  std::unique_ptr<Catalog> state = open_base(path, key_, site.replicas(), site.config);
+  std::unique_ptr<Catalog> state = open_base(path, key_, metadata.replicas(), config);
   read_frames(path, key_, [&](Kind kind, std::string_view content) {
     if (kind != Kind::kStripe) return;
-    site.progress("storing what an unmount left unsent");
-    const UnlistedStripe stripe = start_upload(content, site.head().membership, site.uploader);
+    progress("storing what an unmount left unsent");
+    const UnlistedStripe stripe =
+        start_upload(content, metadata.head().membership, stripes.uploader());
     try {
-      site.uploader.wait_until_stored({stripe.pending});
+      stripes.uploader().wait_until_stored({stripe.pending});
     } catch (const Error&) {
-      site.uploader.discard(stripe.pending);
+      stripes.uploader().discard(stripe.pending);
       throw;
     }
     add_stored_stripe(changes, stripe);
@@ -399,19 +402,20 @@ void Spool::keep_as_snapshot(const std::string& path, const Worksite& site) cons
   } else {
     log::warning("the state that {} was made to is gone, so only the files it changed are kept",
                  path);
-    const std::scoped_lock upkeep(site.log_upkeep);
-    state = salvage(
-        changes, *load_commit(site.replicas(), site.head(), key_, site.config.memory_bytes / 16));
+    const auto upkeep = metadata.hold_log_upkeep();
+    state = salvage(changes, *load_commit(metadata.replicas(), metadata.head(), key_,
+                                          config.memory_bytes / 16));
   }
   const std::string name = path.substr(path_.size() + 1);
   keep_other_state(
-      site, {.name = name, .time = site.clock().calendar(), .origin = Snapshot::Origin::kUnsent},
+      metadata, stripes, progress,
+      {.name = name, .time = metadata.clock().calendar(), .origin = Snapshot::Origin::kUnsent},
       [&](const RecordSink& sink) { feed_records(*state, sink); });
   remove_spool(path);
   log::warning("what an unmount left unsent is kept as the snapshot {}", name);
 }
 
-bool Spool::is_in(Catalog& catalog, const std::string& path) const {
+bool Spool::is_in(const CatalogView& catalog, const std::string& path) const {
   return catalog.setting(kSpoolSetting) == as_text(read_header(path, key_).id);
 }
 

@@ -4,8 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "config/config.h"
+#include "fs/vfs.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
 #include "jobs/share_listing.h"
-#include "jobs/site.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
@@ -39,7 +43,7 @@ class Spool {
   std::uint64_t save(Vfs& vfs, const LogWriter& log);
   // Closes the catalog, which is at `catalog_path`, and keeps it beside the spool. No file may have
   // changed since the last `save`, and the catalog is not used again.
-  void keep_catalog(Vfs& vfs, const std::string& catalog_path);
+  void keep_catalog(CatalogStore& catalog, const std::string& catalog_path);
 
   // Lays a spool over the catalog, which is the state at `head`, as changes to be committed, and
   // starts storing its stripes. A spool that does not fit is set aside, never dropped.
@@ -53,10 +57,11 @@ class Spool {
   std::optional<NameSet> shares_of_unsent(const Config& config, Replicas* replicas) const;
   // Makes a snapshot of the state that one of those was to bring about, and removes it. Throws
   // kCorrupt if the spool itself cannot be read.
-  void keep_as_snapshot(const std::string& path, const Worksite& site) const;
+  void keep_as_snapshot(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                        const Config& config, const std::string& path) const;
 
   // Whether `catalog` has the changes of the spool at `path`.
-  bool is_in(Catalog& catalog, const std::string& path) const;
+  bool is_in(const CatalogView& catalog, const std::string& path) const;
 
  private:
   void write(const std::string& path, std::string_view header, const Backlog& backlog);

@@ -10,18 +10,18 @@ constexpr int kFreshnessFactor = 20;
 
 }  // namespace
 
-VolumeStats StatsCache::get(const Site& site) {
+VolumeStats StatsCache::get(Metadata& metadata, StripeStore& stripes) {
   const std::scoped_lock lock(mutex_);
-  const Commit head = site.head();
+  const Commit head = metadata.head();
   std::optional<std::string> state;
-  if (!site.vfs.changed_since())
-    state = to_wire(head.last_change, head.membership, site.damage.version());
-  const Instant start = site.clock().now();
+  if (!metadata.catalog().changed_since())
+    state = to_wire(head.last_change, head.membership, stripes.damage().version());
+  const Instant start = metadata.clock().now();
   if ((state && state == taken_at_) || start < fresh_until_) return stats_;
 
-  stats_ = collect_stats(site);
+  stats_ = collect_stats(metadata, stripes.damage());
   taken_at_ = std::move(state);
-  const Duration took = site.clock().now() - start;
+  const Duration took = metadata.clock().now() - start;
   if (took > kSlowStats) fresh_until_ = start + kFreshnessFactor * took;
   return stats_;
 }

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "jobs/metadata.h"
+#include "jobs/stripe_store.h"
 #include "jobs/volume_stats.h"
 
 namespace strewfs {
@@ -12,7 +14,7 @@ namespace strewfs {
 // for every call. Thread-safe.
 class StatsCache {
  public:
-  VolumeStats get(const Site& site);
+  VolumeStats get(Metadata& metadata, StripeStore& stripes);
 
  private:
   std::mutex mutex_;

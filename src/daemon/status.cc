@@ -97,8 +97,7 @@ void report_formers(OpenVolume& open, Replica& replica, const Membership& member
     (is_missed(former, open.members) ? status.problems : status.notes)
         .push_back(describe_vacancy(former, open.members));
   }
-  const std::vector<Retirement> retirements =
-      list_retirements(membership, replica.vfs().lock().catalog);
+  const std::vector<Retirement> retirements = list_retirements(membership, *replica.view());
   for (const auto& member : open.members) {
     const auto& backends = open.config.backends;
     const auto backend = std::ranges::find(backends, member->name(), &BackendConfig::name);
@@ -141,8 +140,7 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
   }
   report_old_markers(open.volume, status);
   report_formers(open, replica, head.membership, status);
-  std::ranges::move(report_other_states(replica.vfs().lock().catalog),
-                    std::back_inserter(status.problems));
+  std::ranges::move(report_other_states(*replica.view()), std::back_inserter(status.problems));
   report_losses(open.members, stats, checks, status.problems);
   report_stripes(stats, status.problems);
   if (!status.problems.empty()) status.health = Health::kDegraded;

@@ -44,12 +44,11 @@ Unsent find_unsent(const Config& config) {
   return list_unsent(config, [](const std::string&) { return false; });
 }
 
-Unsent find_unsent(const Site& site) {
-  const Spool spool(StateDirectory(site.config.state_dir).spool_path(), site.volume.keys().local,
-                    site.store.runtime.random);
-  return list_unsent(site.config, [&](const std::string& path) {
-    return spool.is_in(site.vfs.lock().catalog, path);
-  });
+Unsent find_unsent(const Config& config, const Metadata& metadata) {
+  const Spool spool(StateDirectory(config.state_dir).spool_path(), metadata.volume().keys().local,
+                    metadata.runtime().random);
+  return list_unsent(config,
+                     [&](const std::string& path) { return spool.is_in(*metadata.view(), path); });
 }
 
 }  // namespace strewfs

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "jobs/site.h"
+#include "config/config.h"
+#include "jobs/metadata.h"
 
 namespace strewfs {
 
@@ -17,6 +18,6 @@ struct Unsent {
 // For a volume that cannot be opened. The config must be located.
 Unsent find_unsent(const Config& config);
 // For an open one. It leaves out a spool whose changes the filesystem shows.
-Unsent find_unsent(const Site& site);
+Unsent find_unsent(const Config& config, const Metadata& metadata);
 
 }  // namespace strewfs

@@ -19,12 +19,12 @@ Timestamp to_timestamp(timespec time, Timestamp now) {
 }  // namespace
 
 Stat Attributes::get(InodeId id) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   return stat_of(id, tree_.inode(id));
 }
 
 Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
-  const Tree::Lock lock = tree_.lock_to_change(change.kind());
+  const UserTransaction transaction = tree_.begin_change(change.kind());
   Inode inode = change.size_bytes ? tree_.regular_file(id) : tree_.inode(id);
   if (change.size_bytes > kMaxFileBytes) refuse(EFBIG);
 
@@ -48,7 +48,7 @@ Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle)
 }
 
 std::string Attributes::link_target(InodeId id) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   Inode inode = tree_.inode(id);
   if (!S_ISLNK(inode.mode)) refuse(EINVAL);
   return std::move(inode.target);
@@ -56,7 +56,7 @@ std::string Attributes::link_target(InodeId id) {
 
 struct statvfs Attributes::usage() {
   const Space space = tree_.host().space();
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   struct statvfs usage{};
   usage.f_bsize = usage.f_frsize = kBlockBytes;
   usage.f_blocks = space.total_bytes / kBlockBytes;

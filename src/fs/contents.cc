@@ -34,7 +34,7 @@ void noting_refusal(Tree& tree, OpenFiles& files, InodeId id, const auto& step) 
   try {
     step();
   } catch (const std::exception&) {
-    const Tree::Lock lock = tree.lock();
+    const UserTransaction transaction = tree.begin();
     files.note_refused_write(id);
     throw;
   }
@@ -62,9 +62,9 @@ void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId 
 
 void Contents::wait_for_room(InodeId id, std::uint64_t size_bytes) {
   noting_refusal(tree_, files_, id, [&] {
-    Tree::Lock lock = tree_.lock_to_change();
+    UserTransaction transaction = tree_.begin_change();
     const Policy& policy = tree_.policy_of(id);
-    lock.unlock();
+    transaction.end();
     tree_.packer().admit(policy, size_bytes);
   });
 }
@@ -74,7 +74,7 @@ void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, H
   const Range range{offset, bytes.size()};
   check_fits(range);
   noting_refusal(tree_, files_, id, [&] {
-    const Tree::Lock lock = tree_.lock_to_change();
+    const UserTransaction transaction = tree_.begin_change();
     Inode inode = tree_.regular_file(id);
     for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
       map(tree_, inode, extent);
@@ -91,7 +91,7 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
   const bool zeroes =
       allocation == Allocation::kPunchHole || allocation == Allocation::kZeroAndExtend;
   if (allocation != Allocation::kPunchHole) check_fits(range);
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   Inode inode = tree_.regular_file(id);
   if (zeroes) inode.mapped_bytes -= tree_.catalog().unmap(id, range);
   put_modified(tree_, id, inode, extends ? range.end() : 0);
@@ -99,8 +99,8 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
 
 std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeId target,
                                              std::uint64_t target_offset, HandleId handle) {
-  Tree::Lock lock;
-  noting_refusal(tree_, files_, target, [&] { lock = tree_.lock_to_change(); });
+  std::optional<UserTransaction> transaction;
+  noting_refusal(tree_, files_, target, [&] { transaction.emplace(tree_.begin_change()); });
   range.size = std::min(range.size, kMaxSharedBytes);
   range = range.intersect({0, tree_.regular_file(source).size_bytes});
   Inode inode = tree_.regular_file(target);
@@ -128,7 +128,7 @@ std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeI
 }
 
 std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   const Inode inode = tree_.regular_file(id);
   const std::uint64_t end = inode.size_bytes;
   if (offset >= end) return std::nullopt;
@@ -140,18 +140,18 @@ std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Se
 }
 
 void Contents::sync(InodeId id) {
-  Tree::Lock lock = tree_.lock();
+  UserTransaction before = tree_.begin();
   const InodeId old_contents = files_.old_contents_of(id);
-  lock.unlock();
+  before.end();
   try {
     tree_.commit();
   } catch (const std::exception&) {
-    lock.lock();
+    const UserTransaction after = tree_.begin();
     files_.note_failed_sync(id);
     throw;
   }
   if (old_contents == InodeId::kNone) return;
-  lock.lock();
+  const UserTransaction after = tree_.begin();
   files_.note_sync(id, old_contents);
 }
 

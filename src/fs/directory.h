@@ -4,7 +4,7 @@
 
 #include "fs/posix.h"
 
-// The steps that the operations on names are made of. They need the tree's lock.
+// The steps that the operations on names are made of. They run inside a transaction.
 namespace strewfs {
 
 // Refuses a name that no entry could have.

@@ -43,7 +43,7 @@ std::size_t FileReader::read(InodeId id, std::uint64_t offset, MutableByteView o
 }
 
 FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   const std::uint64_t file_bytes = tree_.regular_file(id).size_bytes;
   const Range range = Range{offset, out.size()}.intersect({0, file_bytes});
   Plan plan{.size_bytes = range.size};
@@ -151,7 +151,7 @@ void FileReader::refresh() {
 // The log is not encrypted, so a name goes there only when the owner has a file to restore.
 void FileReader::give_up(InodeId id, const Error& cause) {
   if (cause.fault() == Fault::kCorrupt) {
-    const Tree::Lock lock = tree_.lock();
+    const UserTransaction transaction = tree_.begin();
     log::error("cannot read {}: {}", tree_.catalog().path_of(id).value_or("a deleted file"),
                cause.what());
   } else {

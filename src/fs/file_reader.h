@@ -29,7 +29,7 @@ class FileReader {
 
     bool operator==(const Piece& other) const;
   };
-  // What is left of a read once the lock is let go.
+  // What is left of a read once its transaction has ended.
   struct Plan {
     std::size_t size_bytes = 0;
     std::vector<Piece> needed;
@@ -41,7 +41,7 @@ class FileReader {
   [[noreturn]] void give_up(InodeId id, const Error& cause);
   void refresh();
 
-  // These need the tree's lock.
+  // These run inside a transaction.
   std::shared_ptr<const Stripe> stored_stripe(StripeNumber number);
   void plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes);
   void plan_neighbours(Plan& plan, const Extent& last);

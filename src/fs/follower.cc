@@ -9,12 +9,14 @@ namespace {
 constexpr std::uint64_t kMaxBufferedBytes = 16 * kMiB;
 constexpr std::size_t kScanBatch = 1024;
 
-// Calls `visit` for the records under `prefix`, with the tree's lock held a batch at a time.
-void scan_in_batches(Tree& tree, Catalog& catalog, std::string_view prefix,
+// Calls `visit` for the records of `other`, or else of the live catalog, that start with `prefix`.
+// Each batch is visited inside a transaction of its own.
+void scan_in_batches(Tree& tree, const CatalogView* other, std::string_view prefix,
                      const RecordSink& visit) {
   for (std::string from;;) {
-    const Tree::Lock lock = tree.lock();
-    const std::vector<Record> batch = catalog.scan(prefix, from, kScanBatch);
+    const UserTransaction transaction = tree.begin();
+    const std::vector<Record> batch =
+        (other != nullptr ? other : &*transaction)->scan(prefix, from, kScanBatch);
     for (const Record& record : batch) visit(record);
     if (batch.size() < kScanBatch) return;
     from = batch.back().key + '\0';
@@ -25,8 +27,7 @@ void scan_in_batches(Tree& tree, Catalog& catalog, std::string_view prefix,
 
 void Follower::follow(bool from_scratch, const Feed& feed) {
   const std::scoped_lock following(follow_mutex_);
-  std::unique_ptr<Catalog> replacement =
-      from_scratch ? tree_.catalog().make_replacement() : nullptr;
+  std::unique_ptr<Catalog> replacement = from_scratch ? tree_.store().make_replacement() : nullptr;
   std::vector<Record> buffered;
   std::uint64_t buffered_bytes = 0;
   feed([&](const Record& record) {
@@ -57,14 +58,14 @@ void Follower::on_stale(std::function<void(Stale)> listener) {
 
 // The copy is consistent, since nothing but `follow` changes a reader's catalog.
 std::unique_ptr<Catalog> Follower::copy_of_catalog() {
-  std::unique_ptr<Catalog> copy = tree_.catalog().make_replacement();
-  scan_in_batches(tree_, tree_.catalog(), "", [&](const Record& record) { copy->load(record); });
+  std::unique_ptr<Catalog> copy = tree_.store().make_replacement();
+  scan_in_batches(tree_, nullptr, "", [&](const Record& record) { copy->load(record); });
   return copy;
 }
 
 Stale Follower::load(const std::vector<Record>& records) {
   Stale stale;
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   for (const Record& record : records) {
     tree_.catalog().load(record);
     note_stale(record.key, stale);
@@ -86,19 +87,16 @@ void Follower::note_stale(std::string_view key, Stale& stale) const {
 }
 
 Stale Follower::replace_catalog(Catalog& replacement) {
-  Tree::Lock lock = tree_.lock();
+  UserTransaction transaction = tree_.begin();
   tree_.catalog().swap(replacement);
   const std::vector<InodeId> held = tree_.held_inodes();
-  lock.unlock();
+  transaction.end();
 
   Catalog& old = replacement;
   Stale stale;
   for (const InodeId id : held) {
     const std::string key = make_key(Table::kInode, id);
-    lock.lock();
-    const bool is_unchanged = tree_.catalog().get(key) == old.get(key);
-    lock.unlock();
-    if (is_unchanged) continue;
+    if (tree_.store().view()->get(key) == old.get(key)) continue;
     stale.inodes.push_back(id);
     add_changed_names(id, old, stale);
   }
@@ -107,14 +105,13 @@ Stale Follower::replace_catalog(Catalog& replacement) {
 
 void Follower::add_changed_names(InodeId directory, Catalog& old, Stale& stale) {
   const std::string prefix = make_key(Table::kEntry, directory);
-  Catalog& current = tree_.catalog();
   const auto add = [&](const Record& entry) {
     stale.names.emplace_back(directory, key_name(entry.key, 1));
   };
-  scan_in_batches(tree_, old, prefix, [&](const Record& entry) {
-    if (current.get(entry.key) != entry.value) add(entry);
+  scan_in_batches(tree_, &old, prefix, [&](const Record& entry) {
+    if (tree_.catalog().get(entry.key) != entry.value) add(entry);
   });
-  scan_in_batches(tree_, current, prefix, [&](const Record& entry) {
+  scan_in_batches(tree_, nullptr, prefix, [&](const Record& entry) {
     if (!old.get(entry.key)) add(entry);
   });
 }

@@ -28,7 +28,7 @@ class Follower {
   // If `feed` throws, nothing has changed.
   void follow(bool from_scratch, const Feed& feed);
   void on_stale(std::function<void(Stale)> listener);
-  // Adds what a change of the record at `key` makes stale. It needs the tree's lock.
+  // Adds what a change of the record at `key` makes stale. It runs inside a transaction.
   void note_stale(std::string_view key, Stale& stale) const;
   // Tells the listener.
   void announce(Stale stale);
@@ -40,7 +40,7 @@ class Follower {
   void add_changed_names(InodeId directory, Catalog& old, Stale& stale);
 
   Tree& tree_;
-  std::mutex follow_mutex_;  // taken before the tree's; only other followers wait for it
+  std::mutex follow_mutex_;  // taken before any transaction; only other followers wait for it
   std::mutex listener_mutex_;
   std::function<void(Stale)> listener_;
 };

@@ -56,7 +56,7 @@ void add_last_entry(Tree& tree, Place place, InodeId id, const Inode& inode) {
 }
 
 void remove(Tree& tree, Place place, bool as_directory) {
-  const Tree::Lock lock = tree.lock_to_change(ChangeKind::kDeletion);
+  const UserTransaction transaction = tree.begin_change(ChangeKind::kDeletion);
   const std::optional<Entry> entry = find_entry_to_change(tree, place);
   if (!entry) refuse(ENOENT);
   check_removable(tree, *entry, as_directory);
@@ -73,7 +73,7 @@ ListedEntry bare_entry(std::string name, InodeId id, std::uint32_t type, std::ui
 }  // namespace
 
 std::optional<Stat> Names::lookup(Place place) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   const std::optional<Entry> entry = find_entry(tree_, place);
   if (!entry) return std::nullopt;
   const Stat stat = stat_of(entry->inode, tree_.inode(entry->inode));
@@ -83,7 +83,7 @@ std::optional<Stat> Names::lookup(Place place) {
 
 void Names::forget(InodeId id, std::uint64_t lookups) noexcept {
   try {
-    const Tree::Lock lock = tree_.lock();
+    const UserTransaction transaction = tree_.begin();
     tree_.release(id, lookups);
   } catch (const std::exception& failure) {
     log::error("a deleted file keeps its space until the next mount: {}", failure.what());
@@ -92,7 +92,7 @@ void Names::forget(InodeId id, std::uint64_t lookups) noexcept {
 
 Stat Names::make(Place place, const NewFile& file) {
   check_new_file(file);
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   if (find_entry_to_change(tree_, place)) refuse(EEXIST);
 
   const Inode inode = new_inode(file, tree_.inode(place.directory), tree_.now());
@@ -103,14 +103,14 @@ Stat Names::make(Place place, const NewFile& file) {
 }
 
 Stat Names::link(InodeId id, Place place) {
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   Inode inode = tree_.inode(id);
   if (find_entry_to_change(tree_, place)) refuse(EEXIST);
   if (S_ISDIR(inode.mode)) refuse(EPERM);
   if (inode.links >= kMaxHardLinks) refuse(EMLINK);
   const std::optional<Entry> existing = tree_.catalog().entry_of(id);
   if (!existing) refuse(ENOENT);
-  if (!tree_.rules().allows_move(id, {existing->parent, existing->name}, place)) refuse(EXDEV);
+  if (!tree_.allows_move(id, {existing->parent, existing->name}, place)) refuse(EXDEV);
 
   ++inode.links;
   inode.changed = tree_.now();
@@ -130,7 +130,7 @@ void Names::remove_directory(Place place) {
 
 void Names::list(InodeId directory, std::uint64_t offset, ListDetail detail,
                  const std::function<bool(const ListedEntry&)>& take) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   Catalog& catalog = tree_.catalog();
   if (tree_.directory(directory).links == 0) return;
   if (offset < kSelfPosition && !take(bare_entry(".", directory, S_IFDIR, kSelfPosition))) return;

@@ -47,7 +47,7 @@ class Names {
   void remove_directory(Place place);
 
   // Offers the entries from `offset` on (0 is the start), oldest first, until `take` declines one.
-  // It is called with the lock held.
+  // It is called inside a transaction.
   void list(InodeId directory, std::uint64_t offset, ListDetail detail,
             const std::function<bool(const ListedEntry&)>& take);
 

@@ -37,7 +37,7 @@ std::string free_partial_name(Catalog& catalog, const Entry& entry) {
 
 HandleId OpenFiles::open_for_writing(InodeId id) {
   if (tree_.read_only()) refuse(EROFS);
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   const HandleId handle{++last_handle_};
   handles_.emplace(handle, OpenFile{id});
   tree_.hold(id);
@@ -45,16 +45,16 @@ HandleId OpenFiles::open_for_writing(InodeId id) {
 }
 
 void OpenFiles::admit_overwrite(InodeId id) {
-  Tree::Lock lock = tree_.lock_to_change();
+  UserTransaction transaction = tree_.begin_change();
   if (tree_.regular_file(id).size_bytes == 0) return;
   const Policy& policy = tree_.policy_of(id);
-  lock.unlock();
+  transaction.end();
   tree_.packer().admit(policy, kBlockBytes);
 }
 
 void OpenFiles::release(HandleId handle) noexcept {
   try {
-    const Tree::Lock lock = tree_.lock();
+    const UserTransaction transaction = tree_.begin();
     const auto open = handles_.extract(handle);
     if (open.empty()) return;
     const InodeId id = open.mapped().id;
@@ -70,18 +70,18 @@ void OpenFiles::release(HandleId handle) noexcept {
 }
 
 void OpenFiles::release_all() {
-  Tree::Lock lock = tree_.lock();
+  UserTransaction transaction = tree_.begin();
   const auto handles = handles_;
-  lock.unlock();
+  transaction.end();
   for (const auto& [handle, file] : handles) release(handle);
 }
 
 void OpenFiles::abandon_overwrites() {
-  Tree::Lock lock = tree_.lock();
+  UserTransaction transaction = tree_.begin();
   Clock& clock = tree_.options().runtime.clock;
   const Instant deadline = clock.now() + 3 * kLongestWaitForRelease;
   while (!overwrites_.empty() && clock.now() < deadline) {
-    clock.wait_until(overwrite_ended_, lock, deadline);
+    transaction.wait_until(overwrite_ended_, deadline);
   }
   for (const InodeId id : overwrites()) {
     undo(id, old_contents_of(id));
@@ -90,7 +90,7 @@ void OpenFiles::abandon_overwrites() {
 }
 
 void OpenFiles::await_undoing(InodeId id) {
-  Tree::Lock lock = tree_.lock();
+  UserTransaction transaction = tree_.begin();
   const auto is_failing = [&] {
     const auto found = overwrites_.find(id);
     return found != overwrites_.end() && found->second.is_failing();
@@ -98,7 +98,7 @@ void OpenFiles::await_undoing(InodeId id) {
   if (!is_failing()) return;
   Clock& clock = tree_.options().runtime.clock;
   const Instant deadline = clock.now() + kLongestWaitForRelease;
-  while (is_failing() && clock.now() < deadline) clock.wait_until(overwrite_ended_, lock, deadline);
+  while (is_failing() && clock.now() < deadline) transaction.wait_until(overwrite_ended_, deadline);
 }
 
 // A database empties its journal through a handle that has written to it. Bringing such a journal
@@ -167,7 +167,6 @@ std::set<InodeId> OpenFiles::overwrites() const {
 }
 
 void OpenFiles::end_overwrite(InodeId id) {
-  tree_.expect_change();
   tree_.catalog().erase_inode(overwrites_.extract(id).mapped().old_contents);
   overwrite_ended_.notify_all();
 }
@@ -176,7 +175,6 @@ void OpenFiles::undo(InodeId id, InodeId old_contents) {
   Catalog& catalog = tree_.catalog();
   Inode inode = tree_.inode(id);
   if (inode.links == 0) return;
-  tree_.expect_change();
   Stale stale{.inodes = {id}};
   if (inode.mapped_bytes > 0) keep_beside(id, inode, stale);
   Inode old = tree_.inode(old_contents);

@@ -18,7 +18,7 @@ namespace strewfs {
 // contents come back, and any new bytes that were accepted are kept beside them, in a file named
 // NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
 //
-// Thread-safe: the tree's lock guards all of it.
+// Thread-safe: transactions guard all of it.
 class OpenFiles {
  public:
   OpenFiles(Tree& tree, Follower& follower) : tree_(tree), follower_(follower) {}
@@ -36,7 +36,7 @@ class OpenFiles {
   // the file's old contents are about to come back.
   void await_undoing(InodeId id);
 
-  // These need the tree's lock.
+  // These run inside a transaction.
   // Call it before the file is cut to `size_bytes`. It may take over the extents.
   void note_truncation(HandleId handle, InodeId id, Inode& inode, std::uint64_t size_bytes);
   void note_write(HandleId handle, InodeId id);

@@ -5,34 +5,27 @@
 #include "base/text.h"
 
 namespace strewfs {
+namespace {
 
-std::optional<InodeId> resolve(Catalog& catalog, InodeId start, std::string_view path) {
-  for (const std::string_view name : split(path, '/')) {
-    const std::optional<Entry> entry = catalog.entry(start, name);
-    if (!entry) return std::nullopt;
-    start = entry->inode;
-  }
-  return start;
-}
-
-PolicyRules::PolicyRules(Catalog& catalog, const PolicySet& policies)
-    : catalog_(&catalog),
-      policies_(&policies),
-      is_uniform_(std::ranges::all_of(policies.rules, [&](const DirectoryRule& rule) {
-        return rule.policy == policies.rules.front().policy;
-      })) {}
-
-std::string PolicyRules::path_of(Place place) {
-  std::string path = catalog_->path_of(place.directory).value_or("/");
+std::string path_of_place(const CatalogView& catalog, Place place) {
+  std::string path = catalog.path_of(place.directory).value_or("/");
   if (path != "/") path += '/';
   return path.append(place.name);
 }
 
-const Policy& PolicyRules::policy_of(InodeId file) {
+}  // namespace
+
+PolicyRules::PolicyRules(const PolicySet& policies)
+    : policies_(&policies),
+      is_uniform_(std::ranges::all_of(policies.rules, [&](const DirectoryRule& rule) {
+        return rule.policy == policies.rules.front().policy;
+      })) {}
+
+const Policy& PolicyRules::policy_of(const CatalogView& catalog, InodeId file) const {
   if (is_uniform_) return policies_->policy_for("/");
   const Policy* strongest = nullptr;
-  for (const Entry& link : catalog_->entries_of(file)) {
-    const Policy& policy = policies_->policy_for(path_of({link.parent, link.name}));
+  for (const Entry& link : catalog.entries_of(file)) {
+    const Policy& policy = policies_->policy_for(path_of_place(catalog, {link.parent, link.name}));
     if (strongest == nullptr || find_weakening(policy, *strongest)) {
       strongest = &policy;
     }
@@ -40,14 +33,14 @@ const Policy& PolicyRules::policy_of(InodeId file) {
   return strongest != nullptr ? *strongest : policies_->policy_for("/");
 }
 
-bool PolicyRules::allows_move(InodeId id, Place from, Place to) {
+bool PolicyRules::allows_move(const CatalogView& catalog, InodeId id, Place from, Place to) const {
   if (is_uniform_) return true;
-  const std::string old_path = path_of(from);
-  const std::string new_path = path_of(to);
+  const std::string old_path = path_of_place(catalog, from);
+  const std::string new_path = path_of_place(catalog, to);
   const auto changes_at = [&](const std::string& below) {
     return policies_->policy_for(old_path + below).name !=
                policies_->policy_for(new_path + below).name &&
-           resolve(*catalog_, id, below).has_value();
+           catalog.resolve(id, below).has_value();
   };
   if (changes_at("")) return false;
   // Further down, the two trees can only start to differ where a rule begins in one of them.

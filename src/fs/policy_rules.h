@@ -10,25 +10,19 @@
 
 namespace strewfs {
 
-// The rules for directories, applied to the files that there are. Needs the catalog's lock.
+// The rules for directories, applied to the files that there are.
 class PolicyRules {
  public:
-  PolicyRules(Catalog& catalog, const PolicySet& policies);
+  explicit PolicyRules(const PolicySet& policies);
 
   // A new rule can put two links of one file under different policies: then the stronger wins.
-  const Policy& policy_of(InodeId file);
+  const Policy& policy_of(const CatalogView& catalog, InodeId file) const;
   // Whether `id` and all beneath it keep their policies if it goes from one place to the other.
-  bool allows_move(InodeId id, Place from, Place to);
+  bool allows_move(const CatalogView& catalog, InodeId id, Place from, Place to) const;
 
  private:
-  std::string path_of(Place place);
-
-  Catalog* catalog_;
   const PolicySet* policies_;
   bool is_uniform_;  // every path has the same policy
 };
-
-// What the `path` below `start` names, following no symbolic link.
-std::optional<InodeId> resolve(Catalog& catalog, InodeId start, std::string_view path);
 
 }  // namespace strewfs

@@ -25,7 +25,7 @@ void check_no_loop(Tree& tree, const Entry& entry, Place to) {
 }
 
 void check_policies(Tree& tree, const Entry& entry, Place to) {
-  if (!tree.rules().allows_move(entry.inode, {entry.parent, entry.name}, to)) refuse(EXDEV);
+  if (!tree.allows_move(entry.inode, {entry.parent, entry.name}, to)) refuse(EXDEV);
 }
 
 // Adds an entry for what `old` named.
@@ -47,7 +47,7 @@ std::uint64_t position_after_move(Tree& tree, const Entry& source, Place to,
 }  // namespace
 
 void Names::rename(Place from, Place to, RenameMode mode) {
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   const std::optional<Entry> source = find_entry_to_change(tree_, from);
   const std::optional<Entry> target = find_entry_to_change(tree_, to);
   const bool exchanges = mode == RenameMode::kExchange;

@@ -33,21 +33,20 @@ Stat stat_of(InodeId id, const Inode& inode) {
   return stat;
 }
 
-Tree::Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options)
-    : catalog_(catalog),
+Tree::Tree(CatalogStore& store, Uploader& uploader, VfsHost& host, VfsOptions options)
+    : store_(store),
       host_(host),
       options_(std::move(options)),
-      packer_(catalog, uploader, options_.runtime.random, options_.dedup_key),
+      packer_(store, uploader, options_.runtime.random, options_.dedup_key),
       policies_{options_.policies},
-      rules_(catalog, policies_.back()) {}
+      rules_(policies_.back()) {}
 
 void Tree::start_writing(const std::function<void()>& prepare) {
   refusal_.emplace(Fault::kPosix, "the mount could not become writable; mount again", EROFS);
   read_only_ = false;
-  expect_change();
   prepare();
-  if (!catalog_.inode(InodeId::kRoot)) catalog_.add_inode(new_root());
-  for (const InodeId id : catalog_.inodes_without_links()) catalog_.erase_inode(id);
+  if (!catalog().inode(InodeId::kRoot)) catalog().add_inode(new_root());
+  for (const InodeId id : catalog().inodes_without_links()) catalog().erase_inode(id);
   refusal_.reset();
 }
 
@@ -63,32 +62,32 @@ Inode Tree::new_root() const {
 }
 
 // One budget's worth may be on its way while the next gathers.
-bool Tree::is_over_budget(ChangeKind kind) const {
+bool Tree::is_over_budget(ChangeKind kind) {
   const std::uint64_t limit = options_.max_change_bytes;
-  const Branch& branch = catalog_.branch();
+  const Branch& branch = catalog().branch();
   const std::uint64_t excused = kind == ChangeKind::kDeletion ? excused_bytes_ : 0;
   return limit > 0 &&
          (branch.open().size_bytes() > limit || branch.size_bytes() > 2 * limit + excused);
 }
 
-Tree::Lock Tree::lock_to_change(ChangeKind kind) {
+UserTransaction Tree::begin_change(ChangeKind kind) {
   if (read_only_) refuse(EROFS);
-  Lock lock(mutex_);
-  if (!refusal_ && is_over_budget(kind)) {
-    lock.unlock();
-    bool is_stuck = false;
-    try {
-      host_.commit();
-    } catch (const Error& error) {
-      if (kind != ChangeKind::kDeletion || error.fault() != Fault::kFull) throw;
-      is_stuck = true;
-    }
-    lock.lock();
-    excused_bytes_ = is_stuck ? catalog_.branch().size_bytes() : 0;
+  {
+    UserTransaction transaction = begin();
+    if (refusal_) throw Error(*refusal_);
+    if (!is_over_budget(kind)) return transaction;
   }
+  bool is_stuck = false;
+  try {
+    host_.commit();
+  } catch (const Error& error) {
+    if (kind != ChangeKind::kDeletion || error.fault() != Fault::kFull) throw;
+    is_stuck = true;
+  }
+  UserTransaction transaction = begin();
+  excused_bytes_ = is_stuck ? catalog().branch().size_bytes() : 0;
   if (refusal_) throw Error(*refusal_);
-  expect_change();
-  return lock;
+  return transaction;
 }
 
 void Tree::commit() {
@@ -96,7 +95,7 @@ void Tree::commit() {
 }
 
 Inode Tree::inode(InodeId id) {
-  if (std::optional<Inode> found = catalog_.inode(id)) return std::move(*found);
+  if (std::optional<Inode> found = catalog().inode(id)) return std::move(*found);
   if (id == InodeId::kRoot) return new_root();  // a reader can come before the first writer
   refuse(ESTALE);
 }
@@ -123,8 +122,7 @@ void Tree::release(InodeId id, std::uint64_t lookups) {
   const bool is_deleted = found->second.is_deleted;
   held_.erase(found);
   if (!is_deleted || refusal_) return;  // the next mount frees what cannot be freed now
-  expect_change();
-  catalog_.erase_inode(id);
+  catalog().erase_inode(id);
 }
 
 std::vector<InodeId> Tree::held_inodes() const {
@@ -139,21 +137,20 @@ void Tree::drop_link(InodeId id, Inode inode) {
   if (inode.links == 0) {
     const auto held = held_.find(id);
     if (held == held_.end()) {
-      catalog_.erase_inode(id);
+      catalog().erase_inode(id);
       return;
     }
     if (S_ISREG(inode.mode)) policy_of(id);  // remembered, while there is a path to go by
     held->second.is_deleted = true;
   }
-  catalog_.put_inode(id, inode);
+  catalog().put_inode(id, inode);
 }
 
 void Tree::set_policies(PolicySet policies) {
   if (policies == policies_.back()) return;
-  expect_change();
   packer_.start_afresh();
   const std::vector<Policy>& all = policies_.emplace_back(std::move(policies)).policies;
-  rules_ = PolicyRules(catalog_, policies_.back());
+  rules_ = PolicyRules(policies_.back());
   for (auto& [id, held] : held_) {
     if (!held.is_deleted) held.policy = nullptr;
     if (held.policy == nullptr) continue;
@@ -166,27 +163,9 @@ void Tree::set_policies(PolicySet policies) {
 // Remembering is safe, since no rename or link may change a file's policy.
 const Policy& Tree::policy_of(InodeId file) {
   const auto held = held_.find(file);
-  if (held == held_.end()) return rules_.policy_of(file);
-  if (held->second.policy == nullptr) held->second.policy = &rules_.policy_of(file);
+  if (held == held_.end()) return rules_.policy_of(catalog(), file);
+  if (held->second.policy == nullptr) held->second.policy = &rules_.policy_of(catalog(), file);
   return *held->second.policy;
-}
-
-bool Tree::has_new_changes() const {
-  return !catalog_.branch().open().empty() || !catalog_.branch().ready().empty();
-}
-
-void Tree::expect_change() {
-  if (!has_new_changes() || !changed_since_) changed_since_ = options_.runtime.clock.now();
-}
-
-std::optional<Instant> Tree::changed_since() {
-  expect_change();
-  return has_new_changes() ? changed_since_ : std::nullopt;
-}
-
-void Tree::cut() {
-  catalog_.cut();
-  changed_since_.reset();
 }
 
 }  // namespace strewfs

@@ -2,38 +2,40 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "fs/policy_rules.h"
 #include "fs/vfs.h"
+#include "meta/catalog_store.h"
 
 namespace strewfs {
 
-// What the operations share, under one mutex. The mutex is never held while waiting for a backend
-// or the host. Unless it says otherwise, a method needs the lock.
+// What the operations share: the catalog, and beside it the packer, the policies and the inodes
+// that are looked up. Each operation is one user transaction, which guards all of these. No
+// transaction waits for a backend or the host. Unless it says otherwise, a method runs inside one.
 class Tree {
  public:
-  using Lock = std::unique_lock<std::mutex>;
-
   // It starts read-only.
-  Tree(Catalog& catalog, Uploader& uploader, VfsHost& host, VfsOptions options);
+  Tree(CatalogStore& store, Uploader& uploader, VfsHost& host, VfsOptions options);
 
-  bool read_only() const { return read_only_; }  // needs no lock
+  bool read_only() const { return read_only_; }  // needs no transaction
   // As Vfs::start_writing. If `prepare` throws, every change is refused from then on.
   void start_writing(const std::function<void()>& prepare);
 
-  [[nodiscard]] Lock lock() { return Lock(mutex_); }
+  [[nodiscard]] UserTransaction begin() { return store_.begin_user(); }
   // Refuses if changes are not taken, and commits first if too many are waiting.
-  [[nodiscard]] Lock lock_to_change(ChangeKind kind = ChangeKind::kAny);
-  // Returns once every change so far is committed. Call it without the lock.
+  [[nodiscard]] UserTransaction begin_change(ChangeKind kind = ChangeKind::kAny);
+  // Returns once every change so far is committed. Call it outside a transaction.
   void commit();
 
-  // These need no lock, though using the catalog and the packer does.
-  Catalog& catalog() { return catalog_; }
+  Catalog& catalog() { return store_.current(); }
+  // Packer::admit alone is called outside a transaction.
   Packer& packer() { return packer_; }
+
+  // These need no transaction.
+  const CatalogStore& store() const { return store_; }
   VfsHost& host() { return host_; }
   const VfsOptions& options() const { return options_; }
   Timestamp now() const { return options_.runtime.clock.calendar(); }
@@ -53,15 +55,14 @@ class Tree {
 
   const PolicySet& policies() const { return policies_.back(); }
   void set_policies(PolicySet policies);
-  PolicyRules& rules() { return rules_; }
+  // As PolicyRules::allows_move.
+  bool allows_move(InodeId id, Place from, Place to) {
+    return rules_.allows_move(catalog(), id, from, to);
+  }
   // The policy that new bytes of the file are written under.
   const Policy& policy_of(InodeId file);
 
   void refuse_changes(std::optional<Error> error) { refusal_ = std::move(error); }
-  // Call it before changing the catalog, so that `changed_since` is right.
-  void expect_change();
-  std::optional<Instant> changed_since();
-  void cut();
 
  private:
   struct Held {
@@ -71,11 +72,10 @@ class Tree {
   };
 
   Inode new_root() const;
-  bool has_new_changes() const;
-  bool is_over_budget(ChangeKind kind) const;
 
-  std::mutex mutex_;
-  Catalog& catalog_;
+  bool is_over_budget(ChangeKind kind);
+
+  CatalogStore& store_;
   VfsHost& host_;
   const VfsOptions options_;
   std::atomic<bool> read_only_ = true;
@@ -84,7 +84,6 @@ class Tree {
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
   std::optional<Error> refusal_;
-  std::optional<Instant> changed_since_;
   std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck
 };
 

@@ -9,10 +9,13 @@
 
 namespace strewfs {
 
-Vfs::Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options)
+Vfs::Vfs(CatalogStore& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host,
+         VfsOptions options)
     : tree_(std::make_unique<Tree>(catalog, uploader, host, std::move(options))),
       reader_(*tree_, fetcher) {
-  if (!tree_->options().read_only) tree_->start_writing([] {});
+  if (tree_->options().read_only) return;
+  const UserTransaction transaction = tree_->begin();
+  tree_->start_writing([] {});
 }
 
 Vfs::~Vfs() = default;
@@ -23,7 +26,7 @@ bool Vfs::read_only() const {
 
 void Vfs::start_writing(Epoch epoch, PolicySet policies,
                         const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare) {
-  Tree::Lock lock = tree_->lock();
+  UserTransaction transaction = tree_->begin();
   tree_->start_writing([&] {
     tree_->set_policies(std::move(policies));
     tree_->packer().adopt(prepare(tree_->catalog()));
@@ -32,47 +35,41 @@ void Vfs::start_writing(Epoch epoch, PolicySet policies,
   Stale stale;
   for (const auto& [key, change] : tree_->catalog().branch().open().records())
     follower_.note_stale(key, stale);
-  lock.unlock();
+  transaction.end();
   follower_.announce(std::move(stale));
 }
 
 void Vfs::wait_to_change(ChangeKind kind) {
-  const Tree::Lock lock = tree_->lock_to_change(kind);
-}
-
-std::optional<Instant> Vfs::changed_since() {
-  const Tree::Lock lock = tree_->lock();
-  return tree_->changed_since();
+  const UserTransaction transaction = tree_->begin_change(kind);
 }
 
 std::vector<UnlistedStripe> Vfs::cut() {
-  const Tree::Lock lock = tree_->lock();
+  UserTransaction transaction = tree_->begin();
   std::vector<UnlistedStripe> stripes = tree_->packer().seal_all();
-  tree_->cut();
+  transaction.cut();
   being_overwritten_ = files_.overwrites();
   return stripes;
 }
 
 void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   for (const UnlistedStripe& stripe : stripes) tree_->packer().list(stripe);
   restatement_.add_to(tree_->catalog());
   tree_->catalog().branch().promote();
 }
 
 Changes Vfs::early_deletions() {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   return find_early_deletions(tree_->catalog().branch().waiting(), being_overwritten_);
 }
 
 void Vfs::promote_early(const Changes& deletions) {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   tree_->catalog().branch().overtake(deletions);
 }
 
 Backlog Vfs::backlog() {
-  const Tree::Lock lock = tree_->lock();
-  tree_->expect_change();
+  const UserTransaction transaction = tree_->begin();
   Backlog backlog{.stripes = tree_->packer().list_stored()};
   backlog.changes = tree_->catalog().all_changes();
   backlog.version = tree_->catalog().branch().version();
@@ -80,18 +77,17 @@ Backlog Vfs::backlog() {
 }
 
 void Vfs::put_setting_in_order(std::string_view name, std::string_view value) {
-  const Tree::Lock lock = tree_->lock();
-  tree_->expect_change();
+  const UserTransaction transaction = tree_->begin();
   tree_->catalog().put_setting(name, value);
 }
 
 void Vfs::set_policies(PolicySet policies) {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   tree_->set_policies(std::move(policies));
 }
 
 void Vfs::refuse_changes(std::optional<Error> error) {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   tree_->refuse_changes(std::move(error));
 }
 
@@ -103,22 +99,20 @@ void Vfs::on_stale(std::function<void(Stale)> listener) {
   follower_.on_stale(std::move(listener));
 }
 
-Vfs::Locked Vfs::lock() {
-  Tree::Lock lock = tree_->lock();
-  tree_->expect_change();
-  return {std::move(lock), tree_->catalog()};
+const CatalogStore& Vfs::catalog() const {
+  return tree_->store();
 }
 
 Vfs::Totals Vfs::totals() {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   const Counters counters = tree_->catalog().counters();
   return {counters.inodes, counters.mapped_bytes, tree_->catalog().stripe_bytes()};
 }
 
 Vfs::Whereabouts Vfs::explain(std::string_view path) {
-  const Tree::Lock lock = tree_->lock();
+  const UserTransaction transaction = tree_->begin();
   Catalog& catalog = tree_->catalog();
-  const std::optional<InodeId> id = resolve(catalog, InodeId::kRoot, path);
+  const std::optional<InodeId> id = catalog.resolve(InodeId::kRoot, path);
   if (!id) {
     throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
   }

@@ -13,6 +13,7 @@
 #include "fs/open_files.h"
 #include "fs/xattrs.h"
 #include "meta/catalog.h"
+#include "meta/catalog_store.h"
 #include "meta/restatement.h"
 #include "pack/packer.h"
 #include "stripe/read/fetcher.h"
@@ -53,14 +54,15 @@ struct Backlog {
 class Vfs {
  public:
   // Unless it is read-only, it begins as `start_writing` does.
-  Vfs(Catalog& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host, VfsOptions options);
+  Vfs(CatalogStore& catalog, Uploader& uploader, Fetcher& fetcher, VfsHost& host,
+      VfsOptions options);
   ~Vfs();
 
   bool read_only() const;
-  // Makes a read-only filesystem take changes, from `epoch` on. `prepare` runs first, under the
-  // lock: it may change the catalog, and returns the unlisted stripes that its changes refer to,
-  // filled and sealed. Then the root of an empty catalog is made, and files that were deleted while
-  // open are freed.
+  // Makes a read-only filesystem take changes, from `epoch` on. `prepare` runs first, in a
+  // user transaction: it may change the catalog, and returns the unlisted stripes that its changes
+  // refer to, filled and sealed. Then the root of an empty catalog is made, and files that were
+  // deleted while open are freed.
   void start_writing(Epoch epoch, PolicySet policies,
                      const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
 
@@ -75,8 +77,6 @@ class Vfs {
   OpenFiles& files() { return files_; }
   FileReader& reader() { return reader_; }
 
-  // When the oldest change that no cut has taken was made.
-  std::optional<Instant> changed_since();
   // Seals the open stripes, and cuts the branch. Returns every unlisted stripe that is still
   // referred to, and discards the others.
   std::vector<UnlistedStripe> cut();
@@ -104,14 +104,8 @@ class Vfs {
   // request. It must not block. Once it is replaced, it is not called again.
   void on_stale(std::function<void(Stale)> listener);
 
-  // The catalog, with every operation held off. Never call a backend while holding it. What is
-  // changed through it is a job's change.
-  struct Locked {
-    std::unique_lock<std::mutex> lock;
-    Catalog& catalog;
-    Catalog::JobScope scope{catalog};
-  };
-  Locked lock();
+  // What the filesystem shows, for whoever wants to read the records themselves.
+  const CatalogStore& catalog() const;
 
   struct Totals {
     std::uint64_t inodes = 0;

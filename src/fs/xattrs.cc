@@ -33,19 +33,19 @@ bool Xattrs::supports(std::string_view name) {
 }
 
 std::optional<std::string> Xattrs::get(InodeId id, std::string_view name) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   return tree_.catalog().xattr(id, name);
 }
 
 std::vector<std::string> Xattrs::list(InodeId id) {
-  const Tree::Lock lock = tree_.lock();
+  const UserTransaction transaction = tree_.begin();
   return tree_.catalog().xattr_names(id);
 }
 
 void Xattrs::set(InodeId id, std::string_view name, std::string_view value, XattrMode mode) {
   check_name(name);
   if (value.size() > kMaxXattrValueBytes) refuse(E2BIG);
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   Inode inode = tree_.inode(id);
   if (tree_.catalog().xattr(id, name)) {
     if (mode == XattrMode::kCreate) refuse(EEXIST);
@@ -59,7 +59,7 @@ void Xattrs::set(InodeId id, std::string_view name, std::string_view value, Xatt
 
 void Xattrs::remove(InodeId id, std::string_view name) {
   check_name(name);
-  const Tree::Lock lock = tree_.lock_to_change();
+  const UserTransaction transaction = tree_.begin_change();
   Inode inode = tree_.inode(id);
   if (!tree_.catalog().xattr(id, name)) refuse(ENODATA);
   tree_.catalog().erase_xattr(id, name);

@@ -8,7 +8,7 @@
 namespace strewfs {
 namespace {
 
-StripeRecord listed_record(Catalog& catalog, StripeNumber number) {
+StripeRecord listed_record(const CatalogView& catalog, StripeNumber number) {
   std::optional<StripeRecord> record = catalog.stripe(number);
   require(record.has_value());
   return std::move(*record);
@@ -33,29 +33,30 @@ std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects) {
   return sum;
 }
 
-void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects) {
+void condemn(const JobTransaction& job, const Runtime& runtime,
+             std::vector<CondemnedObject> objects) {
   if (objects.empty()) return;
   const Timestamp now = runtime.clock.calendar();
-  catalog.apply({make_key(Table::kCondemned, static_cast<std::uint64_t>(now.seconds),
-                          runtime.random.draw<std::uint64_t>()),
-                 to_wire(Condemned{now, std::move(objects)})});
+  job->apply({make_key(Table::kCondemned, static_cast<std::uint64_t>(now.seconds),
+                       runtime.random.draw<std::uint64_t>()),
+              to_wire(Condemned{now, std::move(objects)})});
 }
 
-void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number) {
-  require(!catalog.is_stripe_in_use(number));
-  condemn(catalog, runtime, objects_of(listed_record(catalog, number).stripe));
-  catalog.erase_stripe(number);
+void condemn_stripe(const JobTransaction& job, const Runtime& runtime, StripeNumber number) {
+  require(!job->is_stripe_in_use(number));
+  condemn(job, runtime, objects_of(listed_record(*job, number).stripe));
+  job->erase_stripe(number);
 }
 
-void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
+void replace_stripe(const JobTransaction& job, const Runtime& runtime, StripeNumber number,
                     const StripeRecord& record) {
-  const StripeRecord old = listed_record(catalog, number);
+  const StripeRecord old = listed_record(*job, number);
   std::vector<CondemnedObject> outdated = objects_of(old.stripe);
   for (const CondemnedObject& kept : objects_of(record.stripe)) std::erase(outdated, kept);
-  condemn(catalog, runtime, std::move(outdated));
+  condemn(job, runtime, std::move(outdated));
   // Chunks are shared only among the writes of one policy and coding.
-  if (old.policy != record.policy || old.wanted != record.wanted) catalog.erase_chunks_in(number);
-  catalog.put_stripe(number, record);
+  if (old.policy != record.policy || old.wanted != record.wanted) job->erase_chunks_in(number);
+  job->put_stripe(number, record);
 }
 
 }  // namespace strewfs

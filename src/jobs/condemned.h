@@ -3,11 +3,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "meta/catalog.h"
+#include "meta/catalog_store.h"
 #include "pool/runtime.h"
 
 // The first step of deletion: a record that names objects which nothing will refer to again.
-// All of it needs the catalog's lock.
 namespace strewfs {
 
 struct CondemnedObject {
@@ -31,12 +30,13 @@ struct Condemned {
 std::vector<CondemnedObject> objects_of(const Stripe& stripe);
 std::uint64_t bytes_of(const std::vector<CondemnedObject>& objects);
 
-void condemn(Catalog& catalog, const Runtime& runtime, std::vector<CondemnedObject> objects);
+void condemn(const JobTransaction& job, const Runtime& runtime,
+             std::vector<CondemnedObject> objects);
 // Unlists a stripe and its chunks for good. No extent may lie in it, and no snapshot may hold it.
-void condemn_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number);
+void condemn_stripe(const JobTransaction& job, const Runtime& runtime, StripeNumber number);
 // Gives a listed stripe a new record for the same bytes, and condemns the shares that only the old
 // one names.
-void replace_stripe(Catalog& catalog, const Runtime& runtime, StripeNumber number,
+void replace_stripe(const JobTransaction& job, const Runtime& runtime, StripeNumber number,
                     const StripeRecord& record);
 
 }  // namespace strewfs

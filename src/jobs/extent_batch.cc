@@ -17,15 +17,16 @@ constexpr int kRequestsAtOnce = 8;
 
 }  // namespace
 
-ExtentBatch::ExtentBatch(const Worksite& site, const std::vector<Extent>& extents)
+ExtentBatch::ExtentBatch(Metadata& metadata, StripeStore& stripes,
+                         const std::vector<Extent>& extents)
     : bytes_(extents.size()) {
   plan(extents);
   for (Span& span : spans_) {
-    std::optional<StripeRecord> record = site.vfs.lock().catalog.stripe(span.number);
+    std::optional<StripeRecord> record = metadata.view()->stripe(span.number);
     if (record) span.stripe = std::make_shared<const Stripe>(std::move(record->stripe));
   }
-  run_side_by_side(site.store.runtime, spans_.size(), kRequestsAtOnce, [&](std::size_t i) {
-    if (spans_[i].stripe) fetch(site.fetcher, extents, spans_[i]);
+  run_side_by_side(metadata.runtime(), spans_.size(), kRequestsAtOnce, [&](std::size_t i) {
+    if (spans_[i].stripe) fetch(stripes.fetcher(), extents, spans_[i]);
   });
 }
 

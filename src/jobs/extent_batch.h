@@ -4,14 +4,15 @@
 #include <vector>
 
 #include "base/buffer.h"
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
 // The stored bytes of some extents, fetched in as few requests as make sense.
 class ExtentBatch {
  public:
-  ExtentBatch(const Worksite& site, const std::vector<Extent>& extents);
+  ExtentBatch(Metadata& metadata, StripeStore& stripes, const std::vector<Extent>& extents);
 
   // Of the extent at `index`. Empty if they are lost, or if their stripe is not listed yet.
   ByteView bytes(std::size_t index) const { return bytes_[index]; }

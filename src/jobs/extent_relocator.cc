@@ -28,19 +28,23 @@ void map_and_join(Catalog& catalog, const Extent& extent) {
 
 }  // namespace
 
-ExtentRelocator::ExtentRelocator(const Worksite& site, Reserve reserve)
-    : site_(site),
+ExtentRelocator::ExtentRelocator(MetadataWriter& metadata, StripeStore& stripes,
+                                 const Progress& progress, Reserve reserve)
+    : metadata_(metadata),
+      stripes_(stripes),
+      progress_(progress),
       reserve_(reserve),
-      policies_(site.vfs.lock().catalog, site.policies),
-      packer_(site.vfs.lock().catalog, site.uploader, site.store.runtime.random, Key()) {}
+      policies_(metadata.policies()),
+      packer_(metadata.catalog(), stripes.uploader(), metadata.runtime().random, Key()) {}
 
 ExtentRelocator::~ExtentRelocator() {
   packer_.discard_all();
-  for (const UnlistedStripe& stripe : uploading_) site_.uploader.discard(stripe.pending);
+  for (const UnlistedStripe& stripe : uploading_) stripes_.uploader().discard(stripe.pending);
 }
 
 void ExtentRelocator::move(const std::vector<Extent>& extents) {
-  const std::uint64_t batch_bytes = std::min(kMaxBatchBytes, site_.store.read_memory_bytes / 8);
+  const std::uint64_t batch_bytes =
+      std::min(kMaxBatchBytes, stripes_.options().read_memory_bytes / 8);
   for (const Extent& extent : extents) {
     if (policy_of(extent.inode) == nullptr) continue;
     for (const Extent& piece : cut(extent)) {
@@ -55,7 +59,7 @@ void ExtentRelocator::move(const std::vector<Extent>& extents) {
 std::vector<Extent> ExtentRelocator::cut(const Extent& extent) {
   if (extent.is_compressed()) return {extent};
   if (extent.stripe != cut_stripe_) {
-    const std::optional<StripeRecord> record = site_.vfs.lock().catalog.stripe(extent.stripe);
+    const std::optional<StripeRecord> record = metadata_.view()->stripe(extent.stripe);
     row_ends_.clear();
     if (record) row_ends_.assign(record->stripe.row_sizes.begin(), record->stripe.row_sizes.end());
     std::partial_sum(row_ends_.begin(), row_ends_.end(), row_ends_.begin());
@@ -72,7 +76,7 @@ std::vector<Extent> ExtentRelocator::cut(const Extent& extent) {
 }
 
 void ExtentRelocator::evacuate(StripeNumber stripe) {
-  const std::vector<Extent> extents = site_.vfs.lock().catalog.extents_in(stripe);
+  const std::vector<Extent> extents = metadata_.view()->extents_in(stripe);
   move(extents);
 }
 
@@ -82,10 +86,10 @@ void ExtentRelocator::finish() {
 }
 
 void ExtentRelocator::copy_waiting() {
-  site_.progress(fmt::format("moving data: {}", format_size(moved_bytes_ + copied_bytes_)));
+  progress_(fmt::format("moving data: {}", format_size(moved_bytes_ + copied_bytes_)));
   const std::vector<Extent> extents = std::exchange(waiting_, {});
   waiting_bytes_ = 0;
-  const ExtentBatch batch(site_, extents);
+  const ExtentBatch batch(metadata_, stripes_, extents);
   for (std::size_t i = 0; i < extents.size(); ++i) {
     if (!batch.bytes(i).empty()) copy(extents[i], batch.bytes(i));
   }
@@ -93,8 +97,7 @@ void ExtentRelocator::copy_waiting() {
 }
 
 const Policy* ExtentRelocator::policy_of(InodeId file) {
-  const Vfs::Locked locked = site_.vfs.lock();
-  return policies_.of(file);
+  return policies_.of(*metadata_.view(), file);
 }
 
 void ExtentRelocator::copy(const Extent& extent, ByteView bytes) {
@@ -107,7 +110,6 @@ void ExtentRelocator::copy(const Extent& extent, ByteView bytes) {
     make_room(*policy, range.size);
     const std::uint64_t skip = range.offset - extent.stripe_offset;
     const ByteView part = bytes.subspan(skip, range.size);
-    const Vfs::Locked locked = site_.vfs.lock();
     std::uint64_t from = range.offset;
     for (const Extent& place :
          keep_whole ? std::vector{packer_.append_whole(*policy, part)}
@@ -121,7 +123,7 @@ void ExtentRelocator::copy(const Extent& extent, ByteView bytes) {
 }
 
 void ExtentRelocator::make_room(const Policy& policy, std::uint64_t size_bytes) {
-  const std::optional<Error> obstacle = find_obstacle(site_.store.members, policy);
+  const std::optional<Error> obstacle = find_obstacle(metadata_.members(), policy);
   if (obstacle && (reserve_ == Reserve::kKeep || obstacle->fault() != Fault::kFull)) {
     throw Error(*obstacle);
   }
@@ -134,11 +136,11 @@ void ExtentRelocator::list_stored(std::size_t may_remain) {
   for (const UnlistedStripe& stripe : packer_.take_sealed()) uploading_.push_back(stripe);
   for (; uploading_.size() > may_remain; uploading_.pop_front()) {
     const UnlistedStripe& stripe = uploading_.front();
-    site_.uploader.wait_until_stored({stripe.pending}, reserve_);
+    stripes_.uploader().wait_until_stored({stripe.pending}, reserve_);
     const StripeRecord record{*stripe.pending->stored(), stripe.policy,
                               stripe.pending->spec().coding};
-    require_regular(site_, record);
-    site_.vfs.lock().catalog.put_stripe(stripe.number, record);
+    require_regular(metadata_, record);
+    metadata_.begin_job()->put_stripe(stripe.number, record);
   }
 }
 
@@ -146,7 +148,7 @@ void ExtentRelocator::redirect_all() {
   packer_.seal_open();
   list_stored(0);
   for (const auto& [stripe, by_policy] : std::exchange(copies_, {})) {
-    site_.commit_if_heavy();
+    metadata_.commit_if_heavy();
     redirect(stripe, by_policy);
   }
   moved_bytes_ += std::exchange(copied_bytes_, 0);
@@ -155,10 +157,10 @@ void ExtentRelocator::redirect_all() {
 
 void ExtentRelocator::redirect(StripeNumber stripe,
                                const std::map<std::string, Copies>& by_policy) {
-  const Vfs::Locked locked = site_.vfs.lock();
-  Catalog& catalog = locked.catalog;
+  const JobTransaction job = metadata_.begin_job();
+  Catalog& catalog = *job;
   for (const Extent& extent : catalog.extents_in(stripe)) {
-    const Policy* policy = policies_.of(extent.inode);
+    const Policy* policy = policies_.of(catalog, extent.inode);
     const auto copies = policy != nullptr ? by_policy.find(policy->name) : by_policy.end();
     if (copies == by_policy.end()) continue;
     for (const Extent& part : copies->second.relocate(extent)) map_and_join(catalog, part);
@@ -169,7 +171,7 @@ void ExtentRelocator::redirect(StripeNumber stripe,
   const auto copies = by_policy.find(record->policy);
   const bool chunks_follow =
       copies != by_policy.end() &&
-      std::ranges::find(site_.policies.policies, record->policy, &Policy::name)->coding ==
+      std::ranges::find(policies_.all().policies, record->policy, &Policy::name)->coding ==
           record->wanted;
   if (!chunks_follow) return;
   for (const auto& [fingerprint, place] : catalog.erase_chunks_in(stripe)) {

@@ -6,7 +6,10 @@
 
 #include "jobs/copies.h"
 #include "jobs/file_policies.h"
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
+#include "pack/packer.h"
 
 namespace strewfs {
 
@@ -20,7 +23,8 @@ namespace strewfs {
 // are, as do those of deleted files.
 class ExtentRelocator {
  public:
-  explicit ExtentRelocator(const Worksite& site, Reserve reserve = Reserve::kKeep);
+  ExtentRelocator(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                  Reserve reserve = Reserve::kKeep);
   ExtentRelocator(const ExtentRelocator&) = delete;
   ExtentRelocator& operator=(const ExtentRelocator&) = delete;
   ~ExtentRelocator();
@@ -44,7 +48,9 @@ class ExtentRelocator {
   void redirect_all();
   void redirect(StripeNumber stripe, const std::map<std::string, Copies>& by_policy);
 
-  const Worksite& site_;
+  MetadataWriter& metadata_;
+  StripeStore& stripes_;
+  const Progress& progress_;
   const Reserve reserve_;
   FilePolicies policies_;
   Packer packer_;                           // its own, so that no file's writes come between

@@ -9,6 +9,7 @@ jobs = declare_dependency(
       'damage.cc',
       'extent_batch.cc',
       'extent_relocator.cc',
+      'metadata.cc',
       'rewrite.cc',
       'share_listing.cc',
       'side_by_side.cc',

@@ -72,10 +72,11 @@ std::optional<Error> find_lack_of_slots(const Policy& policy) {
                            policy.name));
 }
 
-void swap_in(const Worksite& site, const ListedStripe& old, const StripeRecord& record) {
-  replace_stripe(site.vfs.lock().catalog, site.store.runtime, old.number, record);
-  site.damage.forget(old.record.stripe.id);
-  site.commit_if_heavy();
+void swap_in(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& old,
+             const StripeRecord& record) {
+  replace_stripe(metadata.begin_job(), metadata.runtime(), old.number, record);
+  stripes.damage().forget(old.record.stripe.id);
+  metadata.commit_if_heavy();
 }
 
 }  // namespace
@@ -111,32 +112,33 @@ std::optional<Error> find_obstacle(const Members& members, const Policy& policy)
                   policy.name, count_of(policy.coding.share_count(), "backend"), plan.width));
 }
 
-void require_regular(const Worksite& site, const StripeRecord& record) {
-  if (is_regular(record, site.replicas().membership())) return;
-  condemn(site.vfs.lock().catalog, site.store.runtime, objects_of(record.stripe));
+void require_regular(MetadataWriter& metadata, const StripeRecord& record) {
+  if (is_regular(record, metadata.replicas().membership())) return;
+  condemn(metadata.begin_job(), metadata.runtime(), objects_of(record.stripe));
   fail(Fault::kUnavailable, "a backend failed while data was being rewritten; try again later");
 }
 
-StripeRecord copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy) {
+StripeRecord copy_stripe(StripeStore& stripes, const Stripe& stripe, const Policy& policy) {
   if (const auto lack = find_lack_of_slots(policy)) throw Error(*lack);
-  site.uploader.admit(policy.stripe_spec(), stripe.size_bytes);
-  NewStripe copy(site.uploader, policy.stripe_spec(), stripe.size_bytes);
-  copy_rows(site.fetcher, stripe, copy);
+  stripes.uploader().admit(policy.stripe_spec(), stripe.size_bytes);
+  NewStripe copy(stripes.uploader(), policy.stripe_spec(), stripe.size_bytes);
+  copy_rows(stripes.fetcher(), stripe, copy);
   return {copy.store(), policy.name, policy.coding};
 }
 
-void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy) {
-  if (const auto obstacle = find_obstacle(site.store.members, policy)) throw Error(*obstacle);
-  const StripeRecord record = copy_stripe(site, stripe.record.stripe, policy);
-  require_regular(site, record);
-  swap_in(site, stripe, record);
+void reencode(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& stripe,
+              const Policy& policy) {
+  if (const auto obstacle = find_obstacle(metadata.members(), policy)) throw Error(*obstacle);
+  const StripeRecord record = copy_stripe(stripes, stripe.record.stripe, policy);
+  require_regular(metadata, record);
+  swap_in(metadata, stripes, stripe, record);
 }
 
-void rebuild(const Worksite& site, const ListedStripe& stripe,
+void rebuild(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& stripe,
              const std::vector<ShareTarget>& targets) {
   StripeRecord record = stripe.record;
-  record.stripe = rebuild_shares(site.store, record.stripe, targets, site.log.epoch());
-  swap_in(site, stripe, record);
+  record.stripe = rebuild_shares(stripes.options(), record.stripe, targets, metadata.log().epoch());
+  swap_in(metadata, stripes, stripe, record);
 }
 
 }  // namespace strewfs

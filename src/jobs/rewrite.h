@@ -3,7 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/stripe_store.h"
 #include "jobs/walk.h"
 #include "stripe/rebuild.h"
 
@@ -24,17 +25,18 @@ std::optional<Error> find_obstacle(const Members& members, const Policy& policy)
 
 // For a stripe that is stored but not listed: condemns it and throws kUnavailable unless it is
 // regular.
-void require_regular(const Worksite& site, const StripeRecord& record);
+void require_regular(MetadataWriter& metadata, const StripeRecord& record);
 
 // Stores the same bytes under a new id, as well as the backends allow now. The caller lists it.
-StripeRecord copy_stripe(const Worksite& site, const Stripe& stripe, const Policy& policy);
+StripeRecord copy_stripe(StripeStore& stripes, const Stripe& stripe, const Policy& policy);
 
 // Stores the same bytes under a new id, as a regular stripe of `policy`. Throws kUnavailable or
 // kFull rather than settle for less, and kCorrupt if some of the bytes are lost.
-void reencode(const Worksite& site, const ListedStripe& stripe, const Policy& policy);
+void reencode(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& stripe,
+              const Policy& policy);
 
 // Makes the very same shares again under new names; see ShareTarget for where they may go.
-void rebuild(const Worksite& site, const ListedStripe& stripe,
+void rebuild(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& stripe,
              const std::vector<ShareTarget>& targets);
 
 }  // namespace strewfs

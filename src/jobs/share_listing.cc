@@ -12,18 +12,19 @@ constexpr std::size_t kFoldersAtOnce = 8;
 
 }  // namespace
 
-std::vector<std::string> list_shares(const Site& site,
+std::vector<std::string> list_shares(Metadata& metadata, const Progress& progress,
                                      const std::function<void(Member&, const ObjectInfo&)>& visit) {
-  return list_shares(site, site.replicas().online(), visit);
+  return list_shares(metadata, progress, metadata.replicas().online(), visit);
 }
 
-std::vector<std::string> list_shares(const Site& site, std::vector<Member*> members,
+std::vector<std::string> list_shares(Metadata& metadata, const Progress& progress,
+                                     std::vector<Member*> members,
                                      const std::function<void(Member&, const ObjectInfo&)>& visit) {
   const std::vector<std::string> folders = share_folders();
   std::vector<std::string> problems;
   for (std::size_t first = 0; first < folders.size(); first += kFoldersAtOnce) {
-    site.progress(fmt::format("listing the backends: {}%", 100 * first / folders.size()));
-    RequestGroup requests(site.clock());
+    progress(fmt::format("listing the backends: {}%", 100 * first / folders.size()));
+    RequestGroup requests(metadata.clock());
     std::vector<std::shared_ptr<std::vector<ObjectInfo>>> answers;
     for (std::size_t i = first; i < std::min(first + kFoldersAtOnce, folders.size()); ++i) {
       for (Member* member : members) {

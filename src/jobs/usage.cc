@@ -22,18 +22,22 @@ void measure(Usage& usage) {
 
 }  // namespace
 
-void walk_usage(const Site& site, std::string_view activity,
+Usage usage_of(const CatalogView& catalog, StripeNumber stripe, const StripeSet& held) {
+  Usage usage{.extents = catalog.extents_in(stripe), .is_held = held.contains(stripe)};
+  measure(usage);
+  return usage;
+}
+
+void walk_usage(Metadata& metadata, const Progress& progress, std::string_view activity,
                 const std::function<void(const ListedStripe&, const Usage&)>& visit) {
-  const StripeSet held = held_stripes(site.vfs.lock().catalog);
-  const auto total_bytes = static_cast<double>(site.vfs.totals().stripe_bytes + 1);
+  const StripeSet held = held_stripes(*metadata.view());
+  const auto total_bytes = static_cast<double>(metadata.view()->stripe_bytes() + 1);
   std::uint64_t done_bytes = 0;
-  walk_stripes(site.vfs, [&](const ListedStripe& stripe) {
+  walk_stripes(metadata.catalog(), [&](const ListedStripe& stripe) {
     const double part = std::min(static_cast<double>(done_bytes) / total_bytes, 1.0);
-    site.progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
+    progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
     done_bytes += stripe.record.stripe.size_bytes;
-    Usage usage{.is_held = held.contains(stripe.number)};
-    usage.extents = site.vfs.lock().catalog.extents_in(stripe.number);
-    measure(usage);
+    const Usage usage = usage_of(*metadata.view(), stripe.number, held);
     visit(stripe, usage);
   });
 }

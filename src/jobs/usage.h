@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "jobs/site.h"
+#include "jobs/history/snapshot_table.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
 #include "jobs/walk.h"
 
 namespace strewfs {
@@ -20,8 +22,10 @@ struct Usage {
   bool is_needed() const { return is_held || !extents.empty(); }
 };
 
+Usage usage_of(const CatalogView& catalog, StripeNumber stripe, const StripeSet& held);
+
 // Visits every listed stripe, as `walk_stripes` does. Reports `activity` as its progress.
-void walk_usage(const Site& site, std::string_view activity,
+void walk_usage(Metadata& metadata, const Progress& progress, std::string_view activity,
                 const std::function<void(const ListedStripe&, const Usage&)>& visit);
 
 }  // namespace strewfs

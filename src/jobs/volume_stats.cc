@@ -40,17 +40,18 @@ int VolumeStats::spare_backends(const Members& members) const {
   return fewest;
 }
 
-VolumeStats collect_stats(const Site& site) {
+VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
   VolumeStats stats;
   // A stripe lacks nothing while the old place of a replaced member still gives its share.
-  Membership at_hand = site.head().membership;
+  Membership at_hand = metadata.head().membership;
   for (const Membership::Former& former : at_hand.former) {
-    if (!former.is_cleared && !is_missed(former, site.store.members)) {
+    if (!former.is_cleared && !is_missed(former, metadata.members())) {
       at_hand.members.push_back(former.record);
     }
   }
-  const Damage::Findings findings = site.damage.findings();
-  walk_usage(site, "counting", [&](const ListedStripe& listed, const Usage& usage) {
+  const Damage::Findings findings = damage.findings();
+  const Progress unheard = [](const std::string&) {};
+  walk_usage(metadata, unheard, "counting", [&](const ListedStripe& listed, const Usage& usage) {
     const Stripe& stripe = listed.record.stripe;
     stats.unique_bytes += usage.live_bytes;
     (usage.is_held ? stats.snapshot_bytes : stats.dead_bytes) +=
@@ -60,7 +61,7 @@ VolumeStats collect_stats(const Site& site) {
     const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
     ++stats.stripes;
     if (!is_regular(listed.record, at_hand)) ++stats.irregular_stripes;
-    if (finding.bad_shares != 0 && site.damage.is_late(stripe.id)) {
+    if (finding.bad_shares != 0 && damage.is_late(stripe.id)) {
       ++stats.late_stripes;
       // Unlike a damaged share, one that is not here has no rows to offer.
       VolumeStats::Spread spread = spread_of(stripe, finding.bad_shares);
@@ -72,7 +73,7 @@ VolumeStats collect_stats(const Site& site) {
     if (finding.lost) ++stats.lost_stripes;
     stats.spreads.insert(spread_of(stripe, finding.bad_shares));
   });
-  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+  walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     stats.condemned_bytes += bytes_of(from_wire<Condemned>(record.content()).objects);
   });
   return stats;

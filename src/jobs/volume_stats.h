@@ -5,7 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "jobs/site.h"
+#include "jobs/damage.h"
+#include "jobs/metadata.h"
 
 namespace strewfs {
 
@@ -38,6 +39,6 @@ struct VolumeStats {
   std::set<Spread> spreads;
 };
 
-VolumeStats collect_stats(const Site& site);
+VolumeStats collect_stats(Metadata& metadata, const Damage& damage);
 
 }  // namespace strewfs

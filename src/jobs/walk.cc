@@ -9,17 +9,18 @@ constexpr std::size_t kBatch = 1024;
 
 }  // namespace
 
-void walk_table(Vfs& vfs, Table table, const RecordSink& visit) {
+void walk_table(const CatalogStore& catalog, Table table, const RecordSink& visit) {
   for (std::string from;;) {
-    const std::vector<Record> batch = vfs.lock().catalog.scan(make_key(table), from, kBatch);
+    const std::vector<Record> batch = catalog.view()->scan(make_key(table), from, kBatch);
     for (const Record& record : batch) visit(record);
     if (batch.size() < kBatch) return;
     from = batch.back().key + '\0';
   }
 }
 
-void walk_stripes(Vfs& vfs, const std::function<void(const ListedStripe&)>& visit) {
-  walk_table(vfs, Table::kStripe, [&](const Record& record) {
+void walk_stripes(const CatalogStore& catalog,
+                  const std::function<void(const ListedStripe&)>& visit) {
+  walk_table(catalog, Table::kStripe, [&](const Record& record) {
     visit({StripeNumber{key_number(record.key, 0)}, from_wire<StripeRecord>(record.content())});
   });
 }

@@ -2,18 +2,19 @@
 
 #include <functional>
 
-#include "fs/vfs.h"
+#include "meta/catalog_store.h"
 
 // Walks over a table in key order, a batch at a time. `visit` runs with no lock held, so files are
 // served meanwhile; it may change the table, and may be shown a record that has changed since.
 namespace strewfs {
 
-void walk_table(Vfs& vfs, Table table, const RecordSink& visit);
+void walk_table(const CatalogStore& catalog, Table table, const RecordSink& visit);
 
 struct ListedStripe {
   StripeNumber number{};
   StripeRecord record;
 };
-void walk_stripes(Vfs& vfs, const std::function<void(const ListedStripe&)>& visit);
+void walk_stripes(const CatalogStore& catalog,
+                  const std::function<void(const ListedStripe&)>& visit);
 
 }  // namespace strewfs

@@ -5,6 +5,7 @@ meta = declare_dependency(
     files(
       'branch.cc',
       'catalog.cc',
+      'catalog_store.cc',
       'catalog_view.cc',
       'data_tables.cc',
       'database.cc',

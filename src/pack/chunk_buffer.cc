@@ -19,7 +19,7 @@ constexpr std::size_t kMaxGrowingFiles = 16;
 
 }  // namespace
 
-ChunkBuffer::ChunkBuffer(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader,
+ChunkBuffer::ChunkBuffer(Policy policy, Packer& packer, CatalogStore& catalog, Uploader& uploader,
                          const Key& dedup_key)
     : policy_(std::move(policy)),
       packer_(packer),
@@ -78,7 +78,7 @@ void ChunkBuffer::refine(std::uint64_t room_wanted) {
   spec.stripe_size = capacity;
   bytes_ = uploader_.open(spec, capacity);
   number_ = packer_.draw_number();
-  for (const BufferedSpan& span : unfinished) catalog_.map(keep(span));
+  for (const BufferedSpan& span : unfinished) catalog_.current().map(keep(span));
 }
 
 // What is still live, in file order. Extents are never shared here, so it fits in `buffer`.
@@ -86,7 +86,7 @@ std::vector<ChunkBuffer::BufferedSpan> ChunkBuffer::gather(const Buffer& buffer)
   std::vector<BufferedSpan> spans;
   if (!bytes_) return spans;
   MutableByteView room = buffer.view();
-  for (const Extent& extent : catalog_.extents_in(number_)) {
+  for (const Extent& extent : catalog_.current().extents_in(number_)) {
     require(extent.size <= room.size() &&
             bytes_->read(extent.stripe_offset, room.first(extent.size)));
     if (spans.empty() || spans.back().file != extent.inode ||
@@ -109,7 +109,7 @@ ChunkBuffer::BufferedSpan ChunkBuffer::store_chunks(BufferedSpan span, bool may_
     Extent extent = store(span.bytes.first(size));
     extent.inode = span.file;
     extent.offset = span.offset;
-    catalog_.map(extent);
+    catalog_.current().map(extent);
     span = {span.file, span.offset + size, span.bytes.subspan(size)};
   }
   return span;
@@ -127,9 +127,9 @@ Extent ChunkBuffer::store(ByteView chunk) {
   Digest hash = sha256(chunk);
   const Digest fingerprint = hmac_sha256(fingerprint_key_.view(), hash);
   wipe(hash);
-  if (const std::optional<Extent> known = catalog_.chunk(fingerprint)) return *known;
+  if (const std::optional<Extent> known = catalog_.current().chunk(fingerprint)) return *known;
   const Extent place = store_new(chunk);
-  catalog_.put_chunk(fingerprint, place);
+  catalog_.current().put_chunk(fingerprint, place);
   return place;
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/policy.h"
-#include "meta/catalog.h"
+#include "meta/catalog_store.h"
 #include "pack/chunker.h"
 #include "pack/compression.h"
 #include "stripe/write/uploader.h"
@@ -20,7 +20,7 @@ class Packer;
 // stored: emptying it points its extents at the chunks.
 class ChunkBuffer {
  public:
-  ChunkBuffer(Policy policy, Packer& packer, Catalog& catalog, Uploader& uploader,
+  ChunkBuffer(Policy policy, Packer& packer, CatalogStore& catalog, Uploader& uploader,
               const Key& dedup_key);
 
   // The caller maps the extent before the next call.
@@ -48,7 +48,7 @@ class ChunkBuffer {
 
   const Policy policy_;
   Packer& packer_;
-  Catalog& catalog_;
+  CatalogStore& catalog_;
   Uploader& uploader_;
   Key fingerprint_key_;
   std::optional<Chunker> chunker_;

@@ -25,7 +25,7 @@ std::uint64_t alignment_for(Range write, Range span) {
 }  // namespace
 
 // Numbers start at random, since a mount cannot know which ones a crashed mount has used.
-Packer::Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key)
+Packer::Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key)
     : catalog_(catalog),
       uploader_(uploader),
       dedup_key_(dedup_key),
@@ -108,7 +108,7 @@ std::vector<UnlistedStripe> Packer::seal_all() {
   std::vector<UnlistedStripe> live;
   std::vector<StripeNumber> dead;
   for (const auto& [number, stripe] : unlisted_) {
-    if (catalog_.extents_in(number, 1).empty()) {
+    if (catalog_.current().extents_in(number, 1).empty()) {
       dead.push_back(number);
     } else {
       live.push_back(stripe);
@@ -120,7 +120,7 @@ std::vector<UnlistedStripe> Packer::seal_all() {
   tails_.clear();
   for (const StripeNumber number : dead) {
     uploader_.discard(unlisted_.extract(number).mapped().pending);
-    catalog_.erase_chunks_in(number);
+    catalog_.current().erase_chunks_in(number);
   }
   return live;
 }
@@ -153,8 +153,9 @@ void Packer::list(const UnlistedStripe& stripe) {
   if (!unlisted_.contains(stripe.number)) return;
   const std::optional<Stripe> stored = stripe.pending->stored();
   require(stored.has_value());  // a commit names only stored stripes
-  const Catalog::JobScope ahead_of_user(catalog_);
-  catalog_.put_stripe(stripe.number, {*stored, stripe.policy, stripe.pending->spec().coding});
+  const Catalog::JobScope ahead_of_user(catalog_.current());
+  catalog_.current().put_stripe(stripe.number,
+                                {*stored, stripe.policy, stripe.pending->spec().coding});
   unlisted_.erase(stripe.number);
 }
 
@@ -186,7 +187,7 @@ bool Packer::conforms(StripeNumber number, const Policy& policy) {
     const UnlistedStripe& stripe = found->second;
     return stripe.policy == policy.name && stripe.pending->spec().coding == policy.coding;
   }
-  const std::optional<StripeRecord> record = catalog_.stripe(number);
+  const std::optional<StripeRecord> record = catalog_.current().stripe(number);
   return record && record->policy == policy.name && record->wanted == policy.coding;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config/policy.h"
-#include "meta/catalog.h"
+#include "meta/catalog_store.h"
 #include "pack/chunk_buffer.h"
 #include "stripe/write/uploader.h"
 
@@ -25,11 +25,11 @@ struct UnstoredStripe : UnlistedStripe {
 };
 
 // Puts written bytes into stripes, of which each policy has one open, and keeps the stripes until
-// the catalog lists them. Not thread-safe: it shares the catalog's lock, which only `admit` does
-// without.
+// the catalog lists them. Not thread-safe. Whatever fills or empties a chunk buffer, lists a stripe
+// or looks one up runs inside its caller's transaction.
 class Packer {
  public:
-  Packer(Catalog& catalog, Uploader& uploader, Random& random, const Key& dedup_key);
+  Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key);
 
   // Takes over stripes that are sealed already.
   void adopt(std::vector<UnlistedStripe> unlisted);
@@ -84,7 +84,7 @@ class Packer {
   UnlistedStripe& open_stripe(const Policy& policy, std::uint64_t at_least_bytes = 0);
   void seal(Tail& tail);
 
-  Catalog& catalog_;
+  CatalogStore& catalog_;
   Uploader& uploader_;
   Key dedup_key_;
   std::uint64_t next_number_;

@@ -6,9 +6,11 @@ namespace strewfs::simulation {
 namespace {
 
 Job reshare_job(Config edited) {
-  return maintenance_job("key reshare", [edited = std::move(edited)](const Worksite& site) {
-    reshare_key(site.volume, site.log, plan_reshare(site, edited));
-  });
+  return maintenance_job(
+      "key reshare",
+      [edited = std::move(edited)](MetadataWriter& metadata, StripeStore&, const Progress&) {
+        reshare_key(metadata.volume(), metadata.log(), plan_reshare(metadata, edited));
+      });
 }
 
 void run_reshare(Simulation& run, Machine& machine) {
@@ -36,14 +38,15 @@ void run_passwd(Simulation& run, Machine& machine) {
   run.passphrases = old;
   run.passphrases.insert(run.passphrases.begin(), fresh);
   const std::uint64_t start = run.step_count;
-  const Failure failure =
-      try_job(run, machine, maintenance_job("key passwd", [&](const Worksite& site) {
-                std::optional<StretchedPassphrase> stretched;
-                if (!drops)
-                  stretched = stretch_new_passphrase(Secret(std::string(fresh)), kCheapCost,
-                                                     site.store.runtime.random);
-                reshare_key(site.volume, site.log, plan_passphrase(site, stretched));
-              }));
+  const Failure failure = try_job(
+      run, machine,
+      maintenance_job("key passwd", [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+        std::optional<StretchedPassphrase> stretched;
+        if (!drops)
+          stretched = stretch_new_passphrase(Secret(std::string(fresh)), kCheapCost,
+                                             metadata.runtime().random);
+        reshare_key(metadata.volume(), metadata.log(), plan_passphrase(metadata, stretched));
+      }));
   if (failure) return;
   run.passphrases = {fresh};
   run.layout.passphrase = fresh;

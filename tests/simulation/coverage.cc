@@ -45,10 +45,10 @@ constexpr std::array kEffects = {
 void note_what_survived(Journal& journal, Vfs& vfs) {
   std::set<std::string> kinds;
   std::set<std::pair<StripeNumber, std::uint64_t>> starts;
-  const PolicySet policies = recorded_policies(vfs.lock().catalog, {});
-  walk_table(vfs, Table::kExtent, [&](const Record& record) {
+  const PolicySet policies = recorded_policies(*vfs.catalog().view(), {});
+  walk_table(vfs.catalog(), Table::kExtent, [&](const Record& record) {
     const auto extent = from_wire<Extent>(record.content());
-    const std::optional<StripeRecord> listed = vfs.lock().catalog.stripe(extent.stripe);
+    const std::optional<StripeRecord> listed = vfs.catalog().view()->stripe(extent.stripe);
     if (!listed) return;
     if (extent.is_compressed()) kinds.insert("compressed");
     if (listed->stripe.coding.scheme == SchemeKind::kCaontRs) kinds.insert("caont-rs");

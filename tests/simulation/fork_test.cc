@@ -95,11 +95,11 @@ class Forks : public testing::TestWithParam<int> {
 
   static std::vector<Entry> entries_of(Side& side, std::uint32_t type) {
     std::vector<Entry> found;
-    const Vfs::Locked locked = side.daemon->vfs().lock();
+    const LiveView view = side.daemon->metadata().view();
     for (std::vector<InodeId> due{InodeId::kRoot}; !due.empty();) {
       const InodeId parent = due.back();
       due.pop_back();
-      for (const Entry& entry : locked.catalog.entries(parent, 0, Catalog::kAll)) {
+      for (const Entry& entry : view->entries(parent, 0, Catalog::kAll)) {
         if (entry.type == S_IFDIR) due.push_back(entry.inode);
         if (entry.type == type) found.push_back(entry);
       }
@@ -148,15 +148,21 @@ class Forks : public testing::TestWithParam<int> {
       if (steps == 1 || !chance.one_in(4)) side.daemon->commit();
       if (chance.one_in(4)) side.daemon->run_periodic_tasks();
       if (chance.one_in(20)) mount(side);
-      if (chance.one_in(40)) side.daemon->maintain(nullptr, renew_log);
+      if (chance.one_in(40))
+        side.daemon->maintain(nullptr,
+                              [](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+                                renew_log(metadata, progress);
+                              });
       if (chance.one_in(30)) collect(side, frees_at_once ? Duration() : std::chrono::hours(1));
     }
   }
 
   static GcReport collect(Side& side, Duration grace) {
     GcReport report;
-    side.daemon->maintain(nullptr,
-                          [&](const Worksite& site) { report = collect_garbage(site, grace); });
+    side.daemon->maintain(
+        nullptr, [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+          report = collect_garbage(metadata, stripes, progress, grace);
+        });
     return report;
   }
 
@@ -192,10 +198,10 @@ class Forks : public testing::TestWithParam<int> {
                                                     OpenOptions{.snapshot = snapshot},
                                                     environment_of(side))};
     Vfs& vfs = visitor.daemon->vfs();
-    if (snapshots != nullptr) *snapshots = all_snapshots(vfs.lock().catalog);
+    if (snapshots != nullptr) *snapshots = all_snapshots(*vfs.catalog().view());
     std::map<std::string, std::string> files;
     for (const Entry& entry : entries_of(visitor, S_IFREG)) {
-      const std::string path = snapshot + vfs.lock().catalog.path_of(entry.inode).value();
+      const std::string path = snapshot + vfs.catalog().view()->path_of(entry.inode).value();
       try {
         files[path] = text_of(visitor, entry.inode);
       } catch (const Error& error) {
@@ -340,7 +346,8 @@ TEST_P(LongLife, TheLogIsTrimmedThoughItsRunsAreOlderThanItsLineage) {
     mount(first);
     if (mounts % 3 == 0) edit(first);
   }
-  first.daemon->maintain(nullptr, renew_log);
+  first.daemon->maintain(nullptr, [](MetadataWriter& metadata, StripeStore&,
+                                     const Progress& progress) { renew_log(metadata, progress); });
   const FakeBackend::Objects objects = first.backends[0]->objects();
   EXPECT_LT(std::ranges::count_if(objects,
                                   [](const auto& object) {

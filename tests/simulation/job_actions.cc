@@ -30,8 +30,8 @@ std::set<ObjectName> stored_shares(Simulation& run) {
 void run_scrub(Simulation& run, Machine& machine) {
   const auto job = [&](Daemon& daemon, const Progress& progress) {
     const std::uint64_t start = run.step_count;
-    daemon.inspect(progress, [&](const Site& site) {
-      const ScrubReport report = scrub(site, draw_check_options(run.chance));
+    daemon.inspect(progress, [&](Metadata& metadata, StripeStore& stripes, const Progress& told) {
+      const ScrubReport report = scrub(metadata, stripes, told, draw_check_options(run.chance));
       // Another writer may have collected what this machine still knows.
       const bool is_current = machine.writes() && !run.oracle->is_contested(machine.number);
       if (is_current && run.step_count == start) check_report(run, report, false);
@@ -41,8 +41,11 @@ void run_scrub(Simulation& run, Machine& machine) {
 }
 
 void run_repair(Simulation& run, Machine& machine) {
-  try_job(run, machine, maintenance_job("repair", [&](const Worksite& site) {
-            const RepairReport report = repair(site, draw_check_options(run.chance));
+  try_job(run, machine,
+          maintenance_job("repair", [&](MetadataWriter& metadata, StripeStore& stripes,
+                                        const Progress& progress) {
+            const RepairReport report =
+                repair(metadata, stripes, progress, draw_check_options(run.chance));
             if (report.rebuilt_shares > 0) run.journal.note("repair rebuilt shares");
             if (report.reencoded_stripes > 0) run.journal.note("repair made stripes regular");
             if (report.markers > 0) run.journal.note("repair mended markers");
@@ -95,22 +98,24 @@ void settle_and_heal(Simulation& run, Machine& /*machine*/) {
   if (Machine* writer = run.settle()) heal(run, *writer);
 }
 
-GcReport collect(Simulation& run, const Worksite& site, Duration grace) {
-  if (run.network.plant() != Plant::kSnapshotsHidden) return collect_garbage(site, grace);
-  const std::vector<Snapshot> listed = all_snapshots(site.vfs.lock().catalog);
+GcReport collect(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                 Simulation& run, Duration grace) {
+  if (run.network.plant() != Plant::kSnapshotsHidden)
+    return collect_garbage(metadata, stripes, progress, grace);
+  const std::vector<Snapshot> listed = all_snapshots(*metadata.view());
   for (Snapshot snapshot : listed) {
     snapshot.stripes.clear();
-    put_snapshot(site.vfs.lock().catalog, snapshot);
+    put_snapshot(*metadata.begin_job(), snapshot);
   }
-  return collect_garbage(site, grace);
+  return collect_garbage(metadata, stripes, progress, grace);
 }
 
 void run_gc(Simulation& run, Machine& machine) {
   const Duration grace = std::chrono::seconds(run.chance.one_in(3) ? run.chance.between(1, 90) : 0);
   bool is_to_crash = false;
-  const auto job = [&](Worksite site) {
+  const auto job = [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& pass_on) {
     bool is_moving = false;
-    site.progress = [&, pass_on = site.progress](const std::string& text) {
+    const Progress progress = [&](const std::string& text) {
       if (!machine.doomed) is_moving = text.starts_with("moving data");
       if (is_moving && std::exchange(is_to_crash, false)) plan_crash_at_a_share(run);
       pass_on(text);
@@ -119,7 +124,7 @@ void run_gc(Simulation& run, Machine& machine) {
       if (machine.doomed && is_moving) run.journal.note("compaction crashed");
     };
     try {
-      const GcReport report = collect(run, site, grace);
+      const GcReport report = collect(metadata, stripes, progress, run, grace);
       if (report.compacted_stripes > 0) run.journal.note("compaction completed");
       if (report.defragmented_files > 0) run.journal.note("gc put files in order");
       if (report.orphans > 0) run.journal.note("gc found orphans");
@@ -147,18 +152,21 @@ void check_for_leaks(Simulation& run, Machine& /*machine*/) {
   if (writer == nullptr || run.close(*writer) || run.mount_writer(*writer) || !writer->writes())
     return;
   run.run_periodic_tasks(*writer);
-  insist_on_job(run, *writer, maintenance_job("gc with no grace", [&](const Worksite& site) {
-                  const GcReport report = collect_garbage(site, {});
-                  std::set<ObjectName> strays = stored_shares(run);
-                  walk_stripes(site.vfs, [&](const ListedStripe& listed) {
-                    for (int share = 0; share < std::ssize(listed.record.stripe.shares); ++share) {
-                      strays.erase(share_name(listed.record.stripe, share));
-                    }
-                  });
-                  if (strays.empty()) return;
-                  run.journal.violate("gc has left {} ({})", *strays.begin(),
-                                      report.notes.empty() ? "with no note" : report.notes[0]);
-                }));
+  insist_on_job(
+      run, *writer,
+      maintenance_job("gc with no grace", [&](MetadataWriter& metadata, StripeStore& stripes,
+                                              const Progress& progress) {
+        const GcReport report = collect_garbage(metadata, stripes, progress, {});
+        std::set<ObjectName> strays = stored_shares(run);
+        walk_stripes(metadata.catalog(), [&](const ListedStripe& listed) {
+          for (int share = 0; share < std::ssize(listed.record.stripe.shares); ++share) {
+            strays.erase(share_name(listed.record.stripe, share));
+          }
+        });
+        if (strays.empty()) return;
+        run.journal.violate("gc has left {} ({})", *strays.begin(),
+                            report.notes.empty() ? "with no note" : report.notes[0]);
+      }));
 }
 
 // With all else done first, what the periodic tasks do to shares is the background jobs' work.
@@ -194,20 +202,21 @@ void check_restriped(Simulation& run, const Machine& machine) {
 void run_restripe(Simulation& run, Machine& machine) {
   if (run.change) return;
   if (!run.is_amid_call() && !run.chance.one_in(3)) run.redraw_policies();
-  try_and_repeat(
-      run, machine,
-      {"restripe", [&](Daemon& daemon, const Progress& progress) {
-         daemon.maintain(progress, [&](Worksite site) {
-           site.policies = daemon.wanted_policies(run.config, /*allow_weaker=*/true).policies;
-           daemon.adopt_policies(site.policies);
-           const RestripeReport report = restripe(site);
-           if (report.bytes > 0) run.journal.note("restripe rewrote data");
-           if (report.stuck_stripes > 0) return;
-           check_restriped(run, *std::ranges::find(run.machines, &daemon, [](const Machine& each) {
-                             return each.daemon.get();
-                           }));
-         });
-       }});
+  try_and_repeat(run, machine,
+                 {"restripe", [&](Daemon& daemon, const Progress& progress) {
+                    daemon.maintain(progress, [&](MetadataWriter& metadata, StripeStore& stripes,
+                                                  const Progress& told) {
+                      metadata.adopt_policies(
+                          daemon.wanted_policies(run.config, /*allow_weaker=*/true).policies);
+                      const RestripeReport report = restripe(metadata, stripes, told);
+                      if (report.bytes > 0) run.journal.note("restripe rewrote data");
+                      if (report.stuck_stripes > 0) return;
+                      check_restriped(
+                          run, *std::ranges::find(run.machines, &daemon, [](const Machine& each) {
+                            return each.daemon.get();
+                          }));
+                    });
+                  }});
 }
 
 // Whatever has its name in the destination is whole, and what has none is listed as lost.

@@ -39,7 +39,7 @@ std::string first_problem(const ScrubReport& report) {
 
 }  // namespace
 
-Job maintenance_job(std::string name, std::function<void(const Worksite&)> run) {
+Job maintenance_job(std::string name, Daemon::Maintenance run) {
   return {std::move(name), [run = std::move(run)](Daemon& daemon, const Progress& progress) {
             daemon.maintain(progress, run);
           }};
@@ -78,12 +78,14 @@ bool is_in_order(const Simulation& run) {
 
 void delete_flawed_snapshots(Simulation& run, Machine& writer) {
   run.run_periodic_tasks(writer);  // which makes them
-  const std::vector<Snapshot> listed = all_snapshots(writer.daemon->vfs().lock().catalog);
+  const std::vector<Snapshot> listed = all_snapshots(*writer.daemon->vfs().catalog().view());
   for (const Snapshot& snapshot : listed) {
     if (!run.snapshots.is_flawed(snapshot.name)) continue;
-    insist_on_job(run, writer, maintenance_job("snapshot delete", [&](const Worksite& site) {
-                    delete_snapshot(site, snapshot.name);
-                  }));
+    insist_on_job(run, writer,
+                  maintenance_job("snapshot delete",
+                                  [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+                                    delete_snapshot(metadata, snapshot.name);
+                                  }));
   }
 }
 
@@ -101,7 +103,10 @@ ScrubReport check_by_scrub(Simulation& run) {
   ScrubReport report;
   try {
     run.visit("", [&](Daemon& daemon) {
-      daemon.inspect(nullptr, [&](const Site& site) { report = scrub(site, {}); });
+      daemon.inspect(nullptr,
+                     [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+                       report = scrub(metadata, stripes, progress, {});
+                     });
     });
   } catch (const Error& error) {
     run.journal.violate("a new machine cannot scrub the volume: {}", error.what());
@@ -115,7 +120,10 @@ bool heal(Simulation& run, Machine& writer) {
   run.scatter(writer);
   delete_flawed_snapshots(run, writer);
   if (!insist_on_job(run, writer,
-                     maintenance_job("repair", [](const Worksite& site) { repair(site, {}); }))) {
+                     maintenance_job("repair", [](MetadataWriter& metadata, StripeStore& stripes,
+                                                  const Progress& progress) {
+                       repair(metadata, stripes, progress, {});
+                     }))) {
     return false;
   }
   ScrubReport report = check_by_scrub(run);

@@ -15,7 +15,7 @@ struct Job {
   bool commits = true;
 };
 
-Job maintenance_job(std::string name, std::function<void(const Worksite&)> run);
+Job maintenance_job(std::string name, Daemon::Maintenance run);
 
 // Notes "NAME completed" or "NAME crashed", if it is either.
 void note_outcome(Simulation& run, const Machine& machine, std::string_view name,

@@ -36,19 +36,19 @@ class Markers : public testing::Test, public World {
 
   static std::string outcome(const Failure& failure) { return failure ? failure->what() : "ok"; }
 
-  std::string split(const std::function<Reshare(const Site&)>& plan = nullptr) {
+  std::string split(const std::function<Reshare(Metadata&)>& plan = nullptr) {
     has_put_ = false;
     return outcome(work(writer, "reshare", [&](Daemon& daemon) {
-      daemon.maintain(nullptr, [&](const Worksite& site) {
-        site.volume.watch(site.store.timeout, true);
-        reshare_key(site.volume, site.log, plan ? plan(site) : Reshare());
+      daemon.maintain(nullptr, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+        metadata.look_at_markers();
+        reshare_key(metadata.volume(), metadata.log(), plan ? plan(metadata) : Reshare());
       });
     }));
   }
 
-  static Reshare new_passphrase(const Site& site) {
+  static Reshare new_passphrase(Metadata& metadata) {
     return plan_passphrase(
-        site, stretch_new_passphrase(Secret("new"), kCheapCost, site.store.runtime.random));
+        metadata, stretch_new_passphrase(Secret("new"), kCheapCost, metadata.runtime().random));
   }
 
   // The fourth misses a generation. Then the fifth is away, so that no new one can suffice.
@@ -132,9 +132,9 @@ TEST_F(Markers, AFailedAttemptStaysIfNoOtherGenerationGivesTheKey) {
     }
   }
   refuses = true;
-  const auto mend = [](const Site& site) {
+  const auto mend = [](Metadata& metadata) {
     Reshare change{.needs_everyone = true};
-    for (const auto& member : site.store.members)
+    for (const auto& member : metadata.members())
       change.vouched.emplace_back(member.get(), member->id());
     return change;
   };

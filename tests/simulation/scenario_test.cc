@@ -95,22 +95,28 @@ class Scenario : public testing::Test, public World {
     return names;
   }
 
-  Failure maintain(Machine& machine, const std::function<void(const Worksite&)>& job) {
+  Failure maintain(Machine& machine, const Daemon::Maintenance& job) {
     return work(machine, "job", [&](Daemon& daemon) { daemon.maintain(nullptr, job); });
   }
 
+  static void shorten_log(MetadataWriter& metadata, StripeStore& /*stripes*/,
+                          const Progress& progress) {
+    renew_log(metadata, progress);
+  }
+
   Failure reshare(Machine& machine) {
-    return maintain(machine, [&](const Worksite& site) {
-      reshare_key(site.volume, site.log, plan_reshare(site, config));
+    return maintain(machine, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+      reshare_key(metadata.volume(), metadata.log(), plan_reshare(metadata, config));
     });
   }
 
   Failure passwd(Machine& machine, const std::string& fresh) {
-    Failure failure = maintain(machine, [&](const Worksite& site) {
-      const auto stretched =
-          stretch_new_passphrase(Secret(std::string(fresh)), kCheapCost, site.store.runtime.random);
-      reshare_key(site.volume, site.log, plan_passphrase(site, stretched));
-    });
+    Failure failure =
+        maintain(machine, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+          const auto stretched = stretch_new_passphrase(Secret(std::string(fresh)), kCheapCost,
+                                                        metadata.runtime().random);
+          reshare_key(metadata.volume(), metadata.log(), plan_passphrase(metadata, stretched));
+        });
     if (!failure) passphrases = {fresh};
     return failure;
   }
@@ -129,7 +135,9 @@ class Scenario : public testing::Test, public World {
     EXPECT_EQ(outcome(mount_writer(machine)), "ok");
     run_periodic_tasks(machine);
     GcReport report;
-    const auto job = [&](const Worksite& site) { report = collect_garbage(site, {}); };
+    const auto job = [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+      report = collect_garbage(metadata, stripes, progress, {});
+    };
     EXPECT_EQ(outcome(maintain(machine, job)), "ok");
     return report.notes;
   }
@@ -299,17 +307,21 @@ TEST_F(Scenario, RepairEvensOutTheMarkersOfAReshareThatWasCutShort) {
   ASSERT_NE(outcome(reshare(laptop)), "ok");
   ASSERT_EQ(names_in(0, kMarkerFolder).size(), 2U);
   network.before_call = nullptr;
-  ASSERT_OK(maintain(laptop, [](const Worksite& site) { repair(site, {}); }));
+  ASSERT_OK(
+      maintain(laptop, [](MetadataWriter& metadata, StripeStore& stripes,
+                          const Progress& progress) { repair(metadata, stripes, progress, {}); }));
   visit("", [](Daemon& daemon) {
-    daemon.inspect(nullptr, [](const Site& site) { EXPECT_TRUE(scrub(site, {}).is_whole()); });
+    daemon.inspect(nullptr, [](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+      EXPECT_TRUE(scrub(metadata, stripes, progress, {}).is_whole());
+    });
   });
 }
 
 TEST_F(Scenario, AVolumeMountsWhileItsKeyLacksAMemberThatIsBeingReplaced) {
   ASSERT_OK(mount_writer(laptop));
-  ASSERT_OK(maintain(laptop, [](const Worksite& site) {
-    const Membership membership = site.head().membership;
-    site.log.publish(without_member(membership, membership.members.back().id, 1));
+  ASSERT_OK(maintain(laptop, [](MetadataWriter& metadata, StripeStore&, const Progress&) {
+    const Membership membership = metadata.head().membership;
+    metadata.log().publish(without_member(membership, membership.members.back().id, 1));
   }));
   ASSERT_OK(passwd(laptop, "new"));
   ASSERT_OK(close(laptop));
@@ -322,7 +334,7 @@ TEST_F(Scenario, ALateCommitOnATrimmedLogDoesNotStopGcForGood) {
   ASSERT_OK(mount_writer(laptop));
   write_and_fsync(laptop);
   ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
-  ASSERT_OK(maintain(desktop, renew_log));
+  ASSERT_OK(maintain(desktop, shorten_log));
   write(laptop);
   ASSERT_THAT(outcome(fsync(laptop)), HasSubstr("another writer"));
   EXPECT_THAT(obstacles_to_gc(desktop), testing::IsEmpty());
@@ -345,25 +357,26 @@ TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogBecomesASnapshot) {
     for (const auto& [name, bytes] : provider(i).objects) late.at(i).erase(name);
   }
   ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
-  ASSERT_OK(maintain(desktop, renew_log));
+  ASSERT_OK(maintain(desktop, shorten_log));
   for (int i = 0; i < 3; ++i) provider(i).objects.merge(late.at(i));
   EXPECT_THAT(obstacles_to_gc(desktop), testing::IsEmpty());
-  visit(all_snapshots(desktop.daemon->vfs().lock().catalog).at(0).name, [&](Daemon& daemon) {
+  visit(all_snapshots(*desktop.daemon->vfs().catalog().view()).at(0).name, [&](Daemon& daemon) {
     EXPECT_EQ(find_difference(written, image_of(daemon.vfs())), std::nullopt);
   });
 }
 
 TEST_F(Scenario, RepairDropsADamagedTreeThatNoSnapshotUses) {
   ASSERT_OK(mount_writer(laptop));
-  ASSERT_OK(maintain(laptop, [&](const Worksite& site) {
-    const ObjectName tree = create_snapshot(site, "cut-short").tree.part_name(0);
-    erase_snapshot(site.vfs.lock().catalog, "cut-short");
+  ASSERT_OK(maintain(laptop, [&](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+    const ObjectName tree = create_snapshot(metadata, progress, "cut-short").tree.part_name(0);
+    erase_snapshot(*metadata.begin_job(), "cut-short");
     provider(0).objects[tree] = std::make_shared<const std::string>("torn");
   }));
-  ASSERT_OK(maintain(laptop, [](const Worksite& site) {
-    repair(site, {});
-    EXPECT_TRUE(scrub(site, {}).is_whole());
-  }));
+  ASSERT_OK(maintain(laptop,
+                     [](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+                       repair(metadata, stripes, progress, {});
+                       EXPECT_TRUE(scrub(metadata, stripes, progress, {}).is_whole());
+                     }));
 }
 
 TEST_F(Scenario, AnUnsentStateOutlastsTheGcOfAWriterThatWasOvertaken) {
@@ -388,9 +401,13 @@ TEST_F(Scenario, AnUnsentStateOutlastsTheGcOfAWriterThatWasOvertaken) {
     mount_writer(laptop, /*break_lease=*/true);
     run_periodic_tasks(laptop);
   });
-  ASSERT_THAT(outcome(maintain(desktop, [](const Worksite& site) { collect_garbage(site, {}); })),
+  ASSERT_THAT(outcome(maintain(
+                  desktop,
+                  [](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+                    collect_garbage(metadata, stripes, progress, {});
+                  })),
               HasSubstr("another writer"));
-  const std::vector<Snapshot> listed = all_snapshots(laptop.daemon->vfs().lock().catalog);
+  const std::vector<Snapshot> listed = all_snapshots(*laptop.daemon->vfs().catalog().view());
   ASSERT_EQ(listed.size(), 1U);
   visit(listed[0].name,
         [](Daemon& daemon) { EXPECT_EQ(image_of(daemon.vfs()).at("/one").bytes, "old"); });
@@ -416,13 +433,18 @@ TEST_F(WideScenario, RestripePassesOverASnapshotsStripeThatWantsMoreBackendsThan
   laptop.daemon->status();
   vfs.contents().write(file, 0, as_bytes("old"));
   laptop.daemon->commit();
-  ASSERT_OK(maintain(laptop, [](const Worksite& site) { create_snapshot(site, "then"); }));
+  ASSERT_OK(maintain(laptop, [](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+    create_snapshot(metadata, progress, "then");
+  }));
   layout.backends.pop_back();
   apply_layout();
   laptop.daemon->change_backend(
       {.kind = BackendChange::Kind::kRemove, .name = "b3", .allow_weaker = true}, config, nullptr);
   vfs.contents().write(file, 0, as_bytes("new"));
-  ASSERT_OK(maintain(laptop, [](const Worksite& site) { EXPECT_EQ(restripe(site).stripes, 0U); }));
+  ASSERT_OK(maintain(laptop,
+                     [](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+                       EXPECT_EQ(restripe(metadata, stripes, progress).stripes, 0U);
+                     }));
   const auto job = [](Daemon& daemon) {
     EXPECT_EQ(image_of(daemon.vfs()).at("/one").bytes, "old");
   };
@@ -440,7 +462,9 @@ TEST_F(WideScenario, RestripeDoesNotWaitForAShareOnABackendThatHasLeft) {
   BackendChange change{.kind = BackendChange::Kind::kRemove, .name = "b3"};
   change.allow_weaker = change.accept_loss = true;
   laptop.daemon->change_backend(change, config, nullptr);
-  const auto job = [](const Worksite& site) { EXPECT_EQ(restripe(site).stuck_stripes, 1U); };
+  const auto job = [](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+    EXPECT_EQ(restripe(metadata, stripes, progress).stuck_stripes, 1U);
+  };
   ASSERT_OK(maintain(laptop, job));
 }
 

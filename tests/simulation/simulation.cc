@@ -28,11 +28,8 @@ bool suits(const Machine& machine, Action::On on) {
 }
 
 bool has_quorum(Daemon& daemon) {
-  bool has = false;
-  daemon.inspect(nullptr, [&](const Site& site) {
-    has = site.replicas().is_quorum(site.replicas().online());
-  });
-  return has;
+  const Replicas& replicas = daemon.metadata().replicas();
+  return replicas.is_quorum(replicas.online());
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace strewfs::simulation {
 namespace {
 
 std::optional<std::string> pick_snapshot(Simulation& run, Machine& machine) {
-  const std::vector<Snapshot> listed = all_snapshots(machine.daemon->vfs().lock().catalog);
+  const std::vector<Snapshot> listed = all_snapshots(*machine.daemon->vfs().catalog().view());
   return listed.empty() ? std::nullopt : std::optional(run.chance.pick(listed).name);
 }
 
@@ -15,8 +15,10 @@ void make_snapshot(Simulation& run, Machine& machine) {
   const Failure failure = try_job(
       run, machine, {"snapshot create", [&](Daemon& daemon, const Progress& progress) {
                        name = run.snapshots.begin_creation(run.oracle->history().size() - 1);
-                       daemon.maintain(progress,
-                                       [&](const Worksite& site) { create_snapshot(site, name); });
+                       daemon.maintain(progress, [&](MetadataWriter& metadata, StripeStore&,
+                                                     const Progress& told) {
+                         create_snapshot(metadata, told, name);
+                       });
                      }});
   run.snapshots.end_creation(name, run.oracle->history().size(), !failure);
 }
@@ -27,7 +29,9 @@ void drop_snapshot(Simulation& run, Machine& machine) {
   run.snapshots.begin_deletion(*name);
   if (run.chance.one_in(3)) plan_crash_soon(run);
   const Job job = maintenance_job("snapshot delete",
-                                  [&](const Worksite& site) { delete_snapshot(site, *name); });
+                                  [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+                                    delete_snapshot(metadata, *name);
+                                  });
   if (!try_job(run, machine, job)) run.snapshots.end_deletion(*name);
 }
 

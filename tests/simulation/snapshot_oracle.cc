@@ -31,7 +31,7 @@ bool SnapshotOracle::is_promised(const std::string& name) const {
   return entry.is_acknowledged && !entry.is_doomed;
 }
 
-void SnapshotOracle::notice(Catalog& catalog,
+void SnapshotOracle::notice(const CatalogView& catalog,
                             const std::function<bool(const StripeRecord&)>& is_whole) {
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
     if (snapshot.origin == Snapshot::Origin::kOwner) continue;

@@ -24,7 +24,7 @@ class SnapshotOracle {
 
   // Takes note of those that the volume has made by itself, of states that lost to its history.
   // Their stripes were nobody's until then, so only what `is_whole` now is promised to stay.
-  void notice(Catalog& catalog, const std::function<bool(const StripeRecord&)>& is_whole);
+  void notice(const CatalogView& catalog, const std::function<bool(const StripeRecord&)>& is_whole);
 
   // A machine that is up to date lists these.
   void check_list(const std::vector<Snapshot>& listed);

@@ -43,9 +43,7 @@ std::vector<InodeId> regular_files(const Model& model) {
 }  // namespace
 
 Commit head_of(Daemon& daemon) {
-  Commit head;
-  daemon.inspect(nullptr, [&](const Site& site) { head = site.head(); });
-  return head;
+  return daemon.metadata().head();
 }
 
 World::World(const Options& options)
@@ -224,7 +222,7 @@ Failure World::mount_writer(Machine& machine, bool break_lease, bool keep_polici
     journal.note("recovery verified");
     if (std::exchange(has_writer_crashed_, false)) note_what_survived(journal, vfs);
     notice_snapshots(*machine.daemon);
-    snapshots.check_list(all_snapshots(vfs.lock().catalog));
+    snapshots.check_list(all_snapshots(*vfs.catalog().view()));
     machine.model = machine.state->model;
     machine.model->remount();
     look_up_all(vfs, *machine.model, machine.state->image);
@@ -257,7 +255,7 @@ void World::check_snapshots() {
     std::vector<Snapshot> listed;
     visit("", [&](Daemon& daemon) {
       notice_snapshots(daemon);
-      listed = all_snapshots(daemon.vfs().lock().catalog);
+      listed = all_snapshots(*daemon.vfs().catalog().view());
     });
     snapshots.check_list(listed);
     for (const Snapshot& snapshot : listed) {
@@ -271,8 +269,7 @@ void World::check_snapshots() {
 }
 
 void World::notice_snapshots(Daemon& daemon) {
-  const Vfs::Locked locked = daemon.vfs().lock();
-  snapshots.notice(locked.catalog,
+  snapshots.notice(*daemon.metadata().view(),
                    [&](const StripeRecord& record) { return is_stored_whole(record); });
 }
 
@@ -389,7 +386,7 @@ Failure World::work_and_commit(Machine& machine, std::string_view name,
   const SharedState state = offer(machine);
   Failure failure = work(machine, name, job);
   // A job succeeds without the user's changes if those lack space.
-  if (!failure && machine.daemon->vfs().lock().catalog.branch().waiting().empty()) {
+  if (!failure && !machine.daemon->vfs().catalog().branch_state().has_waiting) {
     oracle->acknowledge(machine.number, state);
   }
   return failure;

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "config/places.h"
-#include "jobs/site.h"
+#include "fs/vfs.h"
+#include "jobs/progress.h"
 
 namespace strewfs {
 

@@ -32,54 +32,59 @@ bool jumps(const Extent& before, const Extent& after) {
 
 }  // namespace
 
-Waste find_waste(const Site& site, double dead_part) {
+Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                 double dead_part) {
   Waste waste;
-  const Damage::Findings findings = site.damage.findings();
-  walk_usage(site, "looking for dead data", [&](const ListedStripe& listed, const Usage& usage) {
-    const Stripe& stripe = listed.record.stripe;
-    if (usage.is_held) return;
-    const WastedStripe wasted{listed.number, usage.live_bytes, stripe.size_bytes - usage.live_bytes,
-                              bytes_of(objects_of(stripe))};
-    if (!usage.is_needed()) return waste.dead.push_back(wasted);
-    if (const auto found = findings.find(stripe.id);
-        found != findings.end() && found->second.lost) {
-      return;
-    }
-    if (!usage.is_shared) waste.unshared.push_back(listed.number);
-    if (static_cast<double>(wasted.dead_bytes) >=
-        dead_part * static_cast<double>(stripe.size_bytes)) {
-      waste.sparse.push_back(wasted);
-    }
-  });
+  const Damage::Findings findings = stripes.damage().findings();
+  walk_usage(metadata, progress, "looking for dead data",
+             [&](const ListedStripe& listed, const Usage& usage) {
+               const Stripe& stripe = listed.record.stripe;
+               if (usage.is_held) return;
+               const WastedStripe wasted{listed.number, usage.live_bytes,
+                                         stripe.size_bytes - usage.live_bytes,
+                                         bytes_of(objects_of(stripe))};
+               if (!usage.is_needed()) return waste.dead.push_back(wasted);
+               if (const auto found = findings.find(stripe.id);
+                   found != findings.end() && found->second.lost) {
+                 return;
+               }
+               if (!usage.is_shared) waste.unshared.push_back(listed.number);
+               if (static_cast<double>(wasted.dead_bytes) >=
+                   dead_part * static_cast<double>(stripe.size_bytes)) {
+                 waste.sparse.push_back(wasted);
+               }
+             });
   return waste;
 }
 
-std::uint64_t condemn_if_dead(const Worksite& site, const std::vector<WastedStripe>& stripes) {
+std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress,
+                              const std::vector<WastedStripe>& stripes) {
   std::uint64_t condemned = 0;
   for (const WastedStripe& stripe : stripes) {
-    site.progress("condemning dead stripes");
-    site.commit_if_heavy();
-    const Vfs::Locked locked = site.vfs.lock();
+    progress("condemning dead stripes");
+    metadata.commit_if_heavy();
+    const JobTransaction job = metadata.begin_job();
     // Dedup can bring a dead stripe back to life, up to this moment.
-    if (locked.catalog.is_stripe_in_use(stripe.number)) continue;
-    condemn_stripe(locked.catalog, site.store.runtime, stripe.number);
+    if (job->is_stripe_in_use(stripe.number)) continue;
+    condemn_stripe(job, metadata.runtime(), stripe.number);
     ++condemned;
   }
   return condemned;
 }
 
-std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste) {
+std::vector<Fragmented> find_fragmented(Metadata& metadata, const Progress& progress,
+                                        const Waste& waste) {
   std::vector<Fragmented> parts;
   Extent last;
   int jump_count = 0;
-  walk_table(site.vfs, Table::kExtent, [&](const Record& record) {
+  walk_table(metadata.catalog(), Table::kExtent, [&](const Record& record) {
     auto extent = from_wire<Extent>(record.content());
     extent.inode = InodeId{key_number(record.key, 0)};
     extent.offset = key_number(record.key, 1);
     if (!is_movable(extent, waste)) return;
     const std::uint64_t window = extent.offset / kWindowBytes;
     if (extent.inode != last.inode || window != last.offset / kWindowBytes) {
-      site.progress("looking for fragmented files");
+      progress("looking for fragmented files");
       jump_count = 0;
     }
     if (jumps(last, extent) && ++jump_count == kManyJumps) {
@@ -90,11 +95,11 @@ std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste) {
   return parts;
 }
 
-std::uint64_t defragment(const Worksite& site, const Waste& waste,
-                         const std::vector<Fragmented>& parts) {
-  ExtentRelocator relocator(site);
+std::uint64_t defragment(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         const Waste& waste, const std::vector<Fragmented>& parts) {
+  ExtentRelocator relocator(metadata, stripes, progress);
   for (const auto& [file, range] : parts) {
-    std::vector<Extent> extents = site.vfs.lock().catalog.extents(file, range);
+    std::vector<Extent> extents = metadata.view()->extents(file, range);
     std::erase_if(extents, [&](const Extent& extent) { return !is_movable(extent, waste); });
     for (Extent& extent : extents) extent = extent.clip(range);
     relocator.move(extents);

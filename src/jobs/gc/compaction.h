@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
 // Finds what is worth rewriting. Stripes that a snapshot holds are left alone: moving files out of
 // them would free nothing, and store their bytes twice.
@@ -24,10 +26,12 @@ struct Waste {
 };
 
 // A stripe is sparse if at least `dead_part` of it is dead.
-Waste find_waste(const Site& site, double dead_part);
+Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                 double dead_part);
 
 // Condemns those that are dead now, and returns how many. No snapshot may hold any.
-std::uint64_t condemn_if_dead(const Worksite& site, const std::vector<WastedStripe>& stripes);
+std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress,
+                              const std::vector<WastedStripe>& stripes);
 
 // A part of a file that takes many requests to read in order.
 struct Fragmented {
@@ -35,11 +39,12 @@ struct Fragmented {
   Range range;
 };
 // In file order.
-std::vector<Fragmented> find_fragmented(const Site& site, const Waste& waste);
+std::vector<Fragmented> find_fragmented(Metadata& metadata, const Progress& progress,
+                                        const Waste& waste);
 
 // Rewrites the parts in file order, and returns how many bytes that took. Throws as ExtentRelocator
 // does.
-std::uint64_t defragment(const Worksite& site, const Waste& waste,
-                         const std::vector<Fragmented>& parts);
+std::uint64_t defragment(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         const Waste& waste, const std::vector<Fragmented>& parts);
 
 }  // namespace strewfs

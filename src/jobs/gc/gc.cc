@@ -35,40 +35,47 @@ std::uint64_t count_files(const std::vector<Fragmented>& parts) {
   return files.size();
 }
 
+void note_orphans(const Orphans& orphans, GcReport& report) {
+  report.orphans = orphans.objects.size();
+  if (orphans.obstacle) report.notes.push_back("orphans are left while " + *orphans.obstacle);
+}
+
 // Whether most of what the log holds has been overruled.
-bool log_is_bloated(const Site& site) {
-  const Commit head = site.head();
+bool log_is_bloated(Metadata& metadata) {
+  const Commit head = metadata.head();
   std::uint64_t log_bytes = 0;
   for (const Run& run : head.runs) log_bytes += run.record_bytes;
   for (const Run& run : head.fallback) log_bytes += run.record_bytes;
-  const Vfs::Totals totals = site.vfs.totals();
-  const std::uint64_t records = totals.inodes + (totals.stripe_bytes / kMiB);
+  const LiveView view = metadata.view();
+  const std::uint64_t records = view->counters().inodes + (view->stripe_bytes() / kMiB);
   return log_bytes > (16 * kKiB) + (4 * records * kRoughRecordBytes);
 }
 
 class Collection {
  public:
-  Collection(const Worksite& site, Duration grace) : site_(site), grace_(grace) {}
+  Collection(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+             Duration grace)
+      : metadata_(metadata), stripes_(stripes), progress_(progress), grace_(grace) {}
 
   GcReport& report() { return report_; }
 
   Waste condemn_dead(double dead_part) {
-    Waste waste = find_waste(site_, dead_part);
-    report_.dead_stripes += condemn_if_dead(site_, waste.dead);
+    Waste waste = find_waste(metadata_, stripes_, progress_, dead_part);
+    report_.dead_stripes += condemn_if_dead(metadata_, progress_, waste.dead);
     return waste;
   }
 
   // Those that died before a commit could list them, which the uploader is in no hurry to remove.
   void condemn_discarded() {
-    for (const Stripe& stripe : site_.uploader.take_discarded()) {
-      condemn(site_.vfs.lock().catalog, site_.store.runtime, objects_of(stripe));
+    for (const Stripe& stripe : stripes_.uploader().take_discarded()) {
+      condemn(metadata_.begin_job(), metadata_.runtime(), objects_of(stripe));
       ++report_.dead_stripes;
     }
   }
 
   void put_in_order(const Waste& waste, const std::vector<Fragmented>& parts) {
     unless_hindered("fragmented files are left as they are", [&] {
-      report_.moved_bytes += defragment(site_, waste, parts);
+      report_.moved_bytes += defragment(metadata_, stripes_, progress_, waste, parts);
       report_.defragmented_files += count_files(parts);
     });
   }
@@ -80,12 +87,12 @@ class Collection {
       } catch (const Error& error) {
         // The reserve is borrowed only if it is given back at once.
         if (error.fault() != Fault::kFull || grace_ > Duration()) throw;
-        const Uploader::Precedence precedence(site_.uploader);
+        const Uploader::Precedence precedence(stripes_.uploader());
         condemn_dead(1);
         condemn_discarded();
         remove();
         std::erase_if(sparse, [&](const WastedStripe& stripe) {
-          return !site_.vfs.lock().catalog.stripe(stripe.number);
+          return !metadata_.view()->stripe(stripe.number);
         });
         std::ranges::stable_sort(sparse, {}, &WastedStripe::live_bytes);
         compact_in_rounds(sparse, 0, Reserve::kUse);
@@ -95,12 +102,12 @@ class Collection {
 
   // Returns what keeps condemned objects from going.
   std::vector<std::string> remove() {
-    Removal removal = remove_condemned(site_, grace_);
+    Removal removal = remove_condemned(metadata_, progress_, grace_);
     report_.removed_objects += removal.objects;
     report_.freed_bytes += removal.freed_bytes;
     report_.waiting_bytes = removal.waiting_bytes;
     if (removal.objects > 0)
-      site_.volume.watch(std::chrono::seconds(1), true);  // learns their space
+      metadata_.volume().watch(std::chrono::seconds(1), true);  // learns their space
     return std::move(removal.obstacles);
   }
 
@@ -124,81 +131,97 @@ class Collection {
       while (end != sparse.end() && (live_bytes += end->live_bytes) <= round_bytes) ++end;
       const std::vector<WastedStripe> round(sparse.begin(), end);
 
-      ExtentRelocator relocator(site_, reserve);
+      ExtentRelocator relocator(metadata_, stripes_, progress_, reserve);
       for (const WastedStripe& stripe : round) relocator.evacuate(stripe.number);
       relocator.finish();
       report_.moved_bytes += relocator.moved_bytes();
-      report_.compacted_stripes += condemn_if_dead(site_, round);
+      report_.compacted_stripes += condemn_if_dead(metadata_, progress_, round);
       sparse.erase(sparse.begin(), end);
       if (grace_ == Duration()) remove();
       round_bytes = std::min(kRoundBytes, round_bytes + sum_of(round, &WastedStripe::dead_bytes));
     }
   }
 
-  const Worksite& site_;
+  MetadataWriter& metadata_;
+  StripeStore& stripes_;
+  const Progress& progress_;
   const Duration grace_;
   GcReport report_;
 };
 
 }  // namespace
 
-GcReport collect_garbage(const Worksite& site, Duration grace) {
-  site.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
-  Collection collection(site, grace);
+GcPlan plan_gc(Metadata& metadata, StripeStore& stripes, const Progress& progress, Duration grace) {
+  GcPlan plan{.grace = grace, .waste = find_waste(metadata, stripes, progress, kThoroughDeadPart)};
+  plan.fragmented = find_fragmented(metadata, progress, plan.waste);
+  plan.orphans = find_orphans(metadata, progress);
+  plan.due = count_due(metadata, grace);
+  return plan;
+}
+
+GcReport GcPlan::expected() const {
+  GcReport report{.dead_stripes = waste.dead.size(),
+                  .compacted_stripes = waste.sparse.size(),
+                  .defragmented_files = count_files(fragmented),
+                  .moved_bytes = sum_of(waste.sparse, &WastedStripe::live_bytes),
+
+                  .removed_objects = due.objects,
+                  .freed_bytes = due.freed_bytes,
+                  .waiting_bytes = due.waiting_bytes,
+                  .notes = due.obstacles};
+  for (const Fragmented& part : fragmented) report.moved_bytes += part.range.size;
+  (grace > Duration() ? report.waiting_bytes : report.freed_bytes) +=
+      sum_of(waste.dead, &WastedStripe::stored_bytes) +
+      sum_of(waste.sparse, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
+  note_orphans(orphans, report);
+  return report;
+}
+
+GcReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                   GcPlan plan) {
+  Collection collection(metadata, stripes, progress, plan.grace);
   GcReport& report = collection.report();
-  // First what needs no room.
-  Waste waste = collection.condemn_dead(kThoroughDeadPart);
-  if (grace == Duration()) collection.condemn_discarded();
-  condemn_orphans(site, report);
+  Waste waste = std::move(plan.waste);
+
+  report.dead_stripes = condemn_if_dead(metadata, progress, waste.dead);
+  if (plan.grace == Duration()) collection.condemn_discarded();
+  condemn_orphans(metadata, plan.orphans.objects);
+  note_orphans(plan.orphans, report);
   collection.remove();
 
-  if (const std::vector<Fragmented> parts = find_fragmented(site, waste); !parts.empty()) {
-    collection.put_in_order(waste, parts);
+  if (!plan.fragmented.empty()) {
+    collection.put_in_order(waste, plan.fragmented);
     waste = collection.condemn_dead(kThoroughDeadPart);
     collection.remove();
   }
   collection.compact(waste.sparse);
   for (std::string& obstacle : collection.remove()) report.notes.push_back(std::move(obstacle));
-  if (const std::optional<Error> lack = site.commit_what_fits()) {
+  if (const std::optional<Error> lack = metadata.commit_what_fits()) {
     report.notes.push_back(fmt::format("written data is still waiting: {}", lack->what()));
   }
-  if (log_is_bloated(site)) {
-    collection.unless_hindered("the log is left as long as it is", [&] { renew_log(site); });
+  if (log_is_bloated(metadata)) {
+    collection.unless_hindered("the log is left as long as it is",
+                               [&] { renew_log(metadata, progress); });
   }
   return report;
 }
 
-GcReport forecast_garbage(const Site& site, Duration grace) {
-  const Waste waste = find_waste(site, kThoroughDeadPart);
-  const std::vector<Fragmented> parts = find_fragmented(site, waste);
-  const Orphans orphans = find_orphans(site);
-  Removal removal = forecast_removal(site, grace);
-  GcReport report{.dead_stripes = waste.dead.size(),
-                  .compacted_stripes = waste.sparse.size(),
-                  .defragmented_files = count_files(parts),
-                  .moved_bytes = sum_of(waste.sparse, &WastedStripe::live_bytes),
-                  .orphans = orphans.objects.size(),
-                  .removed_objects = removal.objects,
-                  .freed_bytes = removal.freed_bytes,
-                  .waiting_bytes = removal.waiting_bytes,
-                  .notes = std::move(removal.obstacles)};
-  for (const Fragmented& part : parts) report.moved_bytes += part.range.size;
-  (grace > Duration() ? report.waiting_bytes : report.freed_bytes) +=
-      sum_of(waste.dead, &WastedStripe::stored_bytes) +
-      sum_of(waste.sparse, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
-  if (orphans.obstacle) report.notes.push_back("orphans are left while " + *orphans.obstacle);
-  return report;
+GcReport collect_garbage(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         Duration grace) {
+  metadata.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
+  return carry_out(metadata, stripes, progress, plan_gc(metadata, stripes, progress, grace));
 }
 
-bool tidy(const Worksite& site, Duration rest) {
-  Collection collection(site, site.config.gc_grace);
+bool tidy(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress, Duration grace,
+          Duration rest) {
+  Collection collection(metadata, stripes, progress, grace);
   Waste waste = collection.condemn_dead(kBackgroundDeadPart);
 
-  std::vector<Fragmented> parts = find_fragmented(site, waste);
-  const std::int64_t now = site.clock().calendar().seconds;
+  std::vector<Fragmented> parts = find_fragmented(metadata, progress, waste);
+  const std::int64_t now = metadata.clock().calendar().seconds;
   const bool put_off =
       std::erase_if(parts, [&](const Fragmented& part) {
-        const std::optional<Inode> inode = site.vfs.lock().catalog.inode(part.file);
+        const std::optional<Inode> inode = metadata.view()->inode(part.file);
         return inode && std::abs(now - inode->changed.seconds) < rest / std::chrono::seconds(1);
       }) > 0;
   if (!parts.empty()) {
@@ -212,17 +235,13 @@ bool tidy(const Worksite& site, Duration rest) {
   return put_off;
 }
 
-bool condemn_orphans(const Worksite& site, GcReport& report) {
-  const Orphans orphans = find_orphans(site);
-  if (orphans.obstacle) report.notes.push_back("orphans are left while " + *orphans.obstacle);
-  for (std::span<const CondemnedObject> rest = orphans.objects; !rest.empty();) {
+void condemn_orphans(MetadataWriter& metadata, const std::vector<CondemnedObject>& orphans) {
+  for (std::span<const CondemnedObject> rest = orphans; !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kOrphansPerRecord));
     rest = rest.subspan(some.size());
-    condemn(site.vfs.lock().catalog, site.store.runtime, {some.begin(), some.end()});
-    site.commit_if_heavy();
+    condemn(metadata.begin_job(), metadata.runtime(), {some.begin(), some.end()});
+    metadata.commit_if_heavy();
   }
-  report.orphans += orphans.objects.size();
-  return !orphans.obstacle;
 }
 
 }  // namespace strewfs

@@ -4,8 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "jobs/site.h"
+#include "jobs/gc/compaction.h"
+#include "jobs/gc/removal.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
+// Frees the space of what no file or snapshot needs. `plan_gc` looks, and `carry_out` acts:
+//
+//   1. Dead stripes and orphans are condemned, and what is due is removed. This needs no room.
+//   2. Fragmented files are written again in order (compaction.h).
+//   3. What lives in sparse stripes is moved out, in rounds, and those are condemned.
+//   4. A log that is mostly overruled records is stored afresh.
+//
+// A share is removed only after a commit has condemned it, and its grace has ended (removal.h).
 namespace strewfs {
 
 struct GcReport {
@@ -20,18 +32,33 @@ struct GcReport {
   std::vector<std::string> notes;   // what was left undone, and why
 };
 
-// Reclaims all that is worth it: dead and sparse stripes, orphans and the log's history. What is
-// condemned goes once it is `grace` old.
-GcReport collect_garbage(const Worksite& site, Duration grace);
-// What that would do.
-GcReport forecast_garbage(const Site& site, Duration grace);
+struct GcPlan {
+  // What carrying it out reports, if no file changes and no backend fails meanwhile.
+  GcReport expected() const;
+
+  Duration grace{};  // what is condemned goes once it is this old
+  Waste waste;
+  std::vector<Fragmented> fragmented;
+  Orphans orphans;
+  Removal due;  // of what earlier runs have condemned
+};
+
+// Finds all that is worth reclaiming. It goes by the stripes that are listed, so a writer commits
+// first.
+GcPlan plan_gc(Metadata& metadata, StripeStore& stripes, const Progress& progress, Duration grace);
+// Carries out a plan of the same job. It spares a dead stripe that dedup has revived since.
+GcReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                   GcPlan plan);
+// Commits what fits, plans, and carries that out.
+GcReport collect_garbage(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         Duration grace);
 
 // The steps that a mount takes by itself.
 
 // Condemns dead stripes, and compacts only where that pays well. Leaves alone the files that
 // changed less than `rest` ago, and returns whether that put any work off.
-bool tidy(const Worksite& site, Duration rest);
-// False if the view is incomplete.
-bool condemn_orphans(const Worksite& site, GcReport& report);
+bool tidy(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress, Duration grace,
+          Duration rest);
+void condemn_orphans(MetadataWriter& metadata, const std::vector<CondemnedObject>& orphans);
 
 }  // namespace strewfs

@@ -25,13 +25,13 @@ struct DueRecord {
 };
 
 // Another history may refer to anything.
-std::optional<std::string> find_other_history(const Site& site, bool needs_everyone) {
-  Replicas& replicas = site.replicas();
+std::optional<std::string> find_other_history(Metadata& metadata, bool needs_everyone) {
+  Replicas& replicas = metadata.replicas();
   const Listing log = replicas.list(kLogFolder);
   if (needs_everyone ? !replicas.is_everyone(log.answered) : !replicas.is_quorum(log.answered)) {
     return "a backend is away";
   }
-  const Commit head = site.head();
+  const Commit head = metadata.head();
   const bool has_later_writer = std::ranges::any_of(log.holders, [&](const auto& entry) {
     const std::optional<CommitId> id = CommitId::from_name(entry.first);
     return id && id->epoch > head.id.epoch && fetch_commit(replicas, *id, entry.second);
@@ -54,23 +54,23 @@ Timestamp later_by(Timestamp time, Duration duration) {
 }
 
 // Hands over the records that are due and can get shorter, and counts all as waiting.
-void walk_due(const Site& site, Duration grace, Removal& removal,
+void walk_due(Metadata& metadata, Duration grace, Removal& removal,
               const std::function<void(DueRecord)>& take) {
-  const Membership membership = site.head().membership;
-  const Timestamp now = site.clock().calendar();
+  const Membership membership = metadata.head().membership;
+  const Timestamp now = metadata.clock().calendar();
   std::set<std::string> away;
   bool is_any_needed = false;
   const auto is_needed = [&](const CondemnedObject& object) {
-    return site.other_state_needs(object.name);
+    return metadata.other_state_needs(object.name);
   };
   const auto is_away = [&](const CondemnedObject& object) {
     const auto record = std::ranges::find(membership.members, object.member, &MemberRecord::id);
-    const Member* member = find_member(site.store.members, object.member);
+    const Member* member = find_member(metadata.members(), object.member);
     if (record == membership.members.end() || (member != nullptr && member->online())) return false;
     away.insert(record->name);
     return true;
   };
-  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+  walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     auto condemned = from_wire<Condemned>(record.content());
     removal.waiting_bytes += bytes_of(condemned.objects);
     // A grace of nothing holds even against a clock that has been set back.
@@ -88,9 +88,9 @@ void walk_due(const Site& site, Duration grace, Removal& removal,
   }
 }
 
-void add_listed_shares(const Site& site, NameSet& names) {
-  walk_stripes(site.vfs, [&](const ListedStripe& listed) {
-    site.progress("reading the catalog");
+void add_listed_shares(Metadata& metadata, const Progress& progress, NameSet& names) {
+  walk_stripes(metadata.catalog(), [&](const ListedStripe& listed) {
+    progress("reading the catalog");
     const Stripe& stripe = listed.record.stripe;
     for (int share = 0; share < std::ssize(stripe.shares); ++share) {
       names.add(share_name(stripe, share));
@@ -99,10 +99,10 @@ void add_listed_shares(const Site& site, NameSet& names) {
 }
 
 // Takes out of the records the objects that are dealt with.
-void remove_objects(const Worksite& site, std::span<DueRecord> records, const NameSet& in_use,
+void remove_objects(Metadata& metadata, std::span<DueRecord> records, const NameSet& in_use,
                     Removal& removal) {
-  const Membership membership = site.head().membership;
-  RequestGroup requests(site.clock());
+  const Membership membership = metadata.head().membership;
+  RequestGroup requests(metadata.clock());
   std::vector<std::pair<DueRecord*, CondemnedObject>> started;
   for (DueRecord& record : records) {
     std::erase_if(record.condemned.objects, [&](const CondemnedObject& object) {
@@ -111,7 +111,7 @@ void remove_objects(const Worksite& site, std::span<DueRecord> records, const Na
       return is_spared;
     });
     for (const CondemnedObject& object : record.condemned.objects) {
-      Member* member = find_member(site.store.members, object.member);
+      Member* member = find_member(metadata.members(), object.member);
       if (member == nullptr || !member->online()) continue;
       started.emplace_back(&record, object);
       // Not the I/O class of commits, which would wait behind these.
@@ -136,49 +136,51 @@ void remove_objects(const Worksite& site, std::span<DueRecord> records, const Na
   }
 }
 
-void remove_due(const Worksite& site, std::vector<DueRecord> due, Removal& removal) {
+void remove_due(MetadataWriter& metadata, const Progress& progress, std::vector<DueRecord> due,
+                Removal& removal) {
   if (due.empty()) return;
-  site.commit_own();  // they were read before it, so it has them
-  if (const std::optional<std::string> obstacle = find_other_history(site, false)) {
+  metadata.commit_own();  // they were read before it, so it has them
+  if (const std::optional<std::string> obstacle = find_other_history(metadata, false)) {
     removal.obstacles.push_back("nothing is removed while " + *obstacle);
     return;
   }
   // Whatever a record says, a share that a listed stripe names is never removed.
   NameSet in_use;
-  add_listed_shares(site, in_use);
+  add_listed_shares(metadata, progress, in_use);
   in_use.seal();
 
   for (std::span<DueRecord> rest = due; !rest.empty();) {
-    site.progress(fmt::format("removing: {}", format_size(removal.freed_bytes)));
+    progress(fmt::format("removing: {}", format_size(removal.freed_bytes)));
     const std::span<DueRecord> records = rest.first(std::min(rest.size(), kRecordsAtOnce));
     rest = rest.subspan(records.size());
-    remove_objects(site, records, in_use, removal);
-    const Vfs::Locked locked = site.vfs.lock();
+    remove_objects(metadata, records, in_use, removal);
+    const JobTransaction job = metadata.begin_job();
     for (const auto& [key, condemned] : records) {
       const Record left{
           key, condemned.objects.empty() ? std::nullopt : std::optional(to_wire(condemned))};
-      if (left.value != locked.catalog.get(key)) locked.catalog.apply(left);
+      if (left.value != job->get(key)) job->apply(left);
     }
   }
-  site.commit_own();
+  metadata.commit_own();
 }
 
 }  // namespace
 
-Removal remove_condemned(const Worksite& site, Duration grace) {
+Removal remove_condemned(MetadataWriter& metadata, const Progress& progress, Duration grace) {
   Removal removal;
   std::vector<DueRecord> due;
-  walk_due(site, grace, removal, [&](DueRecord record) {
+  walk_due(metadata, grace, removal, [&](DueRecord record) {
     due.push_back(std::move(record));
-    if (due.size() == kMaxDueRecords) remove_due(site, std::exchange(due, {}), removal);
+    if (due.size() == kMaxDueRecords)
+      remove_due(metadata, progress, std::exchange(due, {}), removal);
   });
-  remove_due(site, std::move(due), removal);
+  remove_due(metadata, progress, std::move(due), removal);
   return removal;
 }
 
-Removal forecast_removal(const Site& site, Duration grace) {
+Removal count_due(Metadata& metadata, Duration grace) {
   Removal removal;
-  walk_due(site, grace, removal, [&](const DueRecord& record) {
+  walk_due(metadata, grace, removal, [&](const DueRecord& record) {
     removal.objects += record.condemned.objects.size();
     removal.freed_bytes += bytes_of(record.condemned.objects);
   });
@@ -186,12 +188,13 @@ Removal forecast_removal(const Site& site, Duration grace) {
   return removal;
 }
 
-Orphans find_orphans(const Site& site) {
-  if (auto obstacle = find_other_history(site, true)) return {.obstacle = std::move(obstacle)};
-  if (site.first_open_epoch == Epoch::kNone) return {.obstacle = kStateWaits};
+Orphans find_orphans(Metadata& metadata, const Progress& progress) {
+  if (auto obstacle = find_other_history(metadata, true)) return {.obstacle = std::move(obstacle)};
+  const Epoch first_open = metadata.first_open_epoch();
+  if (first_open == Epoch::kNone) return {.obstacle = kStateWaits};
   NameSet known;
-  add_listed_shares(site, known);
-  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+  add_listed_shares(metadata, progress, known);
+  walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     for (const CondemnedObject& object : from_wire<Condemned>(record.content()).objects) {
       known.add(object.name);
     }
@@ -200,15 +203,15 @@ Orphans find_orphans(const Site& site) {
 
   Orphans orphans;
   const std::vector<std::string> problems =
-      list_shares(site, [&](const Member& member, const ObjectInfo& object) {
+      list_shares(metadata, progress, [&](const Member& member, const ObjectInfo& object) {
         const std::optional<Epoch> epoch = epoch_of_share(object.name);
-        if (!epoch || *epoch >= site.first_open_epoch || known.contains(object.name)) return;
+        if (!epoch || *epoch >= first_open || known.contains(object.name)) return;
         orphans.objects.push_back({member.id(), object.name, object.size_bytes});
       });
   if (!problems.empty())
     return {.obstacle = fmt::format("a listing fails ({})", join(problems, "; "))};
-  const Listing log = list_log_and_runs(site.replicas());
-  for (const ObjectName& name : find_stray_objects(site.head(), log, site.first_open_epoch)) {
+  const Listing log = list_log_and_runs(metadata.replicas());
+  for (const ObjectName& name : find_stray_objects(metadata.head(), log, first_open)) {
     if (known.contains(name)) continue;
     for (const Member* holder : log.holders.at(name))
       orphans.objects.push_back({holder->id(), name});

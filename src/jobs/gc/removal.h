@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "jobs/condemned.h"
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
 
 // The second step of deletion, and the search for what was never listed. Nothing else removes a
 // share that a commit may have named.
@@ -22,9 +23,9 @@ struct Removal {
 
 // Removes what was condemned at least `grace` ago, once a quorum holds the commit that says so. A
 // record stays until every member has removed its objects or left the volume.
-Removal remove_condemned(const Worksite& site, Duration grace);
-// The same, but only counted.
-Removal forecast_removal(const Site& site, Duration grace);
+Removal remove_condemned(MetadataWriter& metadata, const Progress& progress, Duration grace);
+// Counts what is due now. `remove_condemned` looks again, since the job condemns more before it.
+Removal count_due(Metadata& metadata, Duration grace);
 
 struct Orphans {
   std::vector<CondemnedObject> objects;
@@ -34,6 +35,6 @@ struct Orphans {
 // Shares of closed epochs that no record names, as crashes leave them. It takes a complete view.
 // The caller condemns them, so that a commit comes before their removal: that voids any spool that
 // may name them, and the grace gives a fork time to show.
-Orphans find_orphans(const Site& site);
+Orphans find_orphans(Metadata& metadata, const Progress& progress);
 
 }  // namespace strewfs

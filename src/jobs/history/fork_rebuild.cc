@@ -54,8 +54,13 @@ void unload_entry(Catalog& catalog, const Entry& entry) {
 
 class ForkRebuild {
  public:
-  ForkRebuild(const Site& site, const Commit& fork, std::unique_ptr<Catalog> donor)
-      : site_(site), head_(site.head()), fork_(fork), donor_(std::move(donor)) {}
+  ForkRebuild(Metadata& metadata, const Progress& progress, const Commit& fork,
+              std::unique_ptr<Catalog> donor)
+      : metadata_(metadata),
+        progress_(progress),
+        head_(metadata.head()),
+        fork_(fork),
+        donor_(std::move(donor)) {}
 
   std::unique_ptr<Catalog> run(const std::vector<Run>& gap) {
     read_what_survives(gap);
@@ -75,7 +80,8 @@ class ForkRebuild {
     const std::vector<Run> own(std::ranges::find(fork_.runs, gap.back()) + 1, fork_.runs.end());
     std::vector<Run> survivors = fork_.runs;
     std::erase_if(survivors, is_missing);
-    read_runs(site_.replicas(), survivors, [&](const Record& record) { remains_->load(record); });
+    read_runs(metadata_.replicas(), survivors,
+              [&](const Record& record) { remains_->load(record); });
     const RecordSink keep = [&](const Record& record) { result_->load(record); };
     walk_catalog(*donor_, make_key(Table::kStripe), keep);
     walk_catalog(*remains_, make_key(Table::kSnapshot), keep);
@@ -84,7 +90,7 @@ class ForkRebuild {
     });
     counters_.last_number =
         std::max(donor_->counters().last_number, remains_->counters().last_number);
-    read_runs(site_.replicas(), own, [&](const Record& record) { lay_over(record); });
+    read_runs(metadata_.replicas(), own, [&](const Record& record) { lay_over(record); });
   }
 
   // The donor keeps its inodes and extents, to be compared with the fork's.
@@ -140,7 +146,7 @@ class ForkRebuild {
     for (std::vector<InodeId> due{top}; !due.empty();) {
       const InodeId parent = due.back();
       due.pop_back();
-      site_.progress("rebuilding another machine's history");
+      progress_("rebuilding another machine's history");
       walk_catalog(*donor_, make_key(Table::kEntry, parent), [&](const Record& record) {
         auto entry = from_wire<Entry>(record.content());
         entry.parent = parent;
@@ -273,13 +279,14 @@ class ForkRebuild {
     return inode.mapped_bytes > before;
   }
 
-  const Site& site_;
+  Metadata& metadata_;
+  const Progress& progress_;
   const Commit head_;
   const Commit& fork_;
   const std::unique_ptr<Catalog> donor_;
-  const std::unique_ptr<Catalog> own_ = make_work_catalog(site_);  // inodes and extents alone
-  const std::unique_ptr<Catalog> remains_ = make_work_catalog(site_);
-  std::unique_ptr<Catalog> result_ = make_work_catalog(site_);
+  const std::unique_ptr<Catalog> own_ = metadata_.make_scratch();  // inodes and extents alone
+  const std::unique_ptr<Catalog> remains_ = metadata_.make_scratch();
+  std::unique_ptr<Catalog> result_ = metadata_.make_scratch();
   StripeSet freed_;  // by the fork
   Counters counters_;
   std::vector<InodeId> uncertain_;
@@ -288,11 +295,7 @@ class ForkRebuild {
 
 }  // namespace
 
-std::unique_ptr<Catalog> make_work_catalog(const Site& site) {
-  return std::make_unique<Catalog>("", site.volume.keys().local, site.config.memory_bytes / 64);
-}
-
-void walk_catalog(Catalog& catalog, std::string_view prefix, const RecordSink& sink) {
+void walk_catalog(const CatalogView& catalog, std::string_view prefix, const RecordSink& sink) {
   for (std::string from;;) {
     const std::vector<Record> batch = catalog.scan(prefix, from, kRebuildBatch);
     for (const Record& record : batch) sink(record);
@@ -329,9 +332,10 @@ void mark_as_uncertain(Catalog& catalog, InodeId file) {
   }
 }
 
-std::unique_ptr<Catalog> rebuild_fork(const Site& site, const Commit& fork,
-                                      const std::vector<Run>& gap, std::unique_ptr<Catalog> donor) {
-  return ForkRebuild(site, fork, std::move(donor)).run(gap);
+std::unique_ptr<Catalog> rebuild_fork(Metadata& metadata, const Progress& progress,
+                                      const Commit& fork, const std::vector<Run>& gap,
+                                      std::unique_ptr<Catalog> donor) {
+  return ForkRebuild(metadata, progress, fork, std::move(donor)).run(gap);
 }
 
 }  // namespace strewfs

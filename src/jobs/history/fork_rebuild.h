@@ -2,18 +2,16 @@
 
 #include <memory>
 
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
 
 namespace strewfs {
 
 // Added to the name of a file that may hold other bytes than the fork gave it.
 constexpr std::string_view kUncertainSuffix = ".uncertain";
 
-// An empty catalog in a temporary file, with a small part of the memory budget.
-std::unique_ptr<Catalog> make_work_catalog(const Site& site);
-
 // Hands `sink` the records that start with `prefix`, in key order. `sink` may change the catalog.
-void walk_catalog(Catalog& catalog, std::string_view prefix, const RecordSink& sink);
+void walk_catalog(const CatalogView& catalog, std::string_view prefix, const RecordSink& sink);
 
 // The same for the extents of a file, or with kNone, of all.
 void walk_extents(Catalog& catalog, InodeId file, const std::function<void(const Extent&)>& visit);
@@ -29,7 +27,8 @@ void mark_as_uncertain(Catalog& catalog, InodeId file);
 
 // The catalog of `fork`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
 // the file tree into which those runs were merged, and the volume's stripes.
-std::unique_ptr<Catalog> rebuild_fork(const Site& site, const Commit& fork,
-                                      const std::vector<Run>& gap, std::unique_ptr<Catalog> donor);
+std::unique_ptr<Catalog> rebuild_fork(Metadata& metadata, const Progress& progress,
+                                      const Commit& fork, const std::vector<Run>& gap,
+                                      std::unique_ptr<Catalog> donor);
 
 }  // namespace strewfs

@@ -37,10 +37,11 @@ std::string conflict_name(CommitId tip) {
 // Which shares the backends show. Those of a member that is away count as there.
 class SharesOnHand {
  public:
-  explicit SharesOnHand(const Site& site) : away_(site.head().membership) {
-    const std::vector<Member*> online = site.replicas().online();
-    const std::vector<std::string> problems = list_shares(
-        site, [&](const Member&, const ObjectInfo& object) { names_.add(object.name); });
+  SharesOnHand(Metadata& metadata, const Progress& progress) : away_(metadata.head().membership) {
+    const std::vector<Member*> online = metadata.replicas().online();
+    const std::vector<std::string> problems =
+        list_shares(metadata, progress,
+                    [&](const Member&, const ObjectInfo& object) { names_.add(object.name); });
     if (!problems.empty()) fail(Fault::kUnavailable, "a listing fails ({})", join(problems, "; "));
     names_.seal();
     std::erase_if(away_.members, [&](const MemberRecord& record) {
@@ -70,36 +71,42 @@ class SharesOnHand {
 
 class Absorption {
  public:
-  Absorption(const Worksite& site, Commit fork) : site_(site), fork_(std::move(fork)) {}
+  Absorption(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+             Duration grace, Commit fork)
+      : metadata_(metadata),
+        stripes_(stripes),
+        progress_(progress),
+        grace_(grace),
+        fork_(std::move(fork)) {}
 
   void run() {
     read_fork();
     if (theirs_) keep();
     if (is_provisional_) require_grace_to_have_passed();
-    const std::scoped_lock upkeep(site_.log_upkeep);
-    absorb(site_.log, site_.replicas(), fork_);
+    const auto upkeep = metadata_.hold_log_upkeep();
+    absorb(metadata_.log(), metadata_.replicas(), fork_);
   }
 
  private:
   void keep() {
-    shares_.emplace(site_);
+    shares_.emplace(metadata_, progress_);
     follow_encodings();
     mend_fork(*theirs_);
     adopt_snapshots();
-    const Timestamp time = is_provisional_ ? site_.clock().calendar() : fork_.time;
-    keep_other_state(site_, {.name = name_, .time = time, .origin = Snapshot::Origin::kFork},
+    const Timestamp time = is_provisional_ ? metadata_.clock().calendar() : fork_.time;
+    keep_other_state(metadata_, stripes_, progress_,
+                     {.name = name_, .time = time, .origin = Snapshot::Origin::kFork},
                      [&](const RecordSink& sink) { walk_catalog(*theirs_, "", sink); });
-    walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
+    walk_stripes(metadata_.catalog(), [&](const ListedStripe& stripe) {
       if (!shares_->can_read(stripe.record.stripe)) mend_volume(stripe);
     });
-    site_.commit_own();
+    metadata_.commit_own();
     log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name_);
   }
 
   void require_grace_to_have_passed() const {
-    const Timestamp made = require_snapshot(site_.vfs.lock().catalog, name_).time;
-    if (std::chrono::seconds(site_.clock().calendar().seconds - made.seconds) <
-        site_.config.gc_grace) {
+    const Timestamp made = require_snapshot(*metadata_.view(), name_).time;
+    if (std::chrono::seconds(metadata_.clock().calendar().seconds - made.seconds) < grace_) {
       fail(Fault::kUnavailable,
            "more of the history in {} may yet arrive, so its log is kept for gc_grace", name_);
     }
@@ -108,9 +115,9 @@ class Absorption {
   // 1. The fork's catalog.
 
   void read_fork() {
-    const std::scoped_lock upkeep(site_.log_upkeep);
-    Replicas& replicas = site_.replicas();
-    const Commit head = site_.head();
+    const auto upkeep = metadata_.hold_log_upkeep();
+    Replicas& replicas = metadata_.replicas();
+    const Commit head = metadata_.head();
     objects_ = list_log_and_runs(replicas);
     replicas.require_quorum(objects_.answered);
     // Its log may be all that the volume can be read from.
@@ -123,15 +130,15 @@ class Absorption {
     }
     name_ = conflict_name(fork_.id);
     if (gap.empty()) {
-      theirs_ = make_work_catalog(site_);
+      theirs_ = metadata_.make_scratch();
       read_catalog(replicas, fork_, [&](const Record& record) { theirs_->load(record); });
       return;
     }
     // With fewer runs missing, a provisional snapshot has another name, and so is made anew.
     if (is_provisional_) name_ += fmt::format("-{}", gap.size());
     name_ += kRebuiltSuffix;
-    if (is_provisional_ && find_snapshot(site_.vfs.lock().catalog, name_)) return;
-    auto donor = make_work_catalog(site_);
+    if (is_provisional_ && find_snapshot(*metadata_.view(), name_)) return;
+    auto donor = metadata_.make_scratch();
     const std::optional<Run> earlier = find_earlier_part(head);
     read_catalog(replicas, head, [&](const Record& record) {
       if (is_tree_key(record.key) ? !earlier : table_of(record.key) == Table::kStripe) {
@@ -140,7 +147,7 @@ class Absorption {
     });
     if (earlier)
       read_runs(replicas, {*earlier}, [&](const Record& record) { donor->load(record); });
-    theirs_ = rebuild_fork(site_, fork_, gap, std::move(donor));
+    theirs_ = rebuild_fork(metadata_, progress_, fork_, gap, std::move(donor));
   }
 
   // A run that was begun as its writer's lease lapsed is first named in that writer's next epoch.
@@ -162,7 +169,7 @@ class Absorption {
       if (!fork_.descends_from(tip).value_or(false)) continue;
       for (const std::string_view suffix : {std::string_view(), kRebuiltSuffix}) {
         const std::string name = conflict_name(tip).append(suffix);
-        if (const auto found = find_snapshot(site_.vfs.lock().catalog, name)) return found->tree;
+        if (const auto found = find_snapshot(*metadata_.view(), name)) return found->tree;
       }
     }
     return std::nullopt;
@@ -175,11 +182,11 @@ class Absorption {
     walk_catalog(*theirs_, make_key(Table::kStripe), [&](const Record& record) {
       const StripeNumber number{key_number(record.key, 0)};
       const auto listed = from_wire<StripeRecord>(record.content());
-      const Vfs::Locked locked = site_.vfs.lock();
-      const std::optional<StripeRecord> ours = locked.catalog.stripe(number);
+      const JobTransaction job = metadata_.begin_job();
+      const std::optional<StripeRecord> ours = job->stripe(number);
       if (!ours || ours->stripe == listed.stripe) return;
       if (is_better(listed.stripe, ours->stripe)) {
-        replace_stripe(locked.catalog, site_.store.runtime, number, listed);
+        replace_stripe(job, metadata_.runtime(), number, listed);
       } else {
         theirs_->load({record.key, to_wire(*ours)});
       }
@@ -196,7 +203,7 @@ class Absorption {
   }
 
   // Where `catalog` has the range of the file that `extent` maps. None unless it can all be read.
-  std::vector<Extent> find_elsewhere(Catalog& catalog, const Extent& extent) const {
+  std::vector<Extent> find_elsewhere(const CatalogView& catalog, const Extent& extent) const {
     std::vector<Extent> parts = catalog.extents(extent.inode, extent.range());
     std::uint64_t size = 0;
     for (Extent& part : parts) {
@@ -221,23 +228,21 @@ class Absorption {
 
   // The shares of a stripe that the volume has never known may only be late.
   bool is_freed(Catalog& tree, StripeNumber number) const {
-    if (site_.vfs.lock().catalog.stripe(number)) return false;
+    if (metadata_.view()->stripe(number)) return false;
     const std::optional<StripeRecord> listed = tree.stripe(number);
     return !listed || (!shares_->can_read(listed->stripe) && is_shared(*listed));
   }
 
   void borrow(Catalog& tree, const Extent& extent) {
-    const Vfs::Locked locked = site_.vfs.lock();
-    const std::vector<Extent> parts = find_elsewhere(locked.catalog, extent);
+    const LiveView view = metadata_.view();
+    const std::vector<Extent> parts = find_elsewhere(*view, extent);
     if (parts.empty()) return;
-    const bool is_same =
-        have_same_contents(*locked.catalog.inode(extent.inode), *tree.inode(extent.inode));
+    const bool is_same = have_same_contents(*view->inode(extent.inode), *tree.inode(extent.inode));
     // If the volume alone has written to the file, it has freed a version that it had seen.
     if (!is_same && !has_own_bytes(tree, extent.inode)) return;
     for (const Extent& part : parts) {  // the first takes the place of `extent`
       tree.load({make_key(Table::kExtent, part.inode, part.offset), to_wire(part)});
-      tree.load(
-          {make_key(Table::kStripe, part.stripe), to_wire(*locked.catalog.stripe(part.stripe))});
+      tree.load({make_key(Table::kStripe, part.stripe), to_wire(*view->stripe(part.stripe))});
     }
     if (!is_same) mark_as_uncertain(tree, extent.inode);
   }
@@ -245,7 +250,7 @@ class Absorption {
   // Whether it was stored in an epoch that both histories have, as far as can be told.
   bool is_shared(const StripeRecord& listed) const {
     const CommitId start{last_epoch_of(listed.stripe), 0};
-    return site_.head().accounts_for(start) != Truth::kNo &&
+    return metadata_.head().accounts_for(start) != Truth::kNo &&
            fork_.accounts_for(start) != Truth::kNo;
   }
 
@@ -262,8 +267,8 @@ class Absorption {
   // fork moved them to are listed by now. What is left has been freed for good, and is reported.
   void mend_volume(const ListedStripe& stripe) {
     if (!is_shared(stripe.record)) return;
-    const Vfs::Locked locked = site_.vfs.lock();
-    Catalog& catalog = locked.catalog;
+    const JobTransaction job = metadata_.begin_job();
+    Catalog& catalog = *job;
     for (const Extent& extent : catalog.extents_in(stripe.number)) {
       const std::optional<Inode> inode = theirs_->inode(extent.inode);
       if (!inode || !have_same_contents(*inode, *catalog.inode(extent.inode))) continue;
@@ -277,7 +282,7 @@ class Absorption {
     if (catalog.extents_in(stripe.number, 1).empty()) return;
     for (int share = 0; share < std::ssize(stripe.record.stripe.shares); ++share) {
       if (!shares_->has(stripe.record.stripe, share)) {
-        site_.damage.note_read(stripe.record.stripe.id, share);
+        stripes_.damage().note_read(stripe.record.stripe.id, share);
       }
     }
   }
@@ -285,17 +290,17 @@ class Absorption {
   // 3. The fork's snapshots.
 
   bool is_missing(const Run& tree) const {
-    return !find_gap(site_.replicas(), {.runs = {tree}}, objects_).empty();
+    return !find_gap(metadata_.replicas(), {.runs = {tree}}, objects_).empty();
   }
 
   void adopt_snapshots() {
-    const Commit head = site_.head();
+    const Commit head = metadata_.head();
     // Those that the fork has deleted, or stored anew, are left without a tree.
-    for (const Snapshot& ours : all_snapshots(site_.vfs.lock().catalog)) {
+    for (const Snapshot& ours : all_snapshots(*metadata_.view())) {
       if (fork_.accounts_for(ours.tree.origin()) != Truth::kNo &&
           std::ranges::count(fork_.kept, ours.tree) == 0 && is_missing(ours.tree) &&
-          site_.replicas().is_everyone(objects_.answered)) {
-        delete_snapshot(site_, ours.name);
+          metadata_.replicas().is_everyone(objects_.answered)) {
+        delete_snapshot(metadata_, ours.name);
         log::warning("the snapshot {} was deleted on another machine", ours.name);
       }
     }
@@ -312,19 +317,23 @@ class Absorption {
 
   void adopt(const Snapshot& snapshot) {
     Snapshot copy{.name = snapshot.name, .time = snapshot.time, .origin = snapshot.origin};
-    const std::optional<Snapshot> namesake = find_snapshot(site_.vfs.lock().catalog, copy.name);
+    const std::optional<Snapshot> namesake = find_snapshot(*metadata_.view(), copy.name);
     if (namesake && namesake->time != copy.time) {
       copy.name = fmt::format("{}-{}", conflict_name(fork_.id), copy.name);
     }
-    const std::unique_ptr<Catalog> tree = make_work_catalog(site_);
+    const std::unique_ptr<Catalog> tree = metadata_.make_scratch();
     const RecordSink load = [&](const Record& record) { tree->load(record); };
     walk_catalog(*theirs_, make_key(Table::kStripe), load);
-    read_runs(site_.replicas(), {snapshot.tree}, load);
+    read_runs(metadata_.replicas(), {snapshot.tree}, load);
     mend_fork(*tree);
-    keep_other_state(site_, copy, [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
+    keep_other_state(metadata_, stripes_, progress_, copy,
+                     [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
   }
 
-  const Worksite& site_;
+  MetadataWriter& metadata_;
+  StripeStore& stripes_;
+  const Progress& progress_;
+  const Duration grace_;
   const Commit fork_;
   std::string name_;
   // The fork is older than the lineage, so a missing run may be late rather than trimmed.
@@ -336,15 +345,16 @@ class Absorption {
 
 }  // namespace
 
-void absorb_forks(const Worksite& site) {
-  Replicas& replicas = site.replicas();
+void absorb_forks(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                  Duration grace) {
+  Replicas& replicas = metadata.replicas();
   const Listing listing = replicas.list(kLogFolder);
   std::optional<Error> failure;
-  for (const Commit& fork : find_forks(replicas, site.head(), listing)) {
+  for (const Commit& fork : find_forks(replicas, metadata.head(), listing)) {
     // It may have overtaken this writer, or differ from the last one only by a mount.
-    if (const Commit head = site.head(); fork.id > head.id || !is_fork(fork, head)) continue;
+    if (const Commit head = metadata.head(); fork.id > head.id || !is_fork(fork, head)) continue;
     try {
-      Absorption(site, fork).run();
+      Absorption(metadata, stripes, progress, grace, fork).run();
     } catch (const Error& error) {
       if (error.fault() != Fault::kUnavailable && error.fault() != Fault::kCorrupt) throw;
       failure = error;

@@ -46,12 +46,12 @@ bool is_tree_key(std::string_view key) {
   return table_of(key) >= Table::kInode;
 }
 
-std::optional<Snapshot> find_snapshot(Catalog& catalog, std::string_view name) {
+std::optional<Snapshot> find_snapshot(const CatalogView& catalog, std::string_view name) {
   const std::optional<std::string> value = catalog.get(make_key(Table::kSnapshot, name));
   return value ? std::optional(to_snapshot(name, *value)) : std::nullopt;
 }
 
-std::vector<Snapshot> all_snapshots(Catalog& catalog) {
+std::vector<Snapshot> all_snapshots(const CatalogView& catalog) {
   std::vector<Snapshot> snapshots;
   for (const Record& record : catalog.scan(make_key(Table::kSnapshot), "", Catalog::kAll)) {
     snapshots.push_back(to_snapshot(key_name(record.key, 0), record.content()));
@@ -70,7 +70,7 @@ void erase_snapshot(Catalog& catalog, std::string_view name) {
   catalog.apply({make_key(Table::kSnapshot, name), std::nullopt});
 }
 
-StripeSet held_stripes(Catalog& catalog) {
+StripeSet held_stripes(const CatalogView& catalog) {
   StripeSet held;
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
     for (const StripeRange& range : snapshot.stripes) held.add(range);

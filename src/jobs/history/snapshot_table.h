@@ -58,13 +58,13 @@ struct Snapshot {
 // Whether a snapshot keeps the record at `key`.
 bool is_tree_key(std::string_view key);
 
-std::optional<Snapshot> find_snapshot(Catalog& catalog, std::string_view name);
+std::optional<Snapshot> find_snapshot(const CatalogView& catalog, std::string_view name);
 // Oldest first.
-std::vector<Snapshot> all_snapshots(Catalog& catalog);
+std::vector<Snapshot> all_snapshots(const CatalogView& catalog);
 void put_snapshot(Catalog& catalog, const Snapshot& snapshot);
 void erase_snapshot(Catalog& catalog, std::string_view name);
 
 // The stripes that any snapshot refers to.
-StripeSet held_stripes(Catalog& catalog);
+StripeSet held_stripes(const CatalogView& catalog);
 
 }  // namespace strewfs

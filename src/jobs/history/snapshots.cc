@@ -17,8 +17,8 @@
 namespace strewfs {
 namespace {
 
-bool exists(const Worksite& site, std::string_view name) {
-  return find_snapshot(site.vfs.lock().catalog, name).has_value();
+bool exists(Metadata& metadata, std::string_view name) {
+  return find_snapshot(*metadata.view(), name).has_value();
 }
 
 void check_name(std::string_view name) {
@@ -30,13 +30,13 @@ void check_name(std::string_view name) {
   }
 }
 
-std::string name_by_time(const Worksite& site, Timestamp time) {
+std::string name_by_time(Metadata& metadata, Timestamp time) {
   const std::time_t seconds = time.seconds;
   std::tm parts{};
   std::array<char, 32> stem{};
   std::strftime(stem.data(), stem.size(), "%Y-%m-%d-%H%M%S", gmtime_r(&seconds, &parts));
   std::string name = stem.data();
-  for (int number = 2; exists(site, name); ++number) {
+  for (int number = 2; exists(metadata, name); ++number) {
     name = fmt::format("{}-{}", stem.data(), number);
   }
   return name;
@@ -50,12 +50,13 @@ std::vector<Run> trees_of(const std::vector<Snapshot>& snapshots) {
 }
 
 // Fills in all that `snapshot` says of its tree. The log's upkeep must be held off.
-void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& feed) {
-  RunWriter tree(site.replicas(), site.log.name_run(site.head().id.sequence));
+void store_tree(MetadataWriter& metadata, const Progress& progress, Snapshot& snapshot,
+                const CatalogFeed& feed) {
+  RunWriter tree(metadata.replicas(), metadata.log().name_run(metadata.head().id.sequence));
   StripeSet stripes;
   std::uint64_t count = 0;
   feed([&](const Record& record) {
-    if (++count % 1024 == 0) site.progress(fmt::format("{} read", count_of(count, "record")));
+    if (++count % 1024 == 0) progress(fmt::format("{} read", count_of(count, "record")));
     if (!is_tree_key(record.key)) return;
     tree.add(record.key, record.value);
     if (table_of(record.key) == Table::kExtent) {
@@ -68,18 +69,19 @@ void store_tree(const Worksite& site, Snapshot& snapshot, const CatalogFeed& fee
   });
   snapshot.tree = tree.finish();
   snapshot.stripes = stripes.ranges();
-  read_runs(site.replicas(), {snapshot.tree}, [](const Record&) {});
+  read_runs(metadata.replicas(), {snapshot.tree}, [](const Record&) {});
 
-  std::vector<Run> kept = site.head().kept;
+  std::vector<Run> kept = metadata.head().kept;
   kept.push_back(snapshot.tree);
-  site.log.publish_kept(std::move(kept));
+  metadata.log().publish_kept(std::move(kept));
 }
 
 // A writer that was overtaken may still be removing what this history has condemned. What cannot be
 // copied stays as it is, and gc spares the shares of a listed stripe.
-void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& stripes) {
+void copy_condemned_stripes(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                            std::vector<ListedStripe>& adopted) {
   NameSet condemned;
-  walk_table(site.vfs, Table::kCondemned, [&](const Record& record) {
+  walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     for (const CondemnedObject& object : from_wire<Condemned>(record.content()).objects) {
       condemned.add(object.name);
     }
@@ -88,11 +90,11 @@ void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& str
   const auto is_condemned = [&](const CondemnedObject& object) {
     return condemned.contains(object.name);
   };
-  for (auto& [number, record] : stripes) {
+  for (auto& [number, record] : adopted) {
     if (std::ranges::none_of(objects_of(record.stripe), is_condemned)) continue;
-    site.progress("copying what was condemned meanwhile");
+    progress("copying what was condemned meanwhile");
     try {
-      record = copy_stripe(site, record.stripe, policy_to_restore(record, site.policies));
+      record = copy_stripe(stripes, record.stripe, policy_to_restore(record, metadata.policies()));
     } catch (const Error& error) {
       log::debug("a condemned stripe is kept in place: {}", error.what());
     }
@@ -101,13 +103,13 @@ void copy_condemned_stripes(const Worksite& site, std::vector<ListedStripe>& str
 
 }  // namespace
 
-void drop_unused_trees(const Worksite& site) {
-  site.commit_own();
-  const std::vector<Run> trees = trees_of(all_snapshots(site.vfs.lock().catalog));
-  if (trees.size() != site.head().kept.size()) site.log.publish_kept(trees);
+void drop_unused_trees(MetadataWriter& metadata) {
+  metadata.commit_own();
+  const std::vector<Run> trees = trees_of(all_snapshots(*metadata.view()));
+  if (trees.size() != metadata.head().kept.size()) metadata.log().publish_kept(trees);
 }
 
-Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
+Snapshot require_snapshot(const CatalogView& catalog, std::string_view name) {
   std::optional<Snapshot> snapshot = find_snapshot(catalog, name);
   if (!snapshot) {
     fail(Fault::kFailed, "there is no snapshot \"{}\"; see `strewfs snapshot list`",
@@ -116,45 +118,47 @@ Snapshot require_snapshot(Catalog& catalog, std::string_view name) {
   return std::move(*snapshot);
 }
 
-Snapshot create_snapshot(const Worksite& site, std::string name) {
+Snapshot create_snapshot(MetadataWriter& metadata, const Progress& progress, std::string name) {
   check_name(name);
-  site.commit();
-  drop_unused_trees(site);
-  if (!name.empty() && exists(site, name)) {
+  metadata.commit();
+  drop_unused_trees(metadata);
+  if (!name.empty() && exists(metadata, name)) {
     fail(Fault::kFailed, "the snapshot \"{}\" exists already; delete it, or choose another name",
          name);
   }
-  if (site.head().kept.size() >= kMaxSnapshots) {
+  if (metadata.head().kept.size() >= kMaxSnapshots) {
     fail(Fault::kFailed, "the volume has {} snapshots, which is the limit; delete some",
          kMaxSnapshots);
   }
-  const Timestamp now = site.clock().calendar();
-  Snapshot snapshot{.name = name.empty() ? name_by_time(site, now) : std::move(name), .time = now};
+  const Timestamp now = metadata.clock().calendar();
+  Snapshot snapshot{.name = name.empty() ? name_by_time(metadata, now) : std::move(name),
+                    .time = now};
   {
-    const std::scoped_lock upkeep(site.log_upkeep);
-    const Commit head = site.head();
-    store_tree(site, snapshot,
-               [&](const auto& sink) { read_catalog(site.replicas(), head, sink); });
+    const auto upkeep = metadata.hold_log_upkeep();
+    const Commit head = metadata.head();
+    store_tree(metadata, progress, snapshot,
+               [&](const auto& sink) { read_catalog(metadata.replicas(), head, sink); });
   }
-  put_snapshot(site.vfs.lock().catalog, snapshot);
-  site.commit();
+  put_snapshot(*metadata.begin_job(), snapshot);
+  metadata.commit();
   return snapshot;
 }
 
-void delete_snapshot(const Worksite& site, std::string_view name) {
-  erase_snapshot(site.vfs.lock().catalog, name);
-  drop_unused_trees(site);
+void delete_snapshot(MetadataWriter& metadata, std::string_view name) {
+  erase_snapshot(*metadata.begin_job(), name);
+  drop_unused_trees(metadata);
 }
 
-void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed& feed) {
-  drop_unused_trees(site);
-  if (exists(site, snapshot.name)) return;
+void keep_other_state(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                      Snapshot snapshot, const CatalogFeed& feed) {
+  drop_unused_trees(metadata);
+  if (exists(metadata, snapshot.name)) return;
   std::vector<ListedStripe> unknown;
   {
-    const std::scoped_lock upkeep(site.log_upkeep);
-    store_tree(site, snapshot, [&](const RecordSink& sink) {
+    const auto upkeep = metadata.hold_log_upkeep();
+    store_tree(metadata, progress, snapshot, [&](const RecordSink& sink) {
       feed([&](const Record& record) {
-        if (table_of(record.key) == Table::kStripe && !site.vfs.lock().catalog.get(record.key)) {
+        if (table_of(record.key) == Table::kStripe && !metadata.view()->get(record.key)) {
           unknown.push_back(
               {StripeNumber{key_number(record.key, 0)}, from_wire<StripeRecord>(record.content())});
         }
@@ -165,17 +169,16 @@ void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed
   StripeSet held;
   for (const StripeRange& range : snapshot.stripes) held.add(range);
   std::erase_if(unknown, [&](const ListedStripe& stripe) { return !held.contains(stripe.number); });
-  copy_condemned_stripes(site, unknown);
+  copy_condemned_stripes(metadata, stripes, progress, unknown);
   {
-    const Vfs::Locked locked = site.vfs.lock();  // in one commit, or gc would find them unused
-    for (const ListedStripe& stripe : unknown)
-      locked.catalog.put_stripe(stripe.number, stripe.record);
-    put_snapshot(locked.catalog, snapshot);
+    const JobTransaction job = metadata.begin_job();  // in one commit, or gc would find them unused
+    for (const ListedStripe& stripe : unknown) job->put_stripe(stripe.number, stripe.record);
+    put_snapshot(*job, snapshot);
   }
-  site.commit();
+  metadata.commit();
 }
 
-std::vector<std::string> report_other_states(Catalog& catalog) {
+std::vector<std::string> report_other_states(const CatalogView& catalog) {
   std::vector<std::string> lines;
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
     if (snapshot.origin == Snapshot::Origin::kOwner) continue;

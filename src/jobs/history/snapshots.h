@@ -5,7 +5,9 @@
 #include <string_view>
 
 #include "jobs/history/snapshot_table.h"
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
@@ -13,22 +15,23 @@ namespace strewfs {
 constexpr std::size_t kMaxSnapshots = 1000;
 
 // Of all changes made before the call. With an empty name it is named by the time.
-Snapshot create_snapshot(const Worksite& site, std::string name);
+Snapshot create_snapshot(MetadataWriter& metadata, const Progress& progress, std::string name);
 // Its space is freed by the next gc.
-void delete_snapshot(const Worksite& site, std::string_view name);
+void delete_snapshot(MetadataWriter& metadata, std::string_view name);
 // A tree is kept from before its record is committed until after the record has gone, so a crash
 // leaves at worst a tree that this drops.
-void drop_unused_trees(const Worksite& site);
+void drop_unused_trees(MetadataWriter& metadata);
 // Throws if there is none.
-Snapshot require_snapshot(Catalog& catalog, std::string_view name);
+Snapshot require_snapshot(const CatalogView& catalog, std::string_view name);
 
 // Hands its argument a whole catalog, in key order.
 using CatalogFeed = std::function<void(const RecordSink&)>;
 
 // Makes a snapshot of a state that is not in this history, and lists the stripes that only that
 // state knows. `snapshot` gives its name, time and origin. Does nothing if it exists.
-void keep_other_state(const Worksite& site, Snapshot snapshot, const CatalogFeed& feed);
+void keep_other_state(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                      Snapshot snapshot, const CatalogFeed& feed);
 // A line for each snapshot that the owner did not ask for, and so should hear of.
-std::vector<std::string> report_other_states(Catalog& catalog);
+std::vector<std::string> report_other_states(const CatalogView& catalog);
 
 }  // namespace strewfs

@@ -210,4 +210,28 @@ void reserve_slots(PolicySet& policies, const Policy& policy,
   }
 }
 
+void check_backends_are_known(const PolicySet& policies, const Members& members) {
+  for (const Policy& policy : policies.policies) {
+    for (const std::string& name : policy.backends) {
+      if (std::ranges::count(members, name, &Member::name) > 0) continue;
+      fail(Fault::kUsage,
+           "policy \"{}\" names the backend {}, which this mount does not know; mount again",
+           policy.name, name);
+    }
+  }
+}
+
+void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
+                        const Generation& generation) {
+  const std::size_t key_parity = generation.share_digests.size() - generation.secrecy - 1;
+  // While a member is being replaced, the key has fewer shares than the recorded policies too.
+  if (wanted.largest_parity() > recorded.largest_parity() &&
+      std::cmp_greater(wanted.largest_parity(), key_parity)) {
+    fail(Fault::kUsage,
+         "a policy has parity {}, but the volume key survives the loss of only {}; run `strewfs "
+         "key reshare` with this config first",
+         wanted.largest_parity(), count_of(key_parity, "backend"));
+  }
+}
+
 }  // namespace strewfs

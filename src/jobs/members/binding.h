@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "config/config.h"
+#include "keys/marker.h"
 #include "log/commit.h"
+#include "pool/member.h"
 
 // A config names backends, and may rename or reorder them at any time. The volume's policies hold
 // member ids instead.
@@ -32,5 +34,12 @@ Binding bind_policies(PolicySet wanted, const PolicySet& recorded, const Config&
 // `policies`.
 void reserve_slots(PolicySet& policies, const Policy& policy,
                    const std::vector<MemberId>& candidates);
+
+// Throws kUsage if a policy names a backend that is not among `members`.
+void check_backends_are_known(const PolicySet& policies, const Members& members);
+
+// Throws kUsage if `wanted` raises the parity beyond what the key would survive.
+void check_key_survives(const PolicySet& recorded, const PolicySet& wanted,
+                        const Generation& generation);
 
 }  // namespace strewfs

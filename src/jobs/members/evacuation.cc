@@ -20,13 +20,12 @@ bool is_among(const std::vector<MemberId>& ids, const Share& share) {
 // Visits the stripes that have a share on a leaving member, and says whether anything needs them.
 void walk_affected(const Evacuation& evacuation,
                    const std::function<void(const ListedStripe&, bool is_used)>& visit) {
-  Vfs& vfs = evacuation.site.vfs;
-  const StripeSet held = held_stripes(vfs.lock().catalog);
+  const CatalogStore& catalog = evacuation.metadata.catalog();
+  const StripeSet held = held_stripes(*catalog.view());
   const auto is_leaving = [&](const Share& share) { return is_among(evacuation.leaving, share); };
-  walk_stripes(vfs, [&](const ListedStripe& stripe) {
+  walk_stripes(catalog, [&](const ListedStripe& stripe) {
     if (std::ranges::none_of(stripe.record.stripe.shares, is_leaving)) return;
-    const bool is_used =
-        held.contains(stripe.number) || vfs.lock().catalog.is_stripe_in_use(stripe.number);
+    const bool is_used = held.contains(stripe.number) || catalog.is_stripe_in_use(stripe.number);
     visit(stripe, is_used);
   });
 }
@@ -69,11 +68,10 @@ Policy choose_policy(const Evacuation& evacuation, const StripeRecord& record) {
 void note_loss(const Evacuation& evacuation, const ListedStripe& stripe, std::string_view cause,
                Evacuation::Tally& tally) {
   if (tally.lost++ > 0) return;
-  const Vfs::Locked locked = evacuation.site.vfs.lock();
-  const std::vector<Extent> extents = locked.catalog.extents_in(stripe.number, 1);
-  const std::string owner = extents.empty()
-                                ? "a snapshot"
-                                : locked.catalog.path_of(extents[0].inode).value_or("an open file");
+  const LiveView view = evacuation.metadata.view();
+  const std::vector<Extent> extents = view->extents_in(stripe.number, 1);
+  const std::string owner =
+      extents.empty() ? "a snapshot" : view->path_of(extents[0].inode).value_or("an open file");
   tally.first_loss = fmt::format("{}: {}", printable(owner), cause);
 }
 
@@ -96,7 +94,7 @@ Policy fit_policy(Policy policy, std::size_t backend_count) {
 void Evacuation::reserve_slots_among(const Membership& membership) {
   if (leaving.empty() || policies.slot_histories.empty()) return;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
-    site.progress("looking at what must move");
+    progress("looking at what must move");
     const Policy policy = fitting_policy(*this, listed.record);
     if (!is_used || !traits_of(policy.coding.scheme).convergent) return;
     std::vector<MemberId> candidates;  // first those that hold it now
@@ -108,10 +106,10 @@ void Evacuation::reserve_slots_among(const Membership& membership) {
   });
 }
 
-Evacuation::Tally Evacuation::forecast(const Members& members) const {
+Evacuation::Tally Evacuation::plan(const Members& members) const {
   Tally tally;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
-    site.progress("looking at what must move");
+    progress("looking at what must move");
     if (!is_used) return;
     const Stripe& stripe = listed.record.stripe;
     const auto reachable = std::ranges::count_if(stripe.shares, [&](const Share& share) {
@@ -137,28 +135,28 @@ Evacuation::Tally Evacuation::forecast(const Members& members) const {
 }
 
 Evacuation::Tally Evacuation::try_damaged() const {
-  const Damage::Findings findings = site.damage.findings();
+  const Damage::Findings findings = stripes.damage().findings();
   Tally tally;
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
-    site.progress("checking that the other backends are enough");
+    progress("checking that the other backends are enough");
     if (!is_used || !findings.contains(listed.record.stripe.id)) return;
-    if (check_stripe(site.store, listed.record.stripe).readable()) return;
+    if (check_stripe(stripes.options(), listed.record.stripe).readable()) return;
     note_loss(*this, listed, "too few of its other shares are good", tally);
   });
   return tally;
 }
 
-Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
-  work.commit();  // lists the stripes that were on their way to a leaving member
+Evacuation::Tally Evacuation::run(MetadataWriter& writer, Member* heir) const {
+  writer.commit();  // lists the stripes that were on their way to a leaving member
   Tally tally;
-  Instant last_commit = site.clock().now();
+  Instant last_commit = metadata.clock().now();
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
-    site.progress(fmt::format("{} moved ({})", count_of(tally.rebuilt + tally.reencoded, "stripe"),
-                              format_size(tally.bytes)));
+    progress(fmt::format("{} moved ({})", count_of(tally.rebuilt + tally.reencoded, "stripe"),
+                         format_size(tally.bytes)));
     if (!is_used) {
-      const Vfs::Locked locked = site.vfs.lock();
-      if (!locked.catalog.is_stripe_in_use(listed.number)) {
-        condemn_stripe(locked.catalog, site.store.runtime, listed.number);
+      const JobTransaction job = writer.begin_job();
+      if (!job->is_stripe_in_use(listed.number)) {
+        condemn_stripe(job, metadata.runtime(), listed.number);
         return;
       }
     }
@@ -167,26 +165,26 @@ Evacuation::Tally Evacuation::run(const Worksite& work, Member* heir) const {
     try {
       if (share && heir != nullptr &&
           std::ranges::count(stripe.shares, heir->id(), &Share::member) == 0) {
-        rebuild(work, listed, {{*share, heir}});
+        rebuild(writer, stripes, listed, {{*share, heir}});
         ++tally.rebuilt;
       } else {
-        reencode(work, listed, choose_policy(*this, listed.record));
+        reencode(writer, stripes, listed, choose_policy(*this, listed.record));
         ++tally.reencoded;
       }
       tally.bytes += stripe.size_bytes;
     } catch (const Error& error) {
       const bool may_be_the_source =
           error.fault() == Fault::kCorrupt || error.fault() == Fault::kUnavailable;
-      if (!may_be_the_source || check_stripe(site.store, stripe).readable()) throw;
+      if (!may_be_the_source || check_stripe(stripes.options(), stripe).readable()) throw;
       // The files that are copied back must not be matched with what is lost.
-      site.vfs.lock().catalog.erase_chunks_in(listed.number);
+      writer.begin_job()->erase_chunks_in(listed.number);
       note_loss(*this, listed, error.what(), tally);
     }
-    if (site.clock().now() - last_commit < kCommitEvery) return;
-    work.commit();
-    last_commit = site.clock().now();
+    if (metadata.clock().now() - last_commit < kCommitEvery) return;
+    writer.commit();
+    last_commit = metadata.clock().now();
   });
-  work.commit();
+  writer.commit();
   return tally;
 }
 

@@ -26,13 +26,15 @@ struct Evacuation {
   // shape that no policy has. The volume must adopt those policies before `run`.
   void reserve_slots_among(const Membership& membership);
   // What `run` would do, on `members`. Changes nothing, and throws if a policy stands in the way.
-  Tally forecast(const Members& members) const;
+  Tally plan(const Members& members) const;
   // Reads the stripes with known damage, and counts those that the online members cannot give.
   Tally try_damaged() const;
   // Commits as it goes. Throws if a backend fails.
-  Tally run(const Worksite& work, Member* heir) const;
+  Tally run(MetadataWriter& writer, Member* heir) const;
 
-  const Site& site;
+  Metadata& metadata;
+  StripeStore& stripes;
+  const Progress& progress;
   PolicySet policies;
   std::vector<MemberId> leaving;
   std::vector<MemberId> inherited;  // those of `leaving` whose shares may go to the heir

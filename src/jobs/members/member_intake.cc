@@ -36,56 +36,58 @@ std::string replacement_setting(MemberId successor) {
   return fmt::format("replaced-{:016x}", static_cast<std::uint64_t>(successor));
 }
 
-class MemberIntake : MembershipChange {
+class MemberIntake final : public MembershipChange {
  public:
   MemberIntake(const ChangeOrder& order, const Succession& succession)
       : MembershipChange(order, succession.name),
         backend_(*succession.place),
         found_(succession.found),
-        places_(site_.vfs.lock().catalog) {
+        places_(*metadata_.view()) {
     report_.successor = backend_.name;
     report_.place = describe(backend_.options);
-    places_.learn(site_.config);
-    places_.learn(house_.config);
-  }
-
-  BackendChangeReport run() {
-    const std::shared_ptr<Member> newcomer = house_.make_member(backend_);
-    MemberId id = examine_place(site_.volume, *newcomer, work_ != nullptr);
-    const bool joined = has_joined(id);
-    if (id == MemberId::kNone) id = MemberId{site_.store.runtime.random.draw<std::uint64_t>() | 1};
-    const Plan plan = joined ? plan_resumption(id) : plan_arrival(id);
-    policies_ = follow_successors(policies_, plan.after);
-    const Evacuation evacuation = evacuation_to(id, plan.after);
-    policies_ = evacuation.policies;
-    report_.was_done_already = joined && evacuation.leaving.empty();
-    if (report_.was_done_already && !adds()) require_repetition(id, plan.after);
-    const Members reachable(members_with_found());
-    report_.moved = evacuation.forecast(reachable);
-    require_no_loss(report_.moved);
-    if (has_unlisted(evacuation.leaving, plan.after, reachable)) {
-      warn_of_unlisted("list it in the config under another name, and run this again");
-    }
-    if (work_ == nullptr) return std::move(report_);
-
-    house_.members.assign(reachable.list());
-    places_.record(site_.vfs.lock().catalog);
-    newcomer->set_online(id);
-    joined ? resume(newcomer, plan) : record(newcomer, plan, evacuation);
-    house_.adopt_policies(policies_);
-    retire_predecessor();
-    restore_reserve(site_.replicas());
-    if (!evacuation.leaving.empty()) take_over(*newcomer, evacuation);
-    if (plan.after.members.size() == house_.config.backends.size()) follow_config();
-    return std::move(report_);
+    places_.learn(pool_.config());
+    places_.learn(edited_);
+    plan();
   }
 
  private:
-  struct Plan {
+  struct Steps {
     std::optional<MemberRecord> old;  // that is to be given up
     Membership between;               // without either
     Membership after;
   };
+
+  void plan() {
+    newcomer_ = pool_.connect(backend_);
+    id_ = examine_place(metadata_.volume(), *newcomer_, !change_.dry_run);
+    has_joined_ = has_joined(id_);
+    if (id_ == MemberId::kNone)
+      id_ = MemberId{metadata_.runtime().random.draw<std::uint64_t>() | 1};
+    steps_ = has_joined_ ? plan_resumption(id_) : plan_arrival(id_);
+    policies_ = follow_successors(policies_, steps_.after);
+    const Evacuation& evacuation = evacuation_.emplace(evacuation_to(id_, steps_.after));
+    policies_ = evacuation.policies;
+    report_.was_done_already = has_joined_ && evacuation.leaving.empty();
+    if (report_.was_done_already && !adds()) require_repetition(id_, steps_.after);
+    const Members reachable(members_with_found());
+    report_.moved = evacuation.plan(reachable);
+    require_no_loss(report_.moved);
+    if (has_unlisted(evacuation.leaving, steps_.after, reachable)) {
+      warn_of_unlisted("list it in the config under another name, and run this again");
+    }
+  }
+
+  void execute() override {
+    pool_.replace_members(members_with_found());
+    places_.record(*writer_->begin_job());
+    newcomer_->set_online(id_);
+    has_joined_ ? resume(newcomer_, steps_) : record(newcomer_, steps_, *evacuation_);
+    writer_->adopt_policies(policies_);
+    retire_predecessor();
+    restore_reserve(metadata_.replicas());
+    if (!evacuation_->leaving.empty()) take_over(*newcomer_, *evacuation_);
+    if (steps_.after.members.size() == edited_.backends.size()) follow_config();
+  }
 
   bool adds() const { return change_.kind == BackendChange::Kind::kAdd; }
 
@@ -110,9 +112,9 @@ class MemberIntake : MembershipChange {
 
   // After a success the user deletes the old place, so none is reported unless there is one.
   void require_repetition(MemberId id, const Membership& membership) const {
-    const auto ended = site_.vfs.lock().catalog.setting(replacement_setting(id));
+    const auto ended = metadata_.view()->setting(replacement_setting(id));
     const bool is_recent =
-        ended && site_.clock().calendar().seconds - from_wire<Timestamp>(*ended).seconds <
+        ended && metadata_.clock().calendar().seconds - from_wire<Timestamp>(*ended).seconds <
                      kRepeatableFor.count();
     const MemberRecord& record = *std::ranges::find(membership.members, id, &MemberRecord::id);
     if (is_recent && record.is_at(hash_place(backend_))) return;
@@ -122,24 +124,24 @@ class MemberIntake : MembershipChange {
          backend_.name, printable(report_.place));
   }
 
-  Plan plan_resumption(MemberId id) {
+  Steps plan_resumption(MemberId id) {
     const Membership now = membership();
     const bool reencodes = change_.reencode && !vacancies(now, id).empty();
     return {.between = now, .after = reencodes ? disinherit(now, id, true) : now};
   }
 
-  Plan plan_arrival(MemberId id) {
+  Steps plan_arrival(MemberId id) {
     Membership now = membership();
     // The config may have given the name of a member to the new place, and another to the member.
-    if (adds() && find_record(now)) now = name_members(now, house_.config);
-    Plan plan{.old = find_record(now), .between = now};
-    check_kind(plan.old.has_value(), now);
-    if (plan.old) {
-      plan.between = without_member(now, plan.old->id, policies_.largest_parity());
-      require_quorum_of(plan.between);
+    if (adds() && find_record(now)) now = name_members(now, edited_);
+    Steps steps{.old = find_record(now), .between = now};
+    check_kind(steps.old.has_value(), now);
+    if (steps.old) {
+      steps.between = without_member(now, steps.old->id, policies_.largest_parity());
+      require_quorum_of(steps.between);
     }
-    plan.after = with_member(plan.between, {id, backend_.name, {hash_place(backend_)}});
-    return plan;
+    steps.after = with_member(steps.between, {id, backend_.name, {hash_place(backend_)}});
+    return steps;
   }
 
   void check_kind(bool is_member, const Membership& now) const {
@@ -219,7 +221,9 @@ class MemberIntake : MembershipChange {
   }
 
   Evacuation evacuation_to(MemberId heir, const Membership& membership) const {
-    Evacuation evacuation{site_,
+    Evacuation evacuation{metadata_,
+                          stripes_,
+                          progress_,
                           policies_,
                           vacancies(membership, heir),
                           {},
@@ -233,7 +237,7 @@ class MemberIntake : MembershipChange {
   }
 
   Members::List members_with_found() const {
-    Members::List list = house_.members.list();
+    Members::List list = metadata_.members().list();
     for (const auto& found : found_) {
       std::erase_if(list, [&](const auto& member) { return member->id() == found->id(); });
       list.push_back(found);
@@ -249,42 +253,42 @@ class MemberIntake : MembershipChange {
         return membership.find_former(id)->record.is_at(hash_place(backend));
       };
       return find_member(reachable, id) == nullptr &&
-             std::ranges::none_of(site_.config.backends, is_its_place) &&
-             std::ranges::none_of(house_.config.backends, is_its_place);
+             std::ranges::none_of(pool_.config().backends, is_its_place) &&
+             std::ranges::none_of(edited_.backends, is_its_place);
     });
   }
 
   // Carrying it out.
 
-  void resume(const std::shared_ptr<Member>& newcomer, const Plan& plan) {
-    install(newcomer, plan.after);
-    if (plan.after == plan.between) return;
+  void resume(const std::shared_ptr<Member>& newcomer, const Steps& steps) {
+    install(newcomer, steps.after);
+    if (steps.after == steps.between) return;
     retire_predecessor();
-    work_->log.publish(plan.after);
+    writer_->log().publish(steps.after);
   }
 
-  void record(const std::shared_ptr<Member>& newcomer, const Plan& plan,
+  void record(const std::shared_ptr<Member>& newcomer, const Steps& steps,
               const Evacuation& evacuation) {
     retire_predecessor();  // of an earlier change that was cut short
-    Membership admitted = plan.after;
-    if (plan.old && is_online(plan.old->id)) {
-      admitted.members.push_back(*plan.old);
+    Membership admitted = steps.after;
+    if (steps.old && is_online(steps.old->id)) {
+      admitted.members.push_back(*steps.old);
       admitted.quorum = quorum_for(admitted.members.size(), policies_.largest_parity());
-    } else if (plan.old) {
+    } else if (steps.old) {
       // A member that has left cannot be had back.
       if (!change_.accept_loss) require_no_loss(evacuation.try_damaged());
-      work_->log.publish(plan.between);
+      writer_->log().publish(steps.between);
     }
     newcomer->health().set_outsider("it is joining the volume");
     install(newcomer, admitted);
-    const std::scoped_lock upkeep(work_->log_upkeep);
-    note_left_out(admit_newcomer(site_.volume, work_->log, *newcomer, admitted));
+    const auto upkeep = writer_->hold_log_upkeep();
+    note_left_out(admit_newcomer(metadata_.volume(), writer_->log(), *newcomer, admitted));
   }
 
   // In the config's order, and those that leave last: a walk that finds the newcomer online then
   // finds its predecessor leaving, and never gives shares of one stripe to both.
   void install(const std::shared_ptr<Member>& newcomer, const Membership& membership) const {
-    Members::List list = house_.members.list();
+    Members::List list = metadata_.members().list();
     std::erase_if(list, [&](const auto& member) {
       if (member->id() == newcomer->id()) return true;
       if (membership.contains(member->id())) return false;
@@ -292,72 +296,79 @@ class MemberIntake : MembershipChange {
       return member->name() == name_ || member->name() == backend_.name;
     });
     list.push_back(newcomer);
-    const auto& backends = house_.config.backends;
+    const auto& backends = edited_.backends;
     std::ranges::stable_sort(list, {}, [&](const auto& member) {
       return std::pair(membership.find_former(member->id()) != nullptr,
                        std::ranges::find(backends, member->name(), &BackendConfig::name));
     });
-    house_.members.assign(std::move(list));
+    pool_.replace_members(std::move(list));
   }
 
   void take_over(Member& newcomer, const Evacuation& evacuation) {
-    report_.moved = evacuation.run(*work_, &newcomer);
+    report_.moved = evacuation.run(*writer_, &newcomer);
     require_no_loss(report_.moved);
     widen_narrow_stripes();
-    site_.vfs.lock().catalog.put_setting(replacement_setting(newcomer.id()),
-                                         to_wire(site_.clock().calendar()));
-    work_->commit();
+    writer_->begin_job()->put_setting(replacement_setting(newcomer.id()),
+                                      to_wire(metadata_.clock().calendar()));
+    writer_->commit();
     dismiss(evacuation.leaving, cleared_of(membership(), evacuation.leaving));
   }
 
   // Those that were written while the backend was gone.
   void widen_narrow_stripes() {
     const Membership now = membership();
-    walk_stripes(site_.vfs, [&](const ListedStripe& stripe) {
-      site_.progress("restoring the parity of what was written meanwhile");
+    walk_stripes(metadata_.catalog(), [&](const ListedStripe& stripe) {
+      progress_("restoring the parity of what was written meanwhile");
       const Policy policy = policy_to_restore(stripe.record, policies_);
-      if (is_regular(stripe.record, now) || find_obstacle(house_.members, policy)) return;
+      if (is_regular(stripe.record, now) || find_obstacle(metadata_.members(), policy)) return;
       try {
-        reencode(*work_, stripe, policy);
+        reencode(*writer_, stripes_, stripe, policy);
         ++report_.moved.reencoded;
         report_.moved.bytes += stripe.record.stripe.size_bytes;
       } catch (const Error&) {
-        if (check_stripe(site_.store, stripe.record.stripe).readable()) throw;
+        if (check_stripe(stripes_.options(), stripe.record.stripe).readable()) throw;
       }
     });
   }
 
   // Once the volume has all the backends that the config lists.
   void follow_config() {
-    const Config& config = house_.config;
+    const Config& config = edited_;
     const PolicySet& policies = config.policies_given ? config.policies : policies_;
     const int parity = std::max(policies.largest_parity(), policies_.largest_parity());
     const int most = static_cast<int>(config.backends.size()) - parity - 1;
     const int secrecy = std::min(secrecy_for(config.backends.size(), policies), most);
-    const Generation generation = site_.volume.generation();
+    const Generation generation = metadata_.volume().generation();
     if (adds() && std::cmp_not_equal(secrecy, generation.secrecy) &&
         secrecy >= (generation.has_passphrase ? 0 : 1)) {
       reshare({.secrecy = secrecy});
     }
     try {
-      house_.check_policies(policies);
+      check_policies(policies);
       policies_ = bind(policies, membership());
     } catch (const Error& error) {
       report_.notes.push_back(fmt::format("the policies stay as they were: {}", error.what()));
       return;
     }
-    house_.adopt_policies(policies_);
+    writer_->adopt_policies(policies_);
   }
 
   const BackendConfig& backend_;
   const Members::List found_;
   PlaceHistory places_;
+
+  // The plan.
+  std::shared_ptr<Member> newcomer_;
+  MemberId id_ = MemberId::kNone;
+  bool has_joined_ = false;
+  Steps steps_;
+  std::optional<Evacuation> evacuation_;
 };
 
 }  // namespace
 
-BackendChangeReport take_in_member(const ChangeOrder& order) {
-  return MemberIntake(order, choose_succession(order)).run();
+std::unique_ptr<BackendChangePlan> plan_member_intake(const ChangeOrder& order) {
+  return std::make_unique<MemberIntake>(order, choose_succession(order));
 }
 
 }  // namespace strewfs

@@ -22,24 +22,28 @@ class Withdrawal {
   Replicas& replicas_;
 };
 
-class MemberRemoval : MembershipChange {
+class MemberRemoval final : public MembershipChange {
  public:
-  explicit MemberRemoval(const ChangeOrder& order) : MembershipChange(order, order.change.name) {}
-
-  BackendChangeReport run() {
-    if (std::ranges::count(house_.config.backends, name_, &BackendConfig::name) > 0) {
-      fail(Fault::kUsage, "{} still lists the backend \"{}\"; edit the config first",
-           house_.config.path, printable(name_));
+  explicit MemberRemoval(const ChangeOrder& order) : MembershipChange(order, order.change.name) {
+    if (std::ranges::count(edited_.backends, name_, &BackendConfig::name) > 0) {
+      fail(Fault::kUsage, "{} still lists the backend \"{}\"; edit the config first", edited_.path,
+           printable(name_));
     }
     const std::optional<MemberRecord> record = find_record(membership());
     const MemberId id = record ? record->id : MemberId::kNone;
     std::vector<MemberId> leaving = vacancies(membership(), id);
     if (record) leaving.push_back(id);
-    leaving.empty() ? confirm_it_has_left() : remove(id, leaving);
-    return std::move(report_);
+    leaving.empty() ? confirm_it_has_left() : plan(id, leaving);
   }
 
  private:
+  struct Steps {
+    MemberId id{};
+    Evacuation evacuation;
+    int secrecy = 0;  // of the key afterwards
+    Membership after;
+  };
+
   void confirm_it_has_left() {
     const auto has_name = [&](const Membership::Former& former) {
       return former.record.name == name_;
@@ -50,7 +54,7 @@ class MemberRemoval : MembershipChange {
   }
 
   // `id` is kNone if the member has left the membership already.
-  void remove(MemberId id, const std::vector<MemberId>& leaving) {
+  void plan(MemberId id, const std::vector<MemberId>& leaving) {
     const bool is_member = id != MemberId::kNone;
     Membership after =
         cleared_of(is_member ? without_member(membership(), id, 0) : membership(), leaving);
@@ -58,32 +62,37 @@ class MemberRemoval : MembershipChange {
     const PolicySet policies = policies_without(leaving, after);
     after.quorum = quorum_for(member_count, policies.largest_parity());
     const int secrecy = secrecy_for(member_count, policies);
-    check_key_protection(secrecy, site_.volume.generation().has_passphrase);
+    check_key_protection(secrecy, metadata_.volume().generation().has_passphrase);
     require_quorum_without(id);
-    Evacuation evacuation{site_, policies, leaving, {}, member_count, change_.allow_weaker};
+    Evacuation evacuation{metadata_, stripes_, progress_,    policies,
+                          leaving,   {},       member_count, change_.allow_weaker};
     evacuation.reserve_slots_among(after);
-    report_.moved = evacuation.forecast(house_.members);
+    report_.moved = evacuation.plan(metadata_.members());
     require_no_loss(report_.moved);
-    if (is_member && std::ranges::count(house_.members, name_, &Member::name) == 0) {
+    if (is_member && std::ranges::count(metadata_.members(), name_, &Member::name) == 0) {
       warn_of_unlisted(
           "mount with a config that lists it, then edit the config and run this on the mount");
     }
-    if (work_ == nullptr) return;
+    steps_.emplace(Steps{id, std::move(evacuation), secrecy, std::move(after)});
+  }
 
+  void execute() override {
+    if (!steps_) return;
+    const auto& [id, evacuation, secrecy, after] = *steps_;
     retire_predecessor();
-    house_.adopt_policies(evacuation.policies);
-    work_->commit();  // stripes that were opened under the policies before may need the member
-    const Withdrawal withdrawal(site_.replicas(), id);
-    report_.moved = evacuation.run(*work_, nullptr);
+    writer_->adopt_policies(evacuation.policies);
+    writer_->commit();  // stripes that were opened under the policies before may need the member
+    const Withdrawal withdrawal(metadata_.replicas(), id);
+    report_.moved = evacuation.run(*writer_, nullptr);
     require_no_loss(report_.moved);
     reshare({.secrecy = secrecy, .members = after.members});
-    dismiss(leaving, after);
+    dismiss(evacuation.leaving, after);
   }
 
   void require_quorum_without(MemberId id) const {
-    std::vector<Member*> voters = site_.replicas().online();
+    std::vector<Member*> voters = metadata_.replicas().online();
     std::erase_if(voters, [&](const Member* member) { return member->id() == id; });
-    if (site_.replicas().is_quorum(voters)) return;
+    if (metadata_.replicas().is_quorum(voters)) return;
     fail(Fault::kUnavailable,
          "the volume has no quorum without {}; bring the other backends online or add one first, "
          "or if they are gone for good, unmount and run `strewfs recover`",
@@ -105,11 +114,10 @@ class MemberRemoval : MembershipChange {
   }
 
   PolicySet policies_without(const std::vector<MemberId>& leaving, const Membership& after) {
-    const PolicySet wanted = house_.config.policies_given
-                                 ? house_.config.policies
-                                 : narrow_policies(leaving, after.members.size());
+    const PolicySet wanted =
+        edited_.policies_given ? edited_.policies : narrow_policies(leaving, after.members.size());
     PolicySet policies = bind(wanted, after);
-    Members::List others = house_.members.list();
+    Members::List others = metadata_.members().list();
     std::erase_if(others, [&](const auto& member) { return member->name() == name_; });
     const Members remaining(std::move(others));
     for (const Policy& policy : policies.policies) {
@@ -117,15 +125,17 @@ class MemberRemoval : MembershipChange {
         fail(obstacle->fault(), "the volume cannot do without {}: {}", name_, obstacle->what());
       }
     }
-    house_.check_policies(wanted);
+    check_policies(wanted);
     return policies;
   }
+
+  std::optional<Steps> steps_;  // nothing if the member has left already
 };
 
 }  // namespace
 
-BackendChangeReport remove_member(const ChangeOrder& order) {
-  return MemberRemoval(order).run();
+std::unique_ptr<BackendChangePlan> plan_member_removal(const ChangeOrder& order) {
+  return std::make_unique<MemberRemoval>(order);
 }
 
 }  // namespace strewfs

@@ -9,24 +9,15 @@ namespace {
 
 constexpr Duration kLookAtVoters = std::chrono::seconds(2);
 
-BackendChangeReport run_change(const Site& site, const Worksite* work, const Household& household,
-                               const BackendChange& change) {
-  site.volume.watch(kLookAtVoters, true);
-  const bool removes = change.kind == BackendChange::Kind::kRemove;
-  return (removes ? remove_member : take_in_member)({site, work, household, change});
-}
-
 }  // namespace
 
-BackendChangeReport forecast_change(const Site& site, const Household& household,
-                                    const BackendChange& change) {
-  return run_change(site, nullptr, household, change);
-}
-
-BackendChangeReport make_change(const Worksite& site, const Household& household,
-                                const BackendChange& change) {
-  site.commit();
-  return run_change(site, &site, household, change);
+std::unique_ptr<BackendChangePlan> plan_change(Metadata& metadata, StripeStore& stripes,
+                                               const Progress& progress, MemberPool& pool,
+                                               const Config& edited, const BackendChange& change) {
+  metadata.volume().watch(kLookAtVoters, true);
+  const ChangeOrder order{metadata, stripes, progress, pool, edited, change};
+  return change.kind == BackendChange::Kind::kRemove ? plan_member_removal(order)
+                                                     : plan_member_intake(order);
 }
 
 Membership without_member(Membership membership, MemberId id, int largest_parity) {

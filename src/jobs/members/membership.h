@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "config/config.h"
 #include "jobs/members/evacuation.h"
 
 // Members change one at a time, each change a commit of the membership, so that any quorum from
@@ -36,21 +37,32 @@ struct BackendChangeReport {
   std::vector<std::string> notes;
 };
 
-// What a change of members needs of the daemon, besides a worksite.
-struct Household {
-  Members& members;
-  const Config& config;  // as it was edited for the change
-  std::function<std::shared_ptr<Member>(const BackendConfig&)> make_member;
-  // Throws kUsage if the volume may not take these policies.
-  std::function<void(const PolicySet&)> check_policies;
-  std::function<void(const PolicySet&)> adopt_policies;
+// This process's connections to the backends, which a change of members adds to and drops.
+class MemberPool {
+ public:
+  virtual ~MemberPool() = default;
+  // The config that they were made from.
+  virtual const Config& config() const = 0;
+  // The new member starts offline, and outside the pool.
+  virtual std::shared_ptr<Member> connect(const BackendConfig& backend) = 0;
+  virtual void replace_members(Members::List members) = 0;
 };
 
-// What `make_change` would do, or refuse.
-BackendChangeReport forecast_change(const Site& site, const Household& household,
-                                    const BackendChange& change);
-BackendChangeReport make_change(const Worksite& site, const Household& household,
-                                const BackendChange& change);
+// A change that has passed its checks. It refers to the arguments of `plan_change`.
+class BackendChangePlan {
+ public:
+  virtual ~BackendChangePlan() = default;
+  // What carrying it out is expected to report.
+  virtual const BackendChangeReport& expected() const = 0;
+  // Call it once at most, in the job that made the plan.
+  virtual BackendChangeReport carry_out(MetadataWriter& metadata) = 0;
+};
+
+// Throws if the change must be refused. `edited` is the config as it is after the change. Unless
+// the change is a dry run, a new place is made and tried out; the volume is not touched.
+std::unique_ptr<BackendChangePlan> plan_change(Metadata& metadata, StripeStore& stripes,
+                                               const Progress& progress, MemberPool& pool,
+                                               const Config& edited, const BackendChange& change);
 
 // `membership` with the member `id` made a former one.
 Membership without_member(Membership membership, MemberId id, int largest_parity);

@@ -9,16 +9,24 @@
 namespace strewfs {
 
 MembershipChange::MembershipChange(const ChangeOrder& order, std::string name)
-    : site_(order.site),
-      work_(order.work),
-      house_(order.house),
+    : metadata_(order.metadata),
+      stripes_(order.stripes),
+      progress_(order.progress),
+      pool_(order.pool),
+      edited_(order.edited),
       change_(order.change),
       name_(std::move(name)),
-      policies_(order.site.policies),
+      policies_(order.metadata.policies()),
       report_{.name = name_} {}
 
+BackendChangeReport MembershipChange::carry_out(MetadataWriter& metadata) {
+  writer_ = &metadata;
+  execute();
+  return std::move(report_);
+}
+
 Membership MembershipChange::membership() const {
-  Membership membership = site_.head().membership;
+  Membership membership = metadata_.head().membership;
   for (const Membership::Former& former : std::vector(membership.former)) {
     if (!membership.contains(former.record.id)) continue;
     membership =
@@ -52,7 +60,7 @@ Membership MembershipChange::cleared_of(Membership membership, const std::vector
 }
 
 bool MembershipChange::is_online(MemberId id) const {
-  const Member* member = find_member(house_.members, id);
+  const Member* member = find_member(metadata_.members(), id);
   return member != nullptr && member->online();
 }
 
@@ -72,7 +80,7 @@ void MembershipChange::warn_of_unlisted(std::string_view mend) {
       "the config does not lead to the old place of {}, so until this has ended the volume "
       "survives one loss fewer; if that place still works, {}",
       name_, mend);
-  if (work_ == nullptr) return note(warning);
+  if (change_.dry_run) return note(warning);
   log::warning("{}", warning);
 }
 
@@ -80,19 +88,24 @@ void MembershipChange::note(const std::string& line) {
   if (std::ranges::count(report_.notes, line) == 0) report_.notes.push_back(line);
 }
 
+void MembershipChange::check_policies(const PolicySet& wanted) const {
+  check_key_survives(metadata_.policies(), wanted, metadata_.volume().generation());
+  check_backends_are_known(wanted, metadata_.members());
+}
+
 PolicySet MembershipChange::bind(const PolicySet& wanted, const Membership& membership) {
-  Binding bound = bind_policies(wanted, policies_, house_.config, membership, change_.allow_weaker);
+  Binding bound = bind_policies(wanted, policies_, edited_, membership, change_.allow_weaker);
   for (const std::string& warning : bound.warnings) note(warning);
   return std::move(bound.policies);
 }
 
 int MembershipChange::secrecy_for(std::size_t member_count, const PolicySet& policies) const {
   const int most = std::max(static_cast<int>(member_count) - policies.largest_parity() - 1, 0);
-  return house_.config.key.secrecy_given ? std::min(house_.config.key.secrecy, most) : most;
+  return edited_.key.secrecy_given ? std::min(edited_.key.secrecy, most) : most;
 }
 
 void MembershipChange::reshare(const Reshare& reshare) {
-  note_left_out(reshare_key(site_.volume, work_->log, reshare));
+  note_left_out(reshare_key(metadata_.volume(), writer_->log(), reshare));
 }
 
 void MembershipChange::note_left_out(const std::vector<std::string>& names) {
@@ -105,19 +118,19 @@ void MembershipChange::note_left_out(const std::vector<std::string>& names) {
 
 void MembershipChange::retire_predecessor() {
   const Membership after = membership();
-  if (after.members.size() == site_.head().membership.members.size()) return;
+  if (after.members.size() == metadata_.head().membership.members.size()) return;
   reshare({});
-  work_->log.publish(after);
+  writer_->log().publish(after);
 }
 
 void MembershipChange::dismiss(const std::vector<MemberId>& leaving, const Membership& membership) {
-  work_->log.publish(membership);
-  Members::List list = house_.members.list();
+  writer_->log().publish(membership);
+  Members::List list = metadata_.members().list();
   std::erase_if(list, [&](const auto& member) {
     return std::ranges::count(leaving, member->id()) > 0 ||
            (member->name() == name_ && !membership.contains(member->id()));
   });
-  house_.members.assign(std::move(list));
+  pool_.replace_members(std::move(list));
 }
 
 }  // namespace strewfs

@@ -9,22 +9,31 @@
 
 namespace strewfs {
 
-// One run of `backend add`, `replace` or `remove`, or its forecast.
+// The arguments of `plan_change`.
 struct ChangeOrder {
-  const Site& site;
-  const Worksite* work;  // null for a forecast
-  const Household& house;
+  Metadata& metadata;
+  StripeStore& stripes;
+  const Progress& progress;
+  MemberPool& pool;
+  const Config& edited;
   const BackendChange& change;
 };
 
-BackendChangeReport take_in_member(const ChangeOrder& order);
-BackendChangeReport remove_member(const ChangeOrder& order);
+std::unique_ptr<BackendChangePlan> plan_member_intake(const ChangeOrder& order);
+std::unique_ptr<BackendChangePlan> plan_member_removal(const ChangeOrder& order);
 
-// The steps that taking a member in and removing one have in common.
-class MembershipChange {
+// The steps that taking a member in and removing one have in common. A subclass plans in its
+// constructor.
+class MembershipChange : public BackendChangePlan {
+ public:
+  const BackendChangeReport& expected() const final { return report_; }
+  BackendChangeReport carry_out(MetadataWriter& metadata) final;
+
  protected:
   // `name` is the one that the member who leaves has in the membership.
   MembershipChange(const ChangeOrder& order, std::string name);
+
+  virtual void execute() = 0;
 
   // The head's, as it is once `retire_predecessor` has run.
   Membership membership() const;
@@ -42,6 +51,8 @@ class MembershipChange {
   void warn_of_unlisted(std::string_view mend);
   void note(const std::string& line);
 
+  // Throws kUsage if the volume may not take these policies.
+  void check_policies(const PolicySet& wanted) const;
   PolicySet bind(const PolicySet& wanted, const Membership& membership);
   int secrecy_for(std::size_t member_count, const PolicySet& policies) const;
   void reshare(const Reshare& reshare);
@@ -51,9 +62,12 @@ class MembershipChange {
   // Commits `membership`, in which `leaving` are cleared, and lets go of their backends.
   void dismiss(const std::vector<MemberId>& leaving, const Membership& membership);
 
-  const Site& site_;
-  const Worksite* work_;  // null for a forecast
-  const Household& house_;
+  Metadata& metadata_;
+  MetadataWriter* writer_ = nullptr;  // the same, once the plan is being carried out
+  StripeStore& stripes_;
+  const Progress& progress_;
+  MemberPool& pool_;
+  const Config& edited_;
   const BackendChange& change_;
   const std::string name_;
   PolicySet policies_;  // the volume's, as they stand once a newcomer is a member

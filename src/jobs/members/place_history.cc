@@ -65,7 +65,7 @@ bool is_on_remote_mount(std::string path) {
 
 }  // namespace
 
-PlaceHistory::PlaceHistory(Catalog& catalog) {
+PlaceHistory::PlaceHistory(const CatalogView& catalog) {
   if (const auto recorded = catalog.setting(kPlacesSetting)) {
     places_ = from_wire<std::vector<KnownPlace>>(*recorded);
   }

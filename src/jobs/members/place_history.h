@@ -30,7 +30,7 @@ class PlaceHistory {
     kServedAnother,
   };
 
-  explicit PlaceHistory(Catalog& catalog);
+  explicit PlaceHistory(const CatalogView& catalog);
 
   // Adds the places that `config` lists.
   void learn(const Config& config);

@@ -27,7 +27,7 @@ std::string describe_fate(const Membership::Former& former, const Membership& me
 
 }  // namespace
 
-std::vector<Retirement> list_retirements(const Membership& membership, Catalog& catalog) {
+std::vector<Retirement> list_retirements(const Membership& membership, const CatalogView& catalog) {
   const PlaceHistory places(catalog);
   std::vector<Retirement> retirements;
   for (const Membership::Former& former : membership.former) {

@@ -18,7 +18,7 @@ struct Retirement {
 };
 
 // Of the last places of former members that no member has taken since.
-std::vector<Retirement> list_retirements(const Membership& membership, Catalog& catalog);
+std::vector<Retirement> list_retirements(const Membership& membership, const CatalogView& catalog);
 
 // What has become of the member that was at `backend`, and how to mend the config. Empty if no
 // member has retired from there.

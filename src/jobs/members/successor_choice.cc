@@ -14,7 +14,7 @@ namespace {
 class SuccessionChoice {
  public:
   explicit SuccessionChoice(const ChangeOrder& order)
-      : order_(order), config_(order.house.config), membership_(order.site.head().membership) {
+      : order_(order), config_(order.edited), membership_(order.metadata.head().membership) {
     records_ = membership_.staying();
     for (const Membership::Former& former : membership_.former) {
       if (former.is_open()) records_.push_back(former.record);
@@ -56,7 +56,7 @@ class SuccessionChoice {
   // Whether `backend` is where its member is online, and that member has no work left to take over.
   bool stays_put(const BackendConfig& backend) const {
     const MemberRecord& record = *std::ranges::find(records_, backend.name, &MemberRecord::name);
-    const Member* member = find_member(order_.house.members, record.id);
+    const Member* member = find_member(order_.metadata.members(), record.id);
     const auto is_unfinished = [&](const Membership::Former& former) {
       return !former.is_cleared && membership_.successor_of(former.record.id) == record.id;
     };
@@ -66,16 +66,16 @@ class SuccessionChoice {
 
   // A backend with no record of its name is a member under another name, or a new place.
   void examine_stranger(const BackendConfig& backend) {
-    const std::shared_ptr<Member> stranger = order_.house.make_member(backend);
+    const std::shared_ptr<Member> stranger = order_.pool.connect(backend);
     MemberId id = MemberId::kNone;
     try {
-      id = examine_place(order_.site.volume, *stranger, false);
+      id = examine_place(order_.metadata.volume(), *stranger, false);
     } catch (const Error& error) {
       log::debug("{}", error.what());  // it is said again if that place is chosen
     }
-    const Member* known = find_member(order_.house.members, id);
+    const Member* known = find_member(order_.metadata.members(), id);
     if (membership_.counts_on(id) && (known == nullptr || !known->online())) {
-      order_.site.replicas().mark_if_leaving(*stranger, id);
+      order_.metadata.replicas().mark_if_leaving(*stranger, id);
       stranger->set_online(id);
       found_.push_back(stranger);
     }

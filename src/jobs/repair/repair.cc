@@ -14,11 +14,11 @@ namespace strewfs {
 namespace {
 
 // One that cannot be read though its member answers is as good as lost.
-std::vector<ShareTarget> shares_to_rebuild(const Site& site, const CheckedStripe& checked) {
+std::vector<ShareTarget> shares_to_rebuild(Metadata& metadata, const CheckedStripe& checked) {
   std::vector<ShareTarget> targets;
   const std::vector<Share>& shares = checked.listed.record.stripe.shares;
   for (int share = 0; share < std::ssize(shares); ++share) {
-    Member* member = find_member(site.store.members, shares[share].member);
+    Member* member = find_member(metadata.members(), shares[share].member);
     const bool is_good = checked.health.shares[share].condition == ShareCondition::kGood;
     if (is_good || member == nullptr || member->health().is_leaving()) continue;
     if (member->online()) targets.push_back({share, member});
@@ -26,54 +26,84 @@ std::vector<ShareTarget> shares_to_rebuild(const Site& site, const CheckedStripe
   return targets;
 }
 
+// The policy to make a stripe regular under, if it is not and can be now.
+std::optional<Policy> find_cure(Metadata& metadata, const StripeRecord& record) {
+  if (is_regular(record, metadata.replicas().membership())) return std::nullopt;
+  Policy policy = policy_to_restore(record, metadata.policies());
+  if (find_obstacle(metadata.members(), policy)) return std::nullopt;
+  return policy;
+}
+
+// What can be done for one stripe now: at most one of these.
+struct Remedy {
+  bool salvages = false;  // some rows are lost, so the others are moved out
+  std::optional<Policy> reencoding;
+  std::vector<ShareTarget> rebuilding;
+};
+
+Remedy plan_remedy(Metadata& metadata, const CheckedStripe& checked) {
+  if (!checked.health.readable()) return {.salvages = checked.health.lost};
+  if (auto cure = find_cure(metadata, checked.listed.record))
+    return {.reencoding = std::move(cure)};
+  return {.rebuilding = shares_to_rebuild(metadata, checked)};
+}
+
+std::uint64_t readable_bytes(const CatalogView& catalog, const CheckedStripe& checked) {
+  std::uint64_t sum = 0;
+  for (const Extent& extent : catalog.extents_in(checked.listed.number)) {
+    sum += extent.stored().size;
+    for (const Range lost : checked.health.unreadable) sum -= extent.stored().intersect(lost).size;
+  }
+  return sum;
+}
+
 class Mender {
  public:
-  Mender(const Worksite& site, RepairReport& report)
-      : site_(site), report_(report), held_(held_stripes(site.vfs.lock().catalog)) {}
-
-  // The policy to make it regular under, if it is not and can be now.
-  std::optional<Policy> find_cure(const StripeRecord& record) const {
-    if (is_regular(record, site_.replicas().membership())) return std::nullopt;
-    Policy policy = policy_to_restore(record, site_.policies);
-    return find_obstacle(site_.store.members, policy) ? std::nullopt
-                                                      : std::optional(std::move(policy));
-  }
+  Mender(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+         RepairReport& report)
+      : metadata_(metadata),
+        stripes_(stripes),
+        progress_(progress),
+        report_(report),
+        held_(held_stripes(*metadata.view())) {}
 
   // True if nothing is left of the stripe to worry about. Otherwise `checked` says what is.
   bool mend(CheckedStripe& checked) {
-    if (!checked.health.readable()) return checked.health.lost && salvage(checked.listed);
-    if (const std::optional<Policy> policy = find_cure(checked.listed.record)) {
-      reencode(site_, checked.listed, *policy);
+    const auto [salvages, policy, targets] = plan_remedy(metadata_, checked);
+    if (salvages) return salvage(checked.listed);
+    if (policy) {
+      reencode(metadata_, stripes_, checked.listed, *policy);
       ++report_.reencoded_stripes;
       return true;
     }
-    const std::vector<ShareTarget> targets = shares_to_rebuild(site_, checked);
     if (targets.empty()) return false;
-    rebuild(site_, checked.listed, targets);
+    rebuild(metadata_, stripes_, checked.listed, targets);
     report_.rebuilt_shares += targets.size();
     for (const ShareTarget& target : targets) checked.health.shares[target.share] = {};
     return false;
   }
 
   bool is_needed(StripeNumber number) const {
-    return held_.contains(number) || !site_.vfs.lock().catalog.extents_in(number, 1).empty();
+    return held_.contains(number) || !metadata_.view()->extents_in(number, 1).empty();
   }
 
  private:
   // No share can be made whole again, but what can still be read can have its parity back.
   bool salvage(const ListedStripe& stripe) {
     // A backup that is written again must not be matched with what is lost.
-    site_.vfs.lock().catalog.erase_chunks_in(stripe.number);
-    ExtentRelocator relocator(site_);
+    metadata_.begin_job()->erase_chunks_in(stripe.number);
+    ExtentRelocator relocator(metadata_, stripes_, progress_);
     relocator.evacuate(stripe.number);
     relocator.finish();
     report_.salvaged_bytes += relocator.moved_bytes();
     if (is_needed(stripe.number)) return false;
-    site_.damage.forget(stripe.record.stripe.id);
+    stripes_.damage().forget(stripe.record.stripe.id);
     return true;
   }
 
-  const Worksite& site_;
+  MetadataWriter& metadata_;
+  StripeStore& stripes_;
+  const Progress& progress_;
   RepairReport& report_;
   const StripeSet held_;
 };
@@ -99,68 +129,86 @@ std::optional<Error> attempt(const std::function<void()>& step) {
 
 }  // namespace
 
-RepairReport repair(const Worksite& site, const CheckOptions& options) {
+RepairReport plan_repair(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                         const CheckOptions& options) {
   RepairReport report;
-  Findings findings(site, options);
+  report.left = scrub(metadata, stripes, progress, options, [&](const CheckedStripe& checked) {
+    const Remedy remedy = plan_remedy(metadata, checked);
+    if (remedy.salvages) report.salvaged_bytes += readable_bytes(*metadata.view(), checked);
+    if (remedy.reencoding) ++report.reencoded_stripes;
+    report.rebuilt_shares += remedy.rebuilding.size();
+  });
+  report.markers = report.left.bad_markers;
+  report.metadata_copies = report.left.bad_metadata_copies;
+  return report;
+}
+
+RepairReport repair(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                    const CheckOptions& options) {
+  RepairReport report;
+  Findings findings(metadata, stripes, progress, options);
   const auto try_to = [&](std::string_view action, const std::function<void()>& step) {
     const std::optional<Error> failure = attempt(step);
     if (failure) findings.add_problem(fmt::format("cannot {}: {}", action, failure->what()));
   };
   // Markers first, since nothing is written to a backend without one.
-  try_to("mend the markers", [&] { report.markers = repair_markers(site); });
-  site.commit();
-  try_to("mend the log", [&] { report.metadata_copies = repair_log(site, options.quick); });
+  try_to("mend the markers", [&] { report.markers = repair_markers(metadata, progress); });
+  metadata.commit();
+  try_to("mend the log",
+         [&] { report.metadata_copies = repair_log(metadata, progress, options.quick); });
 
-  Mender mender(site, report);
-  const std::uint64_t skipped =
-      check_stripes(site, options, "checking and mending shares", [&](CheckedStripe& checked) {
-        site.progress(fmt::format("mending: {} rebuilt", count_of(report.rebuilt_shares, "share")));
+  Mender mender(metadata, stripes, progress, report);
+  const std::uint64_t skipped = check_stripes(
+      metadata, stripes, progress, options, "checking and mending shares",
+      [&](CheckedStripe& checked) {
+        progress(fmt::format("mending: {} rebuilt", count_of(report.rebuilt_shares, "share")));
         bool is_gone = false;
         try_to("mend a stripe", [&] { is_gone = mender.mend(checked); });
         is_gone ? findings.add_good(checked.listed) : findings.add(checked);
       });
-  site.commit();
+  metadata.commit();
   report.left = findings.finish(skipped);
   return report;
 }
 
-void forget_lost_chunks(Vfs& vfs, const Damage& damage, const Membership& membership) {
+void forget_lost_chunks(MetadataWriter& metadata, const Damage& damage) {
+  const Membership membership = metadata.head().membership;
   const Damage::Findings findings = damage.findings();
   if (findings.empty() && std::ranges::all_of(membership.former, &Membership::Former::is_cleared))
     return;
-  walk_stripes(vfs, [&](const ListedStripe& listed) {
+  walk_stripes(metadata.catalog(), [&](const ListedStripe& listed) {
     const auto found = findings.find(listed.record.stripe.id);
     const std::uint64_t bad_shares = found == findings.end() ? 0 : found->second.bad_shares;
     if (!may_lack_rows(listed.record.stripe, bad_shares, membership)) return;
-    vfs.lock().catalog.erase_chunks_in(listed.number);
+    metadata.begin_job()->erase_chunks_in(listed.number);
   });
 }
 
-void mend_known_flaws(const Worksite& site) {
+void mend_known_flaws(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
   RepairReport report;
-  Mender mender(site, report);
-  Damage::Findings unmatched = site.damage.findings();
+  Mender mender(metadata, stripes, progress, report);
+  Damage::Findings unmatched = stripes.damage().findings();
   std::optional<Error> failure;
-  walk_stripes(site.vfs, [&](const ListedStripe& stripe) {
-    site.progress("mending");
+  walk_stripes(metadata.catalog(), [&](const ListedStripe& stripe) {
+    progress("mending");
     const auto known = unmatched.extract(stripe.record.stripe.id);
     const bool met_by_read = known && known.mapped().met_by_read;
     const bool is_lost = known && known.mapped().lost;
-    if (!met_by_read && (is_lost || !mender.find_cure(stripe.record))) return;
+    if (!met_by_read && (is_lost || !find_cure(metadata, stripe.record))) return;
     if (!mender.is_needed(stripe.number)) return;
     std::optional<Error> failed = attempt([&] {
-      CheckedStripe checked{stripe, check_stripe(site.store, stripe.record.stripe)};
+      CheckedStripe checked{stripe, check_stripe(stripes.options(), stripe.record.stripe)};
       if (mender.mend(checked)) return;
       // What a missing backend keeps from being mended is looked into again when it returns.
       const auto unreachable = std::ranges::count(
           checked.health.shares, ShareCondition::kUnreachable, &ShareHealth::condition);
-      if (unreachable == 0 || checked.health.lost) note_health(site, checked);
+      if (unreachable == 0 || checked.health.lost) note_health(metadata, stripes, checked);
     });
     if (failed) failure = std::move(failed);
   });
-  for (const auto& [id, finding] : unmatched) site.damage.forget(id);
+  for (const auto& [id, finding] : unmatched) stripes.damage().forget(id);
   if (report.rebuilt_shares + report.reencoded_stripes > 0) {
-    site.commit();
+    metadata.commit();
     log::info("rebuilt {} and made {} regular", count_of(report.rebuilt_shares, "share"),
               count_of(report.reencoded_stripes, "stripe"));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "jobs/condemned.h"
 #include "jobs/extent_relocator.h"
 #include "jobs/gc/compaction.h"
@@ -26,16 +27,16 @@ struct Step {
 
 class Planner {
  public:
-  explicit Planner(const Site& site)
-      : site_(site),
-        membership_(site.head().membership),
-        policies_(site.vfs.lock().catalog, site.policies) {}
+  Planner(Metadata& metadata, PolicySet policies)
+      : metadata_(metadata),
+        membership_(metadata.head().membership),
+        policies_(std::move(policies)) {}
 
   Step plan(const StripeRecord& record, const Usage& usage) {
     std::vector<Policy> owed = policies_of(usage.extents);
     if (owed.empty() && usage.is_held) {
       // Only snapshots need it, and its coding may date from when there were more backends.
-      Policy restored = policy_to_restore(record, site_.policies);
+      Policy restored = policy_to_restore(record, policies_.all());
       if (has_room_for(restored)) owed.push_back(std::move(restored));
     }
     if (std::ranges::all_of(owed, [&](const Policy& policy) {
@@ -54,9 +55,9 @@ class Planner {
  private:
   std::vector<Policy> policies_of(const std::vector<Extent>& extents) {
     std::vector<Policy> found;
-    const Vfs::Locked locked = site_.vfs.lock();
+    const LiveView view = metadata_.view();
     for (const Extent& extent : extents) {
-      const Policy* policy = policies_.of(extent.inode);
+      const Policy* policy = policies_.of(*view, extent.inode);
       if (policy != nullptr && std::ranges::count(found, policy->name, &Policy::name) == 0) {
         found.push_back(*policy);
       }
@@ -75,71 +76,97 @@ class Planner {
                                [&](const Share& share) { return policy.may_use(share.member); });
   }
 
-  const Site& site_;
+  Metadata& metadata_;
   const Membership membership_;
   FilePolicies policies_;
 };
 
-// Counts each step, and hands it on.
-void walk_steps(const Site& site, RestripeReport& report,
-                const std::function<void(const ListedStripe&, const Usage&, const Step&)>& take) {
-  Planner planner(site);
-  walk_usage(site, "restriping", [&](const ListedStripe& stripe, const Usage& usage) {
-    const Step step = planner.plan(stripe.record, usage);
-    if (step.kind == Step::Kind::kNothing) return;
-    ++report.stripes;
-    if (step.kind == Step::Kind::kReencode) report.bytes += stripe.record.stripe.size_bytes;
-    if (step.kind == Step::Kind::kEvacuate) report.bytes += usage.live_bytes;
-    if (step.kind == Step::Kind::kEvacuate && usage.is_held) ++report.held_stripes;
-    take(stripe, usage, step);
-  });
+void count_step(const StripeRecord& record, const Usage& usage, const Step& step,
+                RestripeReport& report) {
+  if (step.kind == Step::Kind::kNothing) return;
+  ++report.stripes;
+  if (step.kind == Step::Kind::kReencode) report.bytes += record.stripe.size_bytes;
+  if (step.kind == Step::Kind::kEvacuate) report.bytes += usage.live_bytes;
+  if (step.kind == Step::Kind::kEvacuate && usage.is_held) ++report.held_stripes;
+}
+
+struct StripeToEmpty {
+  WastedStripe stripe;
+  bool is_held = false;
+};
+
+// Returns how many of those that no snapshot holds could not be emptied.
+std::uint64_t empty_in_rounds(MetadataWriter& metadata, StripeStore& stripes,
+                              const Progress& progress,
+                              const std::vector<StripeToEmpty>& to_empty) {
+  std::uint64_t stuck = 0;
+  for (auto next = to_empty.begin(); next != to_empty.end();) {
+    ExtentRelocator relocator(metadata, stripes, progress);
+    std::vector<WastedStripe> unheld;
+    for (std::uint64_t bytes = 0; next != to_empty.end() && bytes < kRestripeRoundBytes; ++next) {
+      relocator.evacuate(next->stripe.number);
+      bytes += next->stripe.live_bytes;
+      if (!next->is_held) unheld.push_back(next->stripe);
+    }
+    relocator.finish();
+    metadata.commit();  // until then, changes that wait to be committed keep the old stripes in use
+    stuck += unheld.size() - condemn_if_dead(metadata, progress, unheld);
+  }
+  return stuck;
 }
 
 }  // namespace
 
-RestripeReport restripe(const Worksite& site) {
-  site.commit();  // lists what was written under the policies before
+RestripePlan plan_restripe(Metadata& metadata, const Progress& progress,
+                           const PolicySet& policies) {
+  Planner planner(metadata, policies);
+  RestripePlan plan;
+  walk_usage(metadata, progress, "looking at what must move",
+             [&](const ListedStripe& stripe, const Usage& usage) {
+               const Step step = planner.plan(stripe.record, usage);
+               if (step.kind != Step::Kind::kNothing) plan.stripes.push_back(stripe.number);
+               count_step(stripe.record, usage, step, plan.expected);
+             });
+  return plan;
+}
+
+// Files have changed since the plan was made, so each stripe's step is chosen by its use now.
+RestripeReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         const RestripePlan& plan) {
+  Planner planner(metadata, metadata.policies());
+  const StripeSet held = held_stripes(*metadata.view());
   RestripeReport report;
-  // A list first, since a walk that moves would meet the stripes that it makes.
-  std::vector<std::pair<WastedStripe, bool>> to_evacuate;
-  walk_steps(site, report, [&](const ListedStripe& stripe, const Usage& usage, const Step& step) {
+  std::vector<StripeToEmpty> to_empty;
+  std::size_t done = 0;
+  for (const StripeNumber number : plan.stripes) {
+    progress(fmt::format("restriping: {}%", 100 * done++ / plan.stripes.size()));
+    const StripeRecord record = metadata.view()->stripe(number).value();
+    const Usage usage = usage_of(*metadata.view(), number, held);
+    const Step step = planner.plan(record, usage);
+    count_step(record, usage, step, report);
     if (step.kind == Step::Kind::kEvacuate) {
-      to_evacuate.push_back({{stripe.number, usage.live_bytes}, usage.is_held});
+      to_empty.push_back({{number, usage.live_bytes}, usage.is_held});
     } else if (step.kind == Step::Kind::kRelabel) {
-      replace_stripe(site.vfs.lock().catalog, site.store.runtime, stripe.number,
-                     {stripe.record.stripe, step.policy.name, step.policy.coding});
-      site.commit_if_heavy();
-    } else {
+      replace_stripe(metadata.begin_job(), metadata.runtime(), number,
+                     {record.stripe, step.policy.name, step.policy.coding});
+      metadata.commit_if_heavy();
+    } else if (step.kind == Step::Kind::kReencode) {
       try {
-        reencode(site, stripe, step.policy);
+        reencode(metadata, stripes, {number, record}, step.policy);
       } catch (const Error& error) {
         if (error.fault() != Fault::kCorrupt) throw;
         ++report.stuck_stripes;
       }
     }
-  });
-
-  for (auto next = to_evacuate.begin(); next != to_evacuate.end();) {
-    ExtentRelocator relocator(site);
-    std::vector<WastedStripe> unheld;
-    for (std::uint64_t bytes = 0; next != to_evacuate.end() && bytes < kRestripeRoundBytes;
-         ++next) {
-      const auto& [stripe, is_held] = *next;
-      relocator.evacuate(stripe.number);
-      bytes += stripe.live_bytes;
-      if (!is_held) unheld.push_back(stripe);
-    }
-    relocator.finish();
-    site.commit();  // until then, changes that wait to be committed keep the old stripes in use
-    report.stuck_stripes += unheld.size() - condemn_if_dead(site, unheld);
   }
+  report.stuck_stripes += empty_in_rounds(metadata, stripes, progress, to_empty);
   return report;
 }
 
-RestripeReport forecast_restripe(const Site& site) {
-  RestripeReport report;
-  walk_steps(site, report, [](const ListedStripe&, const Usage&, const Step&) {});
-  return report;
+RestripeReport restripe(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+  metadata.commit();  // lists what was written under the policies before
+  return carry_out(metadata, stripes, progress,
+                   plan_restripe(metadata, progress, metadata.policies()));
 }
 
 }  // namespace strewfs

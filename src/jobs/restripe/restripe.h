@@ -1,9 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
-#include "jobs/site.h"
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 
+// Brings stored data under the policies that its files have today. A stripe that does not conform
+// is relabelled if only its policy's name has changed, and encoded anew under its number if a
+// snapshot holds it and loses nothing by that. Otherwise its files are moved out of it.
 namespace strewfs {
 
 struct RestripeReport {
@@ -14,10 +20,18 @@ struct RestripeReport {
   std::uint64_t stuck_stripes = 0;  // since they are damaged, or a deleted file in them is open
 };
 
-// Brings every file's data under `site.policies`, which new writes must follow already. The old
+struct RestripePlan {
+  std::vector<StripeNumber> stripes;  // that do not conform
+  RestripeReport expected;
+};
+
+// It goes by the stripes that are listed, so a writer commits first.
+RestripePlan plan_restripe(Metadata& metadata, const Progress& progress, const PolicySet& policies);
+// Carries out a plan of the same job, made for the policies that new writes follow already. The old
 // stripes are condemned. Throws if the backends cannot store some policy in full.
-RestripeReport restripe(const Worksite& site);
-// What that would do.
-RestripeReport forecast_restripe(const Site& site);
+RestripeReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+                         const RestripePlan& plan);
+// Commits, plans for the volume's policies, and carries that out.
+RestripeReport restripe(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress);
 
 }  // namespace strewfs

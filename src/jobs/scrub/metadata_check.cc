@@ -20,35 +20,36 @@ constexpr std::size_t kCopiesAtOnce = 8;
 constexpr int kMaxRehearsals = 3;
 
 // Objects that only this member would have. Of one without shares, the log must do.
-std::vector<ObjectName> find_proofs(const Site& site, MemberId id) {
+std::vector<ObjectName> find_proofs(Metadata& metadata, MemberId id) {
   std::vector<ObjectName> names;
-  walk_stripes(site.vfs, [&](const ListedStripe& listed) {
+  walk_stripes(metadata.catalog(), [&](const ListedStripe& listed) {
     for (const CondemnedObject& object : objects_of(listed.record.stripe)) {
       if (object.member == id && names.size() < kMaxProofs) names.push_back(object.name);
     }
   });
-  return names.empty() ? site.head().objects() : names;
+  return names.empty() ? metadata.head().objects() : names;
 }
 
 // An empty or foreign place must never be taken for a member: it may be an unmounted disk.
-MemberId identify(const Site& site, Member& member, const MarkerFolder& folder) {
+MemberId identify(Metadata& metadata, Member& member, const MarkerFolder& folder) {
   if (!folder.newer.empty()) return MemberId::kNone;  // that is no damage
-  const Membership membership = site.head().membership;
+  const Membership membership = metadata.head().membership;
   if (membership.find_former(member.id()) != nullptr)
     return MemberId::kNone;  // it gets no new marker
   const bool is_named = folder.markers.empty() && !folder.unreadable.empty();
   if (membership.contains(member.id()) && (member.online() || is_named)) return member.id();
   const auto record = std::ranges::find(membership.members, member.name(), &MemberRecord::name);
   if (record == membership.members.end()) return MemberId::kNone;
-  const Member* occupant = find_member(site.store.members, record->id);
+  const Member* occupant = find_member(metadata.members(), record->id);
   if (occupant != nullptr ? occupant != &member : member.id() != MemberId::kNone)
     return MemberId::kNone;
-  for (const ObjectName& name : find_proofs(site, record->id)) {
-    const auto asked = survey<Done>(site.clock(), {&member}, [name](Backend& backend, Call& call) {
-      std::uint8_t first = 0;
-      backend.get(name, 0, {&first, 1}, call);
-      return Done();
-    });
+  for (const ObjectName& name : find_proofs(metadata, record->id)) {
+    const auto asked =
+        survey<Done>(metadata.clock(), {&member}, [name](Backend& backend, Call& call) {
+          std::uint8_t first = 0;
+          backend.get(name, 0, {&first, 1}, call);
+          return Done();
+        });
     if (!asked.answers.empty()) return record->id;
   }
   return MemberId::kNone;
@@ -61,14 +62,14 @@ struct Copy {
 };
 
 // Keeps those that are not good.
-void verify(const Site& site, std::vector<Copy>& copies) {
+void verify(Metadata& metadata, const Progress& progress, std::vector<Copy>& copies) {
   for (std::size_t first = 0; first < copies.size(); first += kCopiesAtOnce) {
-    site.progress(fmt::format("checking the log: {}%", 100 * first / copies.size()));
+    progress(fmt::format("checking the log: {}%", 100 * first / copies.size()));
     const std::size_t count = std::min(kCopiesAtOnce, copies.size() - first);
-    run_side_by_side(site.store.runtime, count, kCopiesAtOnce, [&](std::size_t i) {
+    run_side_by_side(metadata.runtime(), count, kCopiesAtOnce, [&](std::size_t i) {
       Copy& copy = copies[first + i];
       try {
-        site.replicas().get({.name = copy.name, .sources = {copy.member}});
+        metadata.replicas().get({.name = copy.name, .sources = {copy.member}});
         copy.problem.clear();
       } catch (const Error& error) {
         const bool is_certain = error.fault() == Fault::kCorrupt;
@@ -115,57 +116,57 @@ class Rehearsal {
   std::vector<InodeId> inodes_;
 };
 
-void rehearse(const Site& site) {
-  Replicas& replicas = site.replicas();
-  const CommitId known = site.head().last_change;
+void rehearse(Metadata& metadata, const Progress& progress) {
+  Replicas& replicas = metadata.replicas();
+  const CommitId known = metadata.head().last_change;
   const Commit head = find_head(replicas).commit;
   if (head.id < known) fail(Fault::kCorrupt, "no backend shows commit {}", known.sequence);
   Rehearsal rehearsal;
   std::uint64_t count = 0;
   read_catalog(replicas, head, [&](const Record& record) {
     if (count++ % 1024 == 0)
-      site.progress(fmt::format("rehearsing a cold mount: {}", count_of(count, "record")));
+      progress(fmt::format("rehearsing a cold mount: {}", count_of(count, "record")));
     rehearsal.take(record);
   });
   rehearsal.require_inode(InodeId::kRoot);
 }
 
-Survey<MarkerFolder> read_all_markers(const Site& site) {
+Survey<MarkerFolder> read_all_markers(Metadata& metadata) {
   std::vector<Member*> everyone;
-  for (const auto& member : site.store.members) everyone.push_back(member.get());
-  return survey<MarkerFolder>(site.clock(), everyone, read_markers);
+  for (const auto& member : metadata.members()) everyone.push_back(member.get());
+  return survey<MarkerFolder>(metadata.clock(), everyone, read_markers);
 }
 
 // The one that a new machine would take the key from.
-std::optional<std::uint64_t> newest_generation(const Site& site,
+std::optional<std::uint64_t> newest_generation(Metadata& metadata,
                                                const Survey<MarkerFolder>& asked) {
-  const Generations found = authentic_generations(asked, site.volume.keys());
+  const Generations found = authentic_generations(asked, metadata.volume().keys());
   const auto newest = std::ranges::find_if(found, suffices);
   return newest == found.end() ? std::nullopt : std::optional(newest->front().generation.number);
 }
 
 }  // namespace
 
-MarkerHealth check_markers(const Site& site) {
-  site.progress("checking the markers");
-  site.volume.watch(site.store.timeout, true);
-  const Survey<MarkerFolder> asked = read_all_markers(site);
-  const std::uint64_t own = site.volume.generation().number;
-  const std::optional<std::uint64_t> newest = newest_generation(site, asked);
+MarkerHealth check_markers(Metadata& metadata, const Progress& progress) {
+  progress("checking the markers");
+  metadata.look_at_markers();
+  const Survey<MarkerFolder> asked = read_all_markers(metadata);
+  const std::uint64_t own = metadata.volume().generation().number;
+  const std::optional<std::uint64_t> newest = newest_generation(metadata, asked);
   // A share of a generation that was cut short is of no use, however late that is.
   const auto is_current = [&](std::uint64_t number) {
     return newest >= own ? number == newest : number >= own;
   };
   MarkerHealth health;
-  for (const auto& member : site.store.members) {
+  for (const auto& member : metadata.members()) {
     const auto answer =
         std::ranges::find(asked.answers, member.get(), &Answer<MarkerFolder>::member);
-    const bool is_good =
-        answer == asked.answers.end() ||
-        std::ranges::any_of(answer->value.markers, [&](const Marker& marker) {
-          return is_current(marker.generation.number) && marker.is_authentic(site.volume.keys());
-        });
-    const MemberId id = is_good ? MemberId::kNone : identify(site, *member, answer->value);
+    const bool is_good = answer == asked.answers.end() ||
+                         std::ranges::any_of(answer->value.markers, [&](const Marker& marker) {
+                           return is_current(marker.generation.number) &&
+                                  marker.is_authentic(metadata.volume().keys());
+                         });
+    const MemberId id = is_good ? MemberId::kNone : identify(metadata, *member, answer->value);
     if (id != MemberId::kNone) {
       health.mendable.emplace_back(member.get(), id);
       health.problems.push_back(member->name() + ": its marker is damaged, missing or out of date");
@@ -174,8 +175,8 @@ MarkerHealth check_markers(const Site& site) {
           fmt::format("{} is offline: {}", member->name(), member->report().problem));
     }
   }
-  for (const MemberRecord& record : site.head().membership.members) {
-    const bool is_known = std::ranges::any_of(site.store.members.list(), [&](const auto& member) {
+  for (const MemberRecord& record : metadata.head().membership.members) {
+    const bool is_known = std::ranges::any_of(metadata.members().list(), [&](const auto& member) {
       return member->id() == record.id || member->name() == record.name;
     });
     if (!is_known) health.problems.push_back(record.name + " is not in the config");
@@ -183,9 +184,9 @@ MarkerHealth check_markers(const Site& site) {
   return health;
 }
 
-LogHealth check_log(const Site& site, bool quick) {
-  Replicas& replicas = site.replicas();
-  const std::vector<ObjectName> names = site.head().objects();
+LogHealth check_log(Metadata& metadata, const Progress& progress, bool quick) {
+  Replicas& replicas = metadata.replicas();
+  const std::vector<ObjectName> names = metadata.head().objects();
   replicas.settle();
   Listing listing;
   if (quick) {
@@ -200,15 +201,15 @@ LogHealth check_log(const Site& site, bool quick) {
       if (std::ranges::count(listing.holders[name], member) == 0) copies.push_back({name, member});
     }
   }
-  verify(site, copies);
+  verify(metadata, progress, copies);
   if (copies.empty()) return health;
 
   // A running writer may have trimmed them, or may still have been sending them.
-  site.refresh();
-  const std::vector<ObjectName> needed = site.head().objects();
+  metadata.refresh();
+  const std::vector<ObjectName> needed = metadata.head().objects();
   std::erase_if(copies,
                 [&](const Copy& copy) { return std::ranges::count(needed, copy.name) == 0; });
-  verify(site, copies);
+  verify(metadata, progress, copies);
   for (Copy& copy : copies) {
     health.flawed.insert(copy.name);
     health.problems.push_back(std::move(copy.problem));
@@ -216,12 +217,12 @@ LogHealth check_log(const Site& site, bool quick) {
   return health;
 }
 
-std::optional<std::string> rehearse_cold_mount(const Site& site) {
-  if (!newest_generation(site, read_all_markers(site)))
+std::optional<std::string> rehearse_cold_mount(Metadata& metadata, const Progress& progress) {
+  if (!newest_generation(metadata, read_all_markers(metadata)))
     return "too few markers are good to give the key";
   for (int rehearsals = 1;; ++rehearsals) {
     try {
-      rehearse(site);
+      rehearse(metadata, progress);
       return std::nullopt;
     } catch (const Error& error) {
       // Until then, the writer may have merged and removed runs under our hands.

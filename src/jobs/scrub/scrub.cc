@@ -14,7 +14,7 @@ constexpr std::size_t kMaxProblems = 100;
 constexpr std::size_t kMaxDamagedFiles = 1000;
 constexpr std::size_t kMaxUnreadableFiles = 100000;
 
-std::vector<std::string> paths_of(Catalog& catalog, InodeId file) {
+std::vector<std::string> paths_of(const CatalogView& catalog, InodeId file) {
   std::vector<std::string> paths;
   for (const Entry& link : catalog.entries_of(file)) {
     const std::string directory = catalog.path_of(link.parent).value_or("/");
@@ -39,8 +39,13 @@ bool ScrubReport::is_whole() const {
          damaged_stripes + unreachable_stripes + irregular_stripes == 0;
 }
 
-Findings::Findings(const Site& site, const CheckOptions& options)
-    : site_(site), quick_(options.quick), membership_(site.head().membership) {}
+Findings::Findings(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                   const CheckOptions& options)
+    : metadata_(metadata),
+      stripes_(stripes),
+      progress_(progress),
+      quick_(options.quick),
+      membership_(metadata.head().membership) {}
 
 void Findings::add_good(const ListedStripe& stripe) {
   ++report_.stripes;
@@ -51,17 +56,17 @@ void Findings::add(const CheckedStripe& checked) {
   const auto& [number, record] = checked.listed;
   add_good(checked.listed);
   // A listing cannot clear a share that was found damaged.
-  if (!quick_ || !checked.health.whole()) note_health(site_, checked);
+  if (!quick_ || !checked.health.whole()) note_health(metadata_, stripes_, checked);
   if (!is_regular(record, membership_)) ++report_.irregular_stripes;
 
-  const bool is_late = site_.damage.is_late(record.stripe.id);
+  const bool is_late = stripes_.damage().is_late(record.stripe.id);
   bool is_damaged = false;
   bool is_unreachable = false;
   for (std::size_t i = 0; i < record.stripe.shares.size(); ++i) {
     const ShareHealth& share = checked.health.shares[i];
     const MemberId id = record.stripe.shares[i].member;
     if (share.condition == ShareCondition::kGood || !membership_.contains(id)) continue;
-    const Member* member = find_member(site_.store.members, id);
+    const Member* member = find_member(metadata_.members(), id);
     if (share.condition == ShareCondition::kUnreachable) {
       is_unreachable = true;
     } else {
@@ -77,7 +82,7 @@ void Findings::add(const CheckedStripe& checked) {
   if (is_unreachable) ++report_.unreachable_stripes;
   if (!checked.health.readable()) unreadable_[number] = checked.health.unreadable;
   if (is_damaged || !checked.health.readable()) {
-    name_files(site_.vfs.lock().catalog, number, checked.health.unreadable, "");
+    name_files(*metadata_.view(), number, checked.health.unreadable, "");
   }
 }
 
@@ -85,7 +90,7 @@ void Findings::add_problem(std::string problem) {
   report_.problems.add(std::move(problem), kMaxProblems);
 }
 
-void Findings::name_files(Catalog& catalog, StripeNumber stripe,
+void Findings::name_files(const CatalogView& catalog, StripeNumber stripe,
                           const std::vector<Range>& unreadable, const std::string& prefix) {
   std::map<InodeId, bool> is_unreadable;
   for (const Extent& extent : catalog.extents_in(stripe)) {
@@ -104,18 +109,18 @@ void Findings::name_files(Catalog& catalog, StripeNumber stripe,
 }
 
 void Findings::name_files_in_snapshots() {
-  const std::vector<Snapshot> snapshots = all_snapshots(site_.vfs.lock().catalog);
+  const std::vector<Snapshot> snapshots = all_snapshots(*metadata_.view());
   for (const Snapshot& snapshot : snapshots) {
-    site_.progress("checking the snapshots");
+    progress_("checking the snapshots");
     StripeSet held;
     for (const StripeRange& range : snapshot.stripes) held.add(range);
     const bool is_hit = std::ranges::any_of(
         unreadable_, [&](const auto& entry) { return held.contains(entry.first); });
     // A tree of which every copy was found good need not be read again.
     if (!is_hit && report_.problems.first.empty()) continue;
-    const std::unique_ptr<Catalog> tree = site_.vfs.lock().catalog.make_scratch();
+    const std::unique_ptr<Catalog> tree = metadata_.make_scratch();
     try {
-      read_runs(site_.replicas(), {snapshot.tree}, [&](const Record& record) {
+      read_runs(metadata_.replicas(), {snapshot.tree}, [&](const Record& record) {
         if (is_hit) tree->load(record);
       });
     } catch (const Error& error) {
@@ -131,28 +136,35 @@ void Findings::name_files_in_snapshots() {
 ScrubReport Findings::finish(std::uint64_t skipped_stripes) {
   report_.quick = quick_;
   report_.skipped_stripes = skipped_stripes;
+  MarkerHealth markers = check_markers(metadata_, progress_);
+  report_.bad_markers = markers.mendable.size();
   // Whatever the limit: these say more than one line a share.
-  for (std::string& problem : check_markers(site_).problems)
-    report_.problems.first.insert(std::move(problem));
-  LogHealth log = check_log(site_, quick_);
+  for (std::string& problem : markers.problems) report_.problems.first.insert(std::move(problem));
+  LogHealth log = check_log(metadata_, progress_, quick_);
   report_.metadata_copies = log.copies;
+  report_.bad_metadata_copies = log.problems.size();
   for (std::string& problem : log.problems) add_problem(std::move(problem));
-  if (!quick_ || !log.flawed.empty()) report_.cold_mount_failure = rehearse_cold_mount(site_);
+  if (!quick_ || !log.flawed.empty())
+    report_.cold_mount_failure = rehearse_cold_mount(metadata_, progress_);
   if (!unreadable_.empty() || !log.flawed.empty()) name_files_in_snapshots();
   for (const std::string& path : report_.unreadable_files.first)
     report_.damaged_files.first.erase(path);
   if (!quick_ && skipped_stripes + report_.unreachable_stripes == 0) {
-    site_.damage.checks()->note_full_scrub(site_.clock().calendar());
+    stripes_.damage().checks()->note_full_scrub(metadata_.clock().calendar());
   }
   return std::move(report_);
 }
 
-ScrubReport scrub(const Site& site, const CheckOptions& options) {
-  site.volume.watch(site.store.timeout, true);
-  Findings findings(site, options);
-  const std::uint64_t skipped =
-      check_stripes(site, options, "checking shares",
-                    [&](const CheckedStripe& checked) { findings.add(checked); });
+ScrubReport scrub(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                  const CheckOptions& options,
+                  const std::function<void(const CheckedStripe&)>& visit) {
+  metadata.look_at_markers();
+  Findings findings(metadata, stripes, progress, options);
+  const std::uint64_t skipped = check_stripes(metadata, stripes, progress, options,
+                                              "checking shares", [&](const CheckedStripe& checked) {
+                                                findings.add(checked);
+                                                if (visit) visit(checked);
+                                              });
   return findings.finish(skipped);
 }
 

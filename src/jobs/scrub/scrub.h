@@ -7,7 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
 #include "jobs/scrub/stripe_check.h"
+#include "jobs/stripe_store.h"
 
 namespace strewfs {
 
@@ -27,6 +30,8 @@ struct ScrubReport {
   std::uint64_t stripes = 0;  // that were checked
   std::uint64_t bytes = 0;    // written bytes in those
   std::uint64_t metadata_copies = 0;
+  std::uint64_t bad_metadata_copies = 0;
+  std::uint64_t bad_markers = 0;      // of backends that are known to be members all the same
   bool quick = false;                 // their contents were not read
   std::uint64_t skipped_stripes = 0;  // that a sample left out
 
@@ -45,7 +50,8 @@ struct ScrubReport {
 // Adds up what checks find.
 class Findings {
  public:
-  Findings(const Site& site, const CheckOptions& options);
+  Findings(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+           const CheckOptions& options);
 
   // One that was whole, or is now.
   void add_good(const ListedStripe& stripe);
@@ -55,18 +61,23 @@ class Findings {
   ScrubReport finish(std::uint64_t skipped_stripes);
 
  private:
-  void name_files(Catalog& catalog, StripeNumber stripe, const std::vector<Range>& unreadable,
-                  const std::string& prefix);
+  void name_files(const CatalogView& catalog, StripeNumber stripe,
+                  const std::vector<Range>& unreadable, const std::string& prefix);
   void name_files_in_snapshots();
 
-  const Site& site_;
+  Metadata& metadata_;
+  StripeStore& stripes_;
+  const Progress& progress_;
   const bool quick_;
   const Membership membership_;
   ScrubReport report_;
   std::map<StripeNumber, std::vector<Range>> unreadable_;
 };
 
-// Verifies shares, markers and the log on every backend, and changes nothing there.
-ScrubReport scrub(const Site& site, const CheckOptions& options);
+// Verifies shares, markers and the log on every backend, and changes nothing there. `visit` is
+// shown each stripe that was checked.
+ScrubReport scrub(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                  const CheckOptions& options,
+                  const std::function<void(const CheckedStripe&)>& visit = nullptr);
 
 }  // namespace strewfs

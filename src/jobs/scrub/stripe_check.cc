@@ -21,10 +21,11 @@ bool has(const StripeHealth& health, ShareCondition condition) {
 
 class Checker {
  public:
-  Checker(const Site& site, bool quick) : site_(site), hopeful_(site.replicas().online()) {
+  Checker(Metadata& metadata, StripeStore& stripes, const Progress& progress, bool quick)
+      : metadata_(metadata), stripes_(stripes), hopeful_(metadata.replicas().online()) {
     if (!quick) return;
     listed_.emplace();
-    list_shares(site, [&](const Member& member, const ObjectInfo& object) {
+    list_shares(metadata, progress, [&](const Member& member, const ObjectInfo& object) {
       listed_->add(to_wire(member.id(), object.name, object.size_bytes));
     });
     listed_->seal();
@@ -38,13 +39,13 @@ class Checker {
           std::ranges::count(health.shares, ShareCondition::kGood, &ShareHealth::condition);
       if (good >= stripe.coding.shares_to_read()) return health;
     }
-    return check_stripe(site_.store, stripe);
+    return check_stripe(stripes_.options(), stripe);
   }
 
   // Rules out what looks like damage and is not. False if the stripe has gone.
   bool confirm(CheckedStripe& checked) {
     if (has(checked.health, ShareCondition::kMissing)) {  // a writer elsewhere may have removed it
-      std::optional<StripeRecord> record = site_.vfs.lock().catalog.stripe(checked.listed.number);
+      std::optional<StripeRecord> record = metadata_.view()->stripe(checked.listed.number);
       if (!record) return false;
       if (record->stripe != checked.listed.record.stripe) {
         checked.listed.record = std::move(*record);
@@ -62,7 +63,7 @@ class Checker {
  private:
   void revive() {
     if (std::ranges::all_of(hopeful_, &Member::online)) return;
-    site_.volume.watch(std::chrono::seconds(2), true);
+    metadata_.volume().watch(std::chrono::seconds(2), true);
     std::erase_if(hopeful_, [](const Member* member) { return !member->online(); });
   }
 
@@ -82,12 +83,12 @@ class Checker {
   StripeHealth glance_at(const Stripe& stripe) const {
     StripeHealth health{.shares = std::vector<ShareHealth>(stripe.shares.size())};
     const std::uint64_t size_bytes = share_size(stripe);
-    RequestGroup requests(site_.clock());
+    RequestGroup requests(metadata_.clock());
     std::vector<int> asked;
     for (int share = 0; share < std::ssize(stripe.shares); ++share) {
       const MemberId id = stripe.shares[share].member;
       const ObjectName name = share_name(stripe, share);
-      Member* member = find_member(site_.store.members, id);
+      Member* member = find_member(metadata_.members(), id);
       if (id == MemberId::kNone) {
         health.shares[share] = {ShareCondition::kMissing, "it was never stored"};
       } else if (member == nullptr || !member->online()) {
@@ -107,27 +108,28 @@ class Checker {
     return health;
   }
 
-  const Site& site_;
+  Metadata& metadata_;
+  StripeStore& stripes_;
   std::optional<NameSet> listed_;
   std::vector<Member*> hopeful_;  // online at the start, and never found to be gone since
 };
 
 // A sync client leaves a placeholder or a part where a share is yet to come.
-void note_absences(const Site& site, const CheckedStripe& checked) {
+void note_absences(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
-  RequestGroup requests(site.clock());
+  RequestGroup requests(metadata.clock());
   std::vector<int> asked;
   for (int share = 0; share < std::ssize(stripe.shares); ++share) {
-    Member* member = find_member(site.store.members, stripe.shares[share].member);
-    if (member == nullptr || !site.damage.is_foreign(stripe.shares[share])) continue;
+    Member* member = find_member(metadata.members(), stripe.shares[share].member);
+    if (member == nullptr || !stripes.damage().is_foreign(stripe.shares[share])) continue;
     const ShareCondition condition = checked.health.shares[share].condition;
-    if (condition == ShareCondition::kMissing) site.damage.note_absent(stripe, share);
+    if (condition == ShareCondition::kMissing) stripes.damage().note_absent(stripe, share);
     if (condition != ShareCondition::kDamaged) continue;
     asked.push_back(share);
     requests.start(*member, touch_share(share_name(stripe, share), share_size(stripe)));
   }
   while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
-    if (says_absent(*outcome)) site.damage.note_absent(stripe, asked[outcome->index]);
+    if (says_absent(*outcome)) stripes.damage().note_absent(stripe, asked[outcome->index]);
   }
 }
 
@@ -145,20 +147,20 @@ bool says_absent(const RequestGroup::Outcome& outcome) {
          (outcome.error->fault() == Fault::kNotFound || outcome.error->fault() == Fault::kCorrupt);
 }
 
-std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
-                            std::string_view activity,
+std::uint64_t check_stripes(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                            const CheckOptions& options, std::string_view activity,
                             const std::function<void(CheckedStripe&)>& visit) {
-  Checker checker(site, options.quick);
+  Checker checker(metadata, stripes, progress, options.quick);
   std::vector<CheckedStripe> batch;
   std::uint64_t batch_bytes = 0;
   const auto check_batch = [&] {
-    run_side_by_side(site.store.runtime, batch.size(), kStripesAtOnce, [&](std::size_t i) {
+    run_side_by_side(metadata.runtime(), batch.size(), kStripesAtOnce, [&](std::size_t i) {
       batch[i].health = checker.check(batch[i].listed.record.stripe);
     });
     if (std::ranges::any_of(batch, [](const CheckedStripe& checked) {
           return has(checked.health, ShareCondition::kMissing);
         })) {
-      site.refresh();
+      metadata.refresh();
     }
     for (CheckedStripe& checked : std::exchange(batch, {})) {
       if (checker.confirm(checked)) visit(checked);
@@ -167,11 +169,11 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
   };
 
   // Evenly spaced from a random start, so that the sample has the size asked for.
-  double credit = site.store.runtime.random.draw<std::uint16_t>() * 100.0 / 65536;
+  double credit = metadata.runtime().random.draw<std::uint16_t>() * 100.0 / 65536;
   std::optional<ListedStripe> passed_over;
   bool is_empty = true;
   std::uint64_t left_out = 0;
-  walk_usage(site, activity, [&](const ListedStripe& stripe, const Usage& usage) {
+  walk_usage(metadata, progress, activity, [&](const ListedStripe& stripe, const Usage& usage) {
     if (!usage.is_needed()) return;
     credit += options.sample_percent;
     if (credit < 100) {
@@ -193,7 +195,7 @@ std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
   return left_out;
 }
 
-void note_health(const Site& site, const CheckedStripe& checked) {
+void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
   Damage::Finding finding{.stripe = stripe.id};
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
@@ -202,15 +204,15 @@ void note_health(const Site& site, const CheckedStripe& checked) {
     if (is_bad) finding.bad_shares |= std::uint64_t{1} << share;
   }
   if (checked.health.lost) {
-    const Vfs::Locked locked = site.vfs.lock();
-    finding.lost = held_stripes(locked.catalog).contains(checked.listed.number) ||
-                   std::ranges::any_of(locked.catalog.extents_in(checked.listed.number),
-                                       [&](const Extent& extent) {
-                                         return touches(extent, checked.health.unreadable);
-                                       });
+    const LiveView view = metadata.view();
+    finding.lost =
+        held_stripes(*view).contains(checked.listed.number) ||
+        std::ranges::any_of(view->extents_in(checked.listed.number), [&](const Extent& extent) {
+          return touches(extent, checked.health.unreadable);
+        });
   }
-  site.damage.note_check(finding);
-  note_absences(site, checked);
+  stripes.damage().note_check(finding);
+  note_absences(metadata, stripes, checked);
 }
 
 bool touches(const Extent& extent, const std::vector<Range>& ranges) {

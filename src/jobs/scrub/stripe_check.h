@@ -4,6 +4,9 @@
 #include <functional>
 #include <string_view>
 
+#include "jobs/metadata.h"
+#include "jobs/progress.h"
+#include "jobs/stripe_store.h"
 #include "jobs/usage.h"
 #include "pool/request_group.h"
 #include "stripe/rebuild.h"
@@ -22,8 +25,8 @@ struct CheckedStripe {
 
 // Checks the stripes that files or snapshots need, several at a time, and shows each to `visit`.
 // Returns how many the sample left out.
-std::uint64_t check_stripes(const Site& site, const CheckOptions& options,
-                            std::string_view activity,
+std::uint64_t check_stripes(Metadata& metadata, StripeStore& stripes, const Progress& progress,
+                            const CheckOptions& options, std::string_view activity,
                             const std::function<void(CheckedStripe&)>& visit);
 
 // Asks for the last byte of a share, which shows cheaply that it is there at its full length.
@@ -34,7 +37,7 @@ bool says_absent(const RequestGroup::Outcome& outcome);
 // Whether the extent needs bytes in these ranges of its stripe.
 bool touches(const Extent& extent, const std::vector<Range>& ranges);
 
-// Tells `site.damage` what was found.
-void note_health(const Site& site, const CheckedStripe& checked);
+// Tells `stripes.damage()` what was found.
+void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked);
 
 }  // namespace strewfs

@@ -72,7 +72,10 @@ class Machines : public testing::Test {
   }
 
   static void collect(Daemon& daemon, Duration grace = {}) {
-    daemon.maintain(nullptr, [&](const Worksite& site) { collect_garbage(site, grace); });
+    daemon.maintain(nullptr,
+                    [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+                      collect_garbage(metadata, stripes, progress, grace);
+                    });
   }
 
   Stores stores() const {
@@ -100,8 +103,8 @@ class Machines : public testing::Test {
 
   ExportReport export_all(Daemon& reader) {
     ExportReport report;
-    reader.inspect(nullptr, [&](const Site& site) {
-      report = export_tree(site.vfs, "/", scratch / "copy", site.progress);
+    reader.inspect(nullptr, [&](Metadata&, StripeStore&, const Progress& progress) {
+      report = export_tree(reader.vfs(), "/", scratch / "copy", progress);
     });
     return report;
   }
@@ -165,7 +168,7 @@ TEST_F(Machines, AReaderDoesNotFollowIntoAHistoryThatWasRolledBack) {
   for (int i = 0; i < 3; ++i) store("unaware", "other", "other");
   reader->run_periodic_tasks();
   EXPECT_TRUE(reader->vfs().names().lookup({InodeId::kRoot, "new"}));
-  EXPECT_TRUE(reader->vfs().lock().catalog.inode(id));
+  EXPECT_TRUE(reader->vfs().catalog().view()->inode(id));
   EXPECT_THAT(reader->status().problems, testing::Contains(testing::HasSubstr("rolled back")));
 }
 
@@ -250,7 +253,13 @@ TEST_F(Machines, AWriterStopsWhenABackendReturnsWithANewerFormat) {
   const auto daemon = start("first");
   backends[2]->fail_with(std::nullopt);
   const Stores before = stores();
-  EXPECT_EQ(fault_of([&] { daemon->maintain(nullptr, repair_markers); }), Fault::kFailed);
+  EXPECT_EQ(fault_of([&] {
+              daemon->maintain(
+                  nullptr, [](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+                    repair_markers(metadata, progress);
+                  });
+            }),
+            Fault::kFailed);
   daemon->vfs().names().make({InodeId::kRoot, "folder"}, {.mode = S_IFDIR});
   EXPECT_EQ(fault_of([&] { daemon->commit(); }), Fault::kFailed);
   daemon->run_periodic_tasks();
@@ -262,7 +271,10 @@ TEST_F(Machines, AForgedNewerMarkerStopsNoWriterAndIsLeftAlone) {
   upgrade_marker(2, kernel_random().draw_key());
   const FakeBackend::Objects before = backends[2]->objects();
   store("first", "file", "content");
-  start("first")->maintain(nullptr, repair_markers);
+  start("first")->maintain(nullptr,
+                           [](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+                             repair_markers(metadata, progress);
+                           });
   EXPECT_TRUE(backends[2]->objects() == before);
 }
 
@@ -309,13 +321,14 @@ TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
           fail(Fault::kFull, "full");
       });
     }
-    daemon->maintain(nullptr, [&](const Worksite& site) {
-      EXPECT_EQ(remove_condemned(site, {}).obstacles.empty(), can_keep_at_once);
-    });
+    daemon->maintain(
+        nullptr, [&](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
+          EXPECT_EQ(remove_condemned(metadata, progress, {}).obstacles.empty(), can_keep_at_once);
+        });
     for (const auto& backend : backends) backend->set_hook({});
     clock.sleep_for(std::chrono::seconds(5));  // they count as full for a while
     daemon->run_periodic_tasks();
-    const std::string name = all_snapshots(daemon->vfs().lock().catalog).at(0).name;
+    const std::string name = all_snapshots(*daemon->vfs().catalog().view()).at(0).name;
     daemon->close();
     Daemon snapshot(config("first"), {.snapshot = name}, environment);
     EXPECT_TRUE(read(snapshot, id) == content);
@@ -351,7 +364,7 @@ TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
   clock.sleep_for(std::chrono::minutes(1));
   daemon->run_periodic_tasks();
   collect(*daemon);
-  EXPECT_EQ(all_snapshots(daemon->vfs().lock().catalog).size(), 1);
+  EXPECT_EQ(all_snapshots(*daemon->vfs().catalog().view()).size(), 1);
   daemon->close();
 }
 
@@ -371,8 +384,10 @@ TEST_F(Machines, ExportListsNamesThatNoFileCanHave) {
   const auto daemon = start("first");
   const InodeId id = write(*daemon, "file", "content");
   for (const std::string& name : {std::string(), std::string("..\0x", 4), std::string("a\0b", 3)}) {
-    const Vfs::Locked locked = daemon->vfs().lock();
-    locked.catalog.put_entry({InodeId::kRoot, name, id, locked.catalog.next_position(), S_IFREG});
+    daemon->maintain(nullptr, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+      const JobTransaction job = metadata.begin_job();
+      job->put_entry({InodeId::kRoot, name, id, job->next_position(), S_IFREG});
+    });
   }
   const ExportReport report = export_all(*daemon);
   EXPECT_EQ(report.losses.size(), 3U);

@@ -95,7 +95,7 @@ class ModelRun {
       snapshot_->tree[key] = value;
       if (table_of(key) == Table::kExtent) held.add({from_wire<Extent>(*value).stripe, 1});
     }
-    put_snapshot(writer_->vfs().lock().catalog, {.name = "only", .stripes = held.ranges()});
+    put_snapshot(*writer_->catalog().begin_job(), {.name = "only", .stripes = held.ranges()});
     commit();
   }
 
@@ -103,13 +103,12 @@ class ModelRun {
   void collect_dead_stripes() {
     commit();
     history_ += "collect\n";
-    Vfs& vfs = writer_->vfs();
-    const StripeSet held = held_stripes(vfs.lock().catalog);
-    walk_stripes(vfs, [&](const ListedStripe& listed) {
-      const Vfs::Locked locked = vfs.lock();
-      if (held.contains(listed.number) || !locked.catalog.extents_in(listed.number, 1).empty())
-        return;
-      condemn_stripe(locked.catalog, storage_.runtime, listed.number);
+    CatalogStore& catalog = writer_->catalog();
+    const StripeSet held = held_stripes(*catalog.view());
+    walk_stripes(catalog, [&](const ListedStripe& listed) {
+      const JobTransaction job = catalog.begin_job();
+      if (held.contains(listed.number) || !job->extents_in(listed.number, 1).empty()) return;
+      condemn_stripe(job, storage_.runtime, listed.number);
       for (const CondemnedObject& object : objects_of(listed.record.stripe)) {
         Call call(storage_.clock);
         storage_.backends.at(static_cast<std::size_t>(object.member) - 1)

@@ -61,9 +61,11 @@ Rig::Rig(Storage& storage, Options options)
                      .timeout = kTimeout,
                      .upload_memory_bytes = 128 * kMiB,
                      .read_memory_bytes = 64 * kMiB},
-      catalog_("", key_of(2), 8 * kMiB) {
+      catalog_(storage.clock) {
   uploader_.set_epoch(Epoch{1});
-  for (const auto& [key, value] : storage.committed) catalog_.load({key, value});
+  auto loaded = std::make_unique<Catalog>("", key_of(2), 8 * kMiB);
+  for (const auto& [key, value] : storage.committed) loaded->load({key, value});
+  catalog_.install(std::move(loaded));
   vfs_ = std::make_unique<Vfs>(catalog_, uploader_, fetcher_, *this,
                                VfsOptions{storage.runtime, std::move(options.policies),
                                           options.read_only, options.max_change_bytes});
@@ -79,8 +81,8 @@ void Rig::finish_commit() {
   for (const UnlistedStripe& stripe : cut_) stripes.push_back(stripe.pending);
   uploader_.wait_until_stored(stripes);
   vfs_->promote(std::exchange(cut_, {}));
-  catalog_.branch().send();
-  Changes changes = catalog_.branch().acknowledge();
+  catalog_.begin_job()->branch().send();
+  Changes changes = catalog_.begin_job()->branch().acknowledge();
   if (storage_.on_commit) storage_.on_commit(changes);
   overlay(storage_.committed, std::move(changes));
   ++commit_count_;

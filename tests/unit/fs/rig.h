@@ -52,6 +52,7 @@ class Rig final : public VfsHost {
   void begin_commit() { cut_ = vfs_->cut(); }
   void finish_commit();
 
+  CatalogStore& catalog() { return catalog_; }
   Vfs& vfs() { return *vfs_; }
   int commit_count() const { return commit_count_; }
   void follow(bool from_scratch, const Changes& changes);
@@ -64,7 +65,7 @@ class Rig final : public VfsHost {
   StoreOptions store_options_;
   Uploader uploader_{store_options_};
   Fetcher fetcher_{store_options_};
-  Catalog catalog_;
+  CatalogStore catalog_;
   std::vector<UnlistedStripe> cut_;
   int commit_count_ = 0;
   std::unique_ptr<Vfs> vfs_;

@@ -56,7 +56,7 @@ class VfsTest : public testing::Test {
   }
 
   std::vector<Extent> extents(InodeId id) {
-    return vfs().lock().catalog.extents(id, {0, kMaxFileBytes});
+    return vfs().catalog().view()->extents(id, {0, kMaxFileBytes});
   }
 
   std::uint64_t fetched_bytes() {
@@ -287,7 +287,7 @@ TEST_F(VfsTest, RefusedChangesChangeNothing) {
   EXPECT_EQ(errno_of([&] { make({kRoot, "g"}); }), ENOSPC);
   vfs().refuse_changes(std::nullopt);
   EXPECT_EQ(errno_of([&] { make({kRoot, "f"}); }), EEXIST);
-  EXPECT_FALSE(vfs().changed_since());
+  EXPECT_FALSE(vfs().catalog().changed_since());
   remount({.read_only = true});
   EXPECT_EQ(errno_of([&] { vfs().names().unlink({kRoot, "f"}); }), EROFS);
 }
@@ -299,14 +299,14 @@ TEST_F(VfsTest, TheOldestChangeSetsTheTime) {
   make({kRoot, "a"});
   storage_.clock.sleep_for(std::chrono::seconds(1));
   make({kRoot, "b"});
-  EXPECT_EQ(vfs().changed_since(), first);
+  EXPECT_EQ(vfs().catalog().changed_since(), first);
 }
 
 TEST_F(VfsTest, TooManyChangesForceACommit) {
   remount({.max_change_bytes = 4 * kKiB});
   for (int i = 0; i < 100; ++i) {
     make({kRoot, std::to_string(i)});
-    ASSERT_LT(vfs().lock().catalog.branch().open().size_bytes(), 5 * kKiB);
+    ASSERT_LT(rig_->catalog().begin_user()->branch().open().size_bytes(), 5 * kKiB);
   }
   EXPECT_LT(rig_->commit_count(), 20);
 }

@@ -1,0 +1,90 @@
+#include "meta/catalog_store.h"
+
+#include "base/error.h"
+
+namespace strewfs {
+
+void CatalogStore::install(std::unique_ptr<Catalog> catalog) {
+  const std::scoped_lock lock(mutex_);
+  catalog_ = std::move(catalog);
+  changed_since_.reset();
+}
+
+void CatalogStore::close(const std::string& position) {
+  begin_user()->close(position);
+}
+
+LiveView CatalogStore::view() const {
+  return LiveView(*this);
+}
+
+UserTransaction CatalogStore::begin_user() {
+  return UserTransaction(*this);
+}
+
+JobTransaction CatalogStore::begin_job() {
+  return JobTransaction(*this);
+}
+
+Catalog& CatalogStore::current() {
+  require(writer_.load(std::memory_order_relaxed) == std::this_thread::get_id());
+  return *catalog_;
+}
+
+bool CatalogStore::is_stripe_in_use(StripeNumber number) const {
+  const std::scoped_lock lock(mutex_);
+  return catalog_->is_stripe_in_use(number);
+}
+
+std::unique_ptr<Catalog> CatalogStore::make_replacement() const {
+  const std::scoped_lock lock(mutex_);
+  return catalog_->make_replacement();
+}
+
+CatalogStore::BranchState CatalogStore::branch_state() const {
+  const std::scoped_lock lock(mutex_);
+  const Branch& branch = catalog_->branch();
+  return {.is_empty = branch.empty(),
+          .has_waiting = !branch.waiting().empty(),
+          .version = branch.version(),
+          .ready_bytes = branch.ready_bytes()};
+}
+
+std::optional<Instant> CatalogStore::changed_since() const {
+  const std::scoped_lock lock(mutex_);
+  return changed_since_;
+}
+
+void CatalogStore::enter() {
+  writer_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+}
+
+// Changes that are waiting or sent have had their attempt, and the committer knows if that failed.
+void CatalogStore::leave() {
+  const Branch& branch = catalog_->branch();
+  if (branch.open().empty() && branch.ready().empty()) {
+    changed_since_.reset();
+  } else if (!changed_since_) {
+    changed_since_ = clock_.now();
+  }
+  writer_.store({}, std::memory_order_relaxed);
+}
+
+void UserTransaction::cut() {
+  store_.current().cut();
+  store_.changed_since_.reset();
+}
+
+void UserTransaction::end() {
+  if (!lock_) return;
+  store_.leave();
+  lock_.unlock();
+}
+
+void UserTransaction::wait_until(std::condition_variable& signal, Instant deadline) {
+  store_.leave();
+  store_.clock_.wait_until(signal, lock_, deadline);
+  store_.enter();
+}
+
+}  // namespace strewfs

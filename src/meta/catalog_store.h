@@ -1,0 +1,128 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "base/clock.h"
+#include "meta/catalog.h"
+
+// The one owner of the live catalog, and of its lock. There are three ways in, and each holds the
+// lock for as long as it lives:
+//
+//   LiveView         reads, and sees all of any transaction or none of it
+//   UserTransaction  one operation of the filesystem; its changes wait for the user's stripes
+//   JobTransaction   one step of a job; its changes are published ahead of those (see branch.h)
+//
+// A cut falls between two transactions, never inside one. No transaction is rolled back, so it
+// makes its checks first and its changes last. A thread has one of the three at a time, calls no
+// backend meanwhile, and keeps no reference to the catalog afterwards.
+namespace strewfs {
+
+class LiveView;
+class UserTransaction;
+class JobTransaction;
+
+// Thread-safe. Whoever has it as `const` can only read.
+class CatalogStore {
+ public:
+  // It has no catalog until `install`.
+  explicit CatalogStore(Clock& clock) : clock_(clock) {}
+
+  // Takes over `catalog`, in the place of any earlier one.
+  void install(std::unique_ptr<Catalog> catalog);
+  // As Catalog::close. The last call.
+  void close(const std::string& position);
+
+  [[nodiscard]] LiveView view() const;
+  [[nodiscard]] UserTransaction begin_user();
+  [[nodiscard]] JobTransaction begin_job();
+  // The catalog, for code that runs inside its caller's transaction. Aborts if this thread has
+  // none.
+  Catalog& current();
+
+  // As the Catalog's methods of these names.
+  bool is_stripe_in_use(StripeNumber number) const;
+  std::unique_ptr<Catalog> make_replacement() const;
+
+  // How the branch stands, at one moment.
+  struct BranchState {
+    bool is_empty = true;
+    bool has_waiting = false;
+    std::uint64_t version = 0;
+    std::uint64_t ready_bytes = 0;
+  };
+  BranchState branch_state() const;
+  // When the oldest change that still needs an attempt to commit was made.
+  std::optional<Instant> changed_since() const;
+
+ private:
+  friend class LiveView;
+  friend class UserTransaction;
+
+  void enter();
+  void leave();
+
+  Clock& clock_;
+  std::atomic<std::thread::id> writer_;  // the thread that is in a transaction
+  mutable std::mutex mutex_;             // guards what follows
+  std::unique_ptr<Catalog> catalog_;
+  std::optional<Instant> changed_since_;
+};
+
+class LiveView {
+ public:
+  const CatalogView& operator*() const { return *store_.catalog_; }
+  const CatalogView* operator->() const { return store_.catalog_.get(); }
+
+ private:
+  friend class CatalogStore;
+  explicit LiveView(const CatalogStore& store) : store_(store), lock_(store.mutex_) {}
+
+  const CatalogStore& store_;
+  const std::scoped_lock<std::mutex> lock_;
+};
+
+class UserTransaction {
+ public:
+  UserTransaction(UserTransaction&&) = default;
+  ~UserTransaction() { end(); }
+
+  Catalog& operator*() const { return store_.current(); }
+  Catalog* operator->() const { return &store_.current(); }
+
+  // Cuts the branch after this transaction's changes so far.
+  void cut();
+  // Ends it before its scope does.
+  void end();
+  // Ends it, waits for `signal`, and begins anew.
+  void wait_until(std::condition_variable& signal, Instant deadline);
+
+ private:
+  friend class CatalogStore;
+  explicit UserTransaction(CatalogStore& store) : store_(store), lock_(store.mutex_) {
+    store.enter();
+  }
+
+  CatalogStore& store_;
+  std::unique_lock<std::mutex> lock_;
+};
+
+class JobTransaction {
+ public:
+  Catalog& operator*() const { return *transaction_; }
+  Catalog* operator->() const { return &*transaction_; }
+
+ private:
+  friend class CatalogStore;
+  explicit JobTransaction(CatalogStore& store) : transaction_(store.begin_user()) {}
+
+  const UserTransaction transaction_;
+  const Catalog::JobScope scope_{*transaction_};
+};
+
+}  // namespace strewfs
