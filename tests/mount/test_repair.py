@@ -124,6 +124,15 @@ def test_scrub_and_a_dry_run_change_nothing(filled):
     assert contents(filled) == before
 
 
+def test_a_dry_run_prints_the_repairs_that_the_real_run_makes(filled):
+    for share in filled.objects("b0", "data")[:2]:
+        flip(share)
+    assert "to rebuild  2 shares" in filled.command("repair", "--dry-run", expect=3).stdout
+    dry_run = report(filled, "repair", "--dry-run", expect=3)
+    assert not any(dry_run["repaired"].values())
+    assert report(filled, "repair")["repaired"] == dry_run["planned"]
+
+
 def test_a_quick_scrub_finds_what_is_missing_or_cut_but_not_what_is_altered(filled):
     first, second, third = filled.objects("b2", "data")[:3]
     flip(first)
