@@ -20,7 +20,7 @@ from support.members import (
     shares_in,
 )
 from support.proxy import Proxy
-from support.servers import Nginx
+from support.servers import Nginx, RcloneMount
 from support.trees import KiB, assert_same_tree, manifest, noise, write_synced
 
 
@@ -231,6 +231,37 @@ def test_a_provider_that_served_another_backend_gets_no_old_stripe(new_volume, c
 
     volume.config["backends"]["b1"] = place("third")  # it stays with its provider
     assert change(volume, "replace", "b1")["reencoded_stripes"] == (0 if kind == "server" else 2)
+
+
+def test_a_path_that_has_come_to_lead_to_another_provider_gets_no_old_stripe(new_volume):
+    volume = new_volume()
+    synced, link = volume.root / "Dropbox", volume.root / "link"
+    (volume.root / "disk").mkdir()
+    link.symlink_to(volume.root / "disk")
+    volume.config["backends"] |= {"b0": str(synced / "first"), "b1": str(link / "second")}
+    fill(volume.init(), mounted=False)
+    link.unlink()
+    link.symlink_to(synced)
+
+    first = dict(shares_in(synced / "first"))
+    change(volume, "replace", "b1")
+    second = dict(shares_in(synced / "second"))
+    assert first and second and not first.keys() & second.keys()
+
+
+@pytest.mark.parametrize("other", ["mount", "folder"])
+def test_a_place_that_may_belong_to_another_backends_provider_gets_no_old_stripe(
+    new_volume, start, cloud, other
+):
+    volume = new_volume()
+    if other == "mount":
+        volume.config["backends"]["b0"] = start(RcloneMount).config()
+    fill(volume.init(), mounted=False)
+    place = str(volume.root / "fresh") if other == "mount" else cloud.config("fresh")
+    volume.config["backends"]["b1"] = place
+
+    report = change(volume, "replace", "b1")
+    assert report["rebuilt_stripes"] == 0 and report["reencoded_stripes"] > 0
 
 
 @pytest.mark.parametrize("action", ["add", "replace"])

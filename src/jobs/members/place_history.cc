@@ -1,11 +1,10 @@
 #include "jobs/members/place_history.h"
 
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include <algorithm>
+#include <ranges>
 
 #include "backends/open.h"
+#include "base/mount_table.h"
 #include "config/paths.h"
 #include "config/url.h"
 #include "jobs/members/member_names.h"
@@ -54,13 +53,12 @@ std::string wider_holder(const std::string& holder) {
   return slash == std::string::npos ? "" : holder.substr(0, slash);
 }
 
-// The path of such a mount says nothing of the provider behind it.
-bool is_on_remote_mount(std::string path) {
-  struct statfs filesystem{};
-  while (!path.empty() && statfs(path.c_str(), &filesystem) != 0) path = wider_holder(path);
-  constexpr std::array<std::uint32_t, 4> kRemote = {FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC,
-                                                    CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC};
-  return std::ranges::count(kRemote, static_cast<std::uint32_t>(filesystem.f_type)) > 0;
+bool is_on_remote_mount(const std::vector<MountedFilesystem>& table, const std::string& path) {
+  const MountedFilesystem* mount = mount_holding(table, path);
+  constexpr std::array<std::string_view, 7> kRemote = {"fuse", "nfs",      "cifs", "smb",
+                                                       "9p",   "virtiofs", "ceph"};
+  return mount != nullptr && mount->type != "fuseblk" &&
+         std::ranges::any_of(kRemote, [&](auto type) { return mount->type.starts_with(type); });
 }
 
 }  // namespace
@@ -72,11 +70,15 @@ PlaceHistory::PlaceHistory(const CatalogView& catalog) {
 }
 
 void PlaceHistory::learn(const Config& config) {
+  const std::vector<MountedFilesystem> mounts = read_mount_table();
   for (const BackendConfig& backend : config.backends) {
-    if (find(hash_place(backend)) != nullptr) continue;
-    places_.push_back(
-        {hash_place(backend), describe(backend.options),
-         std::visit([](const auto& place) { return holder_of(place); }, backend.options.place)});
+    KnownPlace place{
+        hash_place(backend), describe(backend.options),
+        std::visit([](const auto& options) { return holder_of(options); }, backend.options.place)};
+    place.is_hidden = place.is_directory() && is_on_remote_mount(mounts, place.holder);
+    if (const KnownPlace* last = find(place.hash); last != nullptr && *last == place) continue;
+    std::erase(places_, place);
+    places_.push_back(std::move(place));
   }
 }
 
@@ -86,8 +88,14 @@ void PlaceHistory::record(Catalog& catalog) const {
 }
 
 const KnownPlace* PlaceHistory::find(std::uint64_t hash) const {
-  const auto place = std::ranges::find(places_, hash, &KnownPlace::hash);
-  return place != places_.end() ? &*place : nullptr;
+  const auto latest_first = std::views::reverse(places_);
+  const auto place = std::ranges::find(latest_first, hash, &KnownPlace::hash);
+  return place != latest_first.end() ? &*place : nullptr;
+}
+
+// Whether the address has always led to one holder, which it shows.
+bool PlaceHistory::is_fixed(std::uint64_t hash) const {
+  return std::ranges::count(places_, hash, &KnownPlace::hash) == 1 && !find(hash)->is_hidden;
 }
 
 std::string PlaceHistory::address_of(const MemberRecord& record) const {
@@ -96,9 +104,8 @@ std::string PlaceHistory::address_of(const MemberRecord& record) const {
 }
 
 bool PlaceHistory::has_been_in(const MemberRecord& record, std::string_view holder) const {
-  return std::ranges::any_of(record.places, [&](std::uint64_t hash) {
-    const KnownPlace* place = find(hash);
-    return place != nullptr && lies_in(place->holder, holder);
+  return std::ranges::any_of(places_, [&](const KnownPlace& place) {
+    return std::ranges::count(record.places, place.hash) > 0 && lies_in(place.holder, holder);
   });
 }
 
@@ -109,7 +116,7 @@ bool PlaceHistory::is_in(const MemberRecord& record, std::string_view holder) co
 PlaceHistory::Past PlaceHistory::past_of(const MemberRecord& record,
                                          const Membership& membership) const {
   const KnownPlace& place = *find(record.places.back());
-  const bool is_directory = place.holder.starts_with('/');
+  const bool is_directory = place.is_directory();
   std::vector<MemberRecord> everyone = membership.members;
   std::erase(everyone, record);
   std::vector<MemberRecord> in_use = everyone;
@@ -119,7 +126,7 @@ PlaceHistory::Past PlaceHistory::past_of(const MemberRecord& record,
     // The shares stay with whoever has them now.
     const bool stays =
         former.record.is_at(place.hash) || (!is_directory && is_in(former.record, place.holder));
-    if (former.successor == record.id && stays) return Past::kClean;
+    if (former.successor == record.id && stays && is_fixed(place.hash)) return Past::kClean;
   }
   std::vector<MemberRecord> others = everyone;
   std::erase_if(others,
@@ -137,12 +144,16 @@ PlaceHistory::Past PlaceHistory::past_of(const MemberRecord& record,
     if (std::ranges::any_of(others, was_here)) return Past::kServedAnother;
   }
 
-  const auto is_known = [&](const MemberRecord& other) {
-    return other.places.size() < MemberRecord::kMaxPlaces &&
-           std::ranges::all_of(other.places, [&](auto hash) { return find(hash) != nullptr; });
+  // No address shows that a sync folder and a server belong to one provider.
+  const auto is_comparable = [&](std::uint64_t hash) {
+    return is_fixed(hash) && find(hash)->is_directory() == is_directory;
   };
-  const bool is_hidden = is_directory && is_on_remote_mount(place.holder);
-  return !is_hidden && std::ranges::all_of(others, is_known) ? Past::kClean : Past::kUnknown;
+  const auto is_elsewhere = [&](const MemberRecord& other) {
+    return other.places.size() < MemberRecord::kMaxPlaces &&
+           std::ranges::all_of(other.places, is_comparable);
+  };
+  return is_fixed(place.hash) && std::ranges::all_of(others, is_elsewhere) ? Past::kClean
+                                                                           : Past::kUnknown;
 }
 
 void record_places(Catalog& catalog, const Config& config) {

@@ -17,8 +17,13 @@ struct KnownPlace {
   std::string address;     // the path or URL, without credentials
   // Who holds it, from wide to narrow: a directory's path with links followed, or "DOMAIN/HOST".
   std::string holder;
+  bool is_hidden = false;  // a directory on a remote mount, whose path says nothing of its provider
 
-  static void fields(auto& self, auto& wire) { wire(self.hash, self.address, self.holder); }
+  bool is_directory() const { return holder.starts_with('/'); }
+  bool operator==(const KnownPlace&) const = default;
+  static void fields(auto& self, auto& wire) {
+    wire(self.hash, self.address, self.holder, self.is_hidden);
+  }
 };
 
 class PlaceHistory {
@@ -43,9 +48,11 @@ class PlaceHistory {
 
  private:
   const KnownPlace* find(std::uint64_t hash) const;
+  bool is_fixed(std::uint64_t hash) const;
   bool has_been_in(const MemberRecord& record, std::string_view holder) const;
   bool is_in(const MemberRecord& record, std::string_view holder) const;
 
+  // The latest last. A hash has several if its address has led to different holders.
   std::vector<KnownPlace> places_;
 };
 
