@@ -7,8 +7,13 @@
 namespace strewfs {
 namespace {
 
-// A small write to a huge file must stay a small upload.
-constexpr std::size_t kMaxRestatedExtents = 32;
+// A file with more extents than this is costly to repeat.
+constexpr std::size_t kFewExtents = 32;
+// A small write to a huge file must stay a modest upload: about one part of a run.
+constexpr std::size_t kMaxRestatedFileBytes = kMiB;
+constexpr std::size_t kLeastExtentRecordBytes = 24;
+// Once this much is ready, costly files wait for their next change, which bounds the memory.
+constexpr std::uint64_t kMaxReadyBytes = 16 * kMiB;
 // Forgetting what is done costs only a repetition.
 constexpr std::size_t kMaxRestatementsRecalled = 16384;
 
@@ -25,6 +30,7 @@ void restate_record(Catalog& catalog, const std::string& key) {
 
 void Restatement::add_to(Catalog& catalog) {
   if (done_.size() > kMaxRestatementsRecalled) done_.clear();
+  if (costly_files_.size() > kMaxRestatementsRecalled) costly_files_.clear();
   for (const auto& [key, change] : catalog.branch().waiting().records()) {
     if (!change.after) continue;
     if (table_of(key) == Table::kEntry) add_path(catalog, InodeId{key_number(key, 0)});
@@ -41,20 +47,45 @@ bool Restatement::is_due(Table table, std::uint64_t number) {
 }
 
 void Restatement::add_file(Catalog& catalog, InodeId file) {
-  if (!is_due(Table::kExtent, static_cast<std::uint64_t>(file))) return;
+  const auto number = static_cast<std::uint64_t>(file);
+  if (costly_files_.contains(file) || !is_due(Table::kExtent, number)) return;
   // A job may have moved its bytes, which is no change to the file.
   if (catalog.branch().waiting().find(make_key(Table::kInode, file)) == nullptr) {
-    done_.erase({Table::kExtent, static_cast<std::uint64_t>(file)});
+    done_.erase({Table::kExtent, number});
     return;
   }
   add_path(catalog, file);
-  const std::vector<Extent> extents =
-      catalog.extents(file, {0, UINT64_MAX}, kMaxRestatedExtents + 1);
-  if (extents.size() > kMaxRestatedExtents) return;
-  for (const Extent& extent : extents) {
-    restate_record(catalog, make_key(Table::kExtent, file, extent.offset));
-    add_stripe(catalog, extent.stripe);
+  if (catalog.extents(file, {0, UINT64_MAX}, kFewExtents + 1).size() > kFewExtents) {
+    if (catalog.branch().ready_bytes() > kMaxReadyBytes) {
+      done_.erase({Table::kExtent, number});
+      return;
+    }
+    costly_files_.insert(file);
   }
+  for (const std::string& key : keys_of_contents(catalog, file)) restate_record(catalog, key);
+}
+
+// The keys of the file's extents and of their older stripes. None if those records are too large.
+std::set<std::string> Restatement::keys_of_contents(Catalog& catalog, InodeId file) const {
+  std::set<std::string> keys;
+  std::set<StripeNumber> stripes;
+  std::size_t size_bytes = 0;
+  const auto add = [&](std::string key, const auto& value) {
+    size_bytes += key.size() + to_wire(value).size();
+    keys.insert(std::move(key));
+  };
+  constexpr std::size_t kTooMany = kMaxRestatedFileBytes / kLeastExtentRecordBytes;
+  const std::vector<Extent> extents = catalog.extents(file, {0, UINT64_MAX}, kTooMany);
+  if (extents.size() == kTooMany) return {};
+  for (const Extent& extent : extents) {
+    add(make_key(Table::kExtent, file, extent.offset), extent);
+    if (stripes.insert(extent.stripe).second) {
+      const std::optional<StripeRecord> record = catalog.stripe(extent.stripe);
+      if (record && is_older(*record)) add(make_key(Table::kStripe, extent.stripe), *record);
+    }
+    if (size_bytes > kMaxRestatedFileBytes) return {};
+  }
+  return keys;
 }
 
 void Restatement::add_path(Catalog& catalog, InodeId id) {
@@ -70,10 +101,12 @@ void Restatement::add_path(Catalog& catalog, InodeId id) {
 void Restatement::add_stripe(Catalog& catalog, StripeNumber number) {
   if (!is_due(Table::kStripe, static_cast<std::uint64_t>(number))) return;
   const std::optional<StripeRecord> record = catalog.stripe(number);
-  const auto is_older = [&](const Share& share) { return share.epoch < first_epoch_; };
-  if (record && std::ranges::any_of(record->stripe.shares, is_older)) {
-    restate_record(catalog, make_key(Table::kStripe, number));
-  }
+  if (record && is_older(*record)) restate_record(catalog, make_key(Table::kStripe, number));
+}
+
+bool Restatement::is_older(const StripeRecord& record) const {
+  return std::ranges::any_of(record.stripe.shares,
+                             [&](const Share& share) { return share.epoch < first_epoch_; });
 }
 
 }  // namespace strewfs

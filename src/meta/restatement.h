@@ -11,8 +11,8 @@ namespace strewfs {
 // A commit holds only the records that changed. If another machine forks the log, deletes a file
 // and trims the runs that described it, this machine's change to that file would mean nothing. So
 // the first commit of a mount that writes to an older file, or into an older folder, repeats what
-// the change rests on: the names up to the root, the file's extents if they are few, and their
-// stripes. Not thread-safe.
+// the change rests on: the names up to the root, and the file's extents and their stripes
+// if those records take at most 1 MiB. Not thread-safe.
 class Restatement {
  public:
   // Inodes and stripes from before `first_epoch` count as older.
@@ -27,9 +27,12 @@ class Restatement {
   void add_file(Catalog& catalog, InodeId file);
   void add_path(Catalog& catalog, InodeId id);
   void add_stripe(Catalog& catalog, StripeNumber number);
+  std::set<std::string> keys_of_contents(Catalog& catalog, InodeId file) const;
+  bool is_older(const StripeRecord& record) const;
 
   Epoch first_epoch_;
   std::set<std::pair<Table, std::uint64_t>> done_;
+  std::set<InodeId> costly_files_;  // apart, so that a flood of small files does not push them out
 };
 
 }  // namespace strewfs

@@ -62,6 +62,12 @@ def raise_epoch(volume, mounts=8):
         volume.command("gc")
 
 
+def append_synced(path, data):
+    with open(path, "ab", buffering=0) as file:
+        file.write(data)
+        os.fsync(file.fileno())
+
+
 def files_under(root: Path):
     return {str(name): (root / name).read_bytes() for name in names_in(root)}
 
@@ -117,9 +123,7 @@ def test_changes_to_what_the_other_side_deleted_are_kept_whole(pair):
     write_many(first)
     write_synced(second / "folder/new", b"in a deleted folder")
     for name in ("shared", "folder/inner"):
-        with open(second / name, "ab", buffering=0) as file:
-            file.write(b"appended")
-            os.fsync(file.fileno())
+        append_synced(second / name, b"appended")
     first.unmount()
     second.unmount()
     pair.sync()
@@ -130,6 +134,35 @@ def test_changes_to_what_the_other_side_deleted_are_kept_whole(pair):
         ("folder/inner", noise(5000, "folder/inner") + b"appended"),
         ("folder/new", b"in a deleted folder"),
     }
+
+
+def test_an_append_to_a_file_of_many_extents_is_kept_whole(volume, new_volume):
+    for number in range(40):
+        append_synced(volume / "log", noise(100, number))
+    whole = (volume / "log").read_bytes() + b"more"
+    volume.unmount()
+    pair = Pair(volume, new_volume)
+    write_synced(volume.mount() / "log", b"rotated")
+    write_many(volume)
+    volume.unmount()
+    append_synced(pair.second.mount() / "log", b"more")
+    pair.second.unmount()
+    pair.sync()
+    assert everything_in(volume) >= {("log", whole), ("log", b"rotated")}
+
+
+def test_only_the_first_append_of_a_mount_repeats_the_extents(volume):
+    def append_and_measure():
+        before = set(volume.objects("b0", "log"))
+        append_synced(volume / "log", b"more")
+        volume.command("sync")
+        return max(path.stat().st_size for path in set(volume.objects("b0", "log")) - before)
+
+    for number in range(100):
+        append_synced(volume / "log", noise(100, number))
+    volume.remount()
+    first = append_and_measure()
+    assert append_and_measure() < first
 
 
 def test_a_history_is_kept_though_the_other_side_mounted_more_often_than_a_commit_recalls(pair):
