@@ -26,7 +26,7 @@ void scan_in_batches(Tree& tree, const CatalogView* other, std::string_view pref
 }  // namespace
 
 void Follower::follow(bool from_scratch, const Feed& feed) {
-  const std::scoped_lock following(follow_mutex_);
+  const Lock following(follow_mutex_);
   std::unique_ptr<Catalog> replacement = from_scratch ? tree_.store().make_replacement() : nullptr;
   std::vector<Record> buffered;
   std::uint64_t buffered_bytes = 0;
@@ -47,12 +47,12 @@ void Follower::follow(bool from_scratch, const Feed& feed) {
 }
 
 void Follower::announce(Stale stale) {
-  const std::scoped_lock lock(listener_mutex_);
+  const Lock lock(listener_mutex_);
   if (listener_ && !(stale.names.empty() && stale.inodes.empty())) listener_(std::move(stale));
 }
 
 void Follower::on_stale(std::function<void(Stale)> listener) {
-  const std::scoped_lock lock(listener_mutex_);
+  const Lock lock(listener_mutex_);
   listener_ = std::move(listener);
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/mutex.h"
 #include "fs/posix.h"
 #include "meta/catalog.h"
 
@@ -40,9 +40,9 @@ class Follower {
   void add_changed_names(InodeId directory, Catalog& old, Stale& stale);
 
   Tree& tree_;
-  std::mutex follow_mutex_;  // taken before any transaction; only other followers wait for it
-  std::mutex listener_mutex_;
-  std::function<void(Stale)> listener_;
+  Mutex follow_mutex_;  // taken before any transaction; only other followers wait for it
+  Mutex listener_mutex_;
+  std::function<void(Stale)> listener_ GUARDED_BY(listener_mutex_);
 };
 
 }  // namespace strewfs

@@ -5,7 +5,7 @@
 namespace strewfs {
 
 void CatalogStore::install(std::unique_ptr<Catalog> catalog) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   catalog_ = std::move(catalog);
   changed_since_.reset();
 }
@@ -32,17 +32,17 @@ Catalog& CatalogStore::current() {
 }
 
 bool CatalogStore::is_stripe_in_use(StripeNumber number) const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return catalog_->is_stripe_in_use(number);
 }
 
 std::unique_ptr<Catalog> CatalogStore::make_replacement() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return catalog_->make_replacement();
 }
 
 CatalogStore::BranchState CatalogStore::branch_state() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const Branch& branch = catalog_->branch();
   return {.is_empty = branch.empty(),
           .has_waiting = !branch.waiting().empty(),
@@ -51,7 +51,7 @@ CatalogStore::BranchState CatalogStore::branch_state() const {
 }
 
 std::optional<Instant> CatalogStore::changed_since() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return changed_since_;
 }
 

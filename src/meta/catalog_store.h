@@ -3,12 +3,12 @@
 #include <atomic>
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "meta/catalog.h"
 
 // The one owner of the live catalog, and of its lock. There are three ways in, and each holds the
@@ -43,7 +43,7 @@ class CatalogStore {
   [[nodiscard]] JobTransaction begin_job();
   // The catalog, for code that runs inside its caller's transaction. Aborts if this thread has
   // none.
-  Catalog& current();
+  Catalog& current() NO_THREAD_SAFETY_ANALYSIS;
 
   // As the Catalog's methods of these names.
   bool is_stripe_in_use(StripeNumber number) const;
@@ -64,27 +64,29 @@ class CatalogStore {
   friend class LiveView;
   friend class UserTransaction;
 
+  // These two and `current` run under a transaction's lock, which clang cannot follow into an
+  // object.
   void enter();
-  void leave();
+  void leave() NO_THREAD_SAFETY_ANALYSIS;
 
   Clock& clock_;
   std::atomic<std::thread::id> writer_;  // the thread that is in a transaction
-  mutable std::mutex mutex_;             // guards what follows
-  std::unique_ptr<Catalog> catalog_;
-  std::optional<Instant> changed_since_;
+  mutable Mutex mutex_;
+  std::unique_ptr<Catalog> catalog_ GUARDED_BY(mutex_);
+  std::optional<Instant> changed_since_ GUARDED_BY(mutex_);
 };
 
 class LiveView {
  public:
-  const CatalogView& operator*() const { return *store_.catalog_; }
-  const CatalogView* operator->() const { return store_.catalog_.get(); }
+  const CatalogView& operator*() const { return catalog_; }
+  const CatalogView* operator->() const { return &catalog_; }
 
  private:
   friend class CatalogStore;
-  explicit LiveView(const CatalogStore& store) : store_(store), lock_(store.mutex_) {}
+  explicit LiveView(const CatalogStore& store) : lock_(store.mutex_), catalog_(*store.catalog_) {}
 
-  const CatalogStore& store_;
-  const std::scoped_lock<std::mutex> lock_;
+  const Lock lock_;
+  const CatalogView& catalog_;
 };
 
 class UserTransaction {
@@ -96,9 +98,9 @@ class UserTransaction {
   Catalog* operator->() const { return &store_.current(); }
 
   // Cuts the branch after this transaction's changes so far.
-  void cut();
+  void cut() NO_THREAD_SAFETY_ANALYSIS;  // `current` checks the lock
   // Ends it before its scope does.
-  void end();
+  void end() NO_THREAD_SAFETY_ANALYSIS;  // it checks that the lock is held
   // Ends it, waits for `signal`, and begins anew.
   void wait_until(std::condition_variable& signal, Instant deadline);
 
@@ -109,7 +111,7 @@ class UserTransaction {
   }
 
   CatalogStore& store_;
-  std::unique_lock<std::mutex> lock_;
+  Lock lock_;
 };
 
 class JobTransaction {

@@ -1,1 +1,4 @@
-test('meta', executable('meta_test', 'catalog_test.cc', dependencies: [meta, testing]))
+test(
+  'meta',
+  executable('meta_test', 'catalog_store_test.cc', 'catalog_test.cc', dependencies: [meta, testing]),
+)
