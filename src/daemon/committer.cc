@@ -58,7 +58,7 @@ const Changes& Committer::send_ready() {
 }
 
 void Committer::publish() {
-  const std::scoped_lock publishing(publishing_);
+  const Lock publishing(publishing_);
   const Changes& changes = send_ready();
   if (changes.empty()) return;
   keep_spool_fitting(changes);
@@ -70,13 +70,13 @@ void Committer::publish() {
   }
   can_publish_ = true;
   const Changes published = catalog_.begin_job()->branch().acknowledge();
-  const std::scoped_lock spooling(spooling_);
+  const Lock spooling(spooling_);
   if (spool_.is_pending() && spool_.is_stored_by(published)) spool_.remove();
 }
 
 // A full local disk must not hold up a commit. After a crash, the old spool becomes a snapshot.
 void Committer::keep_spool_fitting(const Changes& changes) {
-  const std::scoped_lock spooling(spooling_);
+  const Lock spooling(spooling_);
   try {
     if (spool_.is_pending() && !spool_.is_stored_by(changes)) save_spool_if_outdated();
   } catch (const Error& error) {
@@ -85,7 +85,7 @@ void Committer::keep_spool_fitting(const Changes& changes) {
 }
 
 bool Committer::save_spool() {
-  const std::scoped_lock spooling(spooling_);
+  const Lock spooling(spooling_);
   if (catalog_.branch_state().is_empty) return false;
   save_spool_if_outdated();
   return true;
@@ -97,21 +97,22 @@ void Committer::save_spool_if_outdated() {
   }
 }
 
-void Committer::lead(std::unique_lock<std::mutex>& lock) {
+void Committer::lead() {
   ++started_;
-  lock.unlock();
   std::optional<Error> failure;
-  try {
-    attempt();
-  } catch (const Error& error) {
-    failure = error;
-  } catch (const std::exception& error) {
-    failure.emplace(Fault::kFailed, error.what());
+  {
+    const Unlocked unlocked(mutex_);
+    try {
+      attempt();
+    } catch (const Error& error) {
+      failure = error;
+    } catch (const std::exception& error) {
+      failure.emplace(Fault::kFailed, error.what());
+    }
+    if (const std::optional<Error> overtaken = log_.overtaken()) {
+      vfs_.refuse_changes(Error(Fault::kPosix, overtaken->what(), EROFS));
+    }
   }
-  if (const std::optional<Error> overtaken = log_.overtaken()) {
-    vfs_.refuse_changes(Error(Fault::kPosix, overtaken->what(), EROFS));
-  }
-  lock.lock();
   ended_ = started_;
   failure_ = std::move(failure);
   if (!failure_) last_success_ = ended_;
@@ -120,12 +121,12 @@ void Committer::lead(std::unique_lock<std::mutex>& lock) {
 
 void Committer::commit(Duration timeout) {
   const Instant deadline = clock_.now() + timeout;
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const std::uint64_t needed = started_ + 1;  // a running attempt has made its cut already
   while (last_success_ < needed) {
     const std::uint64_t seen = ended_;
-    if (started_ == ended_) lead(lock);
-    attempt_ended_.wait(lock, [&] { return ended_ > seen; });
+    if (started_ == ended_) lead();
+    while (ended_ == seen) attempt_ended_.wait(lock);
     if (!failure_ || last_success_ >= needed) continue;
 
     const bool may_pass = failure_->fault() == Fault::kUnavailable;
@@ -151,12 +152,12 @@ void Committer::commit_ready(Duration timeout) {
 
 void Committer::commit_if_due(Duration interval) {
   const std::optional<Instant> since = catalog_.changed_since();
-  if (const std::scoped_lock spooling(spooling_); spool_.is_pending()) interval = {};
+  if (const Lock spooling(spooling_); spool_.is_pending()) interval = {};
   if (failure() || (since && clock_.now() - *since >= interval)) commit({});
 }
 
 std::optional<Error> Committer::failure() const {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return failure_;
 }
 

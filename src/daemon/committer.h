@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "daemon/spool.h"
 #include "fs/vfs.h"
 #include "log/log_writer.h"
@@ -42,12 +42,12 @@ class Committer {
 
  private:
   void attempt();
-  void lead(std::unique_lock<std::mutex>& lock);
+  void lead() REQUIRES(mutex_);
   void publish();
   void publish_deletions(const Error& lack);
-  const Changes& send_ready();
+  const Changes& send_ready() REQUIRES(publishing_);
   void keep_spool_fitting(const Changes& changes);
-  void save_spool_if_outdated();
+  void save_spool_if_outdated() REQUIRES(spooling_);
 
   CatalogStore& catalog_;
   Vfs& vfs_;
@@ -56,19 +56,19 @@ class Committer {
   Spool& spool_;
   Clock& clock_;
 
-  std::mutex publishing_;    // held from taking a commit's changes until they are acknowledged
-  std::uint64_t sends_ = 0;  // under that mutex
+  Mutex publishing_;  // held from taking a commit's changes until they are acknowledged
+  std::uint64_t sends_ GUARDED_BY(publishing_) = 0;
   std::atomic<bool> can_publish_ = true;
 
-  std::mutex spooling_;  // guards the spool and its version; never held across a backend call
-  std::optional<std::uint64_t> spooled_version_;  // of the branch
+  Mutex spooling_;  // guards the spool and its version; never held across a backend call
+  std::optional<std::uint64_t> spooled_version_ GUARDED_BY(spooling_);  // of the branch
 
-  mutable std::mutex mutex_;  // guards what follows
+  mutable Mutex mutex_;
   std::condition_variable attempt_ended_;
-  std::uint64_t started_ = 0;
-  std::uint64_t ended_ = 0;
-  std::uint64_t last_success_ = 0;
-  std::optional<Error> failure_;
+  std::uint64_t started_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t ended_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t last_success_ GUARDED_BY(mutex_) = 0;
+  std::optional<Error> failure_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

@@ -22,13 +22,13 @@ class Interruption : public std::runtime_error {
 class JobGate::Turn {
  public:
   Turn(JobGate& gate, bool is_command) : gate_(gate), is_command_(is_command) {
-    const std::scoped_lock lock(gate_.mutex_);
+    const Lock lock(gate_.mutex_);
     if (is_command_) ++gate_.commands_;
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
-    const std::scoped_lock lock(gate_.mutex_);
+    const Lock lock(gate_.mutex_);
     if (is_command_) --gate_.commands_;
     if (taken_) gate_.taken_ = false;
     gate_.freed_.notify_all();
@@ -37,7 +37,7 @@ class JobGate::Turn {
   // A command waits a little.
   bool take() {
     check();
-    std::unique_lock lock(gate_.mutex_);
+    Lock lock(gate_.mutex_);
     if (gate_.taken_ && is_command_) {
       gate_.clock_.wait_until(gate_.freed_, lock, gate_.clock_.now() + kReportInterval);
     }
@@ -46,7 +46,7 @@ class JobGate::Turn {
   }
 
   void check() const {
-    const std::scoped_lock lock(gate_.mutex_);
+    const Lock lock(gate_.mutex_);
     if (gate_.closed_) throw Interruption("the volume is being unmounted");
     if (!is_command_ && gate_.commands_ > 0) throw Interruption("a command comes first");
   }
@@ -90,7 +90,7 @@ bool JobGate::run_in_background(const Job& job) {
 }
 
 void JobGate::close() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   closed_ = true;
 }
 

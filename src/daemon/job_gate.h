@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "jobs/progress.h"
 
 namespace strewfs {
@@ -28,11 +28,11 @@ class JobGate {
   class Turn;
 
   Clock& clock_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable freed_;
-  bool taken_ = false;
-  int commands_ = 0;  // running or waiting
-  bool closed_ = false;
+  bool taken_ GUARDED_BY(mutex_) = false;
+  int commands_ GUARDED_BY(mutex_) = 0;  // running or waiting
+  bool closed_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace strewfs

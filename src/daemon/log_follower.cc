@@ -101,13 +101,13 @@ void LogFollower::arrive_at(const Head& head) {
     required_ = head.commit.last_change;
     if (open_.is_known_volume()) open_.remember(head.commit.id);
   }
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   head_ = head.commit;
   head_.membership = name_members(head_.membership, open_.config, open_.members);
 }
 
 Commit LogFollower::head() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return head_;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "daemon/open_volume.h"
 #include "fs/vfs.h"
 
@@ -40,8 +40,8 @@ class LogFollower {
   CommitId confirmed_;           // the newest commit that was seen on a quorum
   CommitId required_;            // the last change up to that: no history without it is followed
   std::atomic<bool> is_rolled_back_ = false;
-  std::mutex mutex_;  // guards the head
-  Commit head_;
+  Mutex mutex_;
+  Commit head_ GUARDED_BY(mutex_);
 };
 
 }  // namespace strewfs

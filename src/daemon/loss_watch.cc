@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/mutex.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "jobs/scrub/stripe_check.h"
@@ -82,19 +83,19 @@ struct LossWatch::Evidence {
 
   // `newest` is the last commit that the member had before this process gave it any.
   void note_first_listing(MemberId member, CommitId newest) {
-    const std::scoped_lock lock(mutex);
+    const Lock lock(mutex);
     newest_of_all = std::max(newest_of_all, newest);
     up_to_date.emplace(member, newest);
-    std::erase_if(up_to_date, [&](const auto& entry) {
+    std::erase_if(up_to_date, [&](const auto& entry) REQUIRES(mutex) {
       if (entry.second < newest_of_all) notes->suspect(entry.first);
       return entry.second < newest_of_all;
     });
   }
 
   const std::shared_ptr<CheckNotes> notes;
-  std::mutex mutex;
-  CommitId newest_of_all;
-  std::map<MemberId, CommitId> up_to_date;
+  Mutex mutex;
+  CommitId newest_of_all GUARDED_BY(mutex);
+  std::map<MemberId, CommitId> up_to_date GUARDED_BY(mutex);
 };
 
 // Remembers the commits and leases that one member has taken.
@@ -108,24 +109,24 @@ class LossWatch::Receipts final : public Witness {
       const std::vector<std::uint64_t> numbers = numbers_in(name, 2);
       if (!numbers.empty()) evidence_->notes->note_own(Epoch{numbers[0]});
     }
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (!has_listed_log_ && is_in(name, kLogFolder)) sent_unlisted_.insert(name);
   }
 
   void after_put(const ObjectName& name) override {
     if (!is_in(name, kLogFolder) && !is_in(name, kLeaseFolder)) return;
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     taken_.insert(name);
     if (taken_.size() > kMaxReceipts) taken_.erase(taken_.begin());
   }
 
   void before_remove(const ObjectName& name) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     taken_.erase(name);
   }
 
   std::vector<ObjectName> before_list(const std::string& folder) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<ObjectName> names;
     std::ranges::copy_if(taken_, std::back_inserter(names),
                          [&](const ObjectName& name) { return is_in(name, folder); });
@@ -133,7 +134,7 @@ class LossWatch::Receipts final : public Witness {
   }
 
   void after_list(const std::string& folder, const std::vector<ObjectInfo>& objects) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (folder != kLogFolder || !health_.online() || std::exchange(has_listed_log_, true)) return;
     CommitId newest;
     for (const ObjectInfo& object : objects) {
@@ -145,7 +146,7 @@ class LossWatch::Receipts final : public Witness {
   }
 
   void found_missing(const ObjectName& name) override {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (!taken_.contains(name)) return;  // this process has removed it meanwhile
     taken_.clear();
     evidence_->notes->suspect(health_.id());
@@ -154,10 +155,10 @@ class LossWatch::Receipts final : public Witness {
  private:
   const std::shared_ptr<Evidence> evidence_;
   const BackendHealth& health_;  // which owns this
-  std::mutex mutex_;
-  std::set<ObjectName> taken_;
-  bool has_listed_log_;
-  std::set<ObjectName> sent_unlisted_;
+  Mutex mutex_;
+  std::set<ObjectName> taken_ GUARDED_BY(mutex_);
+  bool has_listed_log_ GUARDED_BY(mutex_);
+  std::set<ObjectName> sent_unlisted_ GUARDED_BY(mutex_);
 };
 
 LossWatch::LossWatch(const Members& members, const Damage& damage)
@@ -166,7 +167,7 @@ LossWatch::LossWatch(const Members& members, const Damage& damage)
 }
 
 void LossWatch::attach_witnesses(bool is_new_member) {
-  const std::scoped_lock lock(attaching_);
+  const Lock lock(attaching_);
   for (const auto& member : members_) {
     BackendHealth& health = member->health();
     if (health.witness()) continue;

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "jobs/damage.h"
 #include "jobs/metadata.h"
 #include "jobs/progress.h"
@@ -45,7 +45,7 @@ class LossWatch {
 
   const Members& members_;
   const std::shared_ptr<Evidence> evidence_;
-  std::mutex attaching_;
+  Mutex attaching_;
   std::atomic<bool> is_checking_ = false;
   std::atomic<Instant> resting_until_ = Instant::min();
   std::atomic<std::size_t> next_absence_ = 0;

@@ -131,20 +131,20 @@ std::string Replica::explain_obstacle(const Error& error) {
 bool Replica::may_start_publishing() {
   if (!wants_to_write_ || !vfs_->read_only()) return false;
   Replicas& replicas = open_.volume.replicas();
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   return open_.runtime.clock.now() >= next_try_ && replicas.is_quorum(replicas.online());
 }
 
 void Replica::try_to_publish() {
-  std::unique_lock following(following_, std::defer_lock);
+  std::optional<Lock> following;
   try {
     start_publishing([&](const Commit& commit) {
-      following.lock();
+      following.emplace(following_);
       follower_->move_to(*vfs_, commit);
     });
     log::info("changes can be stored, so the mount is writable");
   } catch (const Error& error) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (std::exchange(obstacle_, error.what()) != error.what()) {
       log::warning("the mount stays read-only: {}", obstacle_);
     }
@@ -172,7 +172,7 @@ bool Replica::other_state_needs(const ObjectName& share) const {
 bool Replica::refresh() {
   if (publisher() != nullptr) return false;
   const CommitId before = follower_->head().last_change;
-  const std::scoped_lock following(following_);
+  const Lock following(following_);
   if (vfs_->read_only()) follower_->follow(*vfs_);
   return follower_->head().last_change != before;
 }
@@ -180,7 +180,7 @@ bool Replica::refresh() {
 std::vector<std::string> Replica::problems() {
   if (publisher() != nullptr) return publisher()->problems();
   std::vector<std::string> problems = follower_->problems();
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (!obstacle_.empty()) problems.insert(problems.begin(), "read-only: " + obstacle_);
   return problems;
 }

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "daemon/log_follower.h"
 #include "daemon/open_volume.h"
 #include "daemon/publisher.h"
@@ -61,11 +61,11 @@ class Replica final : public Metadata {
   std::unique_ptr<Publisher> publisher_;
   std::atomic<Publisher*> active_publisher_ = nullptr;
 
-  std::mutex following_;  // held while the follower or `try_to_publish` changes the catalog
-  std::mutex mutex_;      // guards what follows
-  std::string obstacle_;  // why it has no publisher, though it wants one
-  Duration pause_{};      // after a failed `try_to_publish`
-  Instant next_try_ = Instant::min();
+  Mutex following_;  // held while the follower or `try_to_publish` changes the catalog
+  Mutex mutex_;
+  std::string obstacle_ GUARDED_BY(mutex_);  // why it has no publisher, though it wants one
+  Duration pause_ GUARDED_BY(mutex_){};      // after a failed `try_to_publish`
+  Instant next_try_ GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace strewfs

@@ -11,7 +11,7 @@ constexpr int kFreshnessFactor = 20;
 }  // namespace
 
 VolumeStats StatsCache::get(Metadata& metadata, StripeStore& stripes) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   const Commit head = metadata.head();
   std::optional<std::string> state;
   if (!metadata.catalog().changed_since())

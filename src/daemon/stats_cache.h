@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/mutex.h"
 #include "jobs/metadata.h"
 #include "jobs/stripe_store.h"
 #include "jobs/volume_stats.h"
@@ -17,10 +17,11 @@ class StatsCache {
   VolumeStats get(Metadata& metadata, StripeStore& stripes);
 
  private:
-  std::mutex mutex_;
-  VolumeStats stats_;
-  std::optional<std::string> taken_at_;  // the committed state; nothing if it had changes on top
-  Instant fresh_until_ = Instant::min();
+  Mutex mutex_;
+  VolumeStats stats_ GUARDED_BY(mutex_);
+  // The committed state; nothing if it had changes on top.
+  std::optional<std::string> taken_at_ GUARDED_BY(mutex_);
+  Instant fresh_until_ GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace strewfs
