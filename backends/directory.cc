@@ -7,7 +7,6 @@
 
 #include <cerrno>
 #include <condition_variable>
-#include <mutex>
 #include <set>
 #include <utility>
 
@@ -15,6 +14,7 @@
 #include "backends/object_name.h"
 #include "backends/polled_reader.h"
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/text.h"
 
 namespace strewfs {
@@ -87,7 +87,7 @@ class DirectoryBackend final : public Backend {
   void create(Call& /*call*/) override {
     make_root(path_);
     const Identity identity = identify(open_root().get());
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     created_ = identity;
   }
 
@@ -109,7 +109,7 @@ class DirectoryBackend final : public Backend {
    public:
     WriteTurn(DirectoryBackend& backend, const ObjectName& name, const Call& call)
         : backend_(backend), name_(name) {
-      std::unique_lock lock(backend_.mutex_);
+      Lock lock(backend_.mutex_);
       while (!backend_.being_written_.insert(name_).second) {
         if (call.cancelled()) fail(Fault::kUnavailable, "an earlier write of {} still hangs", name);
         backend_.write_ended_.wait_for(lock, kCancelPollInterval);
@@ -118,7 +118,7 @@ class DirectoryBackend final : public Backend {
     WriteTurn(const WriteTurn&) = delete;
     WriteTurn& operator=(const WriteTurn&) = delete;
     ~WriteTurn() {
-      const std::scoped_lock lock(backend_.mutex_);
+      const Lock lock(backend_.mutex_);
       backend_.being_written_.erase(name_);
       backend_.write_ended_.notify_all();
     }
@@ -175,17 +175,17 @@ class DirectoryBackend final : public Backend {
 
   bool is_newly_created(int root) {
     const Identity identity = identify(root);
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return created_ == identity;
   }
 
   ObjectName known_marker() {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return marker_;
   }
 
   void remember_marker(const ObjectName& name) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     marker_ = name;
     created_.reset();
   }
@@ -223,13 +223,13 @@ class DirectoryBackend final : public Backend {
     directory_io::make_folder(root, folder);
     Descriptor file(openat(root, name.c_str(), kWriteFlags, 0600));
     if (!file) fail_to("create", name);
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     synced_folders_.insert(folder);
     return file;
   }
 
   bool is_synced(const std::string& folder) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return synced_folders_.contains(folder);
   }
 
@@ -243,11 +243,12 @@ class DirectoryBackend final : public Backend {
   Pacer pacer_;
   PolledReader polled_{path_};
 
-  std::mutex mutex_;                 // never held across a system call on the backend
-  ObjectName marker_;                // the one seen last, which spares a listing
-  std::optional<Identity> created_;  // what create() found, until it has a marker
-  std::set<std::string> synced_folders_;
-  std::set<ObjectName> being_written_;
+  Mutex mutex_;                           // never held across a system call on the backend
+  ObjectName marker_ GUARDED_BY(mutex_);  // the one seen last, which spares a listing
+  // What create() found, until it has a marker.
+  std::optional<Identity> created_ GUARDED_BY(mutex_);
+  std::set<std::string> synced_folders_ GUARDED_BY(mutex_);
+  std::set<ObjectName> being_written_ GUARDED_BY(mutex_);
   std::condition_variable write_ended_;
 };
 

@@ -33,7 +33,7 @@ std::function<void(std::string_view)> Client::within_allowance(const std::string
 }
 
 std::unique_ptr<Connection> Client::borrow() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   if (idle_.empty()) return std::make_unique<Connection>(options_, pacer_, clock_);
   std::unique_ptr<Connection> connection = std::move(idle_.back());
   idle_.pop_back();
@@ -41,7 +41,7 @@ std::unique_ptr<Connection> Client::borrow() {
 }
 
 void Client::give_back(std::unique_ptr<Connection> connection) {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(mutex_);
   idle_.push_back(std::move(connection));
 }
 

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "backends/http/message.h"
 #include "backends/listing_allowance.h"
 #include "backends/pacer.h"
+#include "base/mutex.h"
 
 namespace strewfs::http {
 
@@ -49,8 +49,8 @@ class Client {
   const ClientOptions options_;
   Clock& clock_;
   Pacer pacer_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;  // the warmest last
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_ GUARDED_BY(mutex_);  // the warmest last
 };
 
 }  // namespace strewfs::http
