@@ -1,14 +1,13 @@
 #include "backends/aws_credentials.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 #include <map>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/home_directory.h"
 #include "base/text.h"
 
 namespace strewfs {
@@ -21,15 +20,7 @@ std::string variable_or(const char* name, const std::string& otherwise) {
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
-// A mount from fstab has no $HOME.
-std::string home_by_account() {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
-  return found != nullptr ? found->pw_dir : "";
-}
-
+// Not by inih, which cuts lines at 200 bytes: a session token is longer.
 void read_section(const std::string& path, std::string_view wanted, Settings& settings) {
   if (access(path.c_str(), F_OK) != 0) return;
   const Secret content(read_file(path, kMiB));
@@ -66,7 +57,7 @@ Settings read_variables() {
 }  // namespace
 
 S3Options find_aws_credentials(S3Options options) {
-  const std::string folder = variable_or("HOME", home_by_account()) + "/.aws";
+  const std::string folder = home_directory("").value_or("") + "/.aws";
   const std::string path = variable_or("AWS_SHARED_CREDENTIALS_FILE", folder + "/credentials");
   Settings settings = read_variables();
   if (!options.profile.empty() || settings["aws_access_key_id"].empty() ||

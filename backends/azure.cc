@@ -7,6 +7,7 @@
 #include "backends/http/signatures.h"
 #include "backends/retry.h"
 #include "base/text.h"
+#include "crypto/base64.h"
 
 namespace strewfs {
 namespace {
@@ -34,7 +35,7 @@ http::Url locate_container(const AzureOptions& options) {
 }
 
 Secret decode_key(const Secret& key) {
-  std::optional<std::string> bytes = http::from_base64(key.reveal());
+  std::optional<std::string> bytes = from_base64(key.reveal());
   if (!bytes) fail(Fault::kUsage, "the Azure key is not base64; copy it again, whole");
   return Secret(std::move(*bytes));
 }

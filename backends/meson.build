@@ -26,7 +26,6 @@ backends = declare_dependency(
     ),
     dependencies: [
       crypto,
-      dependency('libcrypto'),
       dependency('libcurl', version: '>=7.87'),
       dependency('pugixml'),
     ],

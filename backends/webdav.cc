@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <utility>
 
@@ -10,7 +9,9 @@
 #include "backends/http/refusal.h"
 #include "backends/object_name.h"
 #include "backends/retry.h"
+#include "base/mutex.h"
 #include "base/text.h"
+#include "crypto/base64.h"
 
 namespace strewfs {
 namespace {
@@ -30,7 +31,7 @@ Secret authorization_for(const WebDavOptions& options) {
   }
   if (options.user.empty()) return {};
   const Secret pair(fmt::format("{}:{}", options.user, options.password.reveal()));
-  const Secret encoded(http::to_base64(as_bytes(pair.reveal())));
+  const Secret encoded(to_base64(as_bytes(pair.reveal())));
   return Secret(fmt::format("Basic {}", encoded.reveal()));
 }
 
@@ -233,12 +234,12 @@ class WebDav final : public http::Protocol {
   }
 
   bool is_known(const std::string& folder) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     return known_folders_.contains(folder);
   }
 
   void set_known(const std::string& folder, bool known) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(mutex_);
     if (known) {
       known_folders_.insert(folder);
     } else {
@@ -265,8 +266,8 @@ class WebDav final : public http::Protocol {
   http::Client client_;
   // The size that last did not fit, until one as large does. Meanwhile a single try is believed.
   std::atomic<std::size_t> unfit_bytes_ = SIZE_MAX;
-  std::mutex mutex_;
-  std::set<std::string> known_folders_;
+  Mutex mutex_;
+  std::set<std::string> known_folders_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Includes point only down the layers, and each outside library stays in the folders that are named for it."""
+"""Includes point only down the layers, and each outside library stays in its own folders."""
 
 import re
 
@@ -30,12 +30,12 @@ HOMES = {
     "microhttpd": "share_server",
     "zstd": "pack log",  # file data, and records
     "sqlite3": "meta",
-    "yaml-cpp/|utf8proc": "config",
+    "yaml-cpp/": "config",
+    "utf8proc": "config base",  # normal forms of a passphrase, and text for a terminal
     "isa-l/|jerasure": "coding",
     "erasurecode": "cli",  # the peer in `strewfs bench`
     "curl/|pugixml": "backends",
-    "openssl/": "crypto backends",  # the latter for base64
-    "argon2": "crypto",
+    "openssl/|argon2": "crypto",
     "spdlog/|libmount": "base",
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "crypto/base64.h"
 #include "crypto/hash.h"
 
 namespace strewfs::http {

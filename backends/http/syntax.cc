@@ -1,39 +1,22 @@
 #include "backends/http/syntax.h"
 
 #include <curl/curl.h>
-#include <fmt/core.h>
-#include <openssl/evp.h>
+#include <fmt/chrono.h>
 
-#include <algorithm>
-#include <array>
 #include <charconv>
-#include <ctime>
 
+#include "base/handle.h"
 #include "base/text.h"
 
 namespace strewfs::http {
 namespace {
 
-std::string percent_encode(std::string_view text, std::string_view also_plain) {
-  std::string encoded;
-  for (const char letter : text) {
-    const bool plain = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-                       (letter >= '0' && letter <= '9') ||
-                       also_plain.find(letter) != std::string_view::npos;
-    if (plain) {
-      encoded += letter;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-    }
-  }
-  return encoded;
-}
-
-std::tm to_calendar(std::int64_t seconds) {
-  const std::time_t time = seconds;
-  std::tm calendar{};
-  gmtime_r(&time, &calendar);
-  return calendar;
+// Escapes all but the unreserved characters. curl takes a length of 0 to mean a C string.
+std::string percent_encode(const std::string& text) {
+  const Handle<char, curl_free> encoded(
+      curl_easy_escape(nullptr, text.c_str(), static_cast<int>(text.size())));
+  if (!encoded) throw std::bad_alloc();
+  return encoded.get();
 }
 
 }  // namespace
@@ -51,44 +34,28 @@ Url parse_url(std::string_view text) {
 }
 
 std::string encode_path(std::string_view path) {
-  return percent_encode(path, "-._~/");
+  std::string encoded = percent_encode(std::string(path));
+  for (std::size_t at = 0; (at = encoded.find("%2F", at)) != std::string::npos;) {
+    encoded.replace(at, 3, "/");
+  }
+  return encoded;
 }
 
 std::string encode_query(const Query& query) {
   std::string encoded;
   for (const auto& [name, value] : query) {
     if (!encoded.empty()) encoded += '&';
-    encoded += percent_encode(name, "-._~") + "=" + percent_encode(value, "-._~");
+    encoded += percent_encode(name) + "=" + percent_encode(value);
   }
   return encoded;
 }
 
 std::string percent_decode(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const auto escaped =
-        text.size() >= 3 && text.front() == '%' ? from_hex(text.substr(1, 2)) : std::nullopt;
-    decoded += escaped ? static_cast<char>(escaped->front()) : text.front();
-    text.remove_prefix(escaped ? 3 : 1);
-  }
-  return decoded;
-}
-
-std::string to_base64(ByteView bytes) {
-  std::string text((divide_up(bytes.size(), 3) * 4) + 1, '\0');
-  text.resize(static_cast<std::size_t>(EVP_EncodeBlock(
-      reinterpret_cast<std::uint8_t*>(text.data()), bytes.data(), static_cast<int>(bytes.size()))));
-  return text;
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<std::uint8_t*>(bytes.data()),
-                                   as_bytes(text).data(), static_cast<int>(text.size()));
-  const auto padding = std::ranges::count(text, '=');
-  if (size < padding || padding > 2) return std::nullopt;
-  bytes.resize(static_cast<std::size_t>(size - padding));
-  return bytes;
+  int size = 0;
+  const Handle<char, curl_free> decoded(
+      curl_easy_unescape(nullptr, std::string(text).c_str(), static_cast<int>(text.size()), &size));
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 std::optional<std::uint64_t> parse_number(std::string_view text) {
@@ -100,20 +67,11 @@ std::optional<std::uint64_t> parse_number(std::string_view text) {
 }
 
 std::string format_date(std::int64_t seconds) {
-  // strftime would follow the locale.
-  constexpr std::array kDays = {"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
-  constexpr std::array kMonths = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                  "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
-  const std::tm time = to_calendar(seconds);
-  return fmt::format("{}, {:02} {} {} {:02}:{:02}:{:02} GMT", kDays.at(time.tm_wday), time.tm_mday,
-                     kMonths.at(time.tm_mon), time.tm_year + 1900, time.tm_hour, time.tm_min,
-                     time.tm_sec);
+  return fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(seconds));  // whatever the locale
 }
 
 std::string format_compact_date(std::int64_t seconds) {
-  const std::tm time = to_calendar(seconds);
-  return fmt::format("{:04}{:02}{:02}T{:02}{:02}{:02}Z", time.tm_year + 1900, time.tm_mon + 1,
-                     time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec);
+  return fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(seconds));
 }
 
 std::optional<std::int64_t> parse_date(std::string_view text) {

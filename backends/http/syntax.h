@@ -29,9 +29,6 @@ std::string encode_query(const Query& query);
 // A '%' that starts no escape stands for itself.
 std::string percent_decode(std::string_view text);
 
-std::string to_base64(ByteView bytes);
-std::optional<std::string> from_base64(std::string_view text);
-
 // Decimal digits and nothing else.
 std::optional<std::uint64_t> parse_number(std::string_view text);
 

@@ -13,6 +13,7 @@ base = declare_dependency(
       'error.cc',
       'executor.cc',
       'file.cc',
+      'home_directory.cc',
       'log.cc',
       'memory_gate.cc',
       'mount_table.cc',
@@ -21,6 +22,6 @@ base = declare_dependency(
       'wire.cc',
     ),
     include_directories: includes,
-    dependencies: [fmt, threads, dependency('mount'), dependency('spdlog')],
+    dependencies: [fmt, threads, dependency('libutf8proc'), dependency('mount'), dependency('spdlog')],
   ),
 )

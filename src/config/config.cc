@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/home_directory.h"
 #include "base/text.h"
 #include "config/backend_reader.h"
 #include "config/paths.h"

@@ -1,6 +1,5 @@
 #include "config/paths.h"
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include <array>
@@ -44,21 +43,6 @@ std::string current_directory() {
   std::array<char, PATH_MAX> path{};
   if (getcwd(path.data(), path.size()) == nullptr) fail_errno("cannot find the current directory");
   return path.data();
-}
-
-std::optional<std::string> home_directory(const std::string& user) {
-  const char* home = std::getenv("HOME");
-  if (user.empty() && home != nullptr && home[0] == '/') return home;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 16384> strings{};
-  if (user.empty()) {
-    getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
-  } else {
-    getpwnam_r(user.c_str(), &entry, strings.data(), strings.size(), &found);
-  }
-  if (found == nullptr || entry.pw_dir[0] != '/') return std::nullopt;
-  return entry.pw_dir;
 }
 
 std::string absolute_path(std::string_view path, std::string_view base) {

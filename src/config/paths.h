@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,8 +10,6 @@ namespace strewfs {
 bool lies_in(std::string_view inner, std::string_view outer);
 
 std::string current_directory();
-// Of `user`, or of this process's user if that is empty; it needs no environment.
-std::optional<std::string> home_directory(const std::string& user);
 
 // Without "." or spare slashes. `base` is absolute and holds no links.
 std::string absolute_path(std::string_view path, std::string_view base);

@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/home_directory.h"
 #include "base/text.h"
 #include "config/paths.h"
 #include "config/units.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "backends/http/syntax.h"
 #include "base/text.h"
 
 namespace strewfs {
@@ -46,17 +47,6 @@ bool names_loopback(const std::string& host_and_port) {
   const std::string host = to_lower(host_and_port.substr(0, host_and_port.find(':')));
   return host == "localhost" || (inet_pton(AF_INET, host.c_str(), &address) == 1 &&
                                  ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const auto byte = text.starts_with('%') ? from_hex(text.substr(1, 2)) : std::nullopt;
-    const bool is_escape = byte && !byte->empty();
-    decoded += is_escape ? static_cast<char>(byte->front()) : text.front();
-    text.remove_prefix(is_escape ? 3 : 1);
-  }
-  return decoded;
 }
 
 }  // namespace
@@ -112,7 +102,7 @@ std::string comparable_url(std::string_view text) {
   const Url url = split_url(text);
   std::string host = to_lower(url.host);
   if (host.ends_with(url.scheme == "https" ? ":443" : ":80")) host.erase(host.rfind(':'));
-  return fmt::format("{}/{}", host, percent_decoded(url.path));
+  return fmt::format("{}/{}", host, http::percent_decode(url.path));
 }
 
 }  // namespace strewfs

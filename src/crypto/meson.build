@@ -3,6 +3,7 @@ crypto = declare_dependency(
   link_with: static_library(
     'crypto_wrappers',
     files(
+      'base64.cc',
       'cbc.cc',
       'gcm.cc',
       'hash.cc',

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/url.h"
+#include "crypto/base64.h"
 
 namespace strewfs::serve {
 namespace {
@@ -91,7 +92,7 @@ Dav::Dav(const ServerConfig& config, DedupStore& dedup_store, std::uint64_t memo
 std::optional<std::string> Dav::authenticate(std::string_view authorization) const {
   constexpr std::string_view kScheme = "basic ";
   if (to_lower(authorization.substr(0, kScheme.size())) != kScheme) return std::nullopt;
-  const Secret pair(http::from_base64(trim(authorization.substr(kScheme.size()))).value_or(""));
+  const Secret pair(from_base64(trim(authorization.substr(kScheme.size()))).value_or(""));
   const Digest given = sha256(as_bytes(pair.reveal()));
   std::optional<std::string> user;
   for (const Account& account : accounts_) {

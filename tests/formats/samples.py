@@ -52,7 +52,7 @@ class Sample(Volume):
         return cls(root)
 
     def pack(self, archive):
-        """Leaves out what is this machine's, and the space reserve, which is large and never read."""
+        """Leaves out what is this machine's, and the space reserve, which is never read."""
 
         def anonymous(member):
             if member.name in ("state", "mnt", "log") or member.name.endswith("/ballast"):

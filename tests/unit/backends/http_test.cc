@@ -6,6 +6,7 @@
 #include "backends/http/signatures.h"
 #include "backends/retry.h"
 #include "backends/s3.h"
+#include "crypto/base64.h"
 #include "crypto/hash.h"
 #include "fixtures.h"
 

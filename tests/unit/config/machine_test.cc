@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/file.h"
+#include "base/home_directory.h"
 #include "base/text.h"
 #include "cases.h"
 #include "config/config.h"
