@@ -14,6 +14,17 @@
 #include "jobs/members/binding.h"
 #include "jobs/members/membership.h"
 
+// The daemon wires a config into a running volume. A mount and a command on an unmounted volume use
+// the same one, from the bottom up:
+//
+//   OpenVolume  the config, unlocked: members, keys and the state directory
+//   Replica     this machine's catalog and filesystem, with a Publisher if it writes
+//   JobGate     lets one job run at a time, whether a command or BackgroundJobs has asked for it
+//
+// Whatever happens unasked is a PeriodicTask with a thread of its own, so that a long one delays no
+// other. The simulation starts none of them, and calls `run_periodic_tasks` instead.
+//
+// Daemon has no lock of its own; each of its parts is thread-safe.
 namespace strewfs {
 
 // A running volume, mounted or not. Destroying it without `close` is a crash. Thread-safe.
