@@ -80,6 +80,8 @@ ExitCode run_mount(const Arguments& arguments) {
   options.snapshot = snapshot_in(arguments);
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = !daemon->wants_to_write();
+  session.waiting_write_bytes = daemon->config().memory_bytes / 16;
+  session.overflow_directory = daemon->config().state_dir;
   std::signal(SIGPIPE, SIG_IGN);  // a log that nobody reads any more must not end the daemon
   warn_of_offline(daemon->members());
   daemon->start_timers();

@@ -115,9 +115,9 @@ std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& 
                                     const Environment& environment) {
   return std::make_shared<Member>(
       backend.name,
-      environment.open_backend
-          ? environment.open_backend(backend)
-          : open_backend(backend.options, timeout_of(config), environment.runtime.clock),
+      environment.open_backend ? environment.open_backend(backend)
+                               : open_backend(backend.options, timeout_of(config),
+                                              environment.runtime.clock, config.memory_bytes),
       timeout_of(config), environment.runtime);
 }
 

@@ -166,8 +166,14 @@ std::vector<std::string> Publisher::members_behind(CommitId commit) {
   return names;
 }
 
+bool Publisher::free_deleted_files() {
+  const std::optional<Error> failure = committer_.failure();
+  return vfs_.free_discarded(failure && failure->fault() == Fault::kFull);
+}
+
 void Publisher::commit_if_due() {
-  committer_.commit_if_due(open_.config.commit_interval - kCommitTick);
+  const bool needs_room = free_deleted_files();
+  committer_.commit_if_due(needs_room ? Duration() : open_.config.commit_interval - kCommitTick);
 }
 
 void Publisher::keep_lease() {

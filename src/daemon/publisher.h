@@ -30,6 +30,7 @@ class Publisher final : public MetadataWriter {
   std::vector<std::string> problems();
   void commit() override;
   void commit_own() override;
+  bool free_deleted_files() override;
   void adopt_policies(const PolicySet& policies) override;
   LogWriter& log() override { return *log_; }
   std::unique_lock<std::mutex> hold_log_upkeep() override { return std::unique_lock(upkeep_); }

@@ -24,19 +24,11 @@ Stat Attributes::get(InodeId id) {
 }
 
 Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
-  const UserTransaction transaction = tree_.begin_change(change.kind());
-  Inode inode = change.size_bytes ? tree_.regular_file(id) : tree_.inode(id);
-  if (change.size_bytes > kMaxFileBytes) refuse(EFBIG);
-
-  const Timestamp now = tree_.now();
-  if (const std::optional<std::uint64_t> size = change.size_bytes) {
-    files_.note_truncation(handle, id, inode, *size);
-    if (*size < inode.size_bytes) {
-      inode.mapped_bytes -= tree_.catalog().unmap(id, {*size, inode.size_bytes - *size});
-    }
-    inode.size_bytes = *size;
-    inode.modified = now;
-  }
+  const UserTransaction transaction =
+      change.size_bytes ? files_.truncate(handle, id, *change.size_bytes, change.kind())
+                        : tree_.begin_change(change.kind());
+  Inode inode = tree_.inode(id);
+  const Timestamp now = change.size_bytes ? inode.modified : tree_.now();
   if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
   inode.uid = change.uid.value_or(inode.uid);
   inode.gid = change.gid.value_or(inode.gid);

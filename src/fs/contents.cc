@@ -11,7 +11,7 @@ namespace {
 
 // These bound how long one call holds the lock.
 constexpr std::size_t kMaxSharedExtents = 4096;
-constexpr std::size_t kSeekBatch = 64;
+constexpr std::size_t kFirstSeekBatch = 16;
 // libfuse before 3.18 cuts the count to 32 bits, and `cp` takes what is left for the whole.
 constexpr std::uint64_t kMaxSharedBytes = kGiB;
 
@@ -40,15 +40,25 @@ void noting_refusal(Tree& tree, OpenFiles& files, InodeId id, const auto& step) 
   }
 }
 
-std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std::uint64_t end) {
-  for (;;) {
-    const std::vector<Extent> batch = catalog.extents(id, {offset, end - offset}, kSeekBatch);
+// As much of the start of `range` as one step may unmap.
+Range first_step(const Catalog& catalog, InodeId id, Range range) {
+  const std::vector<Extent> first = catalog.extents(id, range, kExtentsPerStep);
+  return first.size() < kExtentsPerStep ? range : range.intersect({0, first.back().range().end()});
+}
+
+std::uint64_t find_hole(Tree& tree, UserTransaction& transaction, InodeId id, std::uint64_t offset,
+                        std::uint64_t end) {
+  for (std::size_t count = kFirstSeekBatch; offset < end;
+       count = std::min(2 * count, kExtentsPerStep)) {
+    if (count == kExtentsPerStep) tree.pause(transaction);
+    const std::vector<Extent> batch = tree.catalog().extents(id, {offset, end - offset}, count);
     if (batch.empty()) return offset;
     for (const Extent& extent : batch) {
       if (extent.offset > offset) return offset;
       offset = extent.range().end();
     }
   }
+  return end;
 }
 
 }  // namespace
@@ -56,17 +66,21 @@ std::uint64_t find_hole(Catalog& catalog, InodeId id, std::uint64_t offset, std:
 void Contents::write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
   if (bytes.empty()) return;
   check_fits({offset, bytes.size()});
-  wait_for_room(id, bytes.size());
+  const Admission admission = wait_for_room(id, bytes.size());
   write_at_once(id, offset, bytes, handle);
 }
 
-void Contents::wait_for_room(InodeId id, std::uint64_t size_bytes) {
+Admission Contents::wait_for_room(InodeId id, std::uint64_t size_bytes,
+                                  const std::function<void()>& fetch_bytes) {
+  Admission admission;
   noting_refusal(tree_, files_, id, [&] {
     UserTransaction transaction = tree_.begin_change();
     const Policy& policy = tree_.policy_of(id);
     transaction.end();
-    tree_.packer().admit(policy, size_bytes);
+    admission = tree_.packer().admit(policy, size_bytes);
+    if (fetch_bytes) fetch_bytes();
   });
+  return admission;
 }
 
 void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle) {
@@ -74,7 +88,7 @@ void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, H
   const Range range{offset, bytes.size()};
   check_fits(range);
   noting_refusal(tree_, files_, id, [&] {
-    const UserTransaction transaction = tree_.begin_change();
+    const UserTransaction transaction = files_.begin_change(id);
     Inode inode = tree_.regular_file(id);
     for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
       map(tree_, inode, extent);
@@ -91,21 +105,28 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
   const bool zeroes =
       allocation == Allocation::kPunchHole || allocation == Allocation::kZeroAndExtend;
   if (allocation != Allocation::kPunchHole) check_fits(range);
-  const UserTransaction transaction = tree_.begin_change();
-  Inode inode = tree_.regular_file(id);
-  if (zeroes) inode.mapped_bytes -= tree_.catalog().unmap(id, range);
-  put_modified(tree_, id, inode, extends ? range.end() : 0);
+  while (true) {
+    UserTransaction transaction = files_.begin_change(id);
+    Inode inode = tree_.regular_file(id);
+    const Range step = zeroes ? first_step(tree_.catalog(), id, range) : range;
+    if (zeroes) inode.mapped_bytes -= tree_.catalog().unmap(id, step);
+    put_modified(tree_, id, inode, extends ? step.end() : 0);
+    if (step.size == range.size) return;
+    range = {step.end(), range.size - step.size};
+    tree_.pause(transaction);
+  }
 }
 
 std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeId target,
                                              std::uint64_t target_offset, HandleId handle) {
   std::optional<UserTransaction> transaction;
-  noting_refusal(tree_, files_, target, [&] { transaction.emplace(tree_.begin_change()); });
+  noting_refusal(tree_, files_, target, [&] { transaction.emplace(files_.begin_change(target)); });
   range.size = std::min(range.size, kMaxSharedBytes);
   range = range.intersect({0, tree_.regular_file(source).size_bytes});
   Inode inode = tree_.regular_file(target);
   if (range.size == 0) return 0;
   check_fits({target_offset, range.size});
+  range.size = first_step(tree_.catalog(), target, {target_offset, range.size}).size;
   tree_.packer().flush_chunk_buffer(tree_.policy_of(source));
   const std::vector<Extent> extents = tree_.catalog().extents(source, range, kMaxSharedExtents);
   if (extents.size() == kMaxSharedExtents)
@@ -128,12 +149,12 @@ std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeI
 }
 
 std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
-  const UserTransaction transaction = tree_.begin();
+  UserTransaction transaction = tree_.begin();
   const Inode inode = tree_.regular_file(id);
   const std::uint64_t end = inode.size_bytes;
   if (offset >= end) return std::nullopt;
   if (inode.mapped_bytes == end) return wanted == Seek::kData ? offset : end;
-  if (wanted == Seek::kHole) return find_hole(tree_.catalog(), id, offset, end);
+  if (wanted == Seek::kHole) return find_hole(tree_, transaction, id, offset, end);
   const std::vector<Extent> next = tree_.catalog().extents(id, {offset, end - offset}, 1);
   if (next.empty()) return std::nullopt;
   return std::max(offset, next.front().offset);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "base/bytes.h"
 #include "fs/posix.h"
+#include "stripe/write/uploader.h"
 
 namespace strewfs {
 
@@ -19,8 +21,10 @@ class Contents {
 
   // All or nothing. Waits while too much is on its way to the backends.
   void write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle = HandleId::kNone);
-  // Its two halves, for a caller that may give up after the wait.
-  void wait_for_room(InodeId id, std::uint64_t size_bytes);
+  // Its two halves, for a caller that may give up after the wait. `fetch_bytes` is called once
+  // there is room, and its failure counts as the write's.
+  Admission wait_for_room(InodeId id, std::uint64_t size_bytes,
+                          const std::function<void()>& fetch_bytes = {});
   void write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle);
   void allocate(InodeId id, Range range, Allocation allocation);
 

@@ -8,6 +8,7 @@ namespace strewfs {
 namespace {
 
 constexpr Duration kLongestWaitForRelease = std::chrono::milliseconds(100);
+constexpr Duration kStepsRecheckInterval = std::chrono::seconds(1);
 
 // Moves the bytes of one file to another, which must be empty. The caller stores both inodes.
 void move_contents(Catalog& catalog, InodeId from_id, Inode& from, InodeId to_id, Inode& to) {
@@ -33,7 +34,104 @@ std::string free_partial_name(Catalog& catalog, const Entry& entry) {
   }
 }
 
+// Where a step that cuts the file towards `size_bytes` ends.
+std::uint64_t size_after_step(const Catalog& catalog, InodeId id, std::uint64_t size_bytes) {
+  const std::string first = make_key(Table::kExtent, id, size_bytes);
+  std::uint64_t end = UINT64_MAX;
+  for (std::size_t count = 0; count < kExtentsPerStep; ++count) {
+    const std::optional<Record> last = catalog.last(first, make_key(Table::kExtent, id, end));
+    if (!last) return size_bytes;
+    end = key_number(last->key, 1);
+  }
+  return end;
+}
+
+// Moves the extents in `range`, which splits none, to another file. The caller stores the inodes.
+void move_range(Catalog& catalog, Range range, InodeId from_id, Inode& from, InodeId to_id,
+                Inode& to) {
+  const std::vector<Extent> extents = catalog.extents(from_id, range);
+  from.mapped_bytes -= catalog.unmap(from_id, range);
+  for (Extent extent : extents) {
+    extent.inode = to_id;
+    to.mapped_bytes += extent.size - catalog.map(extent);
+  }
+}
+
+// Cuts the file to `size_bytes`. What lay beyond goes to `keeper`, unless that is kNone.
+void cut_off(Tree& tree, InodeId id, std::uint64_t size_bytes, InodeId keeper) {
+  Catalog& catalog = tree.catalog();
+  Inode inode = tree.inode(id);
+  const Range rest{size_bytes, inode.size_bytes - std::min(size_bytes, inode.size_bytes)};
+  if (keeper == InodeId::kNone) {
+    inode.mapped_bytes -= catalog.unmap(id, rest);
+  } else {
+    Inode old = tree.inode(keeper);
+    move_range(catalog, rest, id, inode, keeper, old);
+    catalog.put_inode(keeper, old);
+  }
+  inode.size_bytes = size_bytes;
+  inode.modified = inode.changed = tree.now();
+  catalog.put_inode(id, inode);
+}
+
 }  // namespace
+
+// Keeps others from changing a file's bytes. It begins and ends inside a transaction.
+class OpenFiles::InSteps {
+ public:
+  InSteps(OpenFiles& files, InodeId id) : files_(files), id_(id) { files.in_steps_.insert(id); }
+  InSteps(const InSteps&) = delete;
+  InSteps& operator=(const InSteps&) = delete;
+  ~InSteps() {
+    files_.in_steps_.erase(id_);
+    files_.ended_.notify_all();
+  }
+
+ private:
+  OpenFiles& files_;
+  const InodeId id_;
+};
+
+UserTransaction OpenFiles::begin_change(InodeId id, ChangeKind kind) {
+  while (true) {
+    UserTransaction transaction = tree_.begin_change(kind);
+    if (!in_steps_.contains(id)) return transaction;
+    await_steps(transaction, id);
+  }
+}
+
+void OpenFiles::await_steps(UserTransaction& transaction, InodeId id) {
+  while (in_steps_.contains(id)) {
+    transaction.wait_until(ended_, tree_.options().runtime.clock.now() + kStepsRecheckInterval);
+  }
+}
+
+UserTransaction OpenFiles::truncate(HandleId handle, InodeId id, std::uint64_t size_bytes,
+                                    ChangeKind kind) {
+  std::optional<UserTransaction> transaction(begin_change(id, kind));
+  const Inode inode = tree_.regular_file(id);
+  if (size_bytes > kMaxFileBytes) refuse(EFBIG);
+  const InodeId old_contents = note_truncation(handle, id, inode, size_bytes);
+  for (const InSteps steps(*this, id);;) {
+    const std::uint64_t end = size_after_step(tree_.catalog(), id, size_bytes);
+    cut_off(tree_, id, end, old_contents);
+    if (end == size_bytes) break;
+    tree_.pause(*transaction);
+    transaction.reset();
+    try {
+      transaction.emplace(tree_.begin_change(kind));
+    } catch (const std::exception&) {
+      transaction.emplace(tree_.begin());
+      if (old_contents != InodeId::kNone) {
+        bring_back(*transaction, id, old_contents);
+        end_overwrite(id);
+      }
+      follower_.announce({.inodes = {id}});
+      throw;
+    }
+  }
+  return std::move(*transaction);
+}
 
 HandleId OpenFiles::open_for_writing(InodeId id) {
   if (tree_.read_only()) refuse(EROFS);
@@ -54,15 +152,17 @@ void OpenFiles::admit_overwrite(InodeId id) {
 
 void OpenFiles::release(HandleId handle) noexcept {
   try {
-    const UserTransaction transaction = tree_.begin();
+    UserTransaction transaction = tree_.begin();
     const auto open = handles_.extract(handle);
     if (open.empty()) return;
     const InodeId id = open.mapped().id;
+    await_steps(transaction, id);
     if (const auto found = overwrites_.find(id);
         found != overwrites_.end() && found->second.handle == handle) {
-      if (found->second.is_failing()) undo(id, found->second.old_contents);
+      if (found->second.is_failing()) undo(transaction, id);
       end_overwrite(id);
     }
+    tree_.packer().note_closed(id);
     tree_.release(id, 1);
   } catch (const std::exception& failure) {
     log::error("cannot finish closing a file: {}", failure.what());
@@ -81,10 +181,12 @@ void OpenFiles::abandon_overwrites() {
   Clock& clock = tree_.options().runtime.clock;
   const Instant deadline = clock.now() + 3 * kLongestWaitForRelease;
   while (!overwrites_.empty() && clock.now() < deadline) {
-    transaction.wait_until(overwrite_ended_, deadline);
+    transaction.wait_until(ended_, deadline);
   }
   for (const InodeId id : overwrites()) {
-    undo(id, old_contents_of(id));
+    await_steps(transaction, id);
+    if (!overwrites_.contains(id)) continue;
+    undo(transaction, id);
     end_overwrite(id);
   }
 }
@@ -95,36 +197,37 @@ void OpenFiles::await_undoing(InodeId id) {
     const auto found = overwrites_.find(id);
     return found != overwrites_.end() && found->second.is_failing();
   };
-  if (!is_failing()) return;
   Clock& clock = tree_.options().runtime.clock;
   const Instant deadline = clock.now() + kLongestWaitForRelease;
-  while (is_failing() && clock.now() < deadline) transaction.wait_until(overwrite_ended_, deadline);
+  while (is_failing() && clock.now() < deadline) transaction.wait_until(ended_, deadline);
+  await_steps(transaction, id);
 }
 
 // A database empties its journal through a handle that has written to it. Bringing such a journal
 // back would undo a finished transaction, so only a handle's first change begins an overwrite.
-void OpenFiles::note_truncation(HandleId handle, InodeId id, Inode& inode,
-                                std::uint64_t size_bytes) {
+// Returns the empty inode that is to take the old contents, or kNone if they are dropped.
+InodeId OpenFiles::note_truncation(HandleId handle, InodeId id, const Inode& inode,
+                                   std::uint64_t size_bytes) {
   const auto open = handles_.find(handle);
   const bool is_first = open != handles_.end() && !std::exchange(open->second.has_changed, true);
-  if (size_bytes > 0) return;
+  if (size_bytes > 0) return InodeId::kNone;
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
     Overwrite& overwrite = found->second;
     const bool is_unfinished = overwrite.is_failing() || inode.size_bytes == 0;
-    if (is_unfinished && handle == overwrite.handle) return;  // it clears away what it wrote
-    if (is_unfinished && is_first) {                          // another try takes over
+    if (is_unfinished && handle == overwrite.handle)
+      return InodeId::kNone;          // it clears away what it wrote
+    if (is_unfinished && is_first) {  // another try takes over
       overwrite = {handle, overwrite.old_contents};
-      return;
+      return InodeId::kNone;
     }
     end_overwrite(id);
   }
-  if (!is_first || inode.size_bytes == 0) return;
-  Catalog& catalog = tree_.catalog();
+  if (!is_first || inode.size_bytes == 0) return InodeId::kNone;
   Inode old = empty_inode_like(inode, 0);
-  const InodeId old_id = catalog.add_inode(old);
-  move_contents(catalog, id, inode, old_id, old);
-  catalog.put_inode(old_id, old);
+  old.size_bytes = inode.size_bytes;
+  const InodeId old_id = tree_.catalog().add_inode(old);
   overwrites_.emplace(id, Overwrite{handle, old_id});
+  return old_id;
 }
 
 void OpenFiles::note_write(HandleId handle, InodeId id) {
@@ -150,6 +253,7 @@ InodeId OpenFiles::old_contents_of(InodeId id) const {
 void OpenFiles::note_sync(InodeId id, InodeId old_contents) {
   const auto found = overwrites_.find(id);
   if (found == overwrites_.end() || found->second.old_contents != old_contents) return;
+  if (in_steps_.contains(id)) return;  // the sync has seen only a part of the change
   found->second.sync_failed = false;
   if (!found->second.write_failed) end_overwrite(id);
 }
@@ -167,21 +271,38 @@ std::set<InodeId> OpenFiles::overwrites() const {
 }
 
 void OpenFiles::end_overwrite(InodeId id) {
-  tree_.catalog().erase_inode(overwrites_.extract(id).mapped().old_contents);
-  overwrite_ended_.notify_all();
+  tree_.discard(overwrites_.extract(id).mapped().old_contents);
+  ended_.notify_all();
 }
 
-void OpenFiles::undo(InodeId id, InodeId old_contents) {
-  Catalog& catalog = tree_.catalog();
+void OpenFiles::undo(UserTransaction& transaction, InodeId id) {
   Inode inode = tree_.inode(id);
   if (inode.links == 0) return;
+  const InSteps steps(*this, id);
   Stale stale{.inodes = {id}};
   if (inode.mapped_bytes > 0) keep_beside(id, inode, stale);
-  Inode old = tree_.inode(old_contents);
-  move_contents(catalog, old_contents, old, id, inode);
-  inode.changed = tree_.now();
-  catalog.put_inode(id, inode);
+  tree_.catalog().put_inode(id, inode);
+  bring_back(transaction, id, old_contents_of(id));
   follower_.announce(std::move(stale));
+}
+
+// The steps wait for no commit, since it is commits or writes that have failed.
+void OpenFiles::bring_back(UserTransaction& transaction, InodeId id, InodeId old_contents) {
+  for (bool is_last = false; !is_last;) {
+    Catalog& catalog = tree_.catalog();
+    Inode inode = tree_.inode(id);
+    Inode old = tree_.inode(old_contents);
+    const std::vector<Extent> next =
+        catalog.extents(old_contents, {0, UINT64_MAX}, kExtentsPerStep);
+    is_last = next.size() < kExtentsPerStep;
+    inode.size_bytes = is_last ? old.size_bytes : next.back().range().end();
+    move_range(catalog, {0, inode.size_bytes}, old_contents, old, id, inode);
+    inode.modified = is_last ? old.modified : tree_.now();
+    inode.changed = tree_.now();
+    catalog.put_inode(old_contents, old);
+    catalog.put_inode(id, inode);
+    if (!is_last) tree_.pause(transaction);
+  }
   log::warning("inode {} could not be overwritten, and has its old contents again",
                static_cast<std::uint64_t>(id));
 }

@@ -6,6 +6,7 @@
 
 #include "fs/follower.h"
 #include "fs/posix.h"
+#include "meta/catalog_store.h"
 
 namespace strewfs {
 
@@ -17,6 +18,10 @@ namespace strewfs {
 // released, or the file is synced. If the last write or sync before the release failed, the old
 // contents come back, and any new bytes that were accepted are kept beside them, in a file named
 // NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
+//
+// A file of many extents is truncated in steps, from its end, and gets its old contents back in
+// steps, from its start. So every cut shows a first part of it. Other changes to its bytes, and
+// every `open`, wait until the last step.
 //
 // Thread-safe: transactions guard all of it.
 class OpenFiles {
@@ -36,9 +41,14 @@ class OpenFiles {
   // the file's old contents are about to come back.
   void await_undoing(InodeId id);
 
+  // As Tree::begin_change, for a change to the file's bytes.
+  [[nodiscard]] UserTransaction begin_change(InodeId id, ChangeKind kind = ChangeKind::kAny);
+  // Gives the file that size, and returns the transaction of the last step. If a commit between two
+  // steps fails, an overwrite is undone, and any other truncation stays partly done.
+  [[nodiscard]] UserTransaction truncate(HandleId handle, InodeId id, std::uint64_t size_bytes,
+                                         ChangeKind kind);
+
   // These run inside a transaction.
-  // Call it before the file is cut to `size_bytes`. It may take over the extents.
-  void note_truncation(HandleId handle, InodeId id, Inode& inode, std::uint64_t size_bytes);
   void note_write(HandleId handle, InodeId id);
   void note_refused_write(InodeId id);
   // Call the first before a sync, and give what it returns to the second once that has succeeded.
@@ -62,8 +72,14 @@ class OpenFiles {
     bool is_failing() const { return write_failed || sync_failed; }
   };
 
+  class InSteps;
+
+  InodeId note_truncation(HandleId handle, InodeId id, const Inode& inode,
+                          std::uint64_t size_bytes);
+  void await_steps(UserTransaction& transaction, InodeId id);
   void end_overwrite(InodeId id);
-  void undo(InodeId id, InodeId old_contents);
+  void undo(UserTransaction& transaction, InodeId id);
+  void bring_back(UserTransaction& transaction, InodeId id, InodeId old_contents);
   void keep_beside(InodeId id, Inode& inode, Stale& stale);
 
   Tree& tree_;
@@ -71,7 +87,8 @@ class OpenFiles {
   std::uint64_t last_handle_ = 0;
   std::unordered_map<HandleId, OpenFile> handles_;
   std::unordered_map<InodeId, Overwrite> overwrites_;
-  std::condition_variable overwrite_ended_;
+  std::set<InodeId> in_steps_;
+  std::condition_variable ended_;  // an overwrite, or a file's steps
 };
 
 }  // namespace strewfs

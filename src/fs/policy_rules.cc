@@ -1,31 +1,62 @@
 #include "fs/policy_rules.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "base/text.h"
 
 namespace strewfs {
 namespace {
 
-std::string path_of_place(const CatalogView& catalog, Place place) {
-  std::string path = catalog.path_of(place.directory).value_or("/");
-  if (path != "/") path += '/';
-  return path.append(place.name);
-}
+constexpr std::size_t kMaxRememberedStems = 8192;
+// No name holds a NUL.
+constexpr std::string_view kBeyondRules("/\0", 2);
 
 }  // namespace
 
-PolicyRules::PolicyRules(const PolicySet& policies)
+PolicyRules::PolicyRules(const PolicySet& policies, Stems stems)
     : policies_(&policies),
-      is_uniform_(std::ranges::all_of(policies.rules, [&](const DirectoryRule& rule) {
-        return rule.policy == policies.rules.front().policy;
-      })) {}
+      is_uniform_(std::ranges::all_of(
+          policies.rules,
+          [&](const DirectoryRule& rule) { return rule.policy == policies.rules.front().policy; })),
+      max_stems_(stems == Stems::kRemembered ? kMaxRememberedStems : 0) {}
+
+std::string PolicyRules::extend(std::string stem, std::string_view name) const {
+  if (stem.ends_with(kBeyondRules)) return stem;
+  std::string path = fmt::format("{}/{}", stem, name);
+  const std::string within = path + "/";
+  const bool leads_to_rule = std::ranges::any_of(policies_->rules, [&](const DirectoryRule& rule) {
+    return rule.path == path || rule.path.starts_with(within);
+  });
+  return leads_to_rule ? path : stem.append(kBeyondRules);
+}
+
+std::string PolicyRules::stem_of(const CatalogView& catalog, Place place) const {
+  std::vector<Entry> unknown;  // the deepest first
+  InodeId known = place.directory;
+  for (; known != InodeId::kRoot && !stems_.contains(known); known = unknown.back().parent) {
+    std::optional<Entry> own = catalog.entry_of(known);
+    if (!own) return extend("", place.name);
+    unknown.push_back(std::move(*own));
+  }
+  std::string stem = known == InodeId::kRoot ? "" : stems_.at(known);
+  if (stems_.size() + unknown.size() > max_stems_) stems_.clear();
+  for (; !unknown.empty(); unknown.pop_back()) {
+    stem = extend(std::move(stem), unknown.back().name);
+    if (unknown.size() <= max_stems_) stems_.emplace(unknown.back().inode, stem);
+  }
+  return extend(std::move(stem), place.name);
+}
+
+void PolicyRules::note_directory_move(const CatalogView& catalog, Place from, Place to) {
+  if (!stems_.empty() && stem_of(catalog, from) != stem_of(catalog, to)) stems_.clear();
+}
 
 const Policy& PolicyRules::policy_of(const CatalogView& catalog, InodeId file) const {
   if (is_uniform_) return policies_->policy_for("/");
   const Policy* strongest = nullptr;
   for (const Entry& link : catalog.entries_of(file)) {
-    const Policy& policy = policies_->policy_for(path_of_place(catalog, {link.parent, link.name}));
+    const Policy& policy = policies_->policy_for(stem_of(catalog, {link.parent, link.name}));
     if (strongest == nullptr || find_weakening(policy, *strongest)) {
       strongest = &policy;
     }
@@ -35,8 +66,8 @@ const Policy& PolicyRules::policy_of(const CatalogView& catalog, InodeId file) c
 
 bool PolicyRules::allows_move(const CatalogView& catalog, InodeId id, Place from, Place to) const {
   if (is_uniform_) return true;
-  const std::string old_path = path_of_place(catalog, from);
-  const std::string new_path = path_of_place(catalog, to);
+  const std::string old_path = stem_of(catalog, from);
+  const std::string new_path = stem_of(catalog, to);
   const auto changes_at = [&](const std::string& below) {
     return policies_->policy_for(old_path + below).name !=
                policies_->policy_for(new_path + below).name &&

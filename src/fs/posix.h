@@ -23,6 +23,9 @@ constexpr std::size_t kMaxXattrListBytes = 64 * kKiB;  // a file's names, each w
 // Programs size their reads by it, so a larger one would fetch cells that nobody wants.
 constexpr std::uint64_t kBlockBytes = 4 * kKiB;
 
+// Work on more extents than this is done in steps, each a transaction of its own.
+constexpr std::size_t kExtentsPerStep = 1024;
+
 using Stat = struct stat;
 
 // A name in a directory, whether or not it is taken.

@@ -30,6 +30,7 @@ void check_policies(Tree& tree, const Entry& entry, Place to) {
 
 // Adds an entry for what `old` named.
 void arrive(Tree& tree, const Entry& old, Place to, std::uint64_t position) {
+  if (S_ISDIR(old.type)) tree.note_directory_move({old.parent, old.name}, to);
   add_entry(tree, {to.directory, std::string(to.name), old.inode, position, old.type});
   Inode inode = tree.inode(old.inode);
   inode.changed = tree.now();

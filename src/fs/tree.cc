@@ -9,6 +9,9 @@ namespace strewfs {
 namespace {
 
 constexpr std::uint64_t kStatBlockBytes = 512;
+constexpr std::size_t kXattrsPerStep = 32;
+// A mutex is not fair, so a thread that took it again at once would keep the others out.
+constexpr Duration kPauseBetweenSteps = std::chrono::microseconds(200);
 
 timespec to_timespec(Timestamp time) {
   return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
@@ -39,14 +42,14 @@ Tree::Tree(CatalogStore& store, Uploader& uploader, VfsHost& host, VfsOptions op
       options_(std::move(options)),
       packer_(store, uploader, options_.runtime.random, options_.dedup_key),
       policies_{options_.policies},
-      rules_(policies_.back()) {}
+      rules_(policies_.back(), PolicyRules::Stems::kRemembered) {}
 
 void Tree::start_writing(const std::function<void()>& prepare) {
   refusal_.emplace(Fault::kPosix, "the mount could not become writable; mount again", EROFS);
   read_only_ = false;
   prepare();
   if (!catalog().inode(InodeId::kRoot)) catalog().add_inode(new_root());
-  for (const InodeId id : catalog().inodes_without_links()) catalog().erase_inode(id);
+  for (const InodeId id : catalog().inodes_without_links()) discard(id);
   refusal_.reset();
 }
 
@@ -122,7 +125,7 @@ void Tree::release(InodeId id, std::uint64_t lookups) {
   const bool is_deleted = found->second.is_deleted;
   held_.erase(found);
   if (!is_deleted || refusal_) return;  // the next mount frees what cannot be freed now
-  catalog().erase_inode(id);
+  discard(id);
 }
 
 std::vector<InodeId> Tree::held_inodes() const {
@@ -137,7 +140,8 @@ void Tree::drop_link(InodeId id, Inode inode) {
   if (inode.links == 0) {
     const auto held = held_.find(id);
     if (held == held_.end()) {
-      catalog().erase_inode(id);
+      catalog().put_inode(id, inode);
+      discard(id);
       return;
     }
     if (S_ISREG(inode.mode)) policy_of(id);  // remembered, while there is a path to go by
@@ -146,11 +150,60 @@ void Tree::drop_link(InodeId id, Inode inode) {
   catalog().put_inode(id, inode);
 }
 
+bool Tree::is_small(InodeId id) {
+  return catalog().extents(id, {0, UINT64_MAX}, kExtentsPerStep).size() < kExtentsPerStep &&
+         catalog().scan(make_key(Table::kXattr, id), "", kXattrsPerStep).size() < kXattrsPerStep;
+}
+
+void Tree::discard(InodeId id) {
+  if (is_small(id)) {
+    catalog().erase_inode(id);
+  } else {
+    discarded_.push_back(id);
+  }
+}
+
+void Tree::free_part_of(InodeId id) {
+  const std::vector<Extent> first = catalog().extents(id, {0, UINT64_MAX}, kExtentsPerStep);
+  if (first.empty()) {
+    for (const Record& xattr : catalog().scan(make_key(Table::kXattr, id), "", kXattrsPerStep)) {
+      catalog().erase_xattr(id, key_name(xattr.key, 1));
+    }
+    return;
+  }
+  Inode rest = inode(id);
+  rest.mapped_bytes -= catalog().unmap(id, {0, first.back().range().end()});
+  catalog().put_inode(id, rest);
+}
+
+// It leaves half of the budget to the user. On a full volume the cut changes may never go out, and
+// must not keep the deletions that could overtake them from being made.
+bool Tree::free_discarded(bool is_full) {
+  UserTransaction transaction = begin();
+  for (; !discarded_.empty() && !refusal_; pause(transaction)) {
+    const std::uint64_t limit = options_.max_change_bytes;
+    if (limit > 0 && catalog().branch().open().size_bytes() > limit / 2) return true;
+    if (!is_full && is_over_budget(ChangeKind::kAny)) return true;
+    const InodeId id = discarded_.front();
+    if (is_small(id)) {
+      catalog().erase_inode(id);
+      discarded_.pop_front();
+    } else {
+      free_part_of(id);
+    }
+  }
+  return false;
+}
+
+void Tree::pause(UserTransaction& transaction) {
+  transaction.wait_until(never_signalled_, options_.runtime.clock.now() + kPauseBetweenSteps);
+}
+
 void Tree::set_policies(PolicySet policies) {
   if (policies == policies_.back()) return;
   packer_.start_afresh();
   const std::vector<Policy>& all = policies_.emplace_back(std::move(policies)).policies;
-  rules_ = PolicyRules(policies_.back());
+  rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered);
   for (auto& [id, held] : held_) {
     if (!held.is_deleted) held.policy = nullptr;
     if (held.policy == nullptr) continue;

@@ -53,11 +53,23 @@ class Tree {
   // Call it while the entry of the link is still there.
   void drop_link(InodeId id, Inode inode);
 
+  // Erases an inode that has no name and no user, and is stored with no links. A large one is only
+  // noted, and stays whole at every step in which `free_discarded` then takes it apart. What a
+  // mount leaves of it, the next one finds.
+  void discard(InodeId id);
+  // As Vfs::free_discarded. Call it outside a transaction.
+  bool free_discarded(bool is_full);
+  // Lets other threads have the catalog for a moment, between two steps.
+  void pause(UserTransaction& transaction);
+
   const PolicySet& policies() const { return policies_.back(); }
   void set_policies(PolicySet policies);
   // As PolicyRules::allows_move.
   bool allows_move(InodeId id, Place from, Place to) {
     return rules_.allows_move(catalog(), id, from, to);
+  }
+  void note_directory_move(Place from, Place to) {
+    rules_.note_directory_move(catalog(), from, to);
   }
   // The policy that new bytes of the file are written under.
   const Policy& policy_of(InodeId file);
@@ -74,6 +86,8 @@ class Tree {
   Inode new_root() const;
 
   bool is_over_budget(ChangeKind kind);
+  bool is_small(InodeId id);
+  void free_part_of(InodeId id);
 
   CatalogStore& store_;
   VfsHost& host_;
@@ -83,6 +97,8 @@ class Tree {
   std::deque<PolicySet> policies_;  // earlier ones stay, for the writes that are under way
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
+  std::deque<InodeId> discarded_;
+  std::condition_variable never_signalled_;
   std::optional<Error> refusal_;
   std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck
 };

@@ -81,6 +81,10 @@ void Vfs::put_setting_in_order(std::string_view name, std::string_view value) {
   tree_->catalog().put_setting(name, value);
 }
 
+bool Vfs::free_discarded(bool is_full) {
+  return tree_->free_discarded(is_full);
+}
+
 void Vfs::set_policies(PolicySet policies) {
   const UserTransaction transaction = tree_->begin();
   tree_->set_policies(std::move(policies));
@@ -110,9 +114,8 @@ Vfs::Totals Vfs::totals() {
 }
 
 Vfs::Whereabouts Vfs::explain(std::string_view path) {
-  const UserTransaction transaction = tree_->begin();
-  Catalog& catalog = tree_->catalog();
-  const std::optional<InodeId> id = catalog.resolve(InodeId::kRoot, path);
+  UserTransaction transaction = tree_->begin();
+  const std::optional<InodeId> id = transaction->resolve(InodeId::kRoot, path);
   if (!id) {
     throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
   }
@@ -121,14 +124,20 @@ Vfs::Whereabouts Vfs::explain(std::string_view path) {
                     .is_directory = S_ISDIR(inode.mode),
                     .size_bytes = inode.size_bytes};
   std::set<StripeNumber> seen;
-  for (const Extent& extent : catalog.extents(*id, {0, inode.size_bytes})) {
-    if (tree_->packer().unlisted(extent.stripe) != nullptr) {
-      found.unlisted_bytes += extent.size;
-    } else if (seen.insert(extent.stripe).second) {
-      if (auto record = catalog.stripe(extent.stripe)) found.stripes.push_back(std::move(*record));
+  for (std::uint64_t offset = 0;; tree_->pause(transaction)) {
+    const std::vector<Extent> step =
+        transaction->extents(*id, {offset, kMaxFileBytes - offset}, kExtentsPerStep);
+    for (const Extent& extent : step) {
+      if (tree_->packer().unlisted(extent.stripe) != nullptr) {
+        found.unlisted_bytes += extent.size;
+      } else if (seen.insert(extent.stripe).second) {
+        if (auto record = transaction->stripe(extent.stripe))
+          found.stripes.push_back(std::move(*record));
+      }
     }
+    if (step.size() < kExtentsPerStep) return found;
+    offset = step.back().range().end();
   }
-  return found;
 }
 
 }  // namespace strewfs

@@ -12,13 +12,6 @@ void check_name(std::string_view name) {
   if (name.size() > kMaxXattrNameBytes) refuse(ERANGE);
 }
 
-// The kernel cannot list more.
-void check_room_for(std::string_view name, const std::vector<std::string>& names) {
-  std::size_t list_bytes = name.size() + 1;
-  for (const std::string& other : names) list_bytes += other.size() + 1;
-  if (list_bytes > kMaxXattrListBytes) refuse(ENOSPC);
-}
-
 void touch(Tree& tree, InodeId id, Inode inode) {
   inode.changed = tree.now();
   tree.catalog().put_inode(id, inode);
@@ -42,6 +35,18 @@ std::vector<std::string> Xattrs::list(InodeId id) {
   return tree_.catalog().xattr_names(id);
 }
 
+void Xattrs::count_new_name(InodeId id, std::string_view name) {
+  if (counted_ != id) {
+    const std::vector<std::string> names = tree_.catalog().xattr_names(id);
+    counted_ = id;
+    list_bytes_ = 0;
+    for (const std::string& other : names) list_bytes_ += other.size() + 1;
+  }
+  if (list_bytes_ + name.size() + 1 > kMaxXattrListBytes)
+    refuse(ENOSPC);  // the kernel lists no more
+  list_bytes_ += name.size() + 1;
+}
+
 void Xattrs::set(InodeId id, std::string_view name, std::string_view value, XattrMode mode) {
   check_name(name);
   if (value.size() > kMaxXattrValueBytes) refuse(E2BIG);
@@ -51,7 +56,7 @@ void Xattrs::set(InodeId id, std::string_view name, std::string_view value, Xatt
     if (mode == XattrMode::kCreate) refuse(EEXIST);
   } else {
     if (mode == XattrMode::kReplace) refuse(ENODATA);
-    check_room_for(name, tree_.catalog().xattr_names(id));
+    count_new_name(id, name);
   }
   tree_.catalog().put_xattr(id, name, value);
   touch(tree_, id, std::move(inode));
@@ -63,6 +68,7 @@ void Xattrs::remove(InodeId id, std::string_view name) {
   Inode inode = tree_.inode(id);
   if (!tree_.catalog().xattr(id, name)) refuse(ENODATA);
   tree_.catalog().erase_xattr(id, name);
+  if (counted_ == id) list_bytes_ -= name.size() + 1;
   touch(tree_, id, std::move(inode));
 }
 

@@ -24,7 +24,12 @@ class Xattrs {
   void remove(InodeId id, std::string_view name);
 
  private:
+  void count_new_name(InodeId id, std::string_view name);
+
   Tree& tree_;
+  // The file that last gained an attribute, and the size of its names. Transactions guard both.
+  InodeId counted_ = InodeId::kNone;
+  std::size_t list_bytes_ = 0;
 };
 
 }  // namespace strewfs

@@ -10,6 +10,7 @@ namespace strewfs {
 namespace {
 
 constexpr Duration kLongestWaitForInvalidation = std::chrono::milliseconds(100);
+constexpr std::size_t kMostWaitsWithBuffers = 8;
 
 // A lookup holds a directory, so the filesystem keeps nothing for an open one. Told ENOSYS once,
 // the kernel opens and closes directories by itself, and keeps their listings between opens.
@@ -99,12 +100,35 @@ void reply_once_committed(fuse_req_t request, InodeId id, const Reply& reply) {
       request, [&](Mount& mount) { mount.vfs.contents().sync(id); }, [&](Mount&) { reply(); });
 }
 
-void on_write(fuse_req_t request, fuse_ino_t inode, const char* bytes, std::size_t size_bytes,
+// False if the caller was killed, and the request has been answered.
+bool accept_write(Mount& mount, fuse_req_t request, InodeId id, std::uint64_t offset,
+                  MutableByteView bytes, HandleId handle) {
+  Contents& contents = mount.vfs.contents();
+  WriteOverflow::Write write(mount.overflow, bytes);
+  KillWatch::Wait watched(mount.kill_watch, request);
+  Admission admission;
+  ByteView restored;
+  try {
+    admission = contents.wait_for_room(id, bytes.size(), [&] { restored = write.bytes(); });
+  } catch (const std::exception&) {
+    if (watched.end()) throw;
+  }
+  if (!watched.end()) return false;
+  contents.write_at_once(id, offset, restored, handle);
+  return true;
+}
+
+void on_write(fuse_req_t request, fuse_ino_t inode, const char* data, std::size_t size_bytes,
               off_t offset, fuse_file_info* file) {
   const InodeId id{inode};
-  const auto wait = [&](Mount& mount) { mount.vfs.contents().wait_for_room(id, size_bytes); };
-  answer_after(request, wait, [&](Mount& mount) {
-    mount.vfs.contents().write_at_once(id, offset, as_bytes({bytes, size_bytes}), handle_of(file));
+  // libfuse has read the request into a buffer of this thread's, and has no more use for it.
+  const MutableByteView bytes(reinterpret_cast<std::uint8_t*>(const_cast<char*>(data)),
+                              size_bytes);  // NOLINT(*-const-cast)
+  answer(request, [&](Mount& mount) {
+    const bool is_accepted = accept_write(mount, request, id, offset, bytes, handle_of(file));
+    // This thread's next request may wait as well, and would keep the pages for as long.
+    if (mount.kill_watch.waiting_count() > kMostWaitsWithBuffers) drop_pages(bytes);
+    if (!is_accepted) return;
     if ((file->flags & O_DSYNC) != 0) {  // O_SYNC includes it
       reply_once_committed(request, id, [&] { fuse_reply_write(request, size_bytes); });
     } else {

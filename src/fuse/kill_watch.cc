@@ -67,6 +67,11 @@ KillWatch::~KillWatch() {
   wake_.notify_one();
 }
 
+std::size_t KillWatch::waiting_count() {
+  const Lock lock(mutex_);
+  return waits_.size();
+}
+
 // It ticks while requests come, so that they need not wake it, and sleeps while none do.
 void KillWatch::run() {
   Lock lock(mutex_);

@@ -41,6 +41,8 @@ class KillWatch {
   KillWatch();
   ~KillWatch();
 
+  std::size_t waiting_count();
+
  private:
   void run();
 

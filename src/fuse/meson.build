@@ -15,6 +15,7 @@ fuse = declare_dependency(
       'session.cc',
       'stop_signals.cc',
       'thread_quota.cc',
+      'write_overflow.cc',
     ),
     dependencies: [fs, dependency('fuse3', version: '>=3.14')],
   ),

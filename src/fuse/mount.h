@@ -11,6 +11,7 @@
 #include "fuse/libfuse.h"
 #include "fuse/session.h"
 #include "fuse/thread_quota.h"
+#include "fuse/write_overflow.h"
 
 namespace strewfs {
 
@@ -27,6 +28,7 @@ struct Mount {
   ThreadQuota reads{kMaxReadingThreads};
   std::atomic<Instant> last_good_read = Instant::min();
   KillWatch kill_watch{};
+  WriteOverflow overflow{options.overflow_directory, options.waiting_write_bytes};
   Invalidator* invalidator = nullptr;
   BusyPoller busy_poller{};
   // The kernel's numbers for the requests that were read last, in a ring.

@@ -48,7 +48,7 @@ void on_init(void* context, fuse_conn_info* kernel) {
   // Pages go stale only when we say so, and attributes cost little beside a request for each.
   kernel->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
   kernel->want |= kernel->capable & FUSE_CAP_CACHE_SYMLINKS;
-  kernel->max_write = kMiB;
+  kernel->max_write = WriteOverflow::kMaxWriteBytes;
   kernel->max_background = kMaxBackgroundRequests;
   kernel->congestion_threshold = kMaxBackgroundRequests * 3 / 4;
 }
@@ -88,6 +88,7 @@ Handle<fuse_session, fuse_session_unmount> attach(fuse_session* session, const s
 
 ssize_t read_request(int device, void* buffer, std::size_t size_bytes, void* context) {
   Mount& mount = *static_cast<Mount*>(context);
+  mount.overflow.keep_pace();
   mount.busy_poller.watch(device);
   // Notes the request also if the thread is cancelled just as the read returns.
   struct Receipt {

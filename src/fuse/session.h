@@ -19,6 +19,9 @@ struct SessionOptions {
   bool read_only = false;
   std::string control_address;
   Duration timeout{};  // for which the backends may stay silent
+  // Waiting writes may hold this much memory, and the others wait in this directory.
+  std::uint64_t waiting_write_bytes = 0;
+  std::string overflow_directory;
 };
 
 // Throws kUsage for an option that a mount cannot take.

@@ -80,6 +80,9 @@ class MetadataWriter : public Metadata {
   std::optional<Error> commit_what_fits();
   // Keeps a long job's changes within the memory budget.
   void commit_if_heavy();
+  // Takes apart some of the large files that have been deleted, as the user's changes. Returns
+  // whether more is left for after the next commit.
+  virtual bool free_deleted_files() = 0;
 
   // Records them, and writes under them from now on. The caller has checked and bound them.
   virtual void adopt_policies(const PolicySet& policies) = 0;

@@ -90,7 +90,8 @@ class Catalog final : public CatalogView {
   std::uint64_t next_position();
   void put_entry(const Entry& entry);
   void erase_entry(InodeId parent, std::string_view name);
-  std::vector<Entry> entries(InodeId parent, std::uint64_t after_position, std::size_t limit) const override;
+  std::vector<Entry> entries(InodeId parent, std::uint64_t after_position,
+                             std::size_t limit) const override;
   std::vector<Entry> entries_of(InodeId id, std::size_t limit = kAll) const override;
 
   // Extents. Those of one file never overlap; the caller keeps Inode::mapped_bytes.
@@ -106,6 +107,8 @@ class Catalog final : public CatalogView {
 
   // Extended attributes.
 
+  // It loads none of the values.
+  std::vector<std::string> xattr_names(InodeId id) const override;
   void put_xattr(InodeId id, std::string_view name, std::string_view value);
   void erase_xattr(InodeId id, std::string_view name);
 
@@ -117,7 +120,6 @@ class Catalog final : public CatalogView {
   // With its chunks.
   void erase_stripe(StripeNumber number);
   std::uint64_t stripe_bytes() const override;
-
 
   void put_chunk(ByteView fingerprint, const Extent& place);
   // Takes a stripe's chunks out of the index, and returns them.

@@ -10,8 +10,8 @@
 
 namespace strewfs {
 
-// Reads one state of the volume's tables, wherever that is kept: in the live Catalog, or in a commit
-// or a snapshot on the backends. Each kind says whether it is thread-safe, and how it fails.
+// Reads one state of the volume's tables, wherever that is kept: in the live Catalog, or in a
+// commit or a snapshot on the backends. Each kind says whether it is thread-safe, and how it fails.
 class CatalogView {
  public:
   static constexpr std::size_t kAll = SIZE_MAX;
@@ -54,7 +54,7 @@ class CatalogView {
   // Those that lie in a stripe, by inode and offset.
   virtual std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll) const;
   std::optional<std::string> xattr(InodeId id, std::string_view name) const;
-  std::vector<std::string> xattr_names(InodeId id) const;
+  virtual std::vector<std::string> xattr_names(InodeId id) const;
 
   // Stripes.
 

@@ -41,6 +41,8 @@ Database::Database(const std::string& path, const Key& key, std::uint64_t memory
   put_ = prepare("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)");
   erase_ = prepare("DELETE FROM records WHERE key = ?");
   last_ = prepare("SELECT key, value FROM records WHERE key >= ? AND key < ? ORDER BY key DESC");
+  // To compare a key with an upper bound, SQLite would load the whole record.
+  keys_ = prepare("SELECT key FROM records WHERE key >= ? ORDER BY key");
   const std::array columns = {"key", "ordering", "target"};
   for (std::size_t i = 0; i < scans_.size(); ++i) {
     scans_[i] = prepare(
@@ -124,6 +126,21 @@ void Database::clear() {
 std::vector<Record> Database::scan(By by, std::string_view from, std::string_view to,
                                    std::size_t limit) {
   return run(scans_.at(static_cast<std::size_t>(by)), {from, to}, limit);
+}
+
+std::vector<std::string> Database::keys(std::string_view prefix) {
+  check();
+  const Handle<sqlite3_stmt, sqlite3_reset> active(keys_.get());
+  expect(sqlite3_bind_blob64(active.get(), 1, prefix.data(), prefix.size(), SQLITE_STATIC));
+  std::vector<std::string> found;
+  while (true) {
+    const int result = sqlite3_step(active.get());
+    expect(result);
+    if (result != SQLITE_ROW) return found;
+    std::string key = column(active.get(), 0);
+    if (!key.starts_with(prefix)) return found;
+    found.push_back(std::move(key));
+  }
 }
 
 std::optional<Record> Database::last(std::string_view from, std::string_view to) {

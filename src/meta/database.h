@@ -35,6 +35,8 @@ class Database {
   void clear();
   // Those in [from, to), in that order.
   std::vector<Record> scan(By by, std::string_view from, std::string_view to, std::size_t limit);
+  // Those that start with `prefix`, in order. No value is loaded.
+  std::vector<std::string> keys(std::string_view prefix);
   // The one with the last key in [from, to).
   std::optional<Record> last(std::string_view from, std::string_view to);
 
@@ -51,7 +53,7 @@ class Database {
   PageFile pages_;
   PageVfs vfs_;
   Handle<sqlite3, sqlite3_close> connection_;
-  Statement get_, put_, erase_, last_;
+  Statement get_, put_, erase_, last_, keys_;
   std::array<Statement, 3> scans_;
   std::string failure_;
 };

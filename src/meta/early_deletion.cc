@@ -26,7 +26,8 @@ class EarlyDeletions {
     }
   }
 
-  void remove(InodeId id, const Inode& published) {
+  // False if another file has taken one of the names, and so all of them must stay.
+  bool remove_names(InodeId id) {
     const auto is_replaced = [&](const WaitingRecord* name) {
       if (!name->second.after) return false;
       const auto* successor =
@@ -34,18 +35,40 @@ class EarlyDeletions {
       return successor == nullptr || !successor->after ||
              from_wire<Inode>(*successor->after).size_bytes > 0;
     };
-    if (std::ranges::any_of(names_[id], is_replaced)) return;
+    if (std::ranges::any_of(names_[id], is_replaced)) return false;
     for (const WaitingRecord* name : names_[id]) {
       changes_[name->first] = std::nullopt;
       // A reader learns from a directory's inode that its names have changed.
       const std::string parent = make_key(Table::kInode, key_number(name->first, 0));
       if (const auto* change = waiting_.find(parent)) changes_[parent] = change->before;
     }
+    return true;
+  }
+
+  void remove(InodeId id, const Inode& published) {
+    if (!remove_names(id)) return;
     changes_[make_key(Table::kInode, id)] = std::nullopt;
     erase_all(make_key(Table::kXattr, id));
     erase_all(make_key(Table::kExtent, id));
     ++inodes_;
     mapped_bytes_ += published.mapped_bytes;
+  }
+
+  // For a deleted file that is freed in steps: it loses its names, and the extents that have gone.
+  void remove_part(InodeId id, Inode published) {
+    std::vector<const WaitingRecord*> gone;
+    for_each(make_key(Table::kExtent, id), [&](const WaitingRecord& record) {
+      if (record.second.before && !record.second.after) gone.push_back(&record);
+    });
+    if (gone.empty() || !remove_names(id)) return;
+    for (const WaitingRecord* record : gone) {
+      const std::uint64_t size = from_wire<Extent>(record->second.before.value_or("")).size;
+      published.mapped_bytes -= size;
+      mapped_bytes_ += size;
+      changes_[record->first] = std::nullopt;
+    }
+    published.links = 0;
+    changes_[make_key(Table::kInode, id)] = to_wire(published);
   }
 
   void empty(InodeId id, Inode published, const Inode& now) {
@@ -95,6 +118,7 @@ Changes find_early_deletions(const Transaction& waiting,
     if (published.mapped_bytes == 0) return;
     if (!after) return deletions.remove(id, published);
     const auto now = from_wire<Inode>(*after);
+    if (now.links == 0 && now.mapped_bytes > 0) return deletions.remove_part(id, published);
     if (now.mapped_bytes == 0 && !being_overwritten.contains(id))
       deletions.empty(id, published, now);
   });

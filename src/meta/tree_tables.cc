@@ -67,6 +67,13 @@ std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) const {
   return entries;
 }
 
+std::vector<std::string> Catalog::xattr_names(InodeId id) const {
+  const std::string prefix = make_key(Table::kXattr, id);
+  std::vector<std::string> names = database_->keys(prefix);
+  for (std::string& name : names) name.erase(0, prefix.size());
+  return names;
+}
+
 void Catalog::put_xattr(InodeId id, std::string_view name, std::string_view value) {
   change(make_key(Table::kXattr, id, name), std::string(value));
 }

@@ -15,7 +15,9 @@ constexpr std::uint64_t kFreshBytes = 2 * kMiB;
 // Without dedup, blocks start at multiples of this in the file.
 constexpr std::uint64_t kBlockBytes = 64 * kKiB;
 // So many files can be written side by side before their chunks are cut short.
-constexpr std::size_t kMaxGrowingFiles = 16;
+constexpr std::size_t kMaxGrowingFiles = 256;
+// Their unfinished chunks may take this part of the memory for uploads.
+constexpr std::uint64_t kUnfinishedPart = 5;
 
 }  // namespace
 
@@ -42,11 +44,12 @@ Extent ChunkBuffer::append(InodeId file, std::uint64_t offset, ByteView bytes) {
   std::erase(growing_, file);
   growing_.push_back(file);
   if (growing_.size() > kMaxGrowingFiles) growing_.erase(growing_.begin());
-  if (!bytes_ || bytes_->room_bytes() < bytes.size()) {
-    refine(std::max(kFreshBytes, bytes.size()));
-    growing_ = {file};
-  }
+  if (!bytes_ || bytes_->room_bytes() < bytes.size()) refine(std::max(kFreshBytes, bytes.size()));
   return keep({file, offset, bytes});
+}
+
+void ChunkBuffer::note_closed(InodeId file) {
+  std::erase(growing_, file);
 }
 
 void ChunkBuffer::flush() {
@@ -63,14 +66,25 @@ void ChunkBuffer::refine(std::uint64_t room_wanted) {
   const Buffer buffer(bytes_ ? bytes_->size_bytes() : 0);
   const std::vector<BufferedSpan> spans = gather(buffer);
   std::vector<BufferedSpan> unfinished;
-  std::uint64_t capacity = room_wanted;
+  std::uint64_t unfinished_bytes = 0;
   for (std::size_t i = 0; i < spans.size(); ++i) {
     const bool is_last_of_file = i + 1 == spans.size() || spans[i + 1].file != spans[i].file;
     const BufferedSpan rest =
         store_chunks(spans[i], is_last_of_file && std::ranges::count(growing_, spans[i].file) > 0);
     if (!rest.bytes.empty()) unfinished.push_back(rest);
-    capacity += rest.bytes.size();
+    unfinished_bytes += rest.bytes.size();
   }
+  // The files that have rested longest give way.
+  std::ranges::sort(unfinished, std::greater(), [&](const BufferedSpan& span) {
+    return std::ranges::find(growing_, span.file) - growing_.begin();
+  });
+  while (unfinished.size() > 1 && unfinished_bytes > uploader_.memory_bytes() / kUnfinishedPart) {
+    unfinished_bytes -= unfinished.back().bytes.size();
+    store_chunks(unfinished.back(), false);
+    unfinished.pop_back();
+  }
+  // The room grows with what is carried over, so that carrying costs a bounded part of the work.
+  const std::uint64_t capacity = unfinished_bytes + std::max(room_wanted, unfinished_bytes / 2);
 
   if (bytes_) uploader_.discard(std::exchange(bytes_, nullptr));
   if (capacity == 0) return;

@@ -25,6 +25,8 @@ class ChunkBuffer {
 
   // The caller maps the extent before the next call.
   Extent append(InodeId file, std::uint64_t offset, ByteView bytes);
+  // The file's last chunk need not wait for more bytes.
+  void note_closed(InodeId file);
   // Empties it.
   void flush();
   // Null unless that is its number.

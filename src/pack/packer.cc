@@ -35,8 +35,8 @@ void Packer::adopt(std::vector<UnlistedStripe> unlisted) {
   for (UnlistedStripe& stripe : unlisted) unlisted_.emplace(stripe.number, std::move(stripe));
 }
 
-void Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
-  uploader_.admit(policy.stripe_spec(), size_bytes);
+Admission Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
+  return uploader_.admit(policy.stripe_spec(), size_bytes);
 }
 
 std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint64_t offset,
@@ -71,6 +71,10 @@ ChunkBuffer& Packer::chunk_buffer_for(const Policy& policy) {
 void Packer::flush_chunk_buffer(const Policy& policy) {
   if (const auto found = chunk_buffers_.find(policy.name); found != chunk_buffers_.end())
     found->second.flush();
+}
+
+void Packer::note_closed(InodeId file) {
+  for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.note_closed(file);
 }
 
 Extent Packer::append_whole(const Policy& policy, ByteView bytes) {

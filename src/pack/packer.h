@@ -35,7 +35,7 @@ class Packer {
   void adopt(std::vector<UnlistedStripe> unlisted);
 
   // Blocks until `size_bytes` more may be appended. Call it with no lock held.
-  void admit(const Policy& policy, std::uint64_t size_bytes);
+  Admission admit(const Policy& policy, std::uint64_t size_bytes);
   // Returns the extents that would make `bytes` part of the file; the caller maps them before it
   // lets go of the lock or appends again.
   std::vector<Extent> append(const Policy& policy, InodeId file, std::uint64_t offset,
@@ -48,6 +48,8 @@ class Packer {
   // Bytes in a chunk buffer have no lasting place: call this before sharing or keeping their
   // extents.
   void flush_chunk_buffer(const Policy& policy);
+  // A program has finished writing to the file.
+  void note_closed(InodeId file);
   // Empties the chunk buffers and seals the open stripes, so that a policy may change under its
   // name.
   void start_afresh();

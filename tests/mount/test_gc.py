@@ -256,7 +256,7 @@ def test_a_fragmented_file_is_put_back_in_order(new_volume, by):
     content = bytearray(noise(16 * MiB))
     write_synced(volume / "image", content)
     fresh = shares(volume)
-    scatter_writes(volume / "image", content, 400)
+    scatter_writes(volume / "image", content, 400 if by == "gc" else 4000)
     written = (volume / "image").stat()
 
     if by == "gc":

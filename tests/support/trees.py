@@ -52,6 +52,25 @@ def fails_with(*codes: int) -> Iterator[None]:
         raise AssertionError(f"wanted {wanted}, but it succeeded")
 
 
+def make_scattered(path: Path, extents: int) -> bytes:
+    """A file in which every other byte is an extent. Returns the contents."""
+    with opened(path) as file:
+        os.write(file, b"x")
+        size = 2
+        while size < 2 * extents:
+            os.ftruncate(file, size)
+            size += os.copy_file_range(file, file, min(size, 2 * extents - size), 0, size)
+            size += size % 2
+        os.ftruncate(file, size)
+        os.fsync(file)
+    return b"x\0" * extents
+
+
+def inode_count(mount: Path) -> int:
+    usage = os.statvfs(mount)
+    return usage.f_files - usage.f_ffree
+
+
 def make_source_tree(root: Path, files: int, seed: int = 0) -> Path:
     """Shaped like source code: 12 files a directory, log-normal sizes with a mean of 11 KB."""
     chance = random.Random(seed)

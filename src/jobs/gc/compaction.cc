@@ -1,6 +1,7 @@
 #include "jobs/gc/compaction.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/wire.h"
 #include "jobs/condemned.h"
@@ -15,6 +16,9 @@ namespace {
 constexpr std::uint64_t kWindowBytes = 8 * kMiB;
 constexpr int kManyJumps = 128;
 constexpr std::uint64_t kLeastFullStripeBytes = 32 * kKiB;
+constexpr std::uint64_t kLeastOrderlyBytes = kWindowBytes / kManyJumps;
+// A stripe is small if this many would fit in one.
+constexpr std::uint64_t kSmallStripeRatio = 16;
 
 // Compressed blocks move as they are, so a file of their slices would be no more in order.
 bool is_movable(const Extent& extent, const Waste& waste) {
@@ -30,11 +34,54 @@ bool jumps(const Extent& before, const Extent& after) {
   return !is_next_stripe || before.size < kLeastFullStripeBytes;
 }
 
+// The movable extents of one window of one file, in order.
+class Window {
+ public:
+  bool takes(const Extent& extent) const {
+    return extent.inode == last_.inode &&
+           extent.offset / kWindowBytes == last_.offset / kWindowBytes;
+  }
+
+  void add(const Extent& extent) {
+    if (jumps(last_, extent)) ++jump_count_;
+    const std::uint64_t room = kWindowBytes - (extent.offset % kWindowBytes);
+    written_together_[{extent.stripe, extent.stripe_offset - extent.offset}] +=
+        std::min(extent.size, room);
+    last_ = extent;
+  }
+
+  void add_if_fragmented(std::vector<Fragmented>& parts) const {
+    if (jump_count_ < kManyJumps) return;
+    Fragmented part{last_.inode, {last_.offset / kWindowBytes * kWindowBytes, kWindowBytes}};
+    for (const auto& [place, size_bytes] : written_together_) {
+      part.movable_bytes += size_bytes;
+      if (size_bytes < kLeastOrderlyBytes) part.stray_bytes += size_bytes;
+    }
+    parts.push_back(part);
+  }
+
+ private:
+  Extent last_;
+  int jump_count_ = 0;
+  // The pieces that are left of one write lie in one stripe, at one distance from their offsets.
+  std::map<std::pair<StripeNumber, std::uint64_t>, std::uint64_t> written_together_;
+};
+
+// It is measured by the stripes that this machine would write, so that joining comes to an end.
+bool is_small(const StripeRecord& record, const PolicySet& policies, const Uploader& uploader) {
+  const auto policy = std::ranges::find(policies.policies, record.policy, &Policy::name);
+  return policy != policies.policies.end() &&
+         record.stripe.size_bytes <
+             uploader.full_stripe_bytes(policy->stripe_spec()) / kSmallStripeRatio;
+}
+
 }  // namespace
 
 Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progress,
-                 double dead_part) {
+                 CompactionBar bar) {
   Waste waste;
+  const PolicySet policies = metadata.policies();
+  std::map<std::string, std::vector<WastedStripe>> small;  // by policy
   const Damage::Findings findings = stripes.damage().findings();
   walk_usage(metadata, progress, "looking for dead data",
              [&](const ListedStripe& listed, const Usage& usage) {
@@ -50,10 +97,16 @@ Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progr
                }
                if (!usage.is_shared) waste.unshared.push_back(listed.number);
                if (static_cast<double>(wasted.dead_bytes) >=
-                   dead_part * static_cast<double>(stripe.size_bytes)) {
+                   bar.dead_part * static_cast<double>(stripe.size_bytes)) {
                  waste.sparse.push_back(wasted);
+               } else if (is_small(listed.record, policies, stripes.uploader())) {
+                 small[listed.record.policy].push_back(wasted);
                }
              });
+  for (const auto& [policy, joinable] : small) {
+    if (joinable.size() < bar.small_count) continue;
+    waste.sparse.insert(waste.sparse.end(), joinable.begin(), joinable.end());
+  }
   return waste;
 }
 
@@ -75,33 +128,29 @@ std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress
 std::vector<Fragmented> find_fragmented(Metadata& metadata, const Progress& progress,
                                         const Waste& waste) {
   std::vector<Fragmented> parts;
-  Extent last;
-  int jump_count = 0;
+  Window window;
   walk_table(metadata.catalog(), Table::kExtent, [&](const Record& record) {
     auto extent = from_wire<Extent>(record.content());
     extent.inode = InodeId{key_number(record.key, 0)};
     extent.offset = key_number(record.key, 1);
     if (!is_movable(extent, waste)) return;
-    const std::uint64_t window = extent.offset / kWindowBytes;
-    if (extent.inode != last.inode || window != last.offset / kWindowBytes) {
+    if (!window.takes(extent)) {
       progress("looking for fragmented files");
-      jump_count = 0;
+      std::exchange(window, {}).add_if_fragmented(parts);
     }
-    if (jumps(last, extent) && ++jump_count == kManyJumps) {
-      parts.push_back({extent.inode, {window * kWindowBytes, kWindowBytes}});
-    }
-    last = extent;
+    window.add(extent);
   });
+  window.add_if_fragmented(parts);
   return parts;
 }
 
 std::uint64_t defragment(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
                          const Waste& waste, const std::vector<Fragmented>& parts) {
   ExtentRelocator relocator(metadata, stripes, progress);
-  for (const auto& [file, range] : parts) {
-    std::vector<Extent> extents = metadata.view()->extents(file, range);
+  for (const Fragmented& part : parts) {
+    std::vector<Extent> extents = metadata.view()->extents(part.file, part.range);
     std::erase_if(extents, [&](const Extent& extent) { return !is_movable(extent, waste); });
-    for (Extent& extent : extents) extent = extent.clip(range);
+    for (Extent& extent : extents) extent = extent.clip(part.range);
     relocator.move(extents);
   }
   relocator.finish();

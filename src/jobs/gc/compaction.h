@@ -20,14 +20,19 @@ struct WastedStripe {
 
 struct Waste {
   std::vector<WastedStripe> dead;
+  // Those that are worth compacting: the partly dead ones, and small ones that can be joined.
   std::vector<WastedStripe> sparse;
   // In order: the stripes whose extents may be moved without scattering another file's.
   std::vector<StripeNumber> unshared;
 };
 
-// A stripe is sparse if at least `dead_part` of it is dead.
+// What makes a stripe worth compacting.
+struct CompactionBar {
+  double dead_part = 1;                // at least this much of it is dead
+  std::size_t small_count = SIZE_MAX;  // or it is small, and its policy has this many that are
+};
 Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progress,
-                 double dead_part);
+                 CompactionBar bar);
 
 // Condemns those that are dead now, and returns how many. No snapshot may hold any.
 std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress,
@@ -37,6 +42,8 @@ std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress
 struct Fragmented {
   InodeId file{};
   Range range;
+  std::uint64_t movable_bytes = 0;  // what a rewrite uploads
+  std::uint64_t stray_bytes = 0;    // of those, what small writes have put out of place
 };
 // In file order.
 std::vector<Fragmented> find_fragmented(Metadata& metadata, const Progress& progress,

@@ -12,11 +12,16 @@
 namespace strewfs {
 namespace {
 
-// More than the packer's padding can be, so that a compacted stripe is not sparse again.
-constexpr double kThoroughDeadPart = 1.0 / 8;
-// In the background no more is uploaded than is freed.
-constexpr double kBackgroundDeadPart = 1.0 / 2;
+// An eighth is more than the packer's padding can be, so a compacted stripe is not sparse again.
+constexpr CompactionBar kThorough{.dead_part = 1.0 / 8, .small_count = 16};
+
+// The budget for rewriting in the background. Compaction uploads no more than it frees, but for
+// small stripes, which it joins in great numbers only. A file is put in order only where that
+// uploads at most twice what was written out of place.
+constexpr CompactionBar kBackground{.dead_part = 1.0 / 2, .small_count = 1024};
 constexpr std::uint64_t kLeastBackgroundGainBytes = 256 * kKiB;
+constexpr std::uint64_t kMostRewrittenPerStrayByte = 2;
+
 // Live bytes that are moved before their old stripes are condemned.
 constexpr std::uint64_t kRoundBytes = 256 * kMiB;
 constexpr std::size_t kOrphansPerRecord = 64;
@@ -59,8 +64,8 @@ class Collection {
 
   GcReport& report() { return report_; }
 
-  Waste condemn_dead(double dead_part) {
-    Waste waste = find_waste(metadata_, stripes_, progress_, dead_part);
+  Waste condemn_dead(CompactionBar bar) {
+    Waste waste = find_waste(metadata_, stripes_, progress_, bar);
     report_.dead_stripes += condemn_if_dead(metadata_, progress_, waste.dead);
     return waste;
   }
@@ -88,7 +93,7 @@ class Collection {
         // The reserve is borrowed only if it is given back at once.
         if (error.fault() != Fault::kFull || grace_ > Duration()) throw;
         const Uploader::Precedence precedence(stripes_.uploader());
-        condemn_dead(1);
+        condemn_dead({});
         condemn_discarded();
         remove();
         std::erase_if(sparse, [&](const WastedStripe& stripe) {
@@ -152,7 +157,7 @@ class Collection {
 }  // namespace
 
 GcPlan plan_gc(Metadata& metadata, StripeStore& stripes, const Progress& progress, Duration grace) {
-  GcPlan plan{.grace = grace, .waste = find_waste(metadata, stripes, progress, kThoroughDeadPart)};
+  GcPlan plan{.grace = grace, .waste = find_waste(metadata, stripes, progress, kThorough)};
   plan.fragmented = find_fragmented(metadata, progress, plan.waste);
   plan.orphans = find_orphans(metadata, progress);
   plan.due = count_due(metadata, grace);
@@ -169,7 +174,7 @@ GcReport GcPlan::expected() const {
                   .freed_bytes = due.freed_bytes,
                   .waiting_bytes = due.waiting_bytes,
                   .notes = due.obstacles};
-  for (const Fragmented& part : fragmented) report.moved_bytes += part.range.size;
+  for (const Fragmented& part : fragmented) report.moved_bytes += part.movable_bytes;
   (grace > Duration() ? report.waiting_bytes : report.freed_bytes) +=
       sum_of(waste.dead, &WastedStripe::stored_bytes) +
       sum_of(waste.sparse, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
@@ -191,7 +196,7 @@ GcReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progres
 
   if (!plan.fragmented.empty()) {
     collection.put_in_order(waste, plan.fragmented);
-    waste = collection.condemn_dead(kThoroughDeadPart);
+    waste = collection.condemn_dead(kThorough);
     collection.remove();
   }
   collection.compact(waste.sparse);
@@ -208,6 +213,10 @@ GcReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progres
 
 GcReport collect_garbage(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
                          Duration grace) {
+  while (metadata.free_deleted_files()) {
+    progress("freeing deleted files");
+    metadata.commit_what_fits();
+  }
   metadata.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
   return carry_out(metadata, stripes, progress, plan_gc(metadata, stripes, progress, grace));
 }
@@ -215,9 +224,12 @@ GcReport collect_garbage(MetadataWriter& metadata, StripeStore& stripes, const P
 bool tidy(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress, Duration grace,
           Duration rest) {
   Collection collection(metadata, stripes, progress, grace);
-  Waste waste = collection.condemn_dead(kBackgroundDeadPart);
+  Waste waste = collection.condemn_dead(kBackground);
 
   std::vector<Fragmented> parts = find_fragmented(metadata, progress, waste);
+  std::erase_if(parts, [](const Fragmented& part) {
+    return part.movable_bytes > kMostRewrittenPerStrayByte * part.stray_bytes;
+  });
   const std::int64_t now = metadata.clock().calendar().seconds;
   const bool put_off =
       std::erase_if(parts, [&](const Fragmented& part) {
@@ -226,9 +238,10 @@ bool tidy(MetadataWriter& metadata, StripeStore& stripes, const Progress& progre
       }) > 0;
   if (!parts.empty()) {
     collection.put_in_order(waste, parts);
-    waste = collection.condemn_dead(kBackgroundDeadPart);
+    waste = collection.condemn_dead(kBackground);
   }
-  if (sum_of(waste.sparse, &WastedStripe::dead_bytes) >= kLeastBackgroundGainBytes) {
+  if (sum_of(waste.sparse, &WastedStripe::dead_bytes) >= kLeastBackgroundGainBytes ||
+      waste.sparse.size() >= kBackground.small_count) {
     collection.compact(waste.sparse);
   }
   for (const std::string& note : collection.report().notes) log::debug("{}", note);

@@ -69,6 +69,14 @@ struct Uploader::Load {
   Uploads troubled;               // the stripes of one policy that have failed before
 };
 
+// The bytes count in their stripe by now, so only the end of the last admission can let another in.
+Admission::~Admission() {
+  if (uploader_ == nullptr) return;
+  const Lock lock(uploader_->mutex_);
+  uploader_->admitted_bytes_ -= memory_bytes_;
+  if (uploader_->admitted_bytes_ == 0) uploader_->changed_.notify_one();
+}
+
 Uploader::Precedence::Precedence(Uploader& uploader) : uploader_(uploader) {
   ++uploader_.precedences_;
 }
@@ -104,14 +112,18 @@ Uploader::Load Uploader::measure_load(const StripeSpec& spec) const {
   return load;
 }
 
-void Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
+Admission Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
   const Instant start = clock_.now();
   Lock lock(mutex_);
   for (bool retried = false;;) {
     const PlacementPlan plan(options_.members, spec);
     const Load load = measure_load(spec);
     if (!plan.obstacle && load.troubled.empty()) {
-      if (has_room(plan, load, size_bytes)) return;
+      if (has_room(plan, load, size_bytes)) {
+        const std::uint64_t memory_bytes = memory_for(plan.coding, size_bytes);
+        admitted_bytes_ += memory_bytes;
+        return {*this, memory_bytes};
+      }
     } else if (plan.obstacle && !is_any_blocked(options_.members)) {
       throw Error(*plan.obstacle);
     } else if (!std::exchange(retried, true)) {
@@ -143,10 +155,10 @@ bool Uploader::has_room(const PlacementPlan& plan, const Load& load,
     for (Member* member : plan.candidates) member->health().set_promised(load.share_bytes);
     throw Error(*lack);
   }
-  const bool fits =
-      load.memory_bytes + memory_for(plan.coding, size_bytes) <= options_.upload_memory_bytes;
+  const bool fits = load.memory_bytes + admitted_bytes_ + memory_for(plan.coding, size_bytes) <=
+                    options_.upload_memory_bytes;
   // Memory that open stripes or another policy's failures hold is not freed by waiting.
-  return !lack && (fits || !load.moving);
+  return !lack && (fits || (!load.moving && admitted_bytes_ == 0));
 }
 
 std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
@@ -165,6 +177,11 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
   auto stripe = std::make_shared<PendingStripe>(spec, std::max(size_bytes, at_least_bytes));
   uploads_.push_back(std::make_shared<Upload>(Upload{stripe, coding}));
   return stripe;
+}
+
+std::uint64_t Uploader::full_stripe_bytes(const StripeSpec& spec) const {
+  return std::min(spec.stripe_size,
+                  stripe_size_within(spec.coding, options_.upload_memory_bytes / kPipelineDepth));
 }
 
 void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {

@@ -31,6 +31,30 @@
 // member.
 namespace strewfs {
 
+class Uploader;
+
+// Memory that a write has been promised, and that no other write is admitted to. It should end soon
+// after the bytes are appended.
+class Admission {
+ public:
+  Admission() = default;
+  Admission(Admission&& other) noexcept { *this = std::move(other); }
+  Admission& operator=(Admission&& other) noexcept {
+    std::swap(uploader_, other.uploader_);
+    std::swap(memory_bytes_, other.memory_bytes_);
+    return *this;
+  }
+  ~Admission();
+
+ private:
+  friend class Uploader;
+  Admission(Uploader& uploader, std::uint64_t memory_bytes)
+      : uploader_(&uploader), memory_bytes_(memory_bytes) {}
+
+  Uploader* uploader_ = nullptr;
+  std::uint64_t memory_bytes_ = 0;
+};
+
 // Encodes stripes and stores their shares, on worker threads. A stripe that cannot be stored is
 // kept and tried again; while a WriteBlock is in its way, such a try sends nothing but the probe
 // that is due. Thread-safe; only `admit` and `wait_until_stored` block.
@@ -58,11 +82,13 @@ class Uploader {
   // Back-pressure: returns once `size_bytes` more may be written under `spec`. Throws kFull or
   // kUnavailable if they could not be stored, or once no backend has answered for the timeout. Call
   // it before taking any lock.
-  void admit(const StripeSpec& spec, std::uint64_t size_bytes);
+  Admission admit(const StripeSpec& spec, std::uint64_t size_bytes);
 
   // It may hold less than `spec.stripe_size`, if memory is short; never less than
   // `at_least_bytes`.
   std::shared_ptr<PendingStripe> open(const StripeSpec& spec, std::uint64_t at_least_bytes = 0);
+  // What it holds while no other stripe is open.
+  std::uint64_t full_stripe_bytes(const StripeSpec& spec) const;
   // Starts storing it. It must not be empty. Never throws: a refused thread fails the stripe.
   void seal(const std::shared_ptr<PendingStripe>& stripe);
   // Gives up a stripe that nothing refers to and no commit names: open, sealed or stored.
@@ -81,12 +107,15 @@ class Uploader {
   // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
   std::vector<Stripe> take_discarded();
 
+  // The part of the budget that stripes on their way out have.
+  std::uint64_t memory_bytes() const { return options_.upload_memory_bytes; }
   // Written bytes that are not stored yet.
   std::uint64_t pending_bytes() const;
   // Why some stripe is not stored, while that is so.
   std::optional<Error> failure() const;
 
  private:
+  friend class Admission;
   struct Upload;
   using Uploads = std::vector<std::shared_ptr<Upload>>;
   struct Load;
@@ -118,6 +147,7 @@ class Uploader {
   mutable Mutex mutex_;  // never held across a submit or a backend call
   std::condition_variable changed_;
   Uploads uploads_ GUARDED_BY(mutex_);  // from `open` until stored or discarded, oldest first
+  std::uint64_t admitted_bytes_ GUARDED_BY(mutex_) = 0;  // of the Admissions that live
   std::deque<std::pair<Instant, Stripe>> removals_ GUARDED_BY(mutex_);
 
   std::unique_ptr<Executor> workers_;  // last, so that they stop first

@@ -12,7 +12,7 @@ test(
   'fs',
   executable(
     'fs_test',
-    files('model_test.cc', 'packing_test.cc', 'rig.cc', 'vfs_test.cc'),
+    files('model_test.cc', 'packing_test.cc', 'policy_rules_test.cc', 'rig.cc', 'vfs_test.cc'),
     dependencies: [jobs, vfs_model, support, testing],
   ),
   timeout: 120,

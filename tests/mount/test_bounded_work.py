@@ -1,0 +1,86 @@
+"""Work and memory grow no faster than the input does, and `memory` is a bound."""
+
+import concurrent.futures
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from support.commands import run
+from support.memory import memory_growth
+from support.servers import Nginx
+from support.trees import KiB, MiB, noise, opened
+
+
+def bytes_read(volume):
+    """By the daemon, from the kernel and from its catalog."""
+    return int(Path(f"/proc/{volume.daemon.pid}/io").read_text().split()[1])
+
+
+def test_a_new_attribute_does_not_load_the_values_of_the_others(new_volume):
+    volume = new_volume(memory="16MiB").init().mount()
+    (volume / "file").touch()
+    costs = []
+    for part in range(4):
+        before = bytes_read(volume)
+        for number in range(60):
+            os.setxattr(volume / "file", f"user.{part}.{number}", bytes(64 * KiB))
+        costs.append(bytes_read(volume) - before)
+    assert costs[3] < 2 * costs[1] + 8 * MiB
+
+    volume.remount()
+    before = bytes_read(volume)
+    assert len(os.listxattr(volume / "file")) == 240
+    assert bytes_read(volume) - before < 240 * 64 * KiB / 4
+
+
+def test_many_waiting_writers_stay_within_the_budget(start, proxied):
+    server = start(Nginx, tls=False)
+    volume, proxies = proxied(server, server, server, timeout="1h", memory="64MiB")
+    volume.mount()
+    contents = [b"a readable start" + noise(MiB - 16, number) for number in range(200)]
+
+    def write(number):
+        (volume / f"{number}").write_bytes(contents[number])
+
+    with memory_growth(volume) as growth, concurrent.futures.ThreadPoolExecutor(200) as pool:
+        for proxy in proxies:
+            proxy.freeze()
+        try:
+            writes = [pool.submit(write, number) for number in range(200)]
+            time.sleep(2)
+            run("stat", "-f", volume.path, timeout=20)
+            assert sum(not each.done() for each in writes) > 128
+            held = [
+                path.read_bytes()
+                for path in Path(f"/proc/{volume.daemon.pid}/fd").iterdir()
+                if os.path.realpath(path).startswith(f"{volume.state_dir}/#")
+            ]
+        finally:
+            for proxy in proxies:
+                proxy.thaw()
+        assert [each.result() for each in writes] == [None] * 200
+        volume.sync()
+    assert growth.size_bytes < 96 * MiB
+    assert held and not any(b"readable" in each for each in held)
+    volume.cold_remount()
+    assert all((volume / f"{n}").read_bytes() == content for n, content in enumerate(contents))
+
+
+def test_files_written_side_by_side_are_deduplicated(new_volume):
+    volume = new_volume(policies={"default": {"dedup": True}}, commit_interval="1h").init().mount()
+    contents = [noise(MiB, number) for number in range(64)]
+    for number, content in enumerate(contents):
+        (volume / f"first{number}").write_bytes(content)
+    volume.sync()
+    first = volume.stored_bytes()
+
+    with contextlib.ExitStack() as stack:
+        files = [stack.enter_context(opened(volume / f"second{n}")) for n in range(64)]
+        for offset in range(0, MiB, 128 * KiB):
+            for file, content in zip(files, contents, strict=True):
+                os.write(file, content[offset : offset + 128 * KiB])
+    volume.sync()
+    assert volume.stored_bytes() - first < 0.05 * first
+    volume.cold_remount()
+    assert [(volume / f"second{number}").read_bytes() for number in range(64)] == contents

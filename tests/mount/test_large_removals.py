@@ -1,0 +1,89 @@
+"""A file of very many extents is removed, truncated and overwritten in bounded steps."""
+
+import errno
+import os
+
+import pytest
+from test_full_volume import assert_holds, fill, limited  # noqa: F401
+
+from support.commands import run, strewfs, wait_until
+from support.memory import memory_growth
+from support.trees import MiB, fails_with, inode_count, make_scattered, noise, opened, write_synced
+
+
+def punch(path):
+    run("fallocate", "--punch-hole", "--length", "1G", path)
+
+
+REMOVALS = {
+    "unlink": (os.unlink, None),
+    "truncate": (lambda path: os.truncate(path, 3), b"x\0x"),
+    "punch": (punch, bytes(200_000)),
+}
+
+
+@pytest.mark.parametrize("how", REMOVALS)
+def test_a_file_of_many_extents_goes_within_the_budget(new_volume, how):
+    remove, left = REMOVALS[how]
+    volume = new_volume(memory="16MiB").init().mount()
+    make_scattered(volume / "file", 100_000)
+    volume.remount()
+    with memory_growth(volume) as growth:
+        remove(volume / "file")
+        wait_until(lambda: inode_count(volume.path) == (2 if left else 1), "it is freed", 120)
+        volume.sync()
+    assert growth.size_bytes < 16 * MiB
+    volume.cold_remount()
+    assert [path.read_bytes() for path in volume.path.iterdir()] == ([left] if left else [])
+
+
+def test_the_next_mount_frees_the_rest_of_a_deleted_file(new_volume):
+    volume = new_volume(memory="16MiB").init().mount()
+    make_scattered(volume / "file", 50_000)
+    (volume / "file").unlink()
+    write_synced(volume / "other", b"")
+    assert inode_count(volume.path) == 3
+    volume.kill()
+
+    volume.cold_remount()
+    assert os.listdir(volume.path) == ["other"]
+    volume.command("gc", "--grace", "0s")
+    assert inode_count(volume.path) == 2 and volume.stored_bytes("data") == 0
+
+
+def test_an_overwrite_that_cannot_commit_between_its_steps_is_undone(new_volume):
+    volume = new_volume(memory="16MiB", timeout="1s").init().mount()
+    content = make_scattered(volume / "file", 20_000)
+    with volume.without(*volume.backends), opened(volume / "file") as file, fails_with(errno.EIO):
+        os.ftruncate(file, 0)
+    wait_until(lambda: volume.status()["state"] == "healthy", "the backends are back")
+    assert (volume / "file").stat().st_size == len(content)
+    volume.cold_remount()
+    assert (volume / "file").read_bytes() == content
+    assert os.listdir(volume.path) == ["file"]
+
+
+def test_a_refused_overwrite_brings_many_extents_back(limited):  # noqa: F811
+    volume = limited()
+    content = make_scattered(volume / "file", 5000)
+    with fails_with(errno.ENOSPC):
+        write_synced(volume / "file", noise(40 * MiB))
+    wait_until(lambda: (volume / "file").stat().st_size == len(content), "it is undone")
+    assert (volume / "file").read_bytes() == content
+
+
+@pytest.mark.parametrize("free", [os.unlink, lambda path: os.truncate(path, 0)])
+def test_a_file_of_many_extents_frees_its_space_on_a_full_volume(limited, free):  # noqa: F811
+    volume = limited(memory="16MiB")
+    make_scattered(volume / "large", 20_000)
+    with opened(volume / "large") as large:
+        os.pwrite(large, noise(16 * MiB), MiB)
+        os.fsync(large)
+    accepted = fill(volume)
+
+    free(volume / "large")
+    volume.command("gc", "--grace", "0s")
+    write_synced(volume / "after", noise(4 * MiB, 1))
+    volume.cold_remount()
+    assert_holds(volume, accepted | {"after": noise(4 * MiB, 1)})
+    strewfs("scrub", volume.path)
