@@ -19,6 +19,17 @@
 #include "stripe/read/fetcher.h"
 #include "stripe/write/uploader.h"
 
+// The filesystem. Vfs hands out the operations in groups, a file for each: Names, Attributes,
+// Xattrs, Contents, OpenFiles and FileReader. All of them work on one Tree, which holds what they
+// share.
+//
+// Each operation is one transaction of the CatalogStore, and that lock guards the Tree too. An
+// operation waits for the backends only before or after its transaction: a write first asks for
+// room, and a read first plans and then fetches. So a slow backend holds up only those who need it.
+//
+// A Vfs is either *writing*, and the Committer takes its changes away by `cut` and `promote`, or
+// *read-only*, and `follow` brings it another machine's commits. It can go from the second state to
+// the first.
 namespace strewfs {
 
 // What the filesystem asks of the volume that it lives in. Thread-safe; called with no lock held.

@@ -7,6 +7,13 @@
 
 #include "fs/vfs.h"
 
+// The adapter between the kernel and the Vfs. Each handler in name_requests.cc, data_requests.cc
+// and attribute_requests.cc decodes a request, calls the Vfs, and replies; what it throws becomes
+// an errno. POSIX behaviour belongs to src/fs, and none of it is decided here.
+//
+// The rest keeps the mount responsive while backends are slow: ThreadQuota bounds the threads that
+// reads hold, KillWatch lets a waiting program die, and Invalidator tells the kernel of changes
+// without holding up a request. BusyPoller spares a quick caller the wake-up of a thread.
 namespace strewfs {
 
 // An attribute of the mount's root that is never listed: where the daemon can be reached.
