@@ -10,6 +10,13 @@
 #include "pack/chunk_buffer.h"
 #include "stripe/write/uploader.h"
 
+// Packing decides where in a stripe a write goes, and says so in extents. Writes are appended and
+// never read first, so many small files share a stripe and a large one spans several. A policy that
+// dedups or compresses passes them through a ChunkBuffer first.
+//
+// A stripe is *open* while it takes writes, *sealed* once the Uploader has it, and *listed* once it
+// is stored and the catalog has its record. Until then it is *unlisted*: extents name it by its
+// number already, and reads find its bytes here.
 namespace strewfs {
 
 // A stripe that extents refer to, but the catalog does not list yet.
