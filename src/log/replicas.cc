@@ -1,6 +1,7 @@
 #include "log/replicas.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "base/text.h"
@@ -153,56 +154,90 @@ bool Replicas::is_far_behind(const Member& member) {
   return tokens.size() >= kMaxBacklog;
 }
 
-std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
-                                   const RequestGroup::Work& confirm, Duration grace) {
-  require_no_ban();
-  std::vector<Member*> candidates = online();
-  const auto is_barred = [](const Member* member) { return !member->takes_commits(); };
-  std::erase_if(candidates, is_barred);
-  if (!is_quorum(candidates)) {
-    for (Member* member : online()) member->health().writes().note_in_the_way();
-    candidates = online();
-    std::erase_if(candidates, is_barred);
-  }
-  require_quorum(candidates);
-  RequestGroup requests(runtime_.clock);
-  std::vector<Member*> behind;
-  const auto start = [&](Member& member) {
-    const auto token = std::make_shared<Done>();
-    {
-      const Lock lock(mutex_);
-      backlog_[&member].emplace_back(token);
-    }
-    requests.start(member, [name, object, confirm, token](Backend& backend, Call& call) {
-      put_even_if_full(backend, name, as_bytes(*object), call);
-      if (confirm) confirm(backend, call);
-    });
-  };
-  for (Member* member : candidates) {
-    if (is_far_behind(*member)) {
-      behind.push_back(member);
-    } else {
-      start(*member);
+// One object on its way to a quorum.
+class Replicas::Put {
+ public:
+  Put(Replicas& replicas, ObjectName name, SealedObject object, RequestGroup::Work confirm)
+      : replicas_(replicas),
+        name_(std::move(name)),
+        object_(std::move(object)),
+        confirm_(std::move(confirm)),
+        requests_(replicas.runtime_.clock) {
+    replicas.require_no_ban();
+    for (Member* member : candidates()) {
+      if (replicas.is_far_behind(*member)) {
+        behind_.push_back(member);
+      } else {
+        start(*member);
+      }
     }
   }
 
-  std::vector<Member*> holders;
-  std::vector<RequestGroup::Outcome> failures;
-  for (Instant deadline = Instant::max();;) {
-    std::optional<RequestGroup::Outcome> outcome = requests.next(deadline);
-    if (!outcome && (behind.empty() || is_quorum(holders))) break;
-    if (!outcome) {  // the quorum needs the slow after all
-      for (Member* member : std::exchange(behind, {})) start(*member);
-    } else if (outcome->error) {
-      failures.push_back(std::move(*outcome));
-    } else {
-      holders.push_back(outcome->member);
-      if (is_quorum(holders)) deadline = std::min(deadline, runtime_.clock.now() + grace);
+  std::vector<Member*> finish(Duration grace) {
+    std::vector<Member*> holders;
+    std::vector<RequestGroup::Outcome> failures;
+    for (Instant deadline = Instant::max();;) {
+      std::optional<RequestGroup::Outcome> outcome = requests_.next(deadline);
+      if (!outcome && (behind_.empty() || replicas_.is_quorum(holders))) break;
+      if (!outcome) {  // the quorum needs the slow after all
+        for (Member* member : std::exchange(behind_, {})) start(*member);
+      } else if (outcome->error) {
+        failures.push_back(std::move(*outcome));
+      } else {
+        holders.push_back(outcome->member);
+        if (!replicas_.is_quorum(holders)) continue;
+        deadline = std::min(deadline, replicas_.runtime_.clock.now() + grace);
+      }
     }
+    if (!behind_.empty() || !failures.empty()) replicas_.skipped_ = true;
+    replicas_.require_quorum(holders, failures);
+    return holders;
   }
-  if (!behind.empty() || !failures.empty()) skipped_ = true;
-  require_quorum(holders, failures);
-  return holders;
+
+ private:
+  std::vector<Member*> candidates() {
+    std::vector<Member*> members = replicas_.online();
+    const auto is_barred = [](const Member* member) { return !member->takes_commits(); };
+    std::erase_if(members, is_barred);
+    if (!replicas_.is_quorum(members)) {
+      for (Member* member : replicas_.online()) member->health().writes().note_in_the_way();
+      members = replicas_.online();
+      std::erase_if(members, is_barred);
+    }
+    replicas_.require_quorum(members);
+    return members;
+  }
+
+  void start(Member& member) {
+    const auto token = std::make_shared<Done>();
+    {
+      const Lock lock(replicas_.mutex_);
+      replicas_.backlog_[&member].emplace_back(token);
+    }
+    requests_.start(member, [name = name_, object = object_, confirm = confirm_, token](
+                                Backend& backend, Call& call) {
+      put_even_if_full(backend, name, as_bytes(*object), call);
+      if (confirm) confirm(backend, call);
+    });
+  }
+
+  Replicas& replicas_;
+  const ObjectName name_;
+  const SealedObject object_;
+  const RequestGroup::Work confirm_;
+  RequestGroup requests_;
+  std::vector<Member*> behind_;
+};
+
+std::vector<Member*> Replicas::put(const ObjectName& name, const SealedObject& object,
+                                   const RequestGroup::Work& confirm, Duration grace) {
+  return Put(*this, name, object, confirm).finish(grace);
+}
+
+void Replicas::put_all(const std::vector<std::pair<ObjectName, SealedObject>>& objects) {
+  std::deque<Put> puts;
+  for (const auto& [name, object] : objects) puts.emplace_back(*this, name, object, nullptr);
+  for (Put& put : puts) put.finish({});
 }
 
 std::vector<Member*> Replicas::copy(const ObjectName& name, const SealedObject& object,

@@ -59,6 +59,8 @@ class Replicas {
   // for the rest. A member counts only if `confirm`, which runs after its put, does not throw.
   std::vector<Member*> put(const ObjectName& name, const SealedObject& object,
                            const RequestGroup::Work& confirm = nullptr, Duration grace = {});
+  // Puts them side by side, and returns once each has a quorum.
+  void put_all(const std::vector<std::pair<ObjectName, SealedObject>>& objects);
   // Gives members what they lack. Returns those that took it.
   std::vector<Member*> copy(const ObjectName& name, const SealedObject& object,
                             const std::vector<Member*>& members);
@@ -91,6 +93,8 @@ class Replicas {
   void remove(const std::map<ObjectName, std::vector<Member*>>& holders);
 
  private:
+  class Put;
+
   void mark_leavers();
   std::vector<Member*> sources_by_speed() const;
   bool is_far_behind(const Member& member);

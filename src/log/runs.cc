@@ -5,12 +5,15 @@
 #include <utility>
 
 #include "base/log.h"
-#include "log/segment.h"
+#include "base/wire.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kPartsAtOnce = 4;
+constexpr std::size_t kPartsPutAtOnce = 4;
+// Each run is read ahead by about this much.
+constexpr std::uint64_t kBytesFetchedAtOnce = 2 * kMiB;
+constexpr std::uint64_t kMaxPartsFetchedAtOnce = 8;
 
 // Walks through the records of one run.
 class RunCursor {
@@ -39,7 +42,10 @@ class RunCursor {
   void fetch_parts() {
     const std::vector<std::string>& digests = part_zero_.part_digests;
     std::vector<Replicas::Wanted> wanted;
-    for (; parts_fetched_ < digests.size() && wanted.size() < kPartsAtOnce; ++parts_fetched_) {
+    const std::uint64_t part_bytes = run_.record_bytes / (digests.size() + 1) + 1;
+    const std::uint64_t count =
+        std::min(divide_up(kBytesFetchedAtOnce, part_bytes), kMaxPartsFetchedAtOnce);
+    for (; parts_fetched_ < digests.size() && wanted.size() < count; ++parts_fetched_) {
       wanted.push_back({run_.part_name(parts_fetched_ + 1), digests[parts_fetched_]});
     }
     for (const Replicas::Fetched& fetched : replicas_.get(wanted)) {
@@ -66,22 +72,46 @@ class RunCursor {
 RunWriter::RunWriter(Replicas& replicas, const Run& run) : replicas_(replicas), run_(run) {}
 
 void RunWriter::add(std::string_view key, const std::optional<std::string>& value) {
-  if (records_.size() >= kPartBytes) part_digests_.push_back(put_part(run_.part_count++, {}));
-  append_record(records_, key, value);
+  std::string& records = part_zero_.records;
+  const bool starts_table = !records.empty() && key.substr(0, 1) != last_key_.substr(0, 1);
+  if (records.size() >= kPartBytes && table_start_ > 0) {
+    close_part(table_start_, key_before_table_);
+  }
+  if (records.size() >= kPartBytes) is_table_large_ = true;
+  if (records.size() >= kPartBytes || (starts_table && is_table_large_)) {
+    close_part(records.size(), last_key_);
+  }
+  if (starts_table) {
+    table_start_ = records.size();
+    key_before_table_ = last_key_;
+    is_table_large_ = false;
+  }
+  append_record(records, key, value);
+  last_key_ = key;
 }
 
 Run RunWriter::finish() {
-  run_.digest = put_part(0, std::move(part_digests_));
+  run_.digest = seal_part(0, part_zero_);
+  replicas_.put_all(std::exchange(unsent_, {}));
   return run_;
 }
 
-std::string RunWriter::put_part(std::uint32_t part, std::vector<std::string> part_digests) {
-  run_.record_bytes += records_.size();
+// Makes a part of the first `size_bytes` of the records.
+void RunWriter::close_part(std::size_t size_bytes, std::string last_key) {
+  const Segment part{.records = part_zero_.records.substr(0, size_bytes)};
+  part_zero_.records.erase(0, size_bytes);
+  table_start_ = 0;
+  part_zero_.key_ranges.push_back({from_wire<std::string>(part.records), std::move(last_key)});
+  part_zero_.part_digests.push_back(seal_part(run_.part_count++, part));
+  if (unsent_.size() == kPartsPutAtOnce) replicas_.put_all(std::exchange(unsent_, {}));
+}
+
+// Returns its digest.
+std::string RunWriter::seal_part(std::uint32_t part, const Segment& segment) {
+  run_.record_bytes += segment.records.size();
   const ObjectName name = run_.part_name(part);
-  const SealedObject object = replicas_.seal(
-      name, pack_segment({"", std::move(part_digests), std::exchange(records_, {})}));
-  replicas_.put(name, object);
-  return replicas_.signer().digest_of(name, *object);
+  unsent_.emplace_back(name, replicas_.seal(name, pack_segment(segment)));
+  return replicas_.signer().digest_of(name, *unsent_.back().second);
 }
 
 RunDigests::RunDigests(Replicas& replicas, const Commit& commit) : replicas_(replicas) {

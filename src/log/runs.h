@@ -6,11 +6,13 @@
 
 #include "log/commit.h"
 #include "log/replicas.h"
+#include "log/segment.h"
 #include "meta/record.h"
 
 namespace strewfs {
 
-// Stores records, given in key order, as a run: part by part, each on a quorum.
+// Stores records, given in key order, as a run: a few parts at a time, each on a quorum. A table
+// that fills a part has its parts to itself, so that the small tables are cheap to fetch.
 class RunWriter {
  public:
   // `run` gives the new run its name and last sequence.
@@ -20,12 +22,17 @@ class RunWriter {
   Run finish();
 
  private:
-  std::string put_part(std::uint32_t part, std::vector<std::string> part_digests);
+  void close_part(std::size_t size_bytes, std::string last_key);
+  std::string seal_part(std::uint32_t part, const Segment& segment);
 
   Replicas& replicas_;
   Run run_;
-  std::string records_;
-  std::vector<std::string> part_digests_;
+  Segment part_zero_;  // its records are those of no closed part
+  std::vector<std::pair<ObjectName, SealedObject>> unsent_;
+  std::string last_key_;
+  std::size_t table_start_ = 0;  // where the last key's table starts in those records
+  std::string key_before_table_;
+  bool is_table_large_ = false;
 };
 
 // Tells what a commit's objects must be, so that a forged one is never taken for a good copy.

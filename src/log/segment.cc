@@ -30,7 +30,7 @@ std::size_t checked(std::size_t zstd_result) {
 }  // namespace
 
 std::string pack_segment(const Segment& segment) {
-  const std::string plain = to_wire(segment);
+  const std::string plain = to_wire(segment, segment.key_ranges);
   require(plain.size() <= kMaxSegmentBytes);
   std::string packed(ZSTD_compressBound(plain.size()), '\0');
   packed.resize(checked(
@@ -45,7 +45,11 @@ Segment unpack_segment(std::string_view bytes) {
   if (plain_size > kMaxSegmentBytes) fail(Fault::kCorrupt, "a commit is larger than any we write");
   std::string plain(plain_size, '\0');
   checked(ZSTD_decompress(plain.data(), plain.size(), bytes.data(), frame_size));
-  return from_wire<Segment>(plain);
+  Segment segment;
+  WireReader wire(plain);
+  wire(segment);
+  if (!wire.rest().empty()) wire(segment.key_ranges);
+  return segment;
 }
 
 void append_record(std::string& records, std::string_view key,

@@ -10,7 +10,18 @@ from reader.crypto import hkdf, open_envelope
 from reader.errors import Unreadable, expect
 from reader.markers import volume_id
 from reader.signatures import digest
-from reader.wire import boolean, decode, list_of, signed, string, structure, time_ns, tuple_of, uint
+from reader.wire import (
+    boolean,
+    decode,
+    list_of,
+    signed,
+    string,
+    structure,
+    time_ns,
+    trailing,
+    tuple_of,
+    uint,
+)
 
 COMMIT_ID = tuple_of(uint, uint)
 MEMBER = structure(member=uint, name=string, places=list_of(uint))
@@ -36,7 +47,12 @@ COMMIT = structure(
     kept=list_of(RUN),
     absorbed=list_of(COMMIT_ID),
 )
-SEGMENT = structure(commit=string, part_digests=list_of(string), records=string)
+SEGMENT = structure(
+    commit=string,
+    part_digests=list_of(string),
+    records=string,
+    key_ranges=trailing(list_of(tuple_of(string, string)), []),
+)
 LEASE = structure(host=string, state=string, process=string, ends=signed)
 
 
@@ -59,6 +75,7 @@ def apply(catalog, records):
         else:
             catalog.pop(keys[-1], None)
     expect(keys == sorted(set(keys)), "records are out of order")
+    return keys
 
 
 class Log:
@@ -102,6 +119,9 @@ class Log:
         first = part(0, run.digest)
         parts = [*(part(i, wanted) for i, wanted in enumerate(first.part_digests, 1)), first]
         expect(len(parts) == run.part_count, f"{len(parts)} parts in {run}")
+        for each, stated in zip(parts, first.key_ranges):
+            keys = apply({}, each.records)
+            expect((keys[0], keys[-1]) == stated, f"a wrong key range in {run}")
         return b"".join(each.records for each in parts)
 
     def lay(self, runs):

@@ -56,6 +56,11 @@ def list_of(kind):
     return lambda stream: [kind(stream) for _ in range(uint(stream))]
 
 
+def trailing(kind, default):
+    """A last field that older structures end before."""
+    return lambda stream: kind(stream) if stream.tell() < len(stream.getbuffer()) else default
+
+
 def tuple_of(*kinds):
     return lambda stream: tuple(kind(stream) for kind in kinds)
 
