@@ -60,6 +60,7 @@ gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()
   subdir('tests/unit')
   subdir('tests/simulation')
+  subdir('tests/formats')
 endif
 if gtest.found() or get_option('fuzz')
   subdir('tests/fuzz')

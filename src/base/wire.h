@@ -19,10 +19,19 @@
 //
 // Unsigned integers, enums and bools are LEB128; signed integers are zigzagged first; a byte array
 // is its bytes; a string or a vector is its length and then its items.
+//
+// A struct can grow at its end if that end is known: it is a whole value, or declares `kIsSized`,
+// which stores it as a string of its fields. A reader skips the fields that it does not know, and
+// leaves those that are absent as they are:
+//
+//   if (wire.has_more()) wire(self.added_later);
 namespace strewfs {
 
 template <typename T>
 concept WireUnsigned = std::unsigned_integral<T> || std::is_enum_v<T>;
+
+template <typename T>
+concept WireSized = T::kIsSized;
 
 class WireWriter {
  public:
@@ -31,6 +40,7 @@ class WireWriter {
     (put(values), ...);
   }
 
+  static bool has_more() { return true; }
   std::size_t size() const { return out_.size(); }
   std::string take() { return std::move(out_); }
 
@@ -55,7 +65,13 @@ class WireWriter {
   template <typename T>
     requires requires(const T& value, WireWriter& wire) { T::fields(value, wire); }
   void put(const T& value) {
-    T::fields(value, *this);
+    if constexpr (WireSized<T>) {
+      WireWriter inner;
+      T::fields(value, inner);
+      put(inner.out_);
+    } else {
+      T::fields(value, *this);
+    }
   }
 
   std::string out_;
@@ -71,6 +87,7 @@ class WireReader {
     (get(values), ...);
   }
 
+  bool has_more() const { return !rest_.empty(); }
   std::string_view rest() const { return rest_; }
 
  private:
@@ -105,7 +122,12 @@ class WireReader {
   template <typename T>
     requires requires(T& value, WireReader& wire) { T::fields(value, wire); }
   void get(T& value) {
-    T::fields(value, *this);
+    if constexpr (WireSized<T>) {
+      WireReader inner(get_bytes(get_number(rest_.size())));
+      T::fields(value, inner);
+    } else {
+      T::fields(value, *this);
+    }
   }
 
   std::string_view rest_;

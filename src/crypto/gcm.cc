@@ -70,11 +70,13 @@ bool Gcm::decrypt(const Nonce& nonce, ByteView associated, ByteView encrypted, B
 }
 
 std::string seal_envelope(const Key& key, std::string_view label, std::string_view plain,
-                          Random& random) {
+                          Random& random, std::string_view salt_start) {
+  require(salt_start.size() <= kSaltSize / 2);
   std::string envelope(plain.size() + kEnvelopeOverhead, '\0');
   const MutableByteView salt = writable(envelope).first(kSaltSize);
   const MutableByteView body = writable(envelope).subspan(kSaltSize, plain.size());
-  random.fill(salt);
+  std::ranges::copy(salt_start, envelope.begin());
+  random.fill(salt.subspan(salt_start.size()));
   Gcm gcm(key.derive("strewfs envelope", salt).view());
   copy_bytes(gcm.encrypt({}, as_bytes(label), as_bytes(plain), body),
              writable(envelope).last(sizeof(Tag)));

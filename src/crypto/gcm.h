@@ -43,10 +43,11 @@ class Gcm {
 class Random;
 
 // An envelope is a random salt, then `plain` under AES-256-GCM with a key derived for that salt
-// alone, then the tag. It opens only under the same `label`.
+// alone, then the tag. It opens only under the same `label`. Up to 16 bytes of `salt_start` are
+// readable without the key, and cannot be changed without it.
 constexpr std::size_t kEnvelopeOverhead = 32 + sizeof(Tag);
 std::string seal_envelope(const Key& key, std::string_view label, std::string_view plain,
-                          Random& random);
+                          Random& random, std::string_view salt_start = {});
 std::optional<std::string> open_envelope(const Key& key, std::string_view label,
                                          std::string_view envelope);
 

@@ -9,6 +9,7 @@ crypto = declare_dependency(
       'hash.cc',
       'hash_stream.cc',
       'key.cc',
+      'key_pair.cc',
       'openssl.cc',
       'random.cc',
       'sha2.cc',

@@ -99,7 +99,8 @@ Changes first_records(const Config& config, const Membership& membership, const 
                      .links = 2,
                      .accessed = now,
                      .modified = now,
-                     .changed = now});
+                     .changed = now,
+                     .born = now});
   record_policies(catalog, bind_policies(config.policies, {}, config, membership, false).policies);
   record_places(catalog, config);
   return catalog.take_changes();
@@ -176,6 +177,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
   if (will_write(config, options)) {
     state.lock(options.control_address);
     take_over_other_states(config, runtime.random);
+    store.machine = state.machine(runtime.random);
   }
   if (const auto memory = state.recall(); memory && memory->volume == volume.keys().id) {
     remembered = memory->commit;

@@ -200,7 +200,7 @@ void Publisher::keep_log() {
   catch_up_members();
   // Before the merge too, which fails if another history has taken its runs.
   if (trim_is_due_ || open_.runtime.clock.now() >= next_trim_) trim_log();
-  if (const std::vector<Run> runs = runs_to_merge(log_->head().runs); !runs.empty()) {
+  if (const std::vector<Run> runs = runs_to_merge(log_->head()); !runs.empty()) {
     merge(*log_, replicas_, runs);
     trim_log();
   }

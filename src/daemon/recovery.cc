@@ -5,6 +5,7 @@
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
 #include "jobs/members/membership.h"
+#include "volume/migration.h"
 
 namespace strewfs {
 
@@ -39,7 +40,9 @@ Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
   for (const MemberId id : lost) membership = without_member(std::move(membership), id, parity);
   if (dry_run) return recovery;
 
-  LogWriter log(replicas, this_process(open.state.identity()));
+  // Until the commit, the lost backends are members, and their shares of the key count.
+  LogWriter log(replicas, this_process(open.state.identity()),
+                [&](const LogWriter& writer) { migrate_markers(open.volume, writer, true); });
   log.reform(head.commit.id, membership, options.break_lease);
   open.remember(log.head().id);
   return recovery;

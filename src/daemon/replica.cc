@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
+#include "volume/migration.h"
 
 namespace strewfs {
 namespace {
@@ -106,8 +107,9 @@ void Replica::make_vfs(const Membership& membership) {
 // `show` brings the filesystem to the commit that was read under the lease.
 void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   open_.require_known_volume();
-  auto log =
-      std::make_unique<LogWriter>(open_.volume.replicas(), this_process(open_.state.identity()));
+  auto log = std::make_unique<LogWriter>(
+      open_.volume.replicas(), this_process(open_.state.identity()),
+      [this](const LogWriter& writer) { migrate_markers(open_.volume, writer); });
   const Head head = log->begin(open_.remembered, options_.break_lease);
   open_.check_rollback(head, options_.accept_rollback);
   show(head.commit);

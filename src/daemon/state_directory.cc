@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include <charconv>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -131,6 +133,20 @@ std::string StateDirectory::identity() const {
   struct stat status{};
   fstat(lock_.get(), &status);
   return to_hex(sha256(as_bytes(to_wire(token, status.st_ino))));
+}
+
+MachineId StateDirectory::machine(Random& random) const {
+  const std::string kept = read_if_there(path_ + "/machine");
+  std::uint64_t id = 0;
+  std::from_chars(kept.data(), kept.data() + kept.size(), id, 16);
+  if (id != 0) return MachineId{id};
+  id = random.draw<std::uint64_t>() | 1;
+  try {
+    replace_file(path_ + "/machine", as_bytes(fmt::format("{:x}\n", id)));
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  return MachineId{id};
 }
 
 }  // namespace strewfs

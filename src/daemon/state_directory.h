@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "crypto/random.h"
 #include "keys/volume_keys.h"
 #include "log/commit.h"
 
@@ -49,6 +50,8 @@ class StateDirectory {
   std::string damage_path() const { return path_ + "/damage"; }
   // The same for as long as the directory lasts, and for no other directory.
   std::string identity() const;
+  // Drawn at the first call, and kept if the disk allows. A copy of the directory has the same.
+  MachineId machine(Random& random) const;
 
  private:
   bool try_lock(const std::string& control_address);

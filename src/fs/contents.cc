@@ -26,6 +26,7 @@ void map(Tree& tree, Inode& inode, const Extent& extent) {
 void put_modified(Tree& tree, InodeId id, Inode& inode, std::uint64_t least_size_bytes) {
   inode.size_bytes = std::max(inode.size_bytes, least_size_bytes);
   inode.modified = inode.changed = tree.now();
+  inode.version = tree.draw_id();
   tree.catalog().put_inode(id, inode);
 }
 

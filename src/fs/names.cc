@@ -95,8 +95,8 @@ Stat Names::make(Place place, const NewFile& file) {
   const UserTransaction transaction = tree_.begin_change();
   if (find_entry_to_change(tree_, place)) refuse(EEXIST);
 
-  const Inode inode = new_inode(file, tree_.inode(place.directory), tree_.now());
-  const InodeId id = tree_.catalog().add_inode(inode);
+  Inode inode = new_inode(file, tree_.inode(place.directory), tree_.now());
+  const InodeId id = tree_.add_inode(inode);
   add_last_entry(tree_, place, id, inode);
   tree_.hold(id);
   return stat_of(id, inode);

@@ -69,7 +69,7 @@ void cut_off(Tree& tree, InodeId id, std::uint64_t size_bytes, InodeId keeper) {
     move_range(catalog, rest, id, inode, keeper, old);
     catalog.put_inode(keeper, old);
   }
-  inode.size_bytes = size_bytes;
+  if (std::exchange(inode.size_bytes, size_bytes) != size_bytes) inode.version = tree.draw_id();
   inode.modified = inode.changed = tree.now();
   catalog.put_inode(id, inode);
 }
@@ -225,7 +225,7 @@ InodeId OpenFiles::note_truncation(HandleId handle, InodeId id, const Inode& ino
   if (!is_first || inode.size_bytes == 0) return InodeId::kNone;
   Inode old = empty_inode_like(inode, 0);
   old.size_bytes = inode.size_bytes;
-  const InodeId old_id = tree_.catalog().add_inode(old);
+  const InodeId old_id = tree_.add_inode(old);
   overwrites_.emplace(id, Overwrite{handle, old_id});
   return old_id;
 }
@@ -299,6 +299,7 @@ void OpenFiles::bring_back(UserTransaction& transaction, InodeId id, InodeId old
     move_range(catalog, {0, inode.size_bytes}, old_contents, old, id, inode);
     inode.modified = is_last ? old.modified : tree_.now();
     inode.changed = tree_.now();
+    inode.version = tree_.draw_id();
     catalog.put_inode(old_contents, old);
     catalog.put_inode(id, inode);
     if (!is_last) tree_.pause(transaction);
@@ -312,9 +313,10 @@ void OpenFiles::keep_beside(InodeId id, Inode& inode, Stale& stale) {
   Entry entry = catalog.entry_of(id).value_or(Entry{.parent = InodeId::kRoot, .type = S_IFREG});
   Inode partial = empty_inode_like(inode, 1);
   entry.name = free_partial_name(catalog, entry);
-  entry.inode = catalog.add_inode(partial);
+  entry.inode = tree_.add_inode(partial);
   entry.position = catalog.next_position();
   move_contents(catalog, id, inode, entry.inode, partial);
+  inode.version = tree_.draw_id();
   catalog.put_inode(entry.inode, partial);
   add_entry(tree_, entry);
   stale.inodes.push_back(entry.parent);

@@ -103,6 +103,12 @@ Inode Tree::inode(InodeId id) {
   refuse(ESTALE);
 }
 
+InodeId Tree::add_inode(Inode& inode) {
+  inode.born = inode.changed;
+  inode.birth = inode.version = draw_id();
+  return catalog().add_inode(inode);
+}
+
 Inode Tree::directory(InodeId id) {
   Inode found = inode(id);
   if (!S_ISDIR(found.mode)) refuse(ENOTDIR);

@@ -45,6 +45,10 @@ class Tree {
   Inode directory(InodeId id);
   Inode regular_file(InodeId id);
 
+  // Adds a new inode, and gives it its birth.
+  InodeId add_inode(Inode& inode);
+  UniqueId draw_id() { return UniqueId{++last_id_}; }
+
   // Lookups: an inode outlives its last link until each is taken back.
   void hold(InodeId id) { ++held_[id].lookups; }
   void release(InodeId id, std::uint64_t lookups);
@@ -94,6 +98,8 @@ class Tree {
   const VfsOptions options_;
   std::atomic<bool> read_only_ = true;
   Packer packer_;
+  // Counting on from a random start is as unique as drawing each, and commits compress it.
+  std::uint64_t last_id_ = options_.runtime.random.draw<std::uint64_t>() >> 2;
   std::deque<PolicySet> policies_;  // earlier ones stay, for the writes that are under way
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;

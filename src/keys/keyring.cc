@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/text.h"
-#include "base/wire.h"
 #include "keys/commit_signer.h"
 #include "pool/numbered_names.h"
 
@@ -24,7 +23,7 @@ Generations group_by_generation(const ReadFolders& folders) {
   for (const MarkerFolder* folder : in_turn) {
     std::set<const std::vector<Marker>*> given_to;
     for (const Marker& marker : folder->markers) {
-      auto& group = groups[{marker.generation.number, to_wire(marker.generation)}];
+      auto& group = groups[{marker.generation.number, marker.generation.identity()}];
       if (std::ranges::count(group, marker.share_index, &Marker::share_index) == 0 &&
           given_to.insert(&group).second) {
         group.push_back(marker);
@@ -194,7 +193,7 @@ MarkerFolders gather_markers(const Members& members, Clock& clock) {
   return folders;
 }
 
-UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request) {
+UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request, Random& random) {
   const VolumeId volume = choose_volume(folders, request.pin);
   std::optional<Secret> passphrase;
   std::optional<Error> refusal;
@@ -211,6 +210,10 @@ UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request) {
                       problems_of(folders)));
       continue;
     }
+    if (const std::optional<Error> ban = generation.features.reading_ban()) {
+      if (!refusal) refusal = ban;
+      continue;
+    }
     if (const std::string mismatch = find_mismatch(generation, request); !mismatch.empty()) {
       const bool is_passphrase = generation.has_passphrase != (request.passphrase != nullptr);
       if (!refusal) refusal.emplace(is_passphrase ? Fault::kDenied : Fault::kFailed, mismatch);
@@ -218,8 +221,8 @@ UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request) {
     }
     if (request.passphrase && !passphrase) passphrase = request.passphrase();
     group.resize(generation.secrecy + 1);
-    if (const auto keys = join_volume_key(group, passphrase)) {
-      return {VolumeKeys(keys->root, request.signature), generation, join_wrapped_key(group)};
+    if (const auto joined = join_volume_key(group, passphrase, random)) {
+      return {VolumeKeys(joined->key, request.signature), generation, joined->wrapped};
     }
     refusal.emplace(Fault::kDenied, passphrase ? "wrong passphrase for this volume"
                                                : "the markers do not give this volume's key");

@@ -57,6 +57,6 @@ MarkerFolders gather_markers(const Members& members, Clock& clock);
 
 // Joins the key from the newest generation that gives it, or says why none does: with kDenied if
 // the passphrase, or the lack of one, is the cause.
-UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request);
+UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request, Random& random);
 
 }  // namespace strewfs

@@ -1,35 +1,48 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "crypto/hash.h"
-#include "crypto/random.h"
-#include "keys/volume_keys.h"
+#include "keys/feature_lists.h"
+#include "keys/wrapped_key.h"
 #include "stripe/format/stripe.h"
 
 namespace strewfs {
 
-constexpr std::uint32_t kFormatVersion = 1;
 constexpr std::size_t kMaxMarkerBytes = 16 * kKiB;
 
-// One splitting of the volume key, as each of its markers describes it.
+// One splitting of the wrapped key, as each of its markers describes it.
 struct Generation {
+  static constexpr bool kIsSized = true;
+
+  std::uint32_t format = kFormatVersion;  // these two start a marker of any format
   VolumeId volume{};
+  Features features;
   std::uint64_t number = 0;
   std::uint32_t secrecy = 0;
   bool has_passphrase = false;
-  std::array<std::uint8_t, 16> salt{};
-  Argon2Cost cost;
+  SlotsId slots_id{};
   std::vector<Digest> share_digests;
   std::string public_key;  // empty unless the volume is signed
+  Argon2Cost format1_cost;
+
+  // Equal only for markers whose shares belong together.
+  std::string identity() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.volume, self.number, self.secrecy, self.has_passphrase, self.salt, self.cost,
+    wire(self.features, self.number, self.secrecy, self.has_passphrase, self.slots_id,
          self.share_digests, self.public_key);
   }
+};
+
+// A marker's bytes as far as its mac covers them, whether or not this program knows all of them.
+struct MarkerBody {
+  Secret bytes;
+  Digest mac{};
+
+  bool is_authentic(const VolumeKeys& keys) const;
 };
 
 // What makes a backend a member of a volume.
@@ -38,29 +51,27 @@ struct Marker {
   MemberId member{};
   std::uint32_t share_index = 0;
   Secret share;
-  Digest mac{};
+  MarkerBody body;
 
   ObjectName name() const;
-  bool is_authentic(const VolumeKeys& keys) const;
+  bool is_authentic(const VolumeKeys& keys) const { return body.is_authentic(keys); }
 };
 
 // Of a marker of a newer format, what all formats have in common.
 struct NewerMarker {
   std::uint32_t format = 0;
   VolumeId volume{};
-  Secret authenticated;
-  Digest mac{};
+  MarkerBody body;
 
-  bool is_authentic(const VolumeKeys& keys) const;
-  // "format 2, but ...": the end of a sentence that says what to do.
+  bool is_authentic(const VolumeKeys& keys) const { return body.is_authentic(keys); }
+  // "format 3, but ...": the end of a sentence that says what to do.
   std::string describe() const;
 };
-
 // Nothing if its checksum fails, or it is not of a newer format. May throw kCorrupt.
 std::optional<NewerMarker> decode_newer_marker(std::string_view bytes);
 
 std::string encode_marker(const Marker& marker);
-// Throws kCorrupt if it is damaged, or of another format.
+// Throws kCorrupt if it is damaged, or of a newer format.
 Marker decode_marker(std::string_view bytes);
 
 struct KeyProtection {
@@ -68,29 +79,6 @@ struct KeyProtection {
   std::optional<Secret> passphrase;
   Argon2Cost cost;
 };
-
-// A passphrase after Argon2id.
-struct StretchedPassphrase {
-  std::array<std::uint8_t, 16> salt{};
-  Argon2Cost cost;
-  Key key;
-};
-StretchedPassphrase stretch_new_passphrase(const Secret& passphrase, const Argon2Cost& cost,
-                                           Random& random);
-
-// For the way to the daemon. Decoding throws kCorrupt.
-Secret encode_stretched(const StretchedPassphrase& passphrase);
-StretchedPassphrase decode_stretched(const Secret& bytes);
-
-// What a generation splits: the volume key, in an envelope if there is a passphrase.
-struct WrappedKey {
-  bool has_passphrase = false;
-  std::array<std::uint8_t, 16> salt{};
-  Argon2Cost cost;
-  Secret bytes;
-};
-WrappedKey wrap_volume_key(const VolumeKeys& keys,
-                           const std::optional<StretchedPassphrase>& passphrase, Random& random);
 
 // A generation after `last_generation`, with a marker for each of `members`.
 std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
@@ -100,11 +88,16 @@ std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& 
                                       const std::vector<MemberId>& members, int secrecy,
                                       std::uint64_t last_generation, Random& random);
 
-// From `secrecy + 1` markers of one generation.
+// From `secrecy + 1` markers of one generation of format 2. Throws kCorrupt.
 WrappedKey join_wrapped_key(const std::vector<Marker>& markers);
-// The same, and unwrapped. Nothing if they and the passphrase do not give the
-// key of the volume that they name.
-std::optional<VolumeKeys> join_volume_key(const std::vector<Marker>& markers,
-                                          const std::optional<Secret>& passphrase);
+
+struct JoinedKey {
+  Key key;
+  WrappedKey wrapped;  // as format 2 has it, whatever the markers' format
+};
+// From such markers of either format. Nothing if they and the passphrase do not give the key of the
+// volume that they name.
+std::optional<JoinedKey> join_volume_key(const std::vector<Marker>& markers,
+                                         const std::optional<Secret>& passphrase, Random& random);
 
 }  // namespace strewfs

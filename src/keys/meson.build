@@ -2,7 +2,14 @@ keys = declare_dependency(
   dependencies: [config, stripe],
   link_with: static_library(
     'keys',
-    files('commit_signer.cc', 'keyring.cc', 'marker.cc'),
+    files(
+      'commit_signer.cc',
+      'feature_lists.cc',
+      'format1.cc',
+      'keyring.cc',
+      'marker.cc',
+      'wrapped_key.cc',
+    ),
     dependencies: [config, stripe],
   ),
 )

@@ -4,11 +4,15 @@
 #include <map>
 #include <ranges>
 
+#include "base/wire.h"
+#include "log/format1.h"
 #include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {
 
+// Starts a commit of format 2. One of format 1 starts with a number, and this is too large for one.
+constexpr std::string_view kFormat2Start = "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x02";
 constexpr std::size_t kMaxLineage = 64;
 // A run's number is the sequence of its origin, then a counter of this many bits.
 constexpr int kRunCounterBits = 16;
@@ -148,6 +152,17 @@ std::vector<ObjectName> Commit::objects() const {
   }
   if (names.empty() || names.back() != id.name()) names.push_back(id.name());
   return names;
+}
+
+std::string encode_commit(const Commit& commit) {
+  return std::string(kFormat2Start) + to_wire(commit);
+}
+
+Commit decode_commit(std::string_view bytes) {
+  if (!bytes.starts_with(kFormat2Start)) return decode_format1_commit(bytes);
+  bytes.remove_prefix(kFormat2Start.size());
+  if (const std::optional<Error> ban = from_wire<Features>(bytes).reading_ban()) throw Error(*ban);
+  return from_wire<Commit>(bytes);
 }
 
 }  // namespace strewfs

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "crypto/hash.h"
+#include "keys/feature_lists.h"
 #include "stripe/format/stripe.h"
 
 namespace strewfs {
@@ -27,6 +28,8 @@ enum class Truth : std::uint8_t { kNo, kYes, kUnknown };
 
 // Records in key order: a commit's own, or those of several commits merged.
 struct Run {
+  static constexpr bool kIsSized = true;
+
   bool is_commit = false;
   Epoch epoch = Epoch::kNone;
   std::uint64_t number = 0;         // within the epoch; for a commit, its sequence
@@ -40,7 +43,9 @@ struct Run {
   CommitId origin() const;
 
   bool operator==(const Run&) const = default;
-  static void fields(auto& self, auto& wire) {
+  static void fields(auto& self, auto& wire) { unsized_fields(self, wire); }
+  // Those that are also stored with no size before them, and so can never be more.
+  static void unsized_fields(auto& self, auto& wire) {
     wire(self.is_commit, self.epoch, self.number, self.last_sequence, self.part_count,
          self.record_bytes, self.digest);
   }
@@ -51,6 +56,7 @@ std::uint64_t first_run_number(std::uint64_t sequence);
 
 // One backend of the volume, as commits list it.
 struct MemberRecord {
+  static constexpr bool kIsSized = true;
   static constexpr std::size_t kMaxPlaces = 16;
 
   MemberId id{};
@@ -67,9 +73,13 @@ struct MemberRecord {
 
 // Who the volume's backends are, and how many must hold a commit.
 struct Membership {
+  static constexpr bool kIsSized = true;
+
   // A member that has left. One that is replaced while it still works is listed here a commit
   // before it stops being one, so that the volume is never a member short.
   struct Former {
+    static constexpr bool kIsSized = true;
+
     MemberRecord record;
     MemberId successor = MemberId::kNone;  // the member that replaced it
     bool has_heir = false;                 // the successor may be given its shares
@@ -123,7 +133,11 @@ struct Commit {
   // Commits outside the lineage that are accounted for, each with those before it in its epoch: of
   // other histories that have become snapshots, and of old epochs whose runs are still needed.
   std::vector<CommitId> absorbed;
+  std::vector<CommitId> parents;  // the commit that it follows; none for the first, or in format 1
+  CommitId first_of_format2;      // among it and those that led up to it, if there is one
+  Features features;
 
+  bool is_format1() const { return first_of_format2 == CommitId(); }
   // Whether `other` is this commit or led up to it. Nothing if the lineage is too short to tell.
   std::optional<bool> descends_from(CommitId other) const;
   // Whether `other` led up to it or to a history that it absorbed. Only kYes allows a removal.
@@ -137,9 +151,13 @@ struct Commit {
   std::vector<ObjectName> objects() const;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.id, self.time, self.last_change, self.membership, self.lineage, self.runs,
-         self.fallback, self.kept, self.absorbed);
+    wire(self.features, self.id, self.time, self.last_change, self.membership, self.lineage,
+         self.runs, self.fallback, self.kept, self.absorbed, self.parents, self.first_of_format2);
   }
 };
+
+std::string encode_commit(const Commit& commit);
+// Of either format. Throws kCorrupt; or kFailed if it takes an unknown feature to read it.
+Commit decode_commit(std::string_view bytes);
 
 }  // namespace strewfs

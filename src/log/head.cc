@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/wire.h"
 #include "log/segment.h"
 #include "pool/numbered_names.h"
 
@@ -84,8 +83,8 @@ bool explains(const Commit& other, const std::vector<Run>& gap) {
 
 SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records) {
   const std::size_t record_bytes = records.size();
-  SealedObject object =
-      replicas.seal(commit.id.name(), pack_segment({to_wire(commit), {}, std::move(records)}));
+  SealedObject object = replicas.seal(
+      commit.id.name(), pack_segment({encode_commit(commit), {}, std::move(records)}));
   add_own_run(replicas, commit, record_bytes, *object);
   return {std::move(commit), std::move(object)};
 }
@@ -100,7 +99,8 @@ std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
     return std::nullopt;
   }
   const Segment segment = unpack_segment(fetched.plain);
-  auto commit = from_wire<Commit>(segment.commit);
+  Commit commit = decode_commit(segment.commit);
+  if (const std::optional<Error> ban = commit.features.writing_ban()) replicas.ban_writing(*ban);
   add_own_run(replicas, commit, segment.records.size(), *fetched.sealed);
   return commit;
 }

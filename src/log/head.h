@@ -24,7 +24,8 @@ struct SealedCommit {
 };
 SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records);
 
-// Nothing if `sources` all answered and none has an authentic copy.
+// Nothing if `sources` all answered and none has an authentic copy. Writing is banned if the
+// commit asks a writer for a feature that this program does not know.
 std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
                                    const std::vector<Member*>& sources);
 

@@ -56,7 +56,14 @@ void replicate(Replicas& replicas, const Commit& commit) {
   }
 }
 
-std::vector<Run> runs_to_merge(const std::vector<Run>& runs) {
+std::vector<Run> runs_to_merge(const Commit& head) {
+  const std::vector<Run>& runs = head.runs;
+  // A run of format 1 has no index, so all of its parts are fetched to find one record.
+  const auto lacks_index = [&](const Run& run) {
+    return run.part_count > 1 && run.origin() < head.first_of_format2;
+  };
+  if (std::ranges::any_of(runs, lacks_index)) return runs;
+
   // Reach back to the oldest run that weighs no more than all after it. Sizes so double from new to
   // old: there are few runs, and each record is rewritten only a few times.
   std::size_t first = runs.size();

@@ -13,7 +13,7 @@ namespace strewfs {
 void replicate(Replicas& replicas, const Commit& commit);
 
 // The neighbouring runs that are worth merging now; none, mostly.
-std::vector<Run> runs_to_merge(const std::vector<Run>& runs);
+std::vector<Run> runs_to_merge(const Commit& head);
 
 // Merges `sources` into one run, reads it back, and commits it in their place. Starting from the
 // first run makes a checkpoint. It is made from the log, so a damaged local catalog cannot spread.

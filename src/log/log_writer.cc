@@ -23,8 +23,10 @@ bool asks_more(const Membership& before, const Membership& after) {
 
 }  // namespace
 
-LogWriter::LogWriter(Replicas& replicas, Claimant claimant)
-    : replicas_(replicas), lease_(replicas, std::move(claimant)) {}
+LogWriter::LogWriter(Replicas& replicas, Claimant claimant, Migration migration)
+    : replicas_(replicas),
+      lease_(replicas, std::move(claimant)),
+      migration_(std::move(migration)) {}
 
 LogWriter::~LogWriter() {
   lease_.release();
@@ -149,11 +151,14 @@ void LogWriter::keep_lease() {
 }
 
 Commit LogWriter::next_commit() {
+  if (head_.is_format1()) migration_(*this);
   if (!lease_.holds()) retake();
   if (std::optional<SealedCommit> sent = unconfirmed()) send(std::move(*sent));
   Commit commit = head();
   const CommitId parent = commit.id;
   commit.id = {lease_.epoch(), parent.sequence + 1};
+  commit.parents = {head_.id};
+  if (commit.is_format1()) commit.first_of_format2 = commit.id;
   commit.time = replicas_.runtime().clock.calendar();
   if (commit.id.epoch != parent.epoch) commit.open_epoch();
   return commit;

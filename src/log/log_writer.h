@@ -30,7 +30,10 @@ namespace strewfs {
 // another commit ever waits for one.
 class LogWriter {
  public:
-  LogWriter(Replicas& replicas, Claimant claimant);
+  // Runs under the lease, before a commit follows one of format 1. It must not commit.
+  using Migration = std::function<void(const LogWriter&)>;
+
+  LogWriter(Replicas& replicas, Claimant claimant, Migration migration = nullptr);
   // Releases the lease.
   ~LogWriter();
 
@@ -88,6 +91,7 @@ class LogWriter {
 
   Replicas& replicas_;
   Lease lease_;
+  const Migration migration_;
   Epoch first_epoch_ = Epoch::kNone;
 
   // Held for a whole commit, backend calls included. The head changes only in a turn.

@@ -6,6 +6,7 @@ log = declare_dependency(
       'commit.cc',
       'commit_view.cc',
       'forgeries.cc',
+      'format1.cc',
       'handover.cc',
       'head.cc',
       'lease.cc',

@@ -17,6 +17,8 @@ namespace {
 // A member that falls further behind is passed by, and catches up later.
 constexpr std::size_t kMaxBacklog = 16;
 constexpr std::size_t kRemovalsPerCall = 16;
+// An envelope names its key in the clear, so that a new key is never taken for a torn copy.
+constexpr std::string_view kUnderKeyZero("strewkey\0\0\0\0\0\0\0\0", 16);
 
 // The search for one authentic copy.
 struct Search {
@@ -130,7 +132,7 @@ void Replicas::require_quorum(const std::vector<Member*>& members,
 
 SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
   return std::make_shared<const std::string>(
-      signer_.sign(name, seal_envelope(key_, name, plain, runtime_.random)));
+      signer_.sign(name, seal_envelope(key_, name, plain, runtime_.random, kUnderKeyZero)));
 }
 
 void Replicas::ban_writing(const Error& reason) {

@@ -77,6 +77,7 @@ class EarlyDeletions {
     published.size_bytes = now.size_bytes;
     published.modified = now.modified;
     published.changed = now.changed;
+    published.version = now.version;
     changes_[make_key(Table::kInode, id)] = to_wire(published);
   }
 

@@ -11,6 +11,10 @@ namespace strewfs {
 
 enum class InodeId : std::uint64_t { kNone = 0, kRoot = 1 };  // NOLINT(performance-enum-size)
 
+// Tells a file from another with its number, or one state of its bytes from another, on any
+// machine. It says nothing of order. What was last changed in format 1 has none.
+enum class UniqueId : std::uint64_t { kNone = 0 };  // NOLINT(performance-enum-size)
+
 struct Inode {
   std::uint32_t mode = 0;  // type and permissions, as in st_mode
   std::uint32_t uid = 0;
@@ -23,10 +27,14 @@ struct Inode {
   Timestamp modified;
   Timestamp changed;
   std::string target;  // of a symbolic link
+  Timestamp born;      // 0 if that is not known
+  UniqueId birth = UniqueId::kNone;
+  UniqueId version = UniqueId::kNone;  // of its bytes and size, wherever they are stored
 
   static void fields(auto& self, auto& wire) {
     wire(self.mode, self.uid, self.gid, self.links, self.size_bytes, self.mapped_bytes, self.device,
          self.accessed, self.modified, self.changed, self.target);
+    if (wire.has_more()) wire(self.born, self.birth, self.version);
   }
 };
 
@@ -81,7 +89,11 @@ struct StripeRecord {
   std::string policy;  // the name that it was written under
   Coding wanted;       // what that policy asked for
 
-  static void fields(auto& self, auto& wire) { wire(self.stripe, self.policy, self.wanted); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.stripe, self.policy, self.wanted);
+    if (!wire.has_more()) return;
+    for (auto& share : self.stripe.shares) wire(share.uploader);
+  }
 };
 
 struct Counters {

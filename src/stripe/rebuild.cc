@@ -16,8 +16,8 @@ void add_range(std::vector<Range>& ranges, Range range) {
   }
 }
 
-Stripe assign_names(const Stripe& stripe, const std::vector<ShareTarget>& targets, Epoch epoch,
-                    Random& random) {
+Stripe assign_names(const StoreOptions& options, const Stripe& stripe,
+                    const std::vector<ShareTarget>& targets, Epoch epoch) {
   Stripe renamed = stripe;
   for (const auto& [share, member] : targets) {
     if (!member->online()) {
@@ -32,9 +32,9 @@ Stripe assign_names(const Stripe& stripe, const std::vector<ShareTarget>& target
     }
     std::uint32_t revision = 0;
     while (revision == 0 || revision == stripe.shares.at(share).revision) {
-      revision = random.draw<std::uint32_t>();
+      revision = options.runtime.random.draw<std::uint32_t>();
     }
-    renamed.shares[share] = {id, epoch, revision};
+    renamed.shares[share] = {id, epoch, revision, options.machine};
   }
   return renamed;
 }
@@ -126,7 +126,7 @@ StripeHealth check_stripe(const StoreOptions& options, const Stripe& stripe) {
 
 Stripe rebuild_shares(const StoreOptions& options, const Stripe& stripe,
                       const std::vector<ShareTarget>& targets, Epoch epoch) {
-  Stripe rebuilt = assign_names(stripe, targets, epoch, options.runtime.random);
+  Stripe rebuilt = assign_names(options, stripe, targets, epoch);
   std::vector<Buffer> objects = make_shares(options, stripe, targets);
 
   RequestGroup requests(options.runtime.clock);

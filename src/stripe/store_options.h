@@ -32,6 +32,7 @@ struct StoreOptions {
   std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
   std::optional<DiskCacheConfig> disk_cache;
   HashKind table_hash = HashKind::kNone;  // a signed volume's
+  MachineId machine = MachineId::kNone;   // a writer's, which names its shares
   // Whether a member has left the volume for good. Thread-safe.
   std::function<bool(MemberId)> has_left = [](MemberId) { return false; };
 };

@@ -196,7 +196,8 @@ class Creation {
                   .time = runtime_.clock.calendar(),
                   .last_change = kFirstCommit,
                   .membership = {.quorum = quorum_for(members_.size(), wanted_.largest_parity)},
-                  .lineage = {kFirstCommit}};
+                  .lineage = {kFirstCommit},
+                  .first_of_format2 = kFirstCommit};
     std::vector<MemberId> ids;
     for (const auto& member : members_) {
       ids.push_back(MemberId{runtime_.random.draw<std::uint64_t>() | 1});

@@ -80,8 +80,15 @@ std::uint64_t catch_up(Volume& volume, const Generations& found) {
   if (newest != found.end() && newest->front().generation.number > own &&
       (ours == found.end() || !suffices(*ours))) {
     const Generation& generation = newest->front().generation;
-    volume.set_generation(
-        generation, join_wrapped_key({newest->begin(), newest->begin() + generation.secrecy + 1}));
+    if (generation.format == kFormatVersion) {
+      volume.set_generation(
+          generation,
+          join_wrapped_key({newest->begin(), newest->begin() + generation.secrecy + 1}));
+    } else if (generation.slots_id == volume.generation().slots_id) {
+      volume.set_generation(generation, volume.wrapped_key());
+    } else {  // a slot cannot be made without its passphrase
+      fail(Fault::kFailed, "another writer has changed the passphrase; go on with the new one");
+    }
   }
   return found.empty() ? own : std::max(own, found.front().front().generation.number);
 }
@@ -150,7 +157,7 @@ void make_room(Volume& volume, Survey<MarkerFolder> folders, const RequestGroup:
 // Whether one of them gives the key under the passphrase that opened the volume.
 bool gives_key(const Generations& found, const Generation& own) {
   return std::ranges::any_of(found, [&](const auto& group) {
-    return suffices(group) && group.front().generation.salt == own.salt;
+    return suffices(group) && group.front().generation.slots_id == own.slots_id;
   });
 }
 

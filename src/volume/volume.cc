@@ -58,7 +58,7 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
                const MarkerFolders& folders)
     : members_(members),
       clock_(runtime.clock),
-      key_(unlock(folders, request)),
+      key_(unlock(folders, request, runtime.random)),
       replicas_(members, runtime, key_.keys.metadata, CommitSigner(key_.keys)) {
   // Authentic markers first, so that a damaged one cannot take another backend's place.
   for (const bool readable : {true, false}) {
@@ -121,8 +121,7 @@ int Volume::spare_key_shares() const {
   int most = 0;
   for (const auto& [member, generations] : shown_) {
     for (const Generation& generation : generations) {
-      // Another salt means another passphrase.
-      if (!member->online() || generation.salt != key_.generation.salt) continue;
+      if (!member->online() || generation.slots_id != key_.generation.slots_id) continue;
       const int needed = static_cast<int>(generation.secrecy) + 1;
       most = std::max(most, ++holders[generation.number] - needed);
     }
@@ -142,6 +141,10 @@ bool Volume::admit(Member& member, const MarkerFolder& folder) {
     replicas_.ban_writing(
         Error(Fault::kFailed, fmt::format("the volume cannot be written: on {} it is of {}",
                                           member.name(), newer.describe())));
+  }
+  for (const Marker& known : folder.markers) {
+    const std::optional<Error> ban = known.generation.features.writing_ban();
+    if (ban && known.is_authentic(keys())) replicas_.ban_writing(*ban);
   }
   const auto marker = std::ranges::find_if(
       folder.markers, [&](const Marker& candidate) { return candidate.is_authentic(keys()); });

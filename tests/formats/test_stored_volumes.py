@@ -34,7 +34,7 @@ def test_a_newer_format_is_refused_and_left_unchanged(stored):
     volume = stored("v1/backups")
     for backend in volume.backends:
         (marker,) = volume.objects(backend, "marker")
-        body = b"strewfs\n" + bytes([127]) + b"whatever that format keeps here"
+        body = b"strewfs\n" + bytes([127]) + bytes(16) + b"whatever that format keeps" + bytes(32)
         marker.write_bytes(body + hashlib.sha256(body).digest())
     before = [manifest(volume.directory(name)) for name in volume.backends]
 

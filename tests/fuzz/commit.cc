@@ -21,8 +21,8 @@ bool has_few_parts(const std::vector<Run>& runs) {
 void parse(std::string_view input) {
   const std::string_view rest = input.substr(std::min<std::size_t>(1, input.size()));
   const Segment segment = input.starts_with('z') ? unpack_segment(rest) : from_wire<Segment>(rest);
-  const auto commit = from_wire<Commit>(segment.commit);
-  require(to_wire(from_wire<Commit>(to_wire(commit))) == to_wire(commit));
+  const Commit commit = decode_commit(segment.commit);
+  require(encode_commit(decode_commit(encode_commit(commit))) == encode_commit(commit));
   require(CommitId::from_name(commit.id.name()) == commit.id);
   commit.descends_from(commit.last_change);
   for (const Membership::Former& former : commit.membership.former)
@@ -44,7 +44,7 @@ std::vector<std::string> seeds() {
                       .lineage = {{Epoch{5}, 1}, {Epoch{7}, 33}},
                       .runs = {checkpoint, {.is_commit = true, .epoch = Epoch{7}, .number = 39}},
                       .fallback = {checkpoint}};
-  Segment segment{.commit = to_wire(commit)};
+  Segment segment{.commit = encode_commit(commit)};
   append_record(segment.records, "kept", "value");
   append_record(segment.records, "deleted", std::nullopt);
   const std::string packed = pack_segment(segment);

@@ -26,9 +26,10 @@ void parse(std::string_view input) {
   require(!marker.name().empty());
 
   const Generation& generation = marker.generation;
-  if (generation.secrecy == 0 && (!generation.has_passphrase || generation.cost.memory_kib <= 64)) {
-    const auto keys = join_volume_key({marker}, Secret("passphrase"));
-    require(!keys || keys->id == generation.volume);
+  if (generation.secrecy == 0) {
+    // With no passphrase given, the slots are parsed but nothing is stretched.
+    const auto joined = join_volume_key({marker}, std::nullopt, kernel_random());
+    require(!joined || VolumeKeys(joined->key).id == generation.volume);
   }
 }
 

@@ -13,6 +13,7 @@ from reader.wire import (
     string,
     structure,
     time_ns,
+    trailing,
     tuple_of,
     uint,
 )
@@ -40,13 +41,14 @@ POLICY = structure(
 )
 SLOT_HISTORY = structure(group=string, k=signed, holders=list_of(list_of(uint)))
 SETTINGS = {
-    b"places": list_of(structure(hash=uint, address=string, holder=string)),
+    b"places": list_of(structure(hash=uint, address=string, holder=string, is_hidden=boolean)),
     b"policies": structure(
         policies=list_of(POLICY),
         rules=list_of(tuple_of(string, string)),
         slot_histories=list_of(SLOT_HISTORY),
     ),
     b"spool": raw(16),
+    b"stamp": tuple_of(uint, uint),
 }
 CONDEMNED = structure(time=time_ns, objects=list_of(structure(member=uint, name=string, size=uint)))
 SNAPSHOT = structure(
@@ -69,6 +71,9 @@ INODE = structure(
     mtime_ns=time_ns,
     ctime_ns=time_ns,
     target=string,
+    born_ns=trailing(time_ns),
+    birth=trailing(uint),
+    version=trailing(uint),
 )
 ENTRY = structure(inode=uint, position=uint, type=uint)
 EXTENT = structure(size=uint, stripe=uint, stripe_offset=uint, block_size=uint, skip=uint)
@@ -80,6 +85,8 @@ def stripe_record(stream):
     for share in stripe.shares:
         share.table_digest = string(stream) if stripe.table_hash else None
     stripe.policy, stripe.asked_coding = string(stream), CODING(stream)
+    for share in stripe.shares:
+        share.uploader = trailing(uint)(stream)
     return stripe
 
 

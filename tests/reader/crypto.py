@@ -3,9 +3,11 @@
 from argon2.low_level import Type, hash_secret_raw
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from reader.errors import Unreadable
 
@@ -32,3 +34,15 @@ def open_gcm(key, nonce, sealed, associated):
 def open_envelope(key, label, envelope):
     salt, sealed = envelope[:32], envelope[32:]
     return open_gcm(hkdf(key, salt, "strewfs envelope"), bytes(12), sealed, label.encode())
+
+
+def public_half_of(private_half):
+    pair = X25519PrivateKey.from_private_bytes(private_half)
+    return pair.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
+
+
+def open_sealed(private_half, label, sealed):
+    sender, pair = sealed[:32], X25519PrivateKey.from_private_bytes(private_half)
+    shared = pair.exchange(X25519PublicKey.from_public_bytes(sender))
+    key = hkdf(shared, sender + public_half_of(private_half), "strewfs sealed")
+    return open_envelope(key, label, sealed[32:])

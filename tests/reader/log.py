@@ -8,13 +8,14 @@ import zstandard
 from reader import objects
 from reader.crypto import hkdf, open_envelope
 from reader.errors import Unreadable, expect
-from reader.markers import volume_id
+from reader.markers import FEATURES, volume_id
 from reader.signatures import digest
 from reader.wire import (
     boolean,
     decode,
     list_of,
     signed,
+    sized,
     string,
     structure,
     time_ns,
@@ -34,18 +35,34 @@ RUN = structure(
     record_bytes=uint,
     digest=string,
 )
-COMMIT = structure(
-    id=COMMIT_ID,
-    time=time_ns,
-    last_change=COMMIT_ID,
-    members=list_of(MEMBER),
-    quorum=uint,
-    former=list_of(structure(record=MEMBER, replacement=uint, inherits=boolean, drained=boolean)),
-    lineage=list_of(COMMIT_ID),
-    runs=list_of(RUN),
-    fallback=list_of(RUN),
-    kept=list_of(RUN),
-    absorbed=list_of(COMMIT_ID),
+FORMAT_2_START = b"\xff" * 9 + b"\x02"
+UNDER_KEY_0 = b"strewkey" + bytes(8)
+
+
+def commit_of(nested, before, after):
+    """The formats differ in how a structure is nested, and in the fields at both ends."""
+    former = structure(record=nested(MEMBER), replacement=uint, inherits=boolean, drained=boolean)
+    membership = structure(
+        members=list_of(nested(MEMBER)), quorum=uint, former=list_of(nested(former))
+    )
+    return structure(
+        **before,
+        id=COMMIT_ID,
+        time=time_ns,
+        last_change=COMMIT_ID,
+        membership=nested(membership),
+        lineage=list_of(COMMIT_ID),
+        runs=list_of(nested(RUN)),
+        fallback=list_of(nested(RUN)),
+        kept=list_of(nested(RUN)),
+        absorbed=list_of(COMMIT_ID),
+        **after,
+    )
+
+
+FORMAT_1_COMMIT = commit_of(lambda kind: kind, {}, {})
+FORMAT_2_COMMIT = commit_of(
+    sized, {"features": FEATURES}, {"parents": list_of(COMMIT_ID), "first_of_format_2": COMMIT_ID}
 )
 SEGMENT = structure(
     commit=string,
@@ -54,6 +71,18 @@ SEGMENT = structure(
     key_ranges=trailing(list_of(tuple_of(string, string)), []),
 )
 LEASE = structure(host=string, state=string, process=string, ends=signed)
+
+
+def decode_commit(data):
+    if data.startswith(FORMAT_2_START):
+        commit = decode(FORMAT_2_COMMIT, data.removeprefix(FORMAT_2_START))
+        sequences = [sequence + 1 for _, sequence in commit.parents] or [1]
+        expect(sequences == [commit.id[1]], f"the parents of {commit.id}")
+    else:
+        commit = decode(FORMAT_1_COMMIT, data)
+        commit.features = decode(FEATURES, bytes(2))
+    vars(commit).update(vars(commit.membership))
+    return commit
 
 
 def unpack(padded):
@@ -95,7 +124,10 @@ class Log:
                 if name.startswith("log/"):
                     envelope = self.signer.envelope_of(self.volume_id, name, envelope)
                 if wanted_digest in (None, digest(self.signer.hash_number, envelope)):
-                    return unpack(open_envelope(self.key, name, envelope))
+                    segment = unpack(open_envelope(self.key, name, envelope))
+                    if segment.commit.startswith(FORMAT_2_START):
+                        expect(envelope.startswith(UNDER_KEY_0), f"{name} names no key")
+                    return segment
         raise Unreadable(f"no backend has an authentic {name}")
 
     def newest_commit(self):
@@ -103,7 +135,7 @@ class Log:
         for name in self.newest_first("log"):
             with contextlib.suppress(Unreadable):
                 segment = self.segment(name)
-                commit = decode(COMMIT, segment.commit)
+                commit = decode_commit(segment.commit)
                 expect(name == objects.name_of("log", *commit.id), name)
                 commit.records = segment.records
                 return commit

@@ -28,7 +28,8 @@ def cell_lengths(stripe):
 
 def share_name(stripe, index):
     share, name = stripe.shares[index], stripe.id.hex()
-    return f"data/{name[:2]}/{name}-{index:x}-{share.epoch:x}-{share.revision:x}"
+    uploader = f"-{share.uploader:x}" if share.uploader else ""
+    return f"data/{name[:2]}/{name}-{index:x}-{share.epoch:x}-{share.revision:x}{uploader}"
 
 
 def trailer(stripe):

@@ -21,11 +21,13 @@ class Reader:
 
     def __init__(self, backends, passphrase=b"", public_key=None, snapshot=None):
         signer = Signed(public_key) if public_key else Unsigned()
-        key, self.backend_of = markers.unlock(backends, passphrase, signer.der)
+        key, self.slots, self.backend_of = markers.unlock(backends, passphrase, signer.der)
+        self.marker_key = hkdf(key, None, "strewfs marker")
         self.data_key = hkdf(key, None, "strewfs data")
         self.dedup_key = hkdf(key, None, "strewfs dedup")
         self.log = Log(backends, key, signer)
         self.commit = self.log.newest_commit()
+        markers.expect_readable(self.commit.features)
         self.catalog = self.tree = tables_of(self.log.catalog_of(self.commit))
         if snapshot:
             self.tree = tables_of(self.log.lay([self.catalog.snapshots[snapshot.encode()].run]))

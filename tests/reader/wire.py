@@ -56,7 +56,7 @@ def list_of(kind):
     return lambda stream: [kind(stream) for _ in range(uint(stream))]
 
 
-def trailing(kind, default):
+def trailing(kind, default=0):
     """A last field that older structures end before."""
     return lambda stream: kind(stream) if stream.tell() < len(stream.getbuffer()) else default
 
@@ -67,6 +67,10 @@ def tuple_of(*kinds):
 
 def structure(**fields):
     return lambda stream: SimpleNamespace(**{name: kind(stream) for name, kind in fields.items()})
+
+
+def sized(kind):
+    return lambda stream: decode(kind, string(stream))
 
 
 def be32(value):

@@ -51,7 +51,9 @@ struct Snapshot {
   std::vector<StripeRange> stripes;
 
   static void fields(auto& self, auto& wire) {
-    wire(self.time, self.origin, self.tree, self.inodes, self.mapped_bytes, self.stripes);
+    wire(self.time, self.origin);
+    Run::unsized_fields(self.tree, wire);
+    wire(self.inodes, self.mapped_bytes, self.stripes);
   }
 };
 

@@ -21,6 +21,8 @@ enum class Epoch : std::uint64_t { kNone = 0 };
 // What extents call a stripe's bytes. It stays when they are encoded anew under another id, so
 // neither files nor snapshots notice.
 enum class StripeNumber : std::uint64_t {};
+// Whoever writes from one state directory. Format 1 names none.
+enum class MachineId : std::uint64_t { kNone = 0 };
 // NOLINTEND(performance-enum-size)
 
 // Names one encoding of a stripe, and fixes its keys.
@@ -32,10 +34,11 @@ struct StripeId {
 };
 
 struct Share {
-  MemberId member = MemberId::kNone;  // kNone: never stored, for want of a backend
-  Epoch epoch = Epoch::kNone;         // of the writer that stored it
-  std::uint32_t revision = 0;         // 0 at first; a repair draws another, and so a new name
-  std::string table_digest;           // on a signed volume; the stripe stores it
+  MemberId member = MemberId::kNone;      // kNone: never stored, for want of a backend
+  Epoch epoch = Epoch::kNone;             // of the writer that stored it
+  std::uint32_t revision = 0;             // 0 at first; a repair draws another, and so a new name
+  MachineId uploader = MachineId::kNone;  // the stripe's record stores it
+  std::string table_digest;               // on a signed volume; the stripe stores it
 
   bool operator==(const Share&) const = default;
   static void fields(auto& self, auto& wire) { wire(self.member, self.epoch, self.revision); }
@@ -90,7 +93,8 @@ struct StripeSpec {
   }
 };
 
-// "data/XX/ID-SHARE-EPOCH-REVISION" in hex, XX being the id's first byte.
+// "data/XX/ID-SHARE-EPOCH-REVISION-UPLOADER" in hex, XX being the id's first byte. The last part is
+// left out if there is no uploader.
 ObjectName share_name(const Stripe& stripe, int share);
 // The size of each share's object.
 std::uint64_t share_size(const Stripe& stripe);

@@ -394,7 +394,8 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload, Reserve reserve) {
   const std::vector<Member*> members = placer_.place(pending.spec(), plan, share_size(stripe));
   const Epoch epoch = epoch_;
   for (const Member* member : members) {
-    stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch} : Share{});
+    stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch, 0, options_.machine}
+                                              : Share{});
   }
 
   ShareUpload shares(options_, pending.spec(), stripe, members, reserve);

@@ -126,6 +126,35 @@ TEST(Wire, ExtremesRoundTripAndEveryCutIsCorrupt) {
   }
 }
 
+struct Early {
+  static constexpr bool kIsSized = true;
+  std::uint32_t first = 0;
+
+  static void fields(auto& self, auto& wire) { wire(self.first); }
+};
+
+struct Grown {
+  static constexpr bool kIsSized = true;
+  std::uint32_t first = 0;
+  std::string added = "absent";
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.first);
+    if (wire.has_more()) wire(self.added);
+  }
+};
+
+TEST(Wire, ASizedStructGrowsWithoutMovingWhatFollows) {
+  const std::string grown = to_wire(std::vector<Grown>{{1, "a"}, {2, "b"}});
+  EXPECT_EQ(to_hex(as_bytes(grown)), "020301016103020162");
+  EXPECT_EQ(from_wire<std::vector<Grown>>(grown).at(0).added, "a");
+  EXPECT_EQ(from_wire<std::vector<Early>>(grown).at(1).first, 2);
+
+  const auto early = from_wire<std::vector<Grown>>(to_wire(std::vector<Early>{{1}, {2}}));
+  EXPECT_EQ(early.at(0).added, "absent");
+  EXPECT_EQ(early.at(1).first, 2);
+}
+
 TEST(Wire, RefusesNumbersAndLengthsOutOfRange) {
   EXPECT_TRUE(error_of([] { from_wire<std::uint8_t>(to_wire(256U)); }));
   EXPECT_TRUE(error_of([] { from_wire<bool>(to_wire(2U)); }));

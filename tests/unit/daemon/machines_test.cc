@@ -114,7 +114,7 @@ class Machines : public testing::Test {
     backends[backend]->tamper([&](auto& objects) {
       std::string& marker = objects.lower_bound("marker/")->second;
       marker.resize(marker.size() - (2 * sizeof(Digest)));
-      marker[8] = 2;
+      marker[8] = kFormatVersion + 1;
       marker += "a new field";
       marker += as_text(hmac_sha256(mac_key.view(), as_bytes(marker)));
       marker += as_text(sha256(as_bytes(marker)));
@@ -236,14 +236,15 @@ TEST_F(Machines, AVolumeWithOneMarkerOfANewerFormatIsReadButNotWritten) {
   upgrade_marker(2, key);
   const Stores before = stores();
   EXPECT_EQ(refusal_of_writing(),
-            "the volume cannot be written: on b2 it is of format 2, but this program knows only "
-            "format 1; upgrade strewfs");
+            "the volume cannot be written: on b2 it is of format 3, but this program knows only "
+            "formats up to 2; upgrade strewfs");
   EXPECT_EQ(read(*start("reader", Access::kRead), id), "content");
   EXPECT_TRUE(stores() == before);
 
   upgrade_marker(1, key);
-  EXPECT_EQ(refusal_of_writing(),
-            "the volume is of format 2, but this program knows only format 1; upgrade strewfs");
+  EXPECT_EQ(
+      refusal_of_writing(),
+      "the volume is of format 3, but this program knows only formats up to 2; upgrade strewfs");
 }
 
 TEST_F(Machines, AWriterStopsWhenABackendReturnsWithANewerFormat) {

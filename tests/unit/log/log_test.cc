@@ -83,7 +83,7 @@ TEST_F(Log, MergingAndTrimmingKeepPutsAndDeletions) {
   for (int i = 0; i < 400; ++i) {
     const auto key = [&] { return fmt::format("key {}", random() % 200); };
     publish({{key(), seeded_bytes(random() % 3000, i)}, {key(), std::nullopt}});
-    if (const auto runs = runs_to_merge(writer->head().runs); !runs.empty()) {
+    if (const auto runs = runs_to_merge(writer->head()); !runs.empty()) {
       merge(*writer, replicas(), runs);
       trim(*writer, replicas());
       ASSERT_TRUE(stored() == expected) << i;

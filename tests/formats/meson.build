@@ -1,0 +1,1 @@
+executable('migrate_stored', 'migrate_stored.cc', dependencies: simulation)
