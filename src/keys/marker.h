@@ -9,6 +9,14 @@
 #include "keys/wrapped_key.h"
 #include "stripe/format/stripe.h"
 
+// How the volume key rests on the backends. The key is wrapped under the passphrase, if there is
+// one, and then split with Shamir's scheme. One such splitting is a *generation*, and each member
+// holds a *marker* with its share of it and its own identity. A change of passphrase or of members
+// makes a new generation, so a backend may hold markers of several for a while.
+//
+// This file makes and joins markers. keyring.h reads them from the members and unlocks the volume,
+// volume_keys.h derives a key for each use, and commit_signer.h signs with the key of the config.
+// All of these are plain values and functions, with no lock.
 namespace strewfs {
 
 constexpr std::size_t kMaxMarkerBytes = 16 * kKiB;

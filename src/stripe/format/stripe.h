@@ -13,6 +13,15 @@
 #include "crypto/sha2.h"
 #include "pool/member.h"
 
+// What a stripe is on the backends. Its written bytes are cut into rows, each row is encoded into
+// one cell for each share, and each share is one object:
+//
+//   share = [key cell] cell cell ... [table] [trailer]
+//
+// A tag follows every cell, so a read fetches and verifies only the cells that it needs. The key
+// cell is there under schemes that split a key, the table (share_table.h) on a signed volume, and
+// the trailer (share_trailer.h) under a convergent scheme. ShareLayout says where each part lies,
+// StripeCodec makes and checks the cells, and docs/format.md has the bytes.
 namespace strewfs {
 
 // NOLINTBEGIN(performance-enum-size)
