@@ -33,7 +33,7 @@ def test_the_callers_variables_serve_a_mount(new_volume, start):
     volume.config["backends"]["b1"] = backend | {"password": "${NEW_SECRET}"}
     assert "NEW_SECRET" in change(volume, "replace", "b1", expect=2)
     exported = os.environ | {"NEW_SECRET": secret}
-    assert change(volume, "replace", "b1", env=exported)["rebuilt_stripes"] == 2
+    assert change(volume, "replace", "b1", env=exported)["reencoded_stripes"] == 2
     volume.command("restripe", env=exported)
     volume.command("key reshare", env=exported)
     assert volume.status()["state"] == "healthy"

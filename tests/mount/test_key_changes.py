@@ -92,6 +92,7 @@ def test_a_mount_reshares_to_the_edited_secrecy_without_the_passphrase(new_volum
     volume.unmount()
 
     (volume.root / "pass.txt").write_text("secret")
+    volume.config["timeout"] = "1s"
     with volume.without("b0", "b1"):
         assert "key needs 2" in volume.refused_mount("-o", "ro")
     volume.mount()

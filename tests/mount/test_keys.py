@@ -37,6 +37,7 @@ def test_no_name_or_content_is_readable_in_a_backend_or_the_state_directory(volu
 def test_one_backend_alone_does_not_open_the_volume_even_with_the_state_directory(volume):
     volume.unmount()
     volume.take_away("b0", "b2")
+    volume.config["timeout"] = "500ms"
     for _ in "with state", "without":
         reason = volume.refused_mount("-o", "ro")
         assert "key" in reason and "b0" in reason and "b2" in reason
