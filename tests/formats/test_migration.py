@@ -208,3 +208,17 @@ def test_only_what_is_written_afterwards_has_versions_and_an_uploader(stored):
     for number, stripe in reader.catalog.stripes.items():
         expected = 0 if number in old.catalog.stripes else machine
         assert {share.uploader for share in stripe.shares} == {expected}
+
+
+def test_backends_are_replaced_and_the_passphrase_changed_from_format_1(stored):
+    volume = stored("v1/passphrase")
+    volume.take_away("b1")
+    volume.command("recover")
+    volume.directory("b1").mkdir()
+    volume.command("backend replace", "b1")
+    (volume.root / "next").write_text("a passphrase for format 2\n")
+    volume.command("key passwd", "--new-passphrase-file", volume.root / "next")
+    (volume.root / "next").replace(volume.root / "passphrase")
+    assert [marker_formats(volume, name) for name in volume.backends] == [{2}, {2}]
+    assert_recovers(volume, without=["b0"])
+    assert_shows_all(volume)
