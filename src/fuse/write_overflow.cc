@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "crypto/random.h"
@@ -53,6 +54,7 @@ WriteOverflow::Write::Write(WriteOverflow& overflow, MutableByteView request)
 
 WriteOverflow::Write::~Write() {
   if (slot_) {
+    drop_pages(request_);
     overflow_.free_slot(*slot_);
   } else {
     overflow_.held_bytes_ -= request_.size();
@@ -74,13 +76,12 @@ void WriteOverflow::Write::park() {
 
 ByteView WriteOverflow::Write::bytes() {
   if (!slot_) return request_;
-  restored_ = Buffer(request_.size());
-  const MutableByteView whole = restored_.view();
   bool is_whole =
-      read_fully_at(overflow_.file_.get(), *slot_ * kMaxWriteBytes, whole) == whole.size();
+      read_fully_at(overflow_.file_.get(), *slot_ * kMaxWriteBytes, request_) == request_.size();
   Gcm cipher(overflow_.key_.view());
-  for (std::size_t at = 0; is_whole && at < whole.size(); at += kParkedPieceBytes) {
-    const MutableByteView piece = whole.subspan(at, std::min(kParkedPieceBytes, whole.size() - at));
+  for (std::size_t at = 0; is_whole && at < request_.size(); at += kParkedPieceBytes) {
+    const MutableByteView piece =
+        request_.subspan(at, std::min(kParkedPieceBytes, request_.size() - at));
     is_whole =
         cipher.decrypt(make_nonce(at, number_), {}, piece, tags_[at / kParkedPieceBytes], piece);
   }
@@ -88,7 +89,7 @@ ByteView WriteOverflow::Write::bytes() {
     fail(Fault::kFailed, "a write that waited in {} came back changed; check that disk",
          overflow_.directory_);
   }
-  return whole;
+  return request_;
 }
 
 WriteOverflow::WriteOverflow(std::string directory, std::uint64_t limit_bytes)

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/buffer.h"
 #include "base/file.h"
 #include "base/mutex.h"
 #include "crypto/gcm.h"
@@ -34,7 +33,7 @@ class WriteOverflow {
     Write& operator=(const Write&) = delete;
     ~Write();
 
-    // Brings the bytes back if they were parked. They last as long as the Write.
+    // Brings the bytes back into the request, if they were parked. Call it once.
     ByteView bytes();
 
    private:
@@ -45,7 +44,6 @@ class WriteOverflow {
     std::optional<std::uint32_t> slot_;  // of the file, while it is parked
     std::uint64_t number_ = 0;           // gives its nonces
     std::vector<Tag> tags_;
-    Buffer restored_;
   };
 
   // The file is made in `directory` when it is first needed.

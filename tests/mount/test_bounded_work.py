@@ -61,7 +61,7 @@ def test_many_waiting_writers_stay_within_the_budget(start, proxied):
                 proxy.thaw()
         assert [each.result() for each in writes] == [None] * 200
         volume.sync()
-    assert growth.size_bytes < 96 * MiB
+    assert growth.size_bytes < 64 * MiB
     assert held and not any(b"readable" in each for each in held)
     volume.cold_remount()
     assert all((volume / f"{n}").read_bytes() == content for n, content in enumerate(contents))
