@@ -255,13 +255,13 @@ def test_a_fragmented_file_is_put_back_in_order(new_volume, by):
     volume = new_volume(gc_grace="1h" if by == "gc" else "1s").init().mount()
     content = bytearray(noise(16 * MiB))
     write_synced(volume / "image", content)
-    fresh = shares(volume)
     scatter_writes(volume / "image", content, 400 if by == "gc" else 4000)
+    scattered = shares(volume)
     written = (volume / "image").stat()
 
     if by == "gc":
         assert gc(volume)["defragmented_files"] == 1
-    wait_until(lambda: not shares(volume) & fresh, "the old stripes are gone")
+    wait_until(lambda: not shares(volume) & scattered, "the old stripes are gone")
     volume.cold_remount()
     assert (volume / "image").read_bytes() == content
     assert volume.counter("share_gets") < 100
