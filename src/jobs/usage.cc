@@ -7,6 +7,8 @@
 namespace strewfs {
 namespace {
 
+constexpr std::size_t kMostMeasuredExtents = 32768;
+
 void measure(Usage& usage) {
   std::vector<Range> ranges;
   ranges.reserve(usage.extents.size());
@@ -23,8 +25,12 @@ void measure(Usage& usage) {
 }  // namespace
 
 Usage usage_of(const CatalogView& catalog, StripeNumber stripe, const StripeSet& held) {
-  Usage usage{.extents = catalog.extents_in(stripe), .is_held = held.contains(stripe)};
+  Usage usage{.extents = catalog.extents_in(stripe, kMostMeasuredExtents),
+              .is_held = held.contains(stripe)};
   measure(usage);
+  if (usage.extents.size() < kMostMeasuredExtents) return usage;
+  usage.is_crowded = usage.is_shared = true;
+  if (const auto record = catalog.stripe(stripe)) usage.live_bytes = record->stripe.size_bytes;
   return usage;
 }
 

@@ -17,7 +17,10 @@ struct Usage {
   std::vector<Extent> extents;   // of files; snapshots have their own
   std::uint64_t live_bytes = 0;  // that those keep alive, each counted once
   bool is_shared = false;        // some byte belongs to two of them
-  bool is_held = false;          // by a snapshot
+  // It has too many extents to look at in one view. `extents` has only some of them, and the stripe
+  // counts as wholly live and shared, which wastes little for each.
+  bool is_crowded = false;
+  bool is_held = false;  // by a snapshot
 
   bool is_needed() const { return is_held || !extents.empty(); }
 };

@@ -33,7 +33,9 @@ class Planner {
         policies_(std::move(policies)) {}
 
   Step plan(const StripeRecord& record, const Usage& usage) {
-    std::vector<Policy> owed = policies_of(usage.extents);
+    std::vector<Extent> all;
+    if (usage.is_crowded) all = metadata_.view()->extents_in(usage.extents.front().stripe);
+    std::vector<Policy> owed = policies_of(usage.is_crowded ? all : usage.extents);
     if (owed.empty() && usage.is_held) {
       // Only snapshots need it, and its coding may date from when there were more backends.
       Policy restored = policy_to_restore(record, policies_.all());
