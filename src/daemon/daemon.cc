@@ -87,8 +87,11 @@ void Daemon::check_suspects(const Progress& progress) {
 
 Status Daemon::status() {
   open_.volume.watch(kStatusTimeout, true);
-
   loss_watch_.look(replica_, stripes_, kStatusTimeout);
+  return status_from_memory();
+}
+
+Status Daemon::status_from_memory() {
   Status status =
       gather_status(open_, replica_, stats_.get(replica_, stripes_), *stripes_.damage().checks());
   const Unsent unsent = find_unsent(config(), replica_);

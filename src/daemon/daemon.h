@@ -55,6 +55,8 @@ class Daemon final : private VfsHost, private MemberPool {
   std::uint64_t pending_bytes() const { return replica_.pending_bytes(); }
   // Takes a short look at the backends first.
   Status status();
+  // What the daemon knows already. It asks no backend.
+  Status status_from_memory();
   // Checks the backends that have lacked commits, for which a mount has a timer.
   void check_suspects(const Progress& progress);
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which

@@ -13,11 +13,11 @@ constexpr int kFreshnessFactor = 20;
 VolumeStats StatsCache::get(Metadata& metadata, StripeStore& stripes) {
   const Lock lock(mutex_);
   const Commit head = metadata.head();
-  std::optional<std::string> state;
-  if (!metadata.catalog().changed_since())
-    state = to_wire(head.last_change, head.membership, stripes.damage().version());
+  // The branch counts too: it lists the stripes of a commit that has not gone out.
+  std::string state = to_wire(head.last_change, head.membership, stripes.damage().version(),
+                              metadata.catalog().branch_state().version);
   const Instant start = metadata.clock().now();
-  if ((state && state == taken_at_) || start < fresh_until_) return stats_;
+  if (state == taken_at_ || start < fresh_until_) return stats_;
 
   stats_ = collect_stats(metadata, stripes.damage());
   taken_at_ = std::move(state);

@@ -40,6 +40,13 @@ int spare_backends(const PolicySet& policies, const Membership& membership,
   return fewest;
 }
 
+// A rename, or a write whose stripes are stored, is still only on this machine until its commit is
+// acknowledged. The size of the changed records then stands for what is pending.
+std::uint64_t uncommitted_bytes(OpenVolume& open, Replica& replica) {
+  const std::uint64_t unstored_bytes = replica.pending_bytes();
+  return unstored_bytes > 0 ? unstored_bytes : open.catalog.begin_user()->branch().size_bytes();
+}
+
 void report_stripes(const VolumeStats& stats, std::vector<std::string>& problems) {
   const auto report = [&](std::uint64_t count, std::string_view what) {
     if (count > 0) problems.push_back(fmt::format("{} {}", count_of(count, "stripe"), what));
@@ -120,7 +127,7 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
       .last_full_scrub = checks.last_full_scrub(),
       .totals = replica.vfs().totals(),
       .stats = stats,
-      .pending_bytes = replica.pending_bytes(),
+      .pending_bytes = uncommitted_bytes(open, replica),
       .problems = replica.problems()};
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
