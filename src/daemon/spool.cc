@@ -318,7 +318,7 @@ std::vector<UnlistedStripe> Spool::restore(const Commit& head, Catalog& catalog,
         continue;
       }
       if (!fitting && read_header(path, key_).fits(head, catalog)) {
-        read_header(path, key_, UINT64_MAX);  // all of it or none
+        verify(path);  // all of it or none
         fitting = path;
         continue;
       }
@@ -417,6 +417,10 @@ void Spool::keep_as_snapshot(MetadataWriter& metadata, StripeStore& stripes,
 
 bool Spool::is_in(const CatalogView& catalog, const std::string& path) const {
   return catalog.setting(kSpoolSetting) == as_text(read_header(path, key_).id);
+}
+
+void Spool::verify(const std::string& path) const {
+  read_header(path, key_, UINT64_MAX);
 }
 
 std::vector<std::string> spools_in(const std::string& directory) {

@@ -62,6 +62,8 @@ class Spool {
 
   // Whether `catalog` has the changes of the spool at `path`.
   bool is_in(const CatalogView& catalog, const std::string& path) const;
+  // Reads all of the spool at `path`. Throws kCorrupt if any of it is damaged.
+  void verify(const std::string& path) const;
 
  private:
   void write(const std::string& path, std::string_view header, const Backlog& backlog);

@@ -45,10 +45,14 @@ Unsent find_unsent(const Config& config) {
 }
 
 Unsent find_unsent(const Config& config, const Metadata& metadata) {
-  const Spool spool(StateDirectory(config.state_dir).spool_path(), metadata.volume().keys().local,
-                    metadata.runtime().random);
-  return list_unsent(config,
-                     [&](const std::string& path) { return spool.is_in(*metadata.view(), path); });
+  const std::string own_path = StateDirectory(config.state_dir).spool_path();
+  const Spool spool(own_path, metadata.volume().keys().local, metadata.runtime().random);
+  return list_unsent(config, [&](const std::string& path) {
+    if (spool.is_in(*metadata.view(), path)) return true;
+    // One that stays set aside may be damaged past its header, and then no mount stores it.
+    if (path != own_path) spool.verify(path);
+    return false;
+  });
 }
 
 }  // namespace strewfs
