@@ -70,7 +70,12 @@ std::vector<ObjectInfo> MeteredBackend::list(const std::string& folder, Call& ca
   const std::shared_ptr<Witness> witness = health_.witness();
   std::vector<ObjectName> expected;
   if (witness) expected = witness->before_list(folder);
+  // A listing that fails is no refused write, whatever the job has met before it.
+  const bool met_refusal = job_.met_refusal.exchange(false);
+  const std::uint64_t putting_bytes = job_.putting_bytes.exchange(0);
   std::vector<ObjectInfo> objects = backend_.list(folder, call);
+  job_.met_refusal = met_refusal;
+  job_.putting_bytes = putting_bytes;
   call.note_progress();
   health_.count_list();
   if (!witness) return objects;
