@@ -55,6 +55,8 @@ void RangeRead::run(std::uint64_t offset, MutableByteView out) {
       get.source->member->health().note_overtaken(clock_.now() - get.started);
     }
   }
+  // A spare get that has ended already may have found its share missing.
+  while (const auto outcome = requests_.next(clock_.now())) take_outcome(*outcome);
 }
 
 std::int64_t RangeRead::row_of(std::size_t line) const {
