@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iterator>
 #include <random>
+#include <string>
 
 namespace strewfs::simulation {
 
@@ -16,6 +17,12 @@ class Chance {
   std::uint64_t below(std::uint64_t bound) { return draw() % bound; }
   int between(int least, int most) { return least + static_cast<int>(below(most - least + 1)); }
   bool one_in(std::uint64_t count) { return below(count) == 0; }
+
+  std::string noise(std::size_t size_bytes) {
+    std::string bytes(size_bytes, '\0');
+    std::ranges::generate(bytes, [&] { return static_cast<char>(draw()); });
+    return bytes;
+  }
 
   auto& pick(auto& range) { return *std::next(std::begin(range), below(std::size(range))); }
 

@@ -40,6 +40,32 @@ constexpr std::array kEffects = {
     "caont-rs data survived a crash",
 };
 
+// These show that each hardship came about, and was checked.
+constexpr std::array kHardshipsMet = {
+    "all providers filled with data pending",
+    "full volume left",
+    "early deletions verified",
+    "gc let pending data out",
+    "put refused as read-only",
+    "removal refused as read-only",
+    "restored provider mended without a scrub",
+    "paused in a call",
+    "paused with no other fault",
+    "overwrite refused",
+    "overwrite finished",
+    "overwrite undone",
+    "overwrite stopped by a signal",
+    "partial file kept",
+    "killed after a signal, with a spool",
+    "mount became writable",
+    "status shows changes pending",
+    "status shows a backend away",
+    "status shows a backend full",
+    "status shows a backend refusing",
+    "status shows shares missing",
+    "status cleared",
+};
+
 }  // namespace
 
 void note_what_survived(Journal& journal, Vfs& vfs) {
@@ -63,6 +89,7 @@ void note_what_survived(Journal& journal, Vfs& vfs) {
 
 std::vector<std::string> find_gaps_in_coverage(const Tally& tally) {
   std::vector<std::string> events(kEffects.begin(), kEffects.end());
+  events.insert(events.end(), kHardshipsMet.begin(), kHardshipsMet.end());
   for (const std::string operation : kOperations) {
     events.push_back(operation + " completed");
     events.push_back(operation + " crashed");

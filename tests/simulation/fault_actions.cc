@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "pool/space_reserve.h"
 #include "tests/simulation/simulation.h"
 
 namespace strewfs::simulation {
@@ -48,19 +49,25 @@ void close_with_backends_away(Simulation& run, Machine& machine) {
   if (run.chance.one_in(2)) run.mount_writer(machine);
 }
 
-// The caller is suspended, perhaps for longer than its lease, while other machines go on.
+// The caller is paused, or its call is held up, perhaps for longer than its lease, while other
+// machines go on.
 void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
-  run.interrupt([&run](Machine& /*caller*/, const Request& request) {
+  run.interrupt([&run](Machine& caller, const Request& request) {
     const auto is_free = [](const Machine& other) {
       return other.doing == Machine::Doing::kNothing;
     };
     if (std::ranges::count_if(run.machines, is_free) < 2 || run.clock.held) return false;
-    run.journal.note("suspended in a call", request.name);
-    if (run.chance.one_in(2)) run.clock.sleep_for(std::chrono::seconds(run.chance.below(120)));
-    for (Machine& second : run.machines) {
-      if (!second.daemon && is_free(second) && run.chance.one_in(3)) run.mount_writer(second, true);
-    }
-    for (int steps = run.chance.between(0, 4); steps > 0; --steps) run.step();
+    const auto others_go_on = [&] {
+      if (run.chance.one_in(2)) run.clock.sleep_for(std::chrono::seconds(run.chance.below(120)));
+      for (Machine& second : run.machines) {
+        if (!second.daemon && is_free(second) && run.chance.one_in(3))
+          run.mount_writer(second, true);
+      }
+      for (int steps = run.chance.between(0, 4); steps > 0; --steps) run.step();
+    };
+    const bool is_paused = run.chance.one_in(2);
+    run.journal.note(is_paused ? "paused in a call" : "held up in a call", request.name);
+    is_paused ? run.pause(caller, others_go_on) : others_go_on();
     run.journal.note("resumed");
     return true;
   });
@@ -69,9 +76,14 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
 // What another thread of the same process might do.
 void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   run.interrupt([&run](Machine& caller, const Request& request) {
-    // With no threads, shares are stored and withdrawn under the filesystem's lock.
-    const bool may_hold_lock = changes_a_share(request);
-    if (caller.doing != Machine::Doing::kWork || !caller.writes() || may_hold_lock) return false;
+    // With no threads, shares are stored and withdrawn under the filesystem's lock. So are the
+    // probe of a blocked backend, and the listing that follows a refusal.
+    const bool may_hold_lock =
+        changes_a_share(request) || request.name.starts_with(kReserveFolder) ||
+        (request.name == kMarkerFolder && request.provider.weather == Weather::kReadOnly);
+    if (caller.doing != Machine::Doing::kWork || !caller.writes() || may_hold_lock ||
+        caller.is_overwriting)
+      return false;
     run.journal.note("files edited in a call", request.name);
     run.write(caller);
     run.edit(caller);
@@ -98,12 +110,13 @@ void damage_state(Simulation& run, Machine& machine) {
 }
 
 void change_weather(Simulation& run, Machine& /*machine*/) {
-  constexpr std::array<std::pair<Weather, std::string_view>, 6> kChoices = {{
+  constexpr std::array<std::pair<Weather, std::string_view>, 7> kChoices = {{
       {Weather::kAway, "provider away"},
       {Weather::kAway, "provider away"},
       {Weather::kDenying, "provider denying"},
       {Weather::kFlaky, "provider flaky"},
       {Weather::kFlaky, "provider flaky"},
+      {Weather::kReadOnly, "provider read-only"},
       {Weather::kStalling, "provider stalling"},
   }};
   Provider& provider = *run.chance.pick(run.frail);

@@ -2,6 +2,7 @@
 
 #include "jobs/history/snapshots.h"
 #include "jobs/repair/repair.h"
+#include "tests/simulation/status_check.h"
 
 namespace strewfs::simulation {
 namespace {
@@ -131,6 +132,7 @@ bool heal(Simulation& run, Machine& writer) {
     run.journal.note("volume healed");
     run.unmarked.clear();
     run.choose_frail();
+    check_status_clears(run, writer);
     return true;
   }
   if (run.has_shrunk) report.irregular_stripes = 0;

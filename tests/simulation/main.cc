@@ -1,5 +1,7 @@
 // simulate FIRST COUNT   runs that many seeds, names those that fail, and counts what happened
 // simulate SEED          replays one, printing each event and backend call
+#include <unistd.h>
+
 #include <charconv>
 #include <cstdio>
 
@@ -17,6 +19,7 @@ std::optional<std::uint64_t> parse_number(std::string_view text) {
 }
 
 constexpr std::uint64_t kSeedsForCoverage = 300;
+constexpr unsigned kLongestSeedSeconds = 60;  // a deadlock ends the program by SIGALRM
 
 int run_seeds(std::uint64_t first, std::uint64_t count, bool verbose) {
   log::set_level(verbose ? log::Level::kDebug : log::Level::kOff);
@@ -24,6 +27,7 @@ int run_seeds(std::uint64_t first, std::uint64_t count, bool verbose) {
   int failures = 0;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     fmt::print(stderr, "seed {}\r", seed);  // the last one shown is that of an abort or a hang
+    if (!verbose) alarm(kLongestSeedSeconds);
     Simulation simulation({.seed = seed, .verbose = verbose});
     simulation.run();
     for (const auto& [event, times] : simulation.journal.tally()) tally[event] += times;

@@ -39,11 +39,17 @@ class Network::Connection final : public Backend {
   void put(const ObjectName& name, ByteView bytes, Call& /*call*/) override {
     const LateCall put{&provider_, name, network_.audit(provider_, name, bytes)};
     travel(Verb::kPut, name, &put);
+    std::optional<Fault>& refusal = line_->heard[&provider_].refusal;
     const auto capacity = provider_.capacity_bytes;
-    if (capacity && provider_.used_bytes() + bytes.size() > *capacity) {
-      network_.journal_.note("put refused as full");
-      fail(Fault::kFull, "no space left");
+    if (is_read_only()) {
+      network_.journal_.note("put refused as read-only");
+      fail(*(refusal = read_only_fault()), "it is read-only");
     }
+    if (capacity && provider_.used_bytes() + provider_.unfreed_bytes + bytes.size() > *capacity) {
+      network_.journal_.note("put refused as full");
+      fail(*(refusal = Fault::kFull), "no space left");
+    }
+    refusal.reset();
     const Plant plant = network_.plant_;
     if ((plant == Plant::kSharesStoredLate && epoch_of_share(name)) ||
         (plant == Plant::kCommitsStoredLate && name.starts_with(kLogFolder))) {
@@ -82,7 +88,14 @@ class Network::Connection final : public Backend {
   void remove(const ObjectName& name, Call& /*call*/) override {
     const LateCall removal{&provider_, name, nullptr};
     travel(Verb::kRemove, name, &removal);
-    provider_.objects.erase(name);
+    if (is_read_only()) {
+      network_.journal_.note("removal refused as read-only");
+      fail(read_only_fault(), "it is read-only");
+    }
+    const auto removed = provider_.objects.extract(name);
+    if (network_.plant_ == Plant::kRemovalsFreeNothing && removed && epoch_of_share(name)) {
+      provider_.unfreed_bytes += removed.mapped()->size();
+    }
     if (network_.plant_ != Plant::kRemovalsTakeMore || !epoch_of_share(name)) return;
     const auto next = provider_.objects.upper_bound(name);
     if (next != provider_.objects.end() && epoch_of_share(next->first))
@@ -102,15 +115,37 @@ class Network::Connection final : public Backend {
   const std::string& fetch(const ObjectName& name) {
     travel(Verb::kGet, name);
     const auto found = provider_.objects.find(name);
-    if (found == provider_.objects.end()) fail(Fault::kNotFound, "{} does not exist", name);
-    return *found->second;
+    if (found != provider_.objects.end()) return *found->second;
+    if (name.starts_with(kShareFolder) && !line_->heard[&provider_].was_slow) {
+      line_->missed_shares.insert(name);
+    }
+    fail(Fault::kNotFound, "{} does not exist", name);
   }
+
+  bool is_read_only() const { return provider_.weather == Weather::kReadOnly && !network_.calm; }
+  // Credentials are denied, while a disk fails.
+  Fault read_only_fault() const { return provider_.tells_space ? Fault::kFailed : Fault::kDenied; }
 
   // Returns if the call gets through.
   void travel(Verb verb, std::string_view name, const LateCall* change = nullptr) {
+    Line::Heard& heard = line_->heard[&provider_];
+    try {
+      brave_weather(verb, name, change);
+      heard.has_lost_listing = heard.has_lost_put = false;
+    } catch (const Error&) {
+      heard.has_lost_listing |= verb == Verb::kList;
+      heard.has_lost_put |= verb == Verb::kPut;
+      throw;
+    }
+  }
+
+  void brave_weather(Verb verb, std::string_view name, const LateCall* change) {
     if (provider_.is_gone) fail(Fault::kUnavailable, "it is gone");
     if (network_.calm) return;
+    const Instant start = network_.clock_.now();
     if (!line_->cut && network_.before_call) network_.before_call({*line_, provider_, verb, name});
+    bool& was_slow = line_->heard[&provider_].was_slow;
+    was_slow |= network_.clock_.now() > start;
     network_.journal_.trace(provider_.name, kVerbNames.at(static_cast<int>(verb)), name);
     const auto lose = [&](std::string_view why, bool was_under_way) {
       network_.journal_.trace(provider_.name, "failed:", why);
@@ -134,6 +169,7 @@ class Network::Connection final : public Backend {
     if (weather == Weather::kStalling && chance.one_in(8)) {
       const bool for_good = chance.one_in(3);
       network_.journal_.note("call stalled");
+      was_slow = true;
       network_.clock_.sleep_for(seconds(for_good ? 27 : chance.between(1, 10)));
       if (for_good) lose("no answer", true);
     }

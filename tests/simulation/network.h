@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ enum class Weather : std::uint8_t {
   kFine,
   kAway,
   kDenying,
+  kReadOnly,  // reads work; puts and removals are refused
   kFlaky,     // some calls fail: before, during or after taking effect, or they take effect later
   kStalling,  // some calls are slow, and some stay silent until they are given up
 };
@@ -33,15 +35,26 @@ struct Provider {
   Weather weather = Weather::kFine;
   bool is_gone = false;  // for good, unlike any weather
   std::optional<std::uint64_t> capacity_bytes;
+  std::uint64_t unfreed_bytes = 0;  // for a planted fault
   bool tells_space = false;
   std::map<std::string, std::string> share_by_stripe;  // of all that it was ever sent
 
   std::uint64_t used_bytes() const;
 };
 
-// One process's connection to all providers.
+// One process's connection to all providers, and what the process has learnt through it.
 struct Line {
+  struct Heard {
+    // Each of the first two holds until a call gets through.
+    bool has_lost_listing = false;
+    bool has_lost_put = false;
+    std::optional<Fault> refusal;  // of the last put that was answered
+    bool was_slow = false;         // so it may get requests whose answer nobody waits for
+  };
+
   bool cut = false;
+  std::map<const Provider*, Heard> heard;
+  std::set<ObjectName> missed_shares;  // that it asked for, and was told do not exist
 };
 
 enum class Verb : std::uint8_t { kPut, kGet, kList, kRemove, kOther };
@@ -56,11 +69,18 @@ struct Request {
 // A fault that no volume survives, to show that the checks notice.
 enum class Plant : std::uint8_t {
   kNone,
-  kSharesStoredLate,   // so a commit is made before its shares are stored
-  kCommitsStoredLate,  // so an fsync returns before its commit is stored
-  kClaimsHidden,       // so a writer misses that it was overtaken
-  kRemovalsTakeMore,   // so gc removes a live share along with a dead one
-  kSnapshotsHidden,    // from gc, so it removes what only they hold
+  kSharesStoredLate,     // so a commit is made before its shares are stored
+  kCommitsStoredLate,    // so an fsync returns before its commit is stored
+  kClaimsHidden,         // so a writer misses that it was overtaken
+  kRemovalsTakeMore,     // so gc removes a live share along with a dead one
+  kSnapshotsHidden,      // from gc, so it removes what only they hold
+  kRemovalsFreeNothing,  // so pending data stays on a full volume
+  kLogOutlivesRestore,   // so nothing shows that a provider has lost its newer shares
+  kPausesCounted,        // as time awake, so timeouts run out during them
+  kOverwritesUnguarded,  // by their handle, so old contents do not come back
+  kPendingHidden,        // by `status`
+  kRefusalsHidden,       // by `status`
+  kSpareOverstated,      // by `status`
 };
 
 // The providers, and all that goes wrong on the way to them. It checks invariants 1 and 7 on

@@ -47,6 +47,7 @@ class Oracle {
 
   // Every state that was ever offered, oldest first.
   const std::vector<SharedState>& history() const { return history_; }
+  const State& last_offer(int machine) { return *writers_[machine].offered.back(); }
   // Whether another machine has tried to write since this one began, and whether one managed to.
   bool is_contested(int machine) { return writers_[machine].contested; }
   bool is_overtaken(int machine) { return !writers_[machine].overtaken_at.empty(); }

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <regex>
+
 #include "base/file.h"
 #include "base/log.h"
 #include "jobs/gc/gc.h"
@@ -53,6 +55,28 @@ TEST(Simulation, CatchesGcThatRemovesWhatASnapshotHolds) {
   EXPECT_TRUE(is_caught(Plant::kSnapshotsHidden, "snapshot"));
 }
 
+TEST(Simulation, CatchesDataThatStaysPendingAfterADeletion) {
+  EXPECT_TRUE(is_caught(Plant::kRemovalsFreeNothing, "a deletion has freed enough"));
+}
+
+TEST(Simulation, CatchesARestoredBackendThatGoesUnnoticed) {
+  EXPECT_TRUE(is_caught(Plant::kLogOutlivesRestore, "was restored"));
+}
+
+TEST(Simulation, CatchesATimeoutThatRunsOutDuringAPause) {
+  EXPECT_TRUE(is_caught(Plant::kPausesCounted, "for a pause alone"));
+}
+
+TEST(Simulation, CatchesHalfOfAnOverwrite) {
+  EXPECT_TRUE(is_caught(Plant::kOverwritesUnguarded, "a failed overwrite"));
+}
+
+TEST(Simulation, CatchesAStatusThatFlatters) {
+  EXPECT_TRUE(is_caught(Plant::kPendingHidden, "nothing is pending"));
+  EXPECT_TRUE(is_caught(Plant::kRefusalsHidden, "is refusing"));
+  EXPECT_TRUE(is_caught(Plant::kSpareOverstated, "the volume survives"));
+}
+
 TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
   log::set_level(log::Level::kOff);
   const auto story_of = [](std::uint64_t seed) {
@@ -63,7 +87,8 @@ TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
     for (std::size_t at = 0; (at = story.find(directory, at)) != std::string::npos;) {
       story.erase(at, directory.size());
     }
-    return story;
+    // The test of a new backend names its object by the kernel's randomness.
+    return std::regex_replace(story, std::regex("data/[0-9a-f]{16}"), "data/probe");
   };
   for (std::uint64_t seed = 0; seed < 10; ++seed) EXPECT_EQ(story_of(seed), story_of(seed));
   EXPECT_NE(story_of(0), story_of(1));
@@ -411,6 +436,73 @@ TEST_F(Scenario, AnUnsentStateOutlastsTheGcOfAWriterThatWasOvertaken) {
   ASSERT_EQ(listed.size(), 1U);
   visit(listed[0].name,
         [](Daemon& daemon) { EXPECT_EQ(image_of(daemon.vfs()).at("/one").bytes, "old"); });
+}
+
+TEST_F(Scenario, StatusCountsADeletionAsPendingUntilItIsCommitted) {
+  ASSERT_OK(mount_writer(laptop));
+  laptop.daemon->vfs().names().unlink({InodeId::kRoot, "one"});
+  EXPECT_GT(laptop.daemon->status().pending_bytes, 0U);
+  laptop.daemon->commit();
+  EXPECT_EQ(laptop.daemon->status().pending_bytes, 0U);
+}
+
+TEST_F(Scenario, StatusCountsTheStripesOfACommitThatHasFailed) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_EQ(laptop.daemon->status().stats.stripes, 0U);
+  ASSERT_OK(write(laptop));
+  before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
+  ASSERT_NE(outcome(fsync(laptop)), "ok");
+  const Status status = laptop.daemon->status();
+  EXPECT_GT(status.stats.stripes, 0U);
+  EXPECT_GT(status.pending_bytes, 0U);
+}
+
+TEST_F(Scenario, ABackendThatRefusesAPutAndThenLosesAListingIsOffline) {
+  ASSERT_OK(mount_writer(laptop));
+  provider(0).capacity_bytes = provider(0).used_bytes();
+  before_next(Verb::kList, kReserveFolder, [&] { provider(0).weather = Weather::kAway; });
+  laptop.daemon->vfs().names().unlink({InodeId::kRoot, "one"});
+  laptop.daemon->commit();
+  EXPECT_FALSE(laptop.daemon->status_from_memory().backends.at(0).report.online);
+}
+
+TEST_F(Scenario, StatusDoesNotPromiseToStoreASpoolThatIsDamagedPastItsHeader) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(write(laptop));
+  laptop.line->cut = true;
+  ASSERT_NE(outcome(close(laptop)), "ok");
+  const std::string path = laptop.state_dir + "/spool";
+  std::string bytes = read_file(path, kGiB);
+  bytes.back() ^= 1;
+  replace_file(path, as_bytes(bytes));
+  oracle->doubt_spool(laptop.number);
+  ASSERT_OK(mount_writer(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_THAT(laptop.daemon->status().problems, testing::Contains(HasSubstr("file is damaged")));
+}
+
+// Every read asks all three backends, of which one suffices.
+class GreedyScenario : public Scenario {
+ protected:
+  GreedyScenario() : Scenario(greedy_layout()) {}
+
+  static Layout greedy_layout() {
+    Layout greedy = plain_layout(3, 2);
+    greedy.read_mode = "greedy";
+    return greedy;
+  }
+};
+
+TEST_F(GreedyScenario, AReadNotesAMissingShareThatItDidNotNeed) {
+  ASSERT_OK(mount_writer(laptop));
+  write_and_fsync(laptop);
+  ASSERT_OK(close(laptop));
+  for (const int backend : {1, 2}) {
+    for (const ObjectName& name : names_in(backend, kShareFolder))
+      provider(backend).objects.erase(name);
+  }
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_EQ(laptop.daemon->status_from_memory().spare_backends, 0);
 }
 
 // Four backends, under a scheme whose secrecy falls with their number.

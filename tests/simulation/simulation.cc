@@ -4,6 +4,7 @@
 
 #include "log/lease.h"
 #include "tests/simulation/jobs.h"
+#include "tests/simulation/status_check.h"
 
 namespace strewfs::simulation {
 namespace {
@@ -34,7 +35,8 @@ bool has_quorum(Daemon& daemon) {
 
 }  // namespace
 
-Simulation::Simulation(const Options& options) : World(options), harsh(chance.one_in(2)) {
+Simulation::Simulation(const Options& options)
+    : World(options), harsh(chance.one_in(2)), status_looks(chance.one_in(3)) {
   journal.note(harsh ? "run with lasting damage" : "run with passing faults");
   for (const Policy& policy : config.policies.policies) {
     journal.note(fmt::format("policy under {}", traits_of(policy.coding.scheme).name));
@@ -44,8 +46,8 @@ Simulation::Simulation(const Options& options) : World(options), harsh(chance.on
   choose_frail();
   // Each run leaves some actions out, so that the others get further.
   for (const Action& action : everyday_actions()) actions_.push_back(action);
-  for (const auto table :
-       {fault_actions(), job_actions(), snapshot_actions(), administration_actions()}) {
+  for (const auto table : {fault_actions(), hardship_actions(), job_actions(), snapshot_actions(),
+                           administration_actions()}) {
     for (const Action& action : table) {
       if (!chance.one_in(4)) actions_.push_back(action);
     }
@@ -82,6 +84,10 @@ void Simulation::step() {
     break;
   }
   reap();
+  for (Machine& machine : machines) {
+    if (!suits(machine, Action::On::kRunning)) continue;
+    check_status(*this, machine, status_looks ? Look::kAtBackends : Look::kNone);
+  }
 }
 
 bool Simulation::is_amid_call() const {
@@ -110,6 +116,8 @@ void Simulation::on_call(const Request& request) {
   const auto caller = std::ranges::find(machines, &request.line,
                                         [](const Machine& machine) { return machine.line.get(); });
   if (!interruption_ || caller->doing == Machine::Doing::kNothing) return;
+  // It has just become the writer, which the oracle learns only when its periodic tasks return.
+  if (caller->awaits_quorum() && !caller->daemon->read_only()) return;
   if (calls_until_interruption_ > 0) {
     const bool is_change = request.verb == Verb::kPut || request.verb == Verb::kRemove;
     if (is_change || !counts_only_changes_) --calls_until_interruption_;

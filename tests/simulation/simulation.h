@@ -23,6 +23,7 @@ struct Action {
 
 std::span<const Action> everyday_actions();
 std::span<const Action> fault_actions();
+std::span<const Action> hardship_actions();
 std::span<const Action> job_actions();
 std::span<const Action> snapshot_actions();
 std::span<const Action> administration_actions();
@@ -68,6 +69,9 @@ class Simulation : public World {
   void check_from_backends_alone();
 
   const bool harsh;
+  // Whether the check of `status` after each step looks at the backends. That tells the daemon of
+  // each fault before it meets it, so most runs ask only what the daemon knows.
+  const bool status_looks;
   std::vector<Provider*> frail;  // those that suffer faults
   void choose_frail();
   std::set<Provider*> unmarked;  // those whose marker may be damaged

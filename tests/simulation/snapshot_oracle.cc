@@ -5,6 +5,22 @@
 #include "jobs/history/fork_rebuild.h"
 
 namespace strewfs::simulation {
+namespace {
+
+// Whether each file in `found` that claims to be whole is one of `state`'s. Its path may be another
+// writer's.
+bool is_salvaged_from(const Image& found, const Image& state) {
+  return std::ranges::all_of(found, [&](const auto& saved) {
+    const FileImage& file = saved.second;
+    return S_ISDIR(file.mode) || saved.first.ends_with(".partial") ||
+           std::ranges::any_of(state, [&](const auto& own) {
+             return own.second.bytes == file.bytes && own.second.mode == file.mode &&
+                    own.second.changed == file.changed;
+           });
+  });
+}
+
+}  // namespace
 
 std::string SnapshotOracle::begin_creation(std::size_t first) {
   std::string name = fmt::format("s{}", entries_.size());
@@ -80,6 +96,13 @@ void SnapshotOracle::check_files(const std::string& name, Vfs& vfs,
     entry.first = place;
     entry.end = place + 1;
     journal_.note("snapshot verified", name);
+    return;
+  }
+  const auto is_source = [&](const SharedState& state) {
+    return is_salvaged_from(found, state->image);
+  };
+  if (allows_salvage_ && name.starts_with("unsent-") && std::ranges::any_of(history, is_source)) {
+    journal_.note("salvaged snapshot verified", name);
     return;
   }
   journal_.violate("the snapshot {} shows other files than it was made of: {}", name,

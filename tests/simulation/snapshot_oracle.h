@@ -36,6 +36,10 @@ class SnapshotOracle {
   bool is_flawed(const std::string& name) const { return entries_.at(name).is_flawed; }
   bool has_had_flawed() const { return has_had_flawed_; }
 
+  // From now on a spool may lack the catalog that a close keeps beside it. Its snapshot may then
+  // have only the files that it changed.
+  void allow_salvage() { allows_salvage_ = true; }
+
  private:
   struct Entry {
     // The states that it may show, as places in the history. One, once it has been read.
@@ -52,6 +56,7 @@ class SnapshotOracle {
   Journal& journal_;
   std::map<std::string, Entry> entries_;
   bool has_had_flawed_ = false;
+  bool allows_salvage_ = false;
 };
 
 }  // namespace strewfs::simulation

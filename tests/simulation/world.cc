@@ -28,10 +28,10 @@ void look_up_all(Vfs& vfs, Model& model, const Image& image) {
   }
 }
 
-InodeId make_file(Machine& machine, Place place, std::uint32_t mode) {
-  const InodeId id{machine.daemon->vfs().names().make(place, {.mode = mode}).st_ino};
-  machine.model->make(place, {.mode = mode}, id);
-  return id;
+// An empty one only stands in for those that were set aside.
+bool has_spool(const Machine& machine) {
+  struct stat file{};
+  return stat((machine.state_dir + "/spool").c_str(), &file) == 0 && file.st_size > 0;
 }
 
 std::vector<InodeId> regular_files(const Model& model) {
@@ -44,6 +44,12 @@ std::vector<InodeId> regular_files(const Model& model) {
 
 Commit head_of(Daemon& daemon) {
   return daemon.metadata().head();
+}
+
+InodeId make_file(Machine& machine, Place place, std::uint32_t mode) {
+  const InodeId id{machine.daemon->vfs().names().make(place, {.mode = mode}).st_ino};
+  machine.model->make(place, {.mode = mode}, id);
+  return id;
 }
 
 World::World(const Options& options)
@@ -106,7 +112,8 @@ Config World::config_of(const Machine& machine) const {
 
 Environment World::environment_of(Machine& machine) {
   machine.line = std::make_shared<Line>();
-  return {.runtime = {clock, *random_, /*threaded=*/false},
+  if (!machine.clock) machine.clock.emplace(clock);
+  return {.runtime = {*machine.clock, *random_, /*threaded=*/false},
           .open_backend =
               [this, line = machine.line](const BackendConfig& backend) {
                 return network.connect(provider_of(layout, backend.name), line);
@@ -201,15 +208,22 @@ Failure World::recover(Machine& machine, std::vector<std::string>& lost) {
   return failure;
 }
 
-Failure World::mount_writer(Machine& machine, bool break_lease, bool keep_policies) {
+Failure World::mount_writer(Machine& machine, bool break_lease, bool keep_policies, Access access) {
   oracle->begin_mount(machine.number);
   Failure failure = open(machine, break_lease ? "mount breaking the lease" : "mount",
-                         {.access = Access::kWrite,
+                         {.access = access,
                           .allow_weaker = true,
                           .break_lease = break_lease,
                           .keep_policies = chance.one_in(4) || keep_policies});
   oracle->contest(machine.number);
   if (failure) return failure;
+  if (!machine.daemon->read_only()) return take_up_writing(machine);
+  journal.note("mount awaits a quorum");
+  machine.snapshot.clear();
+  return std::nullopt;
+}
+
+Failure World::take_up_writing(Machine& machine) {
   const Epoch epoch = head_of(*machine.daemon).id.epoch;
   if (epoch < std::exchange(last_epoch_, std::max(epoch, last_epoch_))) {
     crash(machine);
@@ -240,7 +254,8 @@ Failure World::mount_reader(Machine& machine, const std::string& snapshot) {
 
 void World::check_reader(Machine& machine) {
   calmly(machine, [&] {
-    machine.daemon->run_periodic_tasks();
+    machine.awaits_quorum() ? run_periodic_tasks(machine) : machine.daemon->run_periodic_tasks();
+    if (machine.writes()) return;
     if (machine.snapshot.empty()) {
       oracle->check_reader(image_of(machine.daemon->vfs()));
       journal.note("reader verified");
@@ -307,15 +322,34 @@ Failure World::close(Machine& machine) {
 
 void World::crash(Machine& machine) {
   has_writer_crashed_ |= machine.daemon && machine.writes();
-  if (machine.daemon && machine.writes() &&
-      access((machine.state_dir + "/spool").c_str(), F_OK) == 0) {
+  if (machine.daemon && machine.writes() && has_spool(machine)) {
     oracle->crash_with_spool(machine.number);
+    snapshots.allow_salvage();
   }
   if (machine.line) machine.line->cut = true;
   machine.daemon.reset();
   machine.model.reset();
   machine.state.reset();
-  machine.doomed = false;
+  machine.doomed = machine.has_failed_fsync = false;
+}
+
+void World::stop(Machine& machine, const std::function<void()>& follow) {
+  change_files(machine, [&] {
+    machine.daemon->prepare_to_stop();
+    follow();
+    return std::string("signal");
+  });
+  const SharedState state = offer(machine);
+  const bool is_spooled = has_spool(machine);
+  journal.note(is_spooled ? "killed after a signal, with a spool" : "killed after a signal");
+  crash(machine);
+  is_spooled ? oracle->spool(machine.number) : oracle->acknowledge(machine.number, state);
+}
+
+void World::pause(Machine& machine, const std::function<void()>& meanwhile) {
+  const Instant start = clock.now();
+  meanwhile();
+  if (network.plant() != Plant::kPausesCounted) machine.clock->leave_out(clock.now() - start);
 }
 
 void World::lose_state(Machine& machine) {
@@ -376,6 +410,7 @@ Failure World::scatter(Machine& machine) {
 Failure World::work(Machine& machine, std::string_view name,
                     const std::function<void(Daemon&)>& job) {
   offer(machine);
+  machine.has_failed_fsync = false;
   Failure failure = attempt(machine, Doing::kWork, name, [&] { job(*machine.daemon); });
   if (machine.writes()) notice_snapshots(*machine.daemon);
   return failure;
@@ -393,11 +428,24 @@ Failure World::work_and_commit(Machine& machine, std::string_view name,
 }
 
 Failure World::fsync(Machine& machine) {
-  return work_and_commit(machine, "fsync", [](Daemon& daemon) { daemon.commit(); });
+  Failure failure = work_and_commit(machine, "fsync", [](Daemon& daemon) { daemon.commit(); });
+  machine.has_failed_fsync = failure.has_value();
+  return failure;
 }
 
 void World::run_periodic_tasks(Machine& machine) {
+  const bool may_take_over = machine.awaits_quorum();
+  if (may_take_over) oracle->begin_mount(machine.number);
   work(machine, "periodic tasks", [](Daemon& daemon) { daemon.run_periodic_tasks(); });
+  if (!may_take_over) return;
+  oracle->contest(machine.number);
+  if (!machine.daemon->read_only() && !take_up_writing(machine))
+    journal.note("mount became writable");
+}
+
+void World::rest(Machine& machine) {
+  clock.sleep_for(std::chrono::minutes(16));
+  run_periodic_tasks(machine);
 }
 
 }  // namespace strewfs::simulation

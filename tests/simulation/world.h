@@ -8,13 +8,13 @@
 #include <string>
 
 #include "daemon/daemon.h"
+#include "tests/simulation/clocks.h"
 #include "tests/simulation/layout.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/oracle.h"
 #include "tests/simulation/scratch_directory.h"
 #include "tests/simulation/snapshot_oracle.h"
 #include "tests/unit/fs/random_operations.h"
-#include "tests/unit/support/fake_clock.h"
 
 namespace strewfs::simulation {
 
@@ -22,6 +22,7 @@ namespace strewfs::simulation {
 struct Machine {
   int number = 0;
   std::string state_dir;
+  std::optional<MachineClock> clock;
   std::shared_ptr<Line> line;
   std::unique_ptr<Daemon> daemon;
   std::optional<Model> model;  // what a writer's files must be
@@ -31,15 +32,21 @@ struct Machine {
   // What a call that is under way came from.
   enum class Doing : std::uint8_t { kNothing, kWork, kEditing, kOpeningOrClosing };
   Doing doing = Doing::kNothing;
-  bool doomed = false;  // it has crashed in the middle of a call, which is yet to return
+  bool doomed = false;            // it has crashed in the middle of a call, which is yet to return
+  bool is_overwriting = false;    // a file, which other threads leave alone meanwhile
+  bool has_failed_fsync = false;  // and has tried no commit since
 
   bool writes() const { return model.has_value(); }
+  // Whether it was mounted for writing, and so far only reads.
+  bool awaits_quorum() const { return daemon && daemon->wants_to_write() && !writes(); }
 };
 
 // So that no time goes into Argon2.
 constexpr Argon2Cost kCheapCost{.memory_kib = 8, .passes = 1, .lanes = 1};
 
 Commit head_of(Daemon& daemon);
+// In both the filesystem and the model.
+InodeId make_file(Machine& machine, Place place, std::uint32_t mode);
 
 // Why something failed, if it did. With faults about, that alone breaks no promise.
 using Failure = std::optional<Error>;
@@ -60,7 +67,8 @@ class World {
   ~World();
 
   // A mount is checked against the oracle, all files being read.
-  Failure mount_writer(Machine& machine, bool break_lease = false, bool keep_policies = false);
+  Failure mount_writer(Machine& machine, bool break_lease = false, bool keep_policies = false,
+                       OpenOptions::Access access = OpenOptions::Access::kWrite);
   Failure mount_reader(Machine& machine, const std::string& snapshot = "");
   void check_reader(Machine& machine);
   // Reads every snapshot on a machine that has never seen the volume.
@@ -69,6 +77,11 @@ class World {
   void check_writer(Machine& machine);
   Failure close(Machine& machine);
   void crash(Machine& machine);
+  // The writer gets a signal, and is killed before it can close. `follow` tells the model what
+  // the signal has done to the files.
+  void stop(Machine& machine, const std::function<void()>& follow);
+  // The machine is not awake during `meanwhile`.
+  void pause(Machine& machine, const std::function<void()>& meanwhile);
   void lose_state(Machine& machine);
   // Re-forms the volume if it has no quorum. `lost` is told whom it goes on without.
   Failure recover(Machine& machine, std::vector<std::string>& lost);
@@ -78,8 +91,15 @@ class World {
   Failure write(Machine& machine);
   // Small writes from back to front, which leave a file in many pieces.
   Failure scatter(Machine& machine);
+  // `operation` changes both the files and the model, and says what it did.
+  Failure change_files(Machine& machine, const std::function<std::string()>& operation);
+  // Tells the oracle that a writer may commit its files as they are. Null for a reader.
+  SharedState offer(Machine& machine);
   Failure fsync(Machine& machine);
+  // A machine that awaits a quorum may be the writer afterwards.
   void run_periodic_tasks(Machine& machine);
+  // Lets the longest pause of any periodic task pass, and runs them.
+  void rest(Machine& machine);
   // For whatever else a running daemon does. It may commit, but must not change the files.
   Failure work(Machine& machine, std::string_view name, const std::function<void(Daemon&)>& job);
 
@@ -102,21 +122,7 @@ class World {
 
   Journal journal;
   Chance chance;
-  // Its calendar stands still during a file operation, so that the model reads the same time.
-  class HeldClock final : public Clock {
-   public:
-    Instant now() override { return time_.now(); }
-    Timestamp calendar() override { return held ? *held : time_.calendar(); }
-    void sleep_for(Duration duration) override { time_.sleep_for(duration); }
-    void wait_until(std::condition_variable& signal, std::unique_lock<std::mutex>& lock,
-                    Instant deadline) override {
-      time_.wait_until(signal, lock, deadline);
-    }
-    std::optional<Timestamp> held;
-
-   private:
-    FakeClock time_;
-  } clock;
+  HeldClock clock;
   Network network;
   ScratchDirectory directory;
   Layout layout;
@@ -131,10 +137,9 @@ class World {
  private:
   Failure attempt(Machine& machine, Machine::Doing doing, std::string_view name,
                   const std::function<void()>& job);
-  Failure change_files(Machine& machine, const std::function<std::string()>& operation);
+  Failure take_up_writing(Machine& machine);
   Failure open(Machine& machine, std::string_view name, const OpenOptions& options);
   void with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job);
-  SharedState offer(Machine& machine);
   void notice_snapshots(Daemon& daemon);
   bool is_stored_whole(const StripeRecord& record);
   void make_first_files();

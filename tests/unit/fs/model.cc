@@ -106,6 +106,27 @@ void Model::delete_early(InodeId id, const FileImage* emptied) {
   file.image.changed = emptied->changed;
 }
 
+void Model::make_partial(Place place, InodeId id, InodeId source) {
+  File partial = files_.at(source);
+  partial.image.id = id;
+  partial.image.mode &= ~(S_ISUID | S_ISGID);
+  partial.image.xattrs.clear();
+  partial.lookups = 1;
+  require(files_.emplace(id, partial).second);
+  put(place, id);
+  files_.at(id).image.changed = partial.image.changed;
+}
+
+void Model::put_contents(InodeId id, const FileImage& old, Timestamp changed) {
+  File& file = files_.at(id);
+  file.image.bytes = old.bytes;
+  file.mapped.assign(old.bytes.size(), kHole);
+  for (const Range range : old.data)
+    file.mapped.replace(range.offset, range.size, range.size, kData);
+  file.image.modified = old.modified;
+  file.image.changed = changed;
+}
+
 void Model::remount() {
   for (auto& [id, file] : files_) file.lookups = 0;
   collect_garbage();

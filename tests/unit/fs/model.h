@@ -27,6 +27,10 @@ class Model {
   void remount();
   // As a commit of early deletions leaves it: `id` is gone, or is as `emptied` shows it.
   void delete_early(InodeId id, const FileImage* emptied);
+  // As a failed overwrite leaves it. The first keeps what `source` holds in a new file, which is
+  // looked up. The second gives a file the bytes, holes and time of modification of `old`.
+  void make_partial(Place place, InodeId id, InodeId source);
+  void put_contents(InodeId id, const FileImage& old, Timestamp changed);
 
   std::optional<InodeId> lookup(Place place);
   void forget(InodeId id);
