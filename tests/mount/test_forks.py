@@ -26,7 +26,7 @@ class Pair:
             shutil.copytree(one, other)
         self.synced = [names_in(one) for one, _ in self.folders]
 
-    def sync(self, is_late=lambda name: False):
+    def sync(self, is_late=lambda name: False, deletes=True):
         """Carries new objects and deletions both ways, but for the new ones that are late."""
         for (one, other), synced in zip(self.folders, self.synced, strict=True):
             for source, target in ((one, other), (other, one)):
@@ -35,9 +35,10 @@ class Pair:
                     if not is_late(str(name)):
                         (target / name).parent.mkdir(parents=True, exist_ok=True)
                         shutil.copy(source / name, target / name)
-                for name in synced - there:
+                for name in synced - there if deletes else ():
                     (target / name).unlink(missing_ok=True)
-            synced.clear()
+            if deletes:
+                synced.clear()
             synced |= names_in(one) & names_in(other)
 
 
@@ -183,18 +184,120 @@ def test_the_losing_side_keeps_its_snapshots(pair):
     assert snapshots_of(pair.first)["monday"]["deleted"] == b"only in a snapshot"
 
 
-def test_the_volume_follows_a_file_that_the_losing_side_compacted(volume, new_volume):
-    (volume / "kept").write_bytes(noise(50_000, "kept"))
+KEPT = noise(50_000, "kept")
+ARRIVALS = {
+    "at once": {},
+    "deletions last": {"deletes": False},
+    "shares last": {"is_late": lambda name: name.startswith("data/")},
+}
+
+
+@pytest.fixture
+def packed(volume, new_volume):
+    """A pair whose files `kept` and `dropped` share a stripe."""
+    (volume / "kept").write_bytes(KEPT)
     write_synced(volume / "dropped", noise(900_000))
     volume.unmount()
-    pair = Pair(volume, new_volume)
-    (pair.second.mount() / "dropped").unlink()
-    pair.second.command("gc", "--grace", "0s")
-    pair.second.unmount()
-    raise_epoch(volume)
+    return Pair(volume, new_volume)
+
+
+def compact(volume):
+    (volume.mount() / "dropped").unlink()
+    volume.command("gc", "--grace", "0s")
+    volume.unmount()
+
+
+def join(pair, arrival):
+    """Lets the first machine win, and absorb the other history before all has arrived."""
+    raise_epoch(pair.first)
+    pair.sync(**ARRIVALS[arrival])
+    pair.first.command("gc")
     pair.sync()
-    snapshots_of(volume)
-    assert (volume.mount() / "kept").read_bytes() == noise(50_000, "kept")
+
+
+def conflict_of(volume):
+    [line] = volume.command("snapshot list").stdout.splitlines()
+    return line.split()[-1]
+
+
+@pytest.mark.parametrize("arrival", ARRIVALS)
+@pytest.mark.parametrize("added", [b"", b"more"])
+def test_the_volume_keeps_a_file_that_the_losing_side_compacted(packed, added, arrival):
+    compact(packed.second)
+    append_synced(packed.first.mount() / "kept", added)
+    packed.first.unmount()
+    join(packed, arrival)
+    assert (packed.first.mount() / "kept").read_bytes() == KEPT + added
+    if arrival == "deletions last":
+        assert (packed.first / "dropped").read_bytes() == noise(900_000)
+
+
+@pytest.mark.parametrize("arrival", ARRIVALS)
+def test_the_snapshot_keeps_a_file_that_the_winning_side_compacted(packed, arrival):
+    append_synced(packed.second.mount() / "kept", b"more")
+    packed.second.unmount()
+    compact(packed.first)
+    raise_epoch(packed.first)
+    packed.sync(**ARRIVALS[arrival])
+    packed.second.command("gc")
+    packed.sync()
+    snapshot = packed.second.mount("--snapshot", conflict_of(packed.second))
+    assert (snapshot / "kept").read_bytes() == KEPT + b"more"
+
+
+def test_bytes_that_the_other_side_may_have_written_are_only_offered_as_uncertain(packed):
+    with open(packed.second.mount() / "kept", "r+b") as file:
+        file.write(b"second")
+    packed.second.unmount()
+    compact(packed.second)
+    append_synced(packed.first.mount() / "kept", b"first")
+    packed.first.unmount()
+    join(packed, "at once")
+    with pytest.raises(OSError, match="Input/output"):
+        (packed.first.mount() / "kept").read_bytes()
+    packed.first.unmount()
+    snapshot = packed.first.mount("--snapshot", conflict_of(packed.first))
+    theirs = b"second" + KEPT[6:]
+    assert files_under(snapshot.path) == {"kept": theirs, "kept.uncertain": theirs + b"first"}
+
+
+@pytest.mark.parametrize("first_to_arrive", ["log", "all but the shares"])
+@pytest.mark.parametrize("restriper", ["first", "second"])
+def test_a_restripe_on_either_side_loses_nothing(packed, restriper, first_to_arrive):
+    volume = getattr(packed, restriper)
+    volume.config["policies"] = {"default": {"scheme": "shamir", "secrecy": 1, "parity": 1}}
+    volume.save_config()
+    volume.command("restripe")
+    volume.command("gc", "--grace", "0s")
+    write_synced(packed.second.mount() / "one", b"one")
+    packed.second.unmount()
+    raise_epoch(packed.first)
+    packed.sync(lambda name: name.startswith("data/"), deletes=first_to_arrive != "log")
+    other = packed.second if restriper == "first" else packed.first
+    other.command("gc")
+    packed.sync()
+    assert everything_in(other) >= {("kept", KEPT), ("one", b"one")}
+    other.command("scrub")
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_two_machines_that_both_absorb_a_fork_settle_on_one_snapshot(pair, busy):
+    write_synced(pair.second.mount() / "one", b"one")
+    pair.second.unmount()
+    write_synced(pair.first.mount() / "other", b"other")
+    pair.first.unmount()
+    for number in range(4):
+        pair.sync()
+        # Each wins in turn, so the volume comes to know both machines' paths.
+        raise_epoch(pair.first, 3 if number != 1 else 1)
+        raise_epoch(pair.second, 3 if number == 1 else 1)
+        if busy and number == 0:
+            write_synced(pair.first.mount() / "later", b"later")
+            pair.first.unmount()
+    pair.sync()
+    [problem] = pair.first.status()["problems"]
+    assert conflict_of(pair.first) in problem
+    assert everything_in(pair.first) >= {("one", b"one"), ("other", b"other")}
 
 
 @pytest.mark.parametrize("late", ["log/", "run/", "data/"])

@@ -21,6 +21,7 @@ namespace strewfs::simulation {
 namespace {
 
 using Access = OpenOptions::Access;
+using testing::_;
 using testing::HasSubstr;
 
 constexpr int kBackends = 3;
@@ -148,13 +149,14 @@ class Forks : public testing::TestWithParam<int> {
       if (steps == 1 || !chance.one_in(4)) side.daemon->commit();
       if (chance.one_in(4)) side.daemon->run_periodic_tasks();
       if (chance.one_in(20)) mount(side);
-      if (chance.one_in(40))
-        side.daemon->maintain(nullptr,
-                              [](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
-                                renew_log(metadata, progress);
-                              });
+      if (chance.one_in(40)) renew(side);
       if (chance.one_in(30)) collect(side, frees_at_once ? Duration() : std::chrono::hours(1));
     }
+  }
+
+  static void renew(Side& side) {
+    side.daemon->maintain(nullptr, [](MetadataWriter& metadata, StripeStore&,
+                                      const Progress& progress) { renew_log(metadata, progress); });
   }
 
   static GcReport collect(Side& side, Duration grace) {
@@ -166,15 +168,28 @@ class Forks : public testing::TestWithParam<int> {
     return report;
   }
 
+  // Mounts for long enough to take in the other histories. Gives the last commit with a change.
+  CommitId absorb_all(Side& side) {
+    mount(side);
+    CommitId last_change;
+    side.daemon->maintain(nullptr, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+      last_change = metadata.head().last_change;
+    });
+    unmount(side);
+    return last_change;
+  }
+
   // The sync client
 
-  // Carries across one in `odds` of the new objects, and perhaps the deletions.
-  void sync(int odds = 1, bool deletes = true) {
+  // Carries across one in `odds` of the new objects, and perhaps the deletions. Nothing new in the
+  // folder `late` is carried.
+  void sync(int odds = 1, bool deletes = true, std::string_view late = "") {
     for (int i = 0; i < kBackends; ++i) {
       for (Side& side : sides) {
         const FakeBackend::Objects source = side.backends[i]->objects();
         (&side == &first ? second : first).backends[i]->tamper([&](FakeBackend::Objects& target) {
           for (const auto& object : source) {
+            if (!late.empty() && object.first.starts_with(late)) continue;
             if (!synced[i].contains(object.first) && chance.one_in(odds)) {
               target.insert(object);
               synced[i].insert(object.first);
@@ -212,6 +227,14 @@ class Forks : public testing::TestWithParam<int> {
         EXPECT_TRUE(frees_at_once || is_superseded) << path << ": " << error.what();
       }
     }
+    return files;
+  }
+
+  // The same for the volume and all its snapshots.
+  std::map<std::string, std::string> read_all(Side& side) {
+    std::vector<Snapshot> snapshots;
+    auto files = read_files(side, "", &snapshots);
+    for (const Snapshot& snapshot : snapshots) files.merge(read_files(side, snapshot.name));
     return files;
   }
 
@@ -264,7 +287,7 @@ class Forks : public testing::TestWithParam<int> {
   Side& first = sides[0];
   Side& second = sides[1];
   std::array<std::set<ObjectName>, kBackends> synced;
-  const bool frees_at_once = chance.one_in(4);
+  bool frees_at_once = chance.one_in(4);
   const bool forks_amid_mount = chance.one_in(3);
   std::map<InodeId, std::string> base;
   std::set<std::string> versions;
@@ -331,6 +354,76 @@ TEST_P(Forks, MountsThatRunWhileTheirFoldersAreJoinedLoseNothing) {
   check(opener);
 }
 
+// One side moves a file out of a stripe and frees that, while the other may append to the file.
+TEST_P(Forks, ACompactionLosesNothingInWhateverOrderItArrives) {
+  frees_at_once = true;
+  mount(first);
+  const InodeId kept = make(first, {InodeId::kRoot, "kept"}, S_IFREG | 0644);
+  const InodeId dropped = make(first, {InodeId::kRoot, "dropped"}, S_IFREG | 0644);
+  write(first, kept, 0);
+  first.daemon->vfs().contents().write(dropped, 0, as_bytes(std::string(20'000, 'd')));
+  first.daemon->commit();
+  fork();
+  Side& mover = chance.pick(sides);
+  Side& other = &mover == &first ? second : first;
+  mover.daemon->vfs().names().unlink({InodeId::kRoot, "dropped"});
+  ASSERT_EQ(collect(mover, {}).compacted_stripes, 1);
+  if (chance.one_in(2)) write(other, kept, base[kept].size());
+  const std::string expected = text_of(other, kept);
+  for (Side& side : sides) {
+    side.daemon->commit();
+    if (chance.one_in(3)) renew(side);
+    for (int mounts = chance.between(0, 3); mounts > 0; --mounts) mount(side);
+    unmount(side);
+  }
+  Side& opener = chance.pick(sides);
+  sync(1, /*deletes=*/chance.one_in(2), /*late=*/chance.one_in(2) ? "data/" : "");
+  absorb_all(opener);
+  sync();
+  absorb_all(opener);
+  EXPECT_THAT(read_all(opener), testing::Contains(testing::Pair(_, expected)));
+}
+
+TEST_P(Forks, AFileOfManyExtentsOutlivesTheRunsThatDescribedIt) {
+  mount(first);
+  const InodeId file = make(first, {InodeId::kRoot, "log"}, S_IFREG | 0644);
+  for (int appends = chance.between(33, 50); appends > 0; --appends) {
+    write(first, file, text_of(first, file).size());
+    first.daemon->commit();
+  }
+  fork();
+  first.daemon->vfs().names().unlink({InodeId::kRoot, "log"});
+  first.daemon->commit();
+  renew(first);
+  write(second, file, base[file].size());
+  for (Side& side : sides) unmount(side);
+  sync();
+  Side& opener = chance.pick(sides);
+  absorb_all(opener);
+  EXPECT_THAT(read_all(opener),
+              testing::Contains(testing::Pair(testing::EndsWith("/log"), second.written[file])));
+}
+
+TEST_P(Forks, MachinesThatBothAbsorbAForkSettle) {
+  mount(first);
+  work(first, chance.between(5, 20));
+  fork();
+  for (Side& side : sides) {
+    work(side, chance.between(1, 40));
+    unmount(side);
+  }
+  std::array<CommitId, 2> changes;
+  for (int round = 0; round < 5; ++round) {
+    sync();
+    changes = {absorb_all(first), absorb_all(second)};
+  }
+  EXPECT_EQ(changes[0], changes[1]);
+  std::vector<Snapshot> snapshots;
+  read_files(first, "", &snapshots);
+  EXPECT_LE(snapshots.size(), 1);
+  check(chance.pick(sides));
+}
+
 // FORK_SEEDS asks for a longer run.
 int count_fork_seeds() {
   const char* wanted = std::getenv("FORK_SEEDS");
@@ -346,8 +439,7 @@ TEST_P(LongLife, TheLogIsTrimmedThoughItsRunsAreOlderThanItsLineage) {
     mount(first);
     if (mounts % 3 == 0) edit(first);
   }
-  first.daemon->maintain(nullptr, [](MetadataWriter& metadata, StripeStore&,
-                                     const Progress& progress) { renew_log(metadata, progress); });
+  renew(first);
   const FakeBackend::Objects objects = first.backends[0]->objects();
   EXPECT_LT(std::ranges::count_if(objects,
                                   [](const auto& object) {

@@ -52,6 +52,15 @@ void unload_entry(Catalog& catalog, const Entry& entry) {
   catalog.load({make_key(Table::kEntry, entry.parent, entry.name), std::nullopt});
 }
 
+void mark_as_uncertain(Catalog& catalog, InodeId file) {
+  for (Entry& entry : catalog.entries_of(file)) {
+    if (entry.name.ends_with(kUncertainSuffix)) continue;
+    unload_entry(catalog, entry);
+    entry.name = find_free_name(catalog, entry.parent, entry.name, kUncertainSuffix);
+    load_entry(catalog, entry);
+  }
+}
+
 class ForkRebuild {
  public:
   ForkRebuild(Metadata& metadata, const Progress& progress, const Commit& fork,
@@ -320,16 +329,33 @@ Epoch last_epoch_of(const Stripe& stripe) {
 }
 
 bool have_same_contents(const Inode& one, const Inode& other) {
+  if (one.version != UniqueId::kNone && other.version != UniqueId::kNone) {
+    return one.version == other.version;
+  }
   return one.size_bytes == other.size_bytes && one.modified == other.modified;
 }
 
-void mark_as_uncertain(Catalog& catalog, InodeId file) {
-  for (Entry& entry : catalog.entries_of(file)) {
-    if (entry.name.ends_with(kUncertainSuffix)) continue;
-    unload_entry(catalog, entry);
-    entry.name = find_free_name(catalog, entry.parent, entry.name, kUncertainSuffix);
-    load_entry(catalog, entry);
+void add_uncertain_version(Catalog& catalog, InodeId file, Inode inode,
+                           const std::vector<Extent>& extents) {
+  std::optional<Entry> entry = catalog.entry_of(file);
+  if (!entry) return;
+  Counters counters = catalog.counters();
+  entry->inode = InodeId{++counters.last_number};
+  entry->position = ++counters.last_number;
+  std::string_view name = entry->name;
+  if (name.ends_with(kUncertainSuffix)) name.remove_suffix(kUncertainSuffix.size());
+  entry->name = find_free_name(catalog, entry->parent, name, kUncertainSuffix);
+  load_entry(catalog, *entry);
+  inode.links = 1;
+  inode.mapped_bytes = 0;
+  for (const Extent& extent : extents) {
+    catalog.load({make_key(Table::kExtent, entry->inode, extent.offset), to_wire(extent)});
+    inode.mapped_bytes += extent.size;
   }
+  catalog.load({make_key(Table::kInode, entry->inode), to_wire(inode)});
+  ++counters.inodes;
+  counters.mapped_bytes += inode.mapped_bytes;
+  catalog.load({make_key(Table::kCounters), to_wire(counters)});
 }
 
 std::unique_ptr<Catalog> rebuild_fork(Metadata& metadata, const Progress& progress,

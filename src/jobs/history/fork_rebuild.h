@@ -22,8 +22,9 @@ Epoch last_epoch_of(const Stripe& stripe);
 // For two histories' records of one file: whether neither has written to it since they parted.
 bool have_same_contents(const Inode& one, const Inode& other);
 
-// Gives each name of the file kUncertainSuffix.
-void mark_as_uncertain(Catalog& catalog, InodeId file);
+// Adds a new file beside `file`, named like it with kUncertainSuffix, unless `file` has no name.
+void add_uncertain_version(Catalog& catalog, InodeId file, Inode inode,
+                           const std::vector<Extent>& extents);
 
 // The catalog of `fork`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
 // the file tree into which those runs were merged, and the volume's stripes.

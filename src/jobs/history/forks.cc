@@ -1,9 +1,8 @@
 // Keeps what another machine wrote apart from this history. For each fork:
 //
 //   1. Read its catalog, or rebuild it if the volume has trimmed its base (fork_rebuild.h).
-//   2. Follow what each side did to the stripes that they share. Either may have encoded a stripe
-//      anew, or moved the files out of it, and then removed shares that the other still counts on.
-//   3. Keep its snapshots, and then its files as one more.
+//   2. Save what either side needs of the stripes that the other has freed (shared_stripes.h).
+//   3. Keep its snapshots, and then its files as one more, unless the volume has them all.
 //   4. Record it as absorbed, which lets its log be trimmed.
 //
 // Each step can be done again after a crash, until the last is committed.
@@ -14,13 +13,9 @@
 #include <ranges>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "base/wire.h"
-#include "jobs/condemned.h"
 #include "jobs/history/fork_rebuild.h"
+#include "jobs/history/shared_stripes.h"
 #include "jobs/history/snapshots.h"
-#include "jobs/share_listing.h"
-#include "jobs/walk.h"
 #include "log/log_upkeep.h"
 #include "log/runs.h"
 #include "pool/numbered_names.h"
@@ -33,41 +28,6 @@ constexpr std::string_view kRebuiltSuffix = "-rebuilt";
 std::string conflict_name(CommitId tip) {
   return fmt::format("conflict-{:x}-{}", static_cast<std::uint64_t>(tip.epoch), tip.sequence);
 }
-
-// Which shares the backends show. Those of a member that is away count as there.
-class SharesOnHand {
- public:
-  SharesOnHand(Metadata& metadata, const Progress& progress) : away_(metadata.head().membership) {
-    const std::vector<Member*> online = metadata.replicas().online();
-    const std::vector<std::string> problems =
-        list_shares(metadata, progress,
-                    [&](const Member&, const ObjectInfo& object) { names_.add(object.name); });
-    if (!problems.empty()) fail(Fault::kUnavailable, "a listing fails ({})", join(problems, "; "));
-    names_.seal();
-    std::erase_if(away_.members, [&](const MemberRecord& record) {
-      return std::ranges::count(online, record.id, &Member::id) > 0;
-    });
-  }
-
-  bool has(const Stripe& stripe, int share) const {
-    return away_.contains(stripe.shares[share].member) ||
-           names_.contains(share_name(stripe, share));
-  }
-
-  int missing(const Stripe& stripe) const {
-    return static_cast<int>(
-        std::ranges::count_if(std::views::iota(0, static_cast<int>(stripe.shares.size())),
-                              [&](int share) { return !has(stripe, share); }));
-  }
-
-  bool can_read(const Stripe& stripe) const {
-    return std::ssize(stripe.shares) - missing(stripe) >= stripe.coding.shares_to_read();
-  }
-
- private:
-  Membership away_;
-  NameSet names_;
-};
 
 class Absorption {
  public:
@@ -89,19 +49,34 @@ class Absorption {
 
  private:
   void keep() {
-    shares_.emplace(metadata_, progress_);
-    follow_encodings();
-    mend_fork(*theirs_);
+    shared_.emplace(metadata_, stripes_, progress_, fork_, *theirs_, objects_);
+    shared_->follow_encodings();
+    const bool is_volume_whole = shared_->mend_volume();
     adopt_snapshots();
+    // Absorbing is itself a change, so two machines that both absorb a fork make another.
+    if (is_provisional_ || !is_volume_whole || has_files_of_its_own()) keep_files();
+    metadata_.commit_own();
+  }
+
+  void keep_files() {
+    shared_->mend_tree(*theirs_);
     const Timestamp time = is_provisional_ ? metadata_.clock().calendar() : fork_.time;
     keep_other_state(metadata_, stripes_, progress_,
                      {.name = name_, .time = time, .origin = Snapshot::Origin::kFork},
                      [&](const RecordSink& sink) { walk_catalog(*theirs_, "", sink); });
-    walk_stripes(metadata_.catalog(), [&](const ListedStripe& stripe) {
-      if (!shares_->can_read(stripe.record.stripe)) mend_volume(stripe);
-    });
-    metadata_.commit_own();
     log::warning("two machines wrote at once; the other history is kept as the snapshot {}", name_);
+  }
+
+  // A deletion shows in the folder's inode.
+  bool has_files_of_its_own() const {
+    const Divergence& divergence = shared_->divergence_of_fork();
+    if (divergence.is_complete && !divergence.changes_files) return false;
+    bool differs = false;
+    walk_catalog(*theirs_, "", [&](const Record& record) {
+      if (differs || !is_file_key(record.key)) return;
+      differs = metadata_.view()->get(record.key) != record.value;
+    });
+    return differs;
   }
 
   void require_grace_to_have_passed() const {
@@ -175,118 +150,6 @@ class Absorption {
     return std::nullopt;
   }
 
-  // 2. The stripes that both sides list.
-
-  // A snapshot's stripes are looked up in the volume, so one row must serve both sides.
-  void follow_encodings() {
-    walk_catalog(*theirs_, make_key(Table::kStripe), [&](const Record& record) {
-      const StripeNumber number{key_number(record.key, 0)};
-      const auto listed = from_wire<StripeRecord>(record.content());
-      const JobTransaction job = metadata_.begin_job();
-      const std::optional<StripeRecord> ours = job->stripe(number);
-      if (!ours || ours->stripe == listed.stripe) return;
-      if (is_better(listed.stripe, ours->stripe)) {
-        replace_stripe(job, metadata_.runtime(), number, listed);
-      } else {
-        theirs_->load({record.key, to_wire(*ours)});
-      }
-    });
-  }
-
-  // If the fork alone has encoded a stripe anew, its removal of the old shares may be on its way.
-  bool is_better(const Stripe& theirs, const Stripe& ours) const {
-    if (!shares_->can_read(theirs)) return false;
-    if (!shares_->can_read(ours)) return true;
-    return shares_->missing(theirs) <= shares_->missing(ours) &&
-           last_epoch_of(theirs) > last_epoch_of(ours) &&
-           fork_.accounts_for({last_epoch_of(ours), 0}) != Truth::kNo;
-  }
-
-  // Where `catalog` has the range of the file that `extent` maps. None unless it can all be read.
-  std::vector<Extent> find_elsewhere(const CatalogView& catalog, const Extent& extent) const {
-    std::vector<Extent> parts = catalog.extents(extent.inode, extent.range());
-    std::uint64_t size = 0;
-    for (Extent& part : parts) {
-      part = part.clip(extent.range());
-      const std::optional<StripeRecord> listed = catalog.stripe(part.stripe);
-      if (listed && shares_->can_read(listed->stripe)) size += part.size;
-    }
-    return size == extent.size ? parts : std::vector<Extent>();
-  }
-
-  // Points the files of one of the fork's trees at where the volume has moved their bytes, if it
-  // has freed the stripes that they were in.
-  void mend_fork(Catalog& tree) {
-    std::optional<std::pair<StripeNumber, bool>> last;  // neighbours mostly share their stripe
-    walk_extents(tree, InodeId::kNone, [&](const Extent& extent) {
-      if (!last || last->first != extent.stripe) {
-        last = {extent.stripe, is_freed(tree, extent.stripe)};
-      }
-      if (last->second) borrow(tree, extent);
-    });
-  }
-
-  // The shares of a stripe that the volume has never known may only be late.
-  bool is_freed(Catalog& tree, StripeNumber number) const {
-    if (metadata_.view()->stripe(number)) return false;
-    const std::optional<StripeRecord> listed = tree.stripe(number);
-    return !listed || (!shares_->can_read(listed->stripe) && is_shared(*listed));
-  }
-
-  void borrow(Catalog& tree, const Extent& extent) {
-    const LiveView view = metadata_.view();
-    const std::vector<Extent> parts = find_elsewhere(*view, extent);
-    if (parts.empty()) return;
-    const bool is_same = have_same_contents(*view->inode(extent.inode), *tree.inode(extent.inode));
-    // If the volume alone has written to the file, it has freed a version that it had seen.
-    if (!is_same && !has_own_bytes(tree, extent.inode)) return;
-    for (const Extent& part : parts) {  // the first takes the place of `extent`
-      tree.load({make_key(Table::kExtent, part.inode, part.offset), to_wire(part)});
-      tree.load({make_key(Table::kStripe, part.stripe), to_wire(*view->stripe(part.stripe))});
-    }
-    if (!is_same) mark_as_uncertain(tree, extent.inode);
-  }
-
-  // Whether it was stored in an epoch that both histories have, as far as can be told.
-  bool is_shared(const StripeRecord& listed) const {
-    const CommitId start{last_epoch_of(listed.stripe), 0};
-    return metadata_.head().accounts_for(start) != Truth::kNo &&
-           fork_.accounts_for(start) != Truth::kNo;
-  }
-
-  bool has_own_bytes(Catalog& tree, InodeId file) const {
-    bool found = false;
-    walk_extents(tree, file, [&](const Extent& extent) {
-      const std::optional<StripeRecord> listed = tree.stripe(extent.stripe);
-      found = found || (listed && !is_shared(*listed));
-    });
-    return found;
-  }
-
-  // The same the other way round, for files that neither side has written to. The stripes that the
-  // fork moved them to are listed by now. What is left has been freed for good, and is reported.
-  void mend_volume(const ListedStripe& stripe) {
-    if (!is_shared(stripe.record)) return;
-    const JobTransaction job = metadata_.begin_job();
-    Catalog& catalog = *job;
-    for (const Extent& extent : catalog.extents_in(stripe.number)) {
-      const std::optional<Inode> inode = theirs_->inode(extent.inode);
-      if (!inode || !have_same_contents(*inode, *catalog.inode(extent.inode))) continue;
-      const std::vector<Extent> parts = find_elsewhere(*theirs_, extent);
-      const auto is_listed = [&](const Extent& part) {
-        return catalog.stripe(part.stripe).has_value();
-      };
-      if (!std::ranges::all_of(parts, is_listed)) continue;
-      for (const Extent& part : parts) catalog.map(part);
-    }
-    if (catalog.extents_in(stripe.number, 1).empty()) return;
-    for (int share = 0; share < std::ssize(stripe.record.stripe.shares); ++share) {
-      if (!shares_->has(stripe.record.stripe, share)) {
-        stripes_.damage().note_read(stripe.record.stripe.id, share);
-      }
-    }
-  }
-
   // 3. The fork's snapshots.
 
   bool is_missing(const Run& tree) const {
@@ -318,14 +181,15 @@ class Absorption {
   void adopt(const Snapshot& snapshot) {
     Snapshot copy{.name = snapshot.name, .time = snapshot.time, .origin = snapshot.origin};
     const std::optional<Snapshot> namesake = find_snapshot(*metadata_.view(), copy.name);
-    if (namesake && namesake->time != copy.time) {
+    if (namesake) {
+      if (namesake->time == copy.time) return;
       copy.name = fmt::format("{}-{}", conflict_name(fork_.id), copy.name);
     }
     const std::unique_ptr<Catalog> tree = metadata_.make_scratch();
     const RecordSink load = [&](const Record& record) { tree->load(record); };
     walk_catalog(*theirs_, make_key(Table::kStripe), load);
     read_runs(metadata_.replicas(), {snapshot.tree}, load);
-    mend_fork(*tree);
+    shared_->mend_tree(*tree);
     keep_other_state(metadata_, stripes_, progress_, copy,
                      [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
   }
@@ -340,7 +204,7 @@ class Absorption {
   bool is_provisional_ = false;
   Listing objects_;
   std::unique_ptr<Catalog> theirs_;  // null if its provisional snapshot exists already
-  std::optional<SharesOnHand> shares_;
+  std::optional<SharedStripes> shared_;
 };
 
 }  // namespace
