@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <set>
+#include <set>
 
 #include "backends/open.h"
 #include "base/log.h"
@@ -120,7 +121,11 @@ class Creation {
     }
     for (const auto& [member, found] : traces) require_vacant(*member, found, notices);
     for (const auto& [name, notice] : notices) {
+      if (abandoned_.contains(name)) continue;
       if (!is_abandoned(notice, is_last_try)) return std::nullopt;
+      // Its maker may have gone on, and even finished, after the traces were read.
+      abandoned_.insert(name);
+      return try_once(is_last_try);
     }
     const auto committed = std::ranges::find_if(
         traces, [](const Answer<Traces>& answer) { return answer.value.has_first_commit; });
@@ -326,6 +331,7 @@ class Creation {
   const Runtime& runtime_;
   const NewVolume& wanted_;
   const Key key_;
+  std::set<ObjectName> abandoned_;  // notices whose makers are known to have ended
 };
 
 }  // namespace

@@ -13,6 +13,7 @@ struct MarkerFormats {
   std::vector<Member*> answered;
   std::vector<Member*> migrated;
   bool has_old = false;
+  bool has_newer_passphrase = false;  // than the one that opened the volume
 };
 
 MarkerFormats survey_formats(Volume& volume) {
@@ -29,6 +30,13 @@ MarkerFormats survey_formats(Volume& volume) {
     if (shows(kFormatVersion)) formats.migrated.push_back(folder.member);
     if (shows(1)) formats.has_old = true;
   }
+  const Generations found = authentic_generations(asked, volume.keys());
+  const Generation own = volume.generation();
+  if (const auto newest = std::ranges::find_if(found, suffices); newest != found.end()) {
+    const Generation& generation = newest->front().generation;
+    formats.has_newer_passphrase = generation.format == 1 && generation.number > own.number &&
+                                   generation.slots_id != own.slots_id;
+  }
   return formats;
 }
 
@@ -43,6 +51,12 @@ void migrate_markers(Volume& volume, const LogWriter& log, bool keeps_old) {
   const bool can_remove_old = before.has_old && !keeps_old && replicas.is_everyone(before.answered);
   if (is_migrated(before) && !can_remove_old) return;
 
+  // New markers would bring the old passphrase back, and remove the new one's.
+  if (before.has_newer_passphrase) {
+    fail(Fault::kFailed,
+         "the volume's passphrase has been changed, though the old one still opens it; go on with "
+         "the new one, or run release 1's `strewfs key passwd` again");
+  }
   log::warning("migrating the volume to format {}, which release 1 does not open", kFormatVersion);
   try {
     reshare_key(volume, log, {.keeps_old = keeps_old});

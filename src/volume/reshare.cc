@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "log/reserve_size.h"
+#include "pool/backend_health.h"
 #include "pool/numbered_names.h"
 #include "pool/survey.h"
 
@@ -181,6 +182,7 @@ std::vector<std::string> store_markers(const std::vector<Marker>& markers,
   RequestGroup requests(clock);
   for (std::size_t i = 0; i < markers.size(); ++i) {
     if (keepers[i] == nullptr) continue;
+    keepers[i]->health().writes().note_reason_to_hope();  // an earlier refusal may have passed
     requests.start(*keepers[i], [marker = markers[i]](Backend& backend, Call& call) {
       const Secret bytes(encode_marker(marker));
       put_even_if_full(backend, marker.name(), as_bytes(bytes.reveal()), call);

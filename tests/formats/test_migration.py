@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -222,3 +223,17 @@ def test_backends_are_replaced_and_the_passphrase_changed_from_format_1(stored):
     assert [marker_formats(volume, name) for name in volume.backends] == [{2}, {2}]
     assert_recovers(volume, without=["b0"])
     assert_shows_all(volume)
+
+
+def test_an_old_passphrase_that_still_opens_the_volume_does_not_migrate_it(new_volume):
+    """Release 1's `key passwd` stored the new markers, and did not get to remove the old."""
+    volume = new_volume(key={"passphrase_file": "phrase"})
+    run("tar", "-xf", Path(__file__).parent / "unfinished/passwd.tar.xz", "-C", volume.root)
+    (volume.root / "phrase").write_text("the old passphrase")
+    assert "go on with the new one" in volume.refused_mount()
+
+    (volume.root / "phrase").write_text("the new passphrase")
+    write_synced(volume.mount() / "file", b"written")
+    volume.unmount()
+    (volume.root / "phrase").write_text("the old passphrase")
+    assert "wrong passphrase" in volume.refused_mount()

@@ -11,7 +11,7 @@ import pytest
 from support.commands import run, wait_until
 from support.mounts import mount_tmpfs
 from support.needs import need_root
-from support.trees import MiB, fails_with, noise, opened, write_synced
+from support.trees import MiB, fails_with, make_scattered, noise, opened, write_synced
 
 OLD = noise(MiB, "old")
 EVERY_BACKEND = ("b0", "b1", "b2")
@@ -88,6 +88,25 @@ def test_a_second_try_is_not_undone_when_the_first_is_closed(mounted):
         os.write(second, b"new contents")
     mounted.cold_remount()
     assert (mounted / "doc").read_bytes() == b"new contents"
+
+
+def test_a_second_try_that_fails_as_it_truncates_keeps_the_old_contents(new_volume):
+    volume = new_volume(memory="16MiB", timeout="1s").init().mount()
+    write_synced(volume / "doc", OLD)
+    make_scattered(volume / "source", 24_000)
+    with opened(volume / "doc", os.O_WRONLY | os.O_TRUNC) as first:
+        with opened(volume / "source") as source:
+            while os.copy_file_range(source, first, MiB):
+                pass
+        os.write(first, b"end")
+        with volume.without(*EVERY_BACKEND):
+            with fails_with(errno.EIO):
+                os.fsync(first)
+            with opened(volume / "doc") as second, fails_with(errno.EIO):
+                os.ftruncate(second, 0)
+    wait_until(lambda: volume.status()["state"] == "healthy", "the backends are back")
+    volume.cold_remount()
+    assert (volume / "doc").read_bytes() == OLD
 
 
 def test_a_sync_that_fails_halfway_keeps_the_old_contents(mounted, scratch):

@@ -26,7 +26,7 @@ class Markers : public testing::Test, public World {
       if (request.verb != Verb::kPut) return;
       has_put_ = true;
       if (!refuses || &request.provider != providers()[3]) return;
-      ++refusals;
+      refused.emplace(request.name);
       fail(Fault::kFailed, "refused");
     };
   }
@@ -73,7 +73,7 @@ class Markers : public testing::Test, public World {
   Machine& writer = machines[0];
   bool refuses = false;
   bool is_killed = false;  // an attempt removes nothing once it has begun to store
-  int refusals = 0;
+  std::set<std::string> refused;  // one marker for each attempt
 
  private:
   bool has_put_ = false;
@@ -85,7 +85,7 @@ TEST_F(Markers, ABackgroundJobTakesBackAFailedRenewalAndTriesLessAndLessOften) {
     clock.sleep_for(std::chrono::seconds(5));
     run_periodic_tasks(writer);
   }
-  EXPECT_THAT(refusals, testing::AllOf(testing::Ge(8), testing::Le(11)));
+  EXPECT_THAT(refused.size(), testing::AllOf(testing::Ge(8U), testing::Le(11U)));
   EXPECT_THAT(marker_counts(), testing::ElementsAre(2, 2, 2, 1, 2));
   EXPECT_EQ(outcome(mount_reader(machines[1])), "ok");
 }
