@@ -150,14 +150,19 @@ void LogWriter::keep_lease() {
   if (!lease_.holds()) retake();
 }
 
+bool LogWriter::is_on_format1() const {
+  const Lock lock(mutex_);
+  return head_.is_format1();
+}
+
 Commit LogWriter::next_commit() {
-  if (head_.is_format1()) migration_(*this);
+  if (is_on_format1()) migration_(*this);
   if (!lease_.holds()) retake();
   if (std::optional<SealedCommit> sent = unconfirmed()) send(std::move(*sent));
   Commit commit = head();
   const CommitId parent = commit.id;
   commit.id = {lease_.epoch(), parent.sequence + 1};
-  commit.parents = {head_.id};
+  commit.parents = {parent};
   if (commit.is_format1()) commit.first_of_format2 = commit.id;
   commit.time = replicas_.runtime().clock.calendar();
   if (commit.id.epoch != parent.epoch) commit.open_epoch();

@@ -84,6 +84,7 @@ class LogWriter {
   Head claim(CommitId seen, Lease::Entry entry) REQUIRES(turn_);
   void withdraw_if_passed_over(const Head& seen) REQUIRES(turn_);
   void retake() REQUIRES(turn_);
+  bool is_on_format1() const;
   Commit next_commit() REQUIRES(turn_);
   void send(SealedCommit sealed, Member* newcomer = nullptr) REQUIRES(turn_);
   std::optional<SealedCommit> unconfirmed() const;

@@ -14,7 +14,6 @@
 
 #include <algorithm>
 #include <set>
-#include <set>
 
 #include "backends/open.h"
 #include "base/log.h"

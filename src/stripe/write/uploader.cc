@@ -124,7 +124,8 @@ Admission Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
         admitted_bytes_ += memory_bytes;
         return {*this, memory_bytes};
       }
-    } else if (plan.obstacle && !is_any_blocked(options_.members)) {
+    } else if (plan.obstacle &&
+               (!is_any_blocked(options_.members) || (retried && load.troubled.empty()))) {
       throw Error(*plan.obstacle);
     } else if (!std::exchange(retried, true)) {
       for (const auto& member : options_.members) member->health().writes().note_wanted();
@@ -135,8 +136,6 @@ Admission Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
         lock.lock();
       }
       continue;
-    } else if (load.troubled.empty()) {
-      throw Error(*plan.obstacle);
     } else {
       const auto failed = std::ranges::find(load.troubled, UploadStage::kFailed, &Upload::stage);
       if (failed != load.troubled.end()) throw Error(*(*failed)->failure);

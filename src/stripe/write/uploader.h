@@ -122,7 +122,8 @@ class Uploader {
 
   std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const REQUIRES(mutex_);
   Load measure_load(const StripeSpec& spec) const REQUIRES(mutex_);
-  bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const;
+  bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const
+      REQUIRES(mutex_);
   void probe_if_due(Member& member, std::uint64_t share_bytes) const;
   PlacementPlan probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
   // Lets go of the lock while it submits them.
