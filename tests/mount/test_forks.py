@@ -288,9 +288,8 @@ def test_two_machines_that_both_absorb_a_fork_settle_on_one_snapshot(pair, busy)
     pair.first.unmount()
     for number in range(4):
         pair.sync()
-        # Each wins in turn, so the volume comes to know both machines' paths.
-        raise_epoch(pair.first, 3 if number != 1 else 1)
-        raise_epoch(pair.second, 3 if number == 1 else 1)
+        pair.second.command("gc")
+        raise_epoch(pair.first, 2)
         if busy and number == 0:
             write_synced(pair.first.mount() / "later", b"later")
             pair.first.unmount()

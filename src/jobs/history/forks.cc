@@ -16,6 +16,7 @@
 #include "jobs/history/fork_rebuild.h"
 #include "jobs/history/shared_stripes.h"
 #include "jobs/history/snapshots.h"
+#include "jobs/members/place_history.h"
 #include "log/log_upkeep.h"
 #include "log/runs.h"
 #include "pool/numbered_names.h"
@@ -53,9 +54,18 @@ class Absorption {
     shared_->follow_encodings();
     const bool is_volume_whole = shared_->mend_volume();
     adopt_snapshots();
+    adopt_places();
     // Absorbing is itself a change, so two machines that both absorb a fork make another.
     if (is_provisional_ || !is_volume_whole || has_files_of_its_own()) keep_files();
     metadata_.commit_own();
+  }
+
+  // Else the other machine would record its own paths at every mount, and so fork again.
+  void adopt_places() {
+    const JobTransaction job = metadata_.begin_job();
+    PlaceHistory places(*job);
+    places.learn(PlaceHistory(*theirs_));
+    places.record(*job);
   }
 
   void keep_files() {

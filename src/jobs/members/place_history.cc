@@ -82,6 +82,12 @@ void PlaceHistory::learn(const Config& config) {
   }
 }
 
+void PlaceHistory::learn(const PlaceHistory& other) {
+  for (const KnownPlace& place : std::views::reverse(other.places_)) {
+    if (std::ranges::count(places_, place) == 0) places_.insert(places_.begin(), place);
+  }
+}
+
 void PlaceHistory::record(Catalog& catalog) const {
   const std::string value = to_wire(places_);
   if (catalog.setting(kPlacesSetting) != value) catalog.put_setting(kPlacesSetting, value);

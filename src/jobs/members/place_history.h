@@ -39,6 +39,8 @@ class PlaceHistory {
 
   // Adds the places that `config` lists.
   void learn(const Config& config);
+  // Adds those that only `other` knows, as the oldest.
+  void learn(const PlaceHistory& other);
   void record(Catalog& catalog) const;
 
   // `record` has just joined `membership`, at a place that has been learnt.
