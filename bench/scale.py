@@ -1,17 +1,20 @@
 """Measures how costs grow: with files, fsyncs and overwrites, a costlier scheme, a lost backend."""
 
 import argparse
+import json
 import os
 import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import measuring
 from measuring import byte_size, positive, progress, seconds_for
 from network import remote_volume
 from reporting import Figure, report_figures
+from support.commands import strewfs
 from support.trees import KiB, MiB, write_synced
 from support.volume import Volume
 from workloads import local_volume, random_pool, read_file, write_file, write_randomly
@@ -28,14 +31,30 @@ def make_cold(volume: Volume, options: argparse.Namespace) -> None:
         measuring.drop_caches()
 
 
-def cost_of_catalog(volume: Volume, options: argparse.Namespace) -> tuple[int, float, float]:
-    """Its bytes in the state directory and on each backend, and the seconds of a cold mount."""
+@dataclass
+class CatalogCost:
+    local_bytes: int  # in the state directory
+    stored_bytes: float  # on each backend
+    fetched_bytes: int  # by a cold mount, to load all of it
+    seconds_to_list: float  # from the start of a cold mount
+    seconds_to_change: float
+
+
+def cost_of_catalog(volume: Volume, options: argparse.Namespace) -> CatalogCost:
     volume.unmount()
     local = sum(p.stat().st_size for p in volume.state_dir.rglob("*") if p.is_file())
-    stored = volume.stored_bytes("log") + volume.stored_bytes("run")
+    stored = (volume.stored_bytes("log") + volume.stored_bytes("run")) / len(volume.backends)
     volume.forget_state()
     make_cold(volume, options)
-    return local, stored / len(volume.backends), seconds_for(volume.mount)
+    listing = seconds_for(lambda: os.listdir(volume.mount().path))
+    changing = listing + seconds_for(lambda: os.utime(volume.path))
+    return CatalogCost(local, stored, volume.counter("bytes_read"), listing, changing)
+
+
+def fetched_unmounted(volume: Volume, file: str) -> tuple[int, int]:
+    """The bytes that `status` fetches, and those that the export of one file does."""
+    export = strewfs("export", volume.config_file, file, volume.root / "exported", "--json")
+    return volume.counter("bytes_read"), json.loads(export.stdout)["fetched_bytes"]
 
 
 def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[Figure]:
@@ -58,18 +77,22 @@ def cost_of_files(count: int, flat: bool, options: argparse.Namespace) -> list[F
         assert volume.daemon
         peak = measuring.peak_resident_bytes(volume.daemon.pid)
         volume.unmount()
+        status, export = fetched_unmounted(volume, path(count // 2).removeprefix(str(volume.path)))
         warm = seconds_for(volume.mount)
         names = [path(n) for n in random.Random(0).sample(range(count), min(count, LOOKUPS))]
         looking = seconds_for(lambda: [os.stat(name) for name in names])
-        catalog, metadata, cold = cost_of_catalog(volume, options)
+        catalog = cost_of_catalog(volume, options)
     return [
         Figure("create", 1e6 * creating / count, "µs"),
         Figure("lookup", 1e6 * looking / len(names), "µs"),
         Figure("peak memory", peak / MiB, "MiB"),
         Figure("warm mount", warm, "s"),
-        Figure("cold mount", cold, "s"),
-        Figure("state directory", catalog / count, "B a file"),
-        Figure("metadata on each backend", metadata / count, "B a file"),
+        Figure("cold mount, to the first `ls`", catalog.seconds_to_list, "s"),
+        Figure("cold mount, to the first change", catalog.seconds_to_change, "s"),
+        Figure("`status`, unmounted", 100 * status / catalog.fetched_bytes, "% of the metadata"),
+        Figure("export of one file", 100 * export / catalog.fetched_bytes, "% of the metadata"),
+        Figure("state directory", catalog.local_bytes / count, "B a file"),
+        Figure("metadata on each backend", catalog.stored_bytes / count, "B a file"),
     ]
 
 
@@ -86,10 +109,13 @@ def many_stripes(options: argparse.Namespace) -> Iterator[Figure]:
     count = options.stripes
     with local_volume(options.dir, policies={"default": {"stripe_size": STRIPE_BYTES}}) as volume:
         write_file(volume.mount() / "large", count * STRIPE_BYTES)
-        catalog, metadata, cold = cost_of_catalog(volume, options)
-    yield Figure(f"{count:,} stripes: cold mount", 1e6 * cold / count, "µs a stripe")
-    yield Figure(f"{count:,} stripes: state directory", catalog / count, "B a stripe")
-    yield Figure(f"{count:,} stripes: metadata on each backend", metadata / count, "B a stripe")
+        catalog = cost_of_catalog(volume, options)
+    for name, total, unit in (
+        ("cold mount, to the first change", 1e6 * catalog.seconds_to_change, "µs"),
+        ("state directory", catalog.local_bytes, "B"),
+        ("metadata on each backend", catalog.stored_bytes, "B"),
+    ):
+        yield Figure(f"{count:,} stripes: {name}", total / count, f"{unit} a stripe")
 
 
 def many_fsyncs(options: argparse.Namespace) -> Iterator[Figure]:
@@ -191,7 +217,7 @@ def main() -> None:
     method = (
         f"One run of each part on three backends, and the median of {options.repeats} for the "
         "schemes. Each small file has 100 bytes. A warm mount has its state directory, and a cold "
-        "one has not."
+        "one has not. What `status` and an export fetch is a share of what a cold mount loads."
     )
     report_figures(options, method, figures)
 

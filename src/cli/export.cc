@@ -12,7 +12,8 @@
 namespace strewfs {
 namespace {
 
-void print_export(const ExportReport& report, const Unsent& unsent, bool as_json) {
+void print_export(const ExportReport& report, const Unsent& unsent, std::uint64_t fetched_bytes,
+                  bool as_json) {
   Json losses = Json::array();
   for (const ExportReport::Loss& loss : report.losses) {
     losses.push_back({{"path", printable(loss.path)}, {"reason", printable(loss.reason)}});
@@ -26,6 +27,7 @@ void print_export(const ExportReport& report, const Unsent& unsent, bool as_json
   if (as_json) {
     print_json({{"entries", report.entries},
                 {"bytes", report.bytes},
+                {"fetched_bytes", fetched_bytes},
                 {"losses", std::move(losses)},
                 {"pending_bytes", unsent.bytes},
                 {"problems", std::move(problems)}});
@@ -56,7 +58,7 @@ ExitCode run_export(const Arguments& arguments) {
   Unsent unsent;
   {
     ProgressLine line;
-    daemon.inspect(line.sink(), [&](Metadata& metadata, StripeStore&, const Progress& progress) {
+    daemon.look(line.sink(), [&](Metadata& metadata, StripeStore&, const Progress& progress) {
       report = export_tree(daemon.vfs(), arguments.value("PATH"), arguments.value("DEST"), progress,
                            {.backends = BackendDirectories(daemon.config()),
                             .ledger_directory = daemon.config().state_dir + "/exports",
@@ -66,7 +68,9 @@ ExitCode run_export(const Arguments& arguments) {
     });
   }
   daemon.close();
-  print_export(report, unsent, arguments.has("--json"));
+  std::uint64_t fetched_bytes = 0;
+  for (const auto& member : daemon.members()) fetched_bytes += member->report().bytes_read;
+  print_export(report, unsent, fetched_bytes, arguments.has("--json"));
   if (report.losses.empty()) return unsent.problems.empty() ? ExitCode::kFine : ExitCode::kReduced;
   return std::ranges::any_of(report.losses, &ExportReport::Loss::is_unreadable)
              ? ExitCode::kUnreadable

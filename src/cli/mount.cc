@@ -78,6 +78,7 @@ ExitCode run_mount(const Arguments& arguments) {
   options.control_address = session.control_address;
   options.waits_for_backends = true;
   options.snapshot = snapshot_in(arguments);
+  options.loads_in_background = options.snapshot.empty();
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = !daemon->wants_to_write();
   session.waiting_write_bytes = daemon->config().memory_bytes / 16;

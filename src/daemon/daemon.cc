@@ -11,6 +11,7 @@ namespace {
 constexpr Duration kWatchInterval = std::chrono::milliseconds(500);
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr Duration kGlance = std::chrono::milliseconds(200);
+constexpr int kMaxStatusAttempts = 3;
 constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 
 }  // namespace
@@ -21,17 +22,18 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
       stripes_(open_.store, open_.volume.keys().id, open_.state.damage_path()),
       replica_(open_, options, stripes_, *this),
       jobs_(open_.runtime.clock) {
-  if (!read_only()) forget_lost_chunks(publisher(), stripes_.damage());
+  if (is_publishing()) forget_lost_chunks(publisher(), stripes_.damage());
   open_.volume.watch(kGlance, true);  // learns their space
-  add_timers();
+  add_timers(options);
   note_key(open_.config, open_.volume.generation());
 }
 
 Daemon::~Daemon() {
+  open_.loading_is_stopped = true;
   jobs_.close();
 }
 
-void Daemon::add_timers() {
+void Daemon::add_timers(const OpenOptions& options) {
   const auto add = [&](std::string name, Duration interval, std::function<void()> work) {
     periodic_tasks_.push_back(
         std::make_unique<PeriodicTask>(std::move(name), interval, std::move(work)));
@@ -40,11 +42,18 @@ void Daemon::add_timers() {
                                      std::function<void()> work) {
     if (!wants_to_write()) return;
     add(std::move(name), interval, [this, work = std::move(work)] {
-      if (!read_only()) work();
+      if (is_publishing()) work();
     });
   };
   add_for_publisher("commit", Publisher::kCommitTick, [this] { publisher().commit_if_due(); });
-  add_for_publisher("lease", std::chrono::seconds(1), [this] { publisher().keep_lease(); });
+  if (wants_to_write()) {
+    add("lease", std::chrono::seconds(1), [this] {
+      if (Publisher* holder = replica_.lease_holder()) holder->keep_lease();
+    });
+  }
+  if (options.loads_in_background && open_.catalog.stand_in()) {
+    add("loading", kGlance, [this] { replica_.load_catalog_if_due(); });
+  }
   add_for_publisher("log upkeep", Publisher::kCommitTick, [this] { publisher().keep_log(); });
   if (read_only()) add("following", kFollowInterval, [this] { refresh(); });
   add("watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); });
@@ -61,12 +70,12 @@ void Daemon::try_to_publish() {
   if (!replica_.may_start_publishing()) return;
   jobs_.run_in_background([&](const Progress&) {
     replica_.try_to_publish();
-    if (!read_only()) forget_lost_chunks(publisher(), stripes_.damage());
+    if (is_publishing()) forget_lost_chunks(publisher(), stripes_.damage());
   });
 }
 
 void Daemon::commit() {
-  if (!read_only()) publisher().commit();
+  if (is_publishing()) publisher().commit();
 }
 
 void Daemon::start_timers() {
@@ -78,7 +87,7 @@ void Daemon::run_periodic_tasks() {
 }
 
 std::vector<std::string> Daemon::settle() {
-  return read_only() ? std::vector<std::string>() : publisher().settle();
+  return !is_publishing() ? std::vector<std::string>() : publisher().settle();
 }
 
 void Daemon::check_suspects(const Progress& progress) {
@@ -86,6 +95,19 @@ void Daemon::check_suspects(const Progress& progress) {
 }
 
 Status Daemon::status() {
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return gather();
+    } catch (const Error& error) {
+      // The writer may have trimmed the runs that a stand-in reads.
+      if (error.fault() != Fault::kCorrupt) throw;
+      if (attempt == kMaxStatusAttempts) throw Error(Fault::kUnavailable, error.what());
+      refresh();
+    }
+  }
+}
+
+Status Daemon::gather() {
   open_.volume.watch(kStatusTimeout, true);
   loss_watch_.look(replica_, stripes_, kStatusTimeout);
   return status_from_memory();
@@ -107,11 +129,16 @@ Publisher& Daemon::writer() {
 }
 
 void Daemon::inspect(const Progress& progress, const Inspection& job) {
+  load_catalog();
+  look(progress, job);
+}
+
+void Daemon::look(const Progress& progress, const Inspection& job) {
   jobs_.run_command(progress, [&](const Progress& report) {
     const std::uint64_t known = stripes_.damage().version();
     job(replica_, stripes_, report);
     // Before the owner hears of a loss, and copies the files back.
-    if (!read_only() && stripes_.damage().version() != known) {
+    if (is_publishing() && stripes_.damage().version() != known) {
       forget_lost_chunks(publisher(), stripes_.damage());
     }
     stripes_.damage().save();
@@ -119,7 +146,8 @@ void Daemon::inspect(const Progress& progress, const Inspection& job) {
 }
 
 void Daemon::maintain(const Progress& progress, const Maintenance& job) {
-  if (read_only()) {
+  if (!read_only()) load_catalog();
+  if (!is_publishing()) {
     fail(Fault::kFailed,
          "the volume is mounted read-only here; unmount it and name its config, or run this where "
          "it is mounted for writing");
@@ -144,13 +172,15 @@ void Daemon::look_after_data() {
 }
 
 Space Daemon::space() {
-  return usable_space(members(), replica_.policies().policy_for("/").coding,
-                      vfs().totals().live_bytes);
+  return usable_space(
+      members(), replica_.policies().policy_for("/").coding,
+      vfs().read([](const CatalogView& catalog) { return catalog.counters().mapped_bytes; }));
 }
 
 void Daemon::prepare_to_stop() {
+  open_.loading_is_stopped = true;
   jobs_.close();
-  if (read_only()) return;
+  if (!is_publishing()) return;
   vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
   vfs().files().abandon_overwrites();
   publisher().keep_unsent();
@@ -158,8 +188,9 @@ void Daemon::prepare_to_stop() {
 
 void Daemon::close() {
   open_.state.announce_closing();
+  open_.loading_is_stopped = true;
   jobs_.close();
-  if (!read_only()) publisher().drain();  // while the timers still keep the lease
+  if (is_publishing()) publisher().drain();  // while the timers still keep the lease
   periodic_tasks_.clear();
   stripes_.damage().save();
   replica_.close();

@@ -37,7 +37,8 @@ class Daemon final : private VfsHost, private MemberPool {
   const Members& members() const { return open_.members; }
   Vfs& vfs() { return replica_.vfs(); }
   Metadata& metadata() { return replica_; }
-  bool read_only() const { return replica_.publisher() == nullptr; }
+  // A mount that only waits for its catalog is not.
+  bool read_only() const { return replica_.lease_holder() == nullptr; }
   // Whether it is writable, or becomes so once changes can be stored.
   bool wants_to_write() const { return replica_.wants_to_write(); }
 
@@ -65,6 +66,8 @@ class Daemon final : private VfsHost, private MemberPool {
   using Maintenance = std::function<void(MetadataWriter&, StripeStore&, const Progress&)>;
   void inspect(const Progress& progress, const Inspection& job);
   void maintain(const Progress& progress, const Maintenance& job);
+  // As `inspect`, for a job that a stand-in serves as well as the catalog.
+  void look(const Progress& progress, const Inspection& job);
   // `edited` is the config as it is after the change. A reader can make a dry run.
   BackendChangeReport change_backend(const BackendChange& change, const Config& edited,
                                      const Progress& progress);
@@ -82,7 +85,10 @@ class Daemon final : private VfsHost, private MemberPool {
  private:
   Space space() override;
   bool refresh() override { return replica_.refresh(); }
-  void add_timers();
+  void load_catalog() override { replica_.load_catalog(); }
+  bool is_publishing() const { return replica_.publisher() != nullptr; }
+  Status gather();
+  void add_timers(const OpenOptions& options);
   void try_to_publish();
   Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();

@@ -51,8 +51,8 @@ void LogFollower::load(Head head, bool accept_rollback) {
     confirmed_ = required_;
     has_forks_ = !find_forks(replicas_, head.commit, head.log).empty();
     try {
-      snapshot_name_.empty() ? open_.load_catalog(catalog_path_, head.commit)
-                             : load_snapshot(head.commit);
+      snapshot_name_.empty() ? open_.load_catalog(catalog_path_, head.commit, catalog_path_.empty())
+                             : show_snapshot(head.commit);
       arrive_at(head);
       return;
     } catch (const Error&) {
@@ -64,13 +64,34 @@ void LogFollower::load(Head head, bool accept_rollback) {
   }
 }
 
-void LogFollower::load_snapshot(const Commit& head) {
-  std::unique_ptr<Catalog> catalog = open_.open_catalog("");
-  const RecordSink load = [&](const Record& record) { catalog->load(record); };
-  read_catalog(replicas_, head, without_tree(load));
-  snapshot_ = require_snapshot(*catalog, snapshot_name_).tree;
-  read_runs(replicas_, {*snapshot_}, load);
-  open_.catalog.install(std::move(catalog));
+void LogFollower::show_snapshot(const Commit& head) {
+  snapshot_ =
+      open_.view_of({.runs = {require_snapshot(*open_.view_of(head), snapshot_name_).tree}});
+  snapshot_->inode(InodeId::kRoot);  // a tree that is lost fails the mount, and not its first `ls`
+  open_.defer_catalog(view_of(head));
+}
+
+std::shared_ptr<const CatalogView> LogFollower::view_of(const Commit& commit) {
+  if (!snapshot_) return open_.view_of(commit);
+  return std::make_shared<const SnapshotView>(open_.view_of(commit), snapshot_);
+}
+
+void LogFollower::read_whole(const Commit& commit, const RecordSink& sink) {
+  snapshot_ ? view_of(commit)->for_each("", sink) : read_catalog(replicas_, commit, sink);
+}
+
+void LogFollower::load_deferred(Vfs& vfs) {
+  for (int loads = 1;; ++loads) {
+    const Commit tried = head();
+    try {
+      open_.load_deferred("", [&](const RecordSink& sink) { read_whole(tried, sink); });
+      return;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt || loads == kMaxLoads) throw;
+      follow(vfs);  // the writer may have merged and removed runs meanwhile
+      if (head().id == tried.id) throw;
+    }
+  }
 }
 
 // The stripes that come with the membership may count on them, which cannot wait for the next
@@ -83,14 +104,17 @@ void LogFollower::admit_newcomers(const Membership& membership) {
   open_.volume.watch(kNewcomerTimeout, true);
 }
 
-// Under a snapshot's tree the stripes are still the head's, since they may be encoded anew.
 void LogFollower::take_in(Vfs& vfs, const Commit& commit) {
+  if (open_.catalog.stand_in()) {
+    open_.catalog.set_stand_in(view_of(commit));
+    if (!snapshot_ && commit.last_change != head().last_change) vfs.announce_new_stand_in();
+    return;
+  }
   const std::optional<std::vector<Run>> runs = runs_since(commit, head().id);
   if (runs && runs->empty()) return;
   vfs.follow(!runs, [&](const RecordSink& sink) {
-    const RecordSink shown = snapshot_ ? without_tree(sink) : sink;
-    runs ? read_runs(replicas_, *runs, shown) : read_catalog(replicas_, commit, shown);
-    if (snapshot_ && !runs) read_runs(replicas_, {*snapshot_}, sink);
+    runs ? read_runs(replicas_, *runs, snapshot_ ? without_tree(sink) : sink)
+         : read_whole(commit, sink);
   });
 }
 

@@ -108,6 +108,12 @@ Changes first_records(const Config& config, const Membership& membership, const 
 
 }  // namespace
 
+bool is_large(const Commit& commit) {
+  std::uint64_t record_bytes = 0;
+  for (const Run& run : commit.runs) record_bytes += run.record_bytes;
+  return record_bytes > 4 * kPartBytes;
+}
+
 Duration timeout_of(const Config& config) {
   return config.timeout * 9 / 10;
 }
@@ -220,19 +226,50 @@ void OpenVolume::check_rollback(const Head& head, bool accepted) {
                head.commit.id.sequence, remembered.sequence);
 }
 
-std::unique_ptr<Catalog> OpenVolume::open_catalog(const std::string& path) {
-  catalog.install(nullptr);
-  return std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+std::shared_ptr<const CatalogView> OpenVolume::view_of(const Commit& commit) {
+  const std::uint64_t memory_bytes = budget(config, kCatalogShare);
+  std::shared_ptr<PartCache> cache = parts.lock();
+  if (!cache) parts = cache = std::make_shared<PartCache>(volume.replicas(), memory_bytes / 2);
+  return std::make_shared<const CommitView>(cache, commit, memory_bytes / 2);
 }
 
-void OpenVolume::load_catalog(const std::string& path, const Commit& head) {
-  std::unique_ptr<Catalog> loaded = open_catalog(path);
+void OpenVolume::defer_catalog(std::shared_ptr<const CatalogView> view) {
+  catalog.install(std::make_unique<Catalog>("", volume.keys().local, kMiB));
+  catalog.set_stand_in(std::move(view));
+}
+
+void OpenVolume::load_deferred(const std::string& path,
+                               const std::function<void(const RecordSink&)>& feed) {
+  const auto check = [&] {
+    if (loading_is_stopped) throw Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN);
+  };
+  check();
+  auto loaded = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+  loaded->clear();
+  feed([&](const Record& record) {
+    check();
+    loaded->load(record);
+  });
+  catalog.install(std::move(loaded));
+}
+
+void OpenVolume::load_catalog(const std::string& path, const Commit& head, bool may_defer) {
+  catalog.install(nullptr);
+  auto loaded = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
   const RecordSink load = [&](const Record& record) { loaded->load(record); };
   try {
     std::optional<std::vector<Run>> runs;
     if (!loaded->position().empty()) {
       runs = runs_since(head, from_wire<CommitId>(loaded->position()));
       if (!runs) loaded->clear();
+    }
+    // A view would hide a gap until it was met, and `status` would flatter.
+    if (!runs && may_defer && is_large(head) &&
+        find_gap(volume.replicas(), head, list_log_and_runs(volume.replicas())).empty()) {
+      const std::shared_ptr<const CatalogView> view = view_of(head);
+      view->counters();  // opens the runs, while the caller can still turn to a later commit
+      defer_catalog(view);
+      return;
     }
     runs ? read_runs(volume.replicas(), *runs, load) : read_catalog(volume.replicas(), head, load);
     catalog.install(std::move(loaded));

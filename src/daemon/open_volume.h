@@ -5,6 +5,7 @@
 
 #include "config/config.h"
 #include "daemon/state_directory.h"
+#include "log/commit_view.h"
 #include "log/head.h"
 #include "meta/catalog_store.h"
 #include "volume/volume.h"
@@ -33,6 +34,8 @@ struct OpenOptions {
   bool break_lease = false;
   // Backends that are away are waited for, up to `timeout`.
   bool waits_for_backends = false;
+  // For a mount: a large catalog is loaded behind it, and not only once something needs that.
+  bool loads_in_background = false;
   std::string control_address;
   // A writer goes by the recorded policies, whatever the config says.
   bool keep_policies = false;
@@ -54,6 +57,9 @@ std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& 
 VolumeId initialise_volume(const Config& config, const Environment& environment,
                            const std::function<void(const VolumeId&)>& on_made = nullptr);
 
+// Whether the commit's catalog is so large that reading only a part of it is worth while.
+bool is_large(const Commit& commit);
+
 // A config, unlocked: what a writer and a reader both stand on.
 struct OpenVolume {
   // If it is to write, it locks the state directory, and does so before it reads anything that an
@@ -69,12 +75,17 @@ struct OpenVolume {
   bool is_known_volume() const;
   // For a writer. Throws kUnavailable if there is a quorum all the same.
   void require_known_volume();
-  // Drops the present catalog, and opens one for the caller to fill and install. With an empty
-  // `path`
-  // it is a temporary one.
-  std::unique_ptr<Catalog> open_catalog(const std::string& path);
-  // Opens one, brings it to `head`, and installs it.
-  void load_catalog(const std::string& path, const Commit& head);
+  // Opens the catalog at `path`, or a temporary one if that is empty, brings it to `head`, and
+  // installs it. With `may_defer`, a large one that would be read from scratch is not: the commit's
+  // view becomes its stand-in.
+  void load_catalog(const std::string& path, const Commit& head, bool may_defer = false);
+  // Installs the catalog that `feed` hands to its argument, in the place of the stand-in. It throws
+  // soon after `loading_is_stopped` is set.
+  void load_deferred(const std::string& path, const std::function<void(const RecordSink&)>& feed);
+  // All views share one cache.
+  std::shared_ptr<const CatalogView> view_of(const Commit& commit);
+  // Starts with `view` as the stand-in.
+  void defer_catalog(std::shared_ptr<const CatalogView> view);
   void remember(CommitId commit);
   // The share of the memory budget that uncommitted changes may take.
   std::uint64_t max_change_bytes() const;
@@ -89,6 +100,8 @@ struct OpenVolume {
   bool is_pinned = false;
   StoreOptions store;
   CatalogStore catalog{runtime.clock};
+  std::weak_ptr<PartCache> parts;  // goes with the last view
+  std::atomic<bool> loading_is_stopped = false;
 };
 
 }  // namespace strewfs

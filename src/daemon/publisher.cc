@@ -10,6 +10,7 @@
 #include "jobs/members/binding.h"
 #include "jobs/members/member_names.h"
 #include "jobs/members/place_history.h"
+#include "jobs/usage.h"
 #include "log/log_upkeep.h"
 #include "log/reserve_size.h"
 #include "pool/numbered_names.h"
@@ -43,12 +44,12 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
       open_(open),
       replicas_(open.volume.replicas()),
       log_(std::move(log)),
+      found_(log_->head()),
       vfs_(vfs),
       uploader_(uploader),
       spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
       committer_(open.catalog, vfs, uploader, *log_, spool_, open.runtime.clock) {
-  const Commit found = log_->head();
-  Membership membership = name_members(found.membership, open.config, open.members);
+  Membership membership = name_members(found_.membership, open.config, open.members);
   policies_ = choose_policies(membership, options);
   membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
@@ -56,16 +57,19 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
   open.remember(log_->head().id);
   fork_count_ = find_forks(replicas_, log_->head(), commits).size();
   uploader_.set_epoch(log_->epoch());
-  vfs.start_writing(log_->epoch(), policies_, [&](Catalog& catalog) {
+}
+
+void Publisher::start_writing() {
+  vfs_.start_writing(log_->epoch(), policies_, [&](Catalog& catalog) {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
-    std::vector<UnlistedStripe> unlisted = spool_.restore(found, catalog, uploader_);
+    std::vector<UnlistedStripe> unlisted = spool_.restore(found_, catalog, uploader_);
     record_policies(catalog, policies_);
     record_places(catalog, open_.config);
     return unlisted;
   });
   has_unsent_ = !spool_.unsent().empty();
-  shares_of_unsent_ = spool_.shares_of_unsent(open.config, &replicas_);
+  shares_of_unsent_ = spool_.shares_of_unsent(open_.config, &replicas_);
   try {
     if (!spool_.is_pending()) committer_.commit({});
   } catch (const Error& error) {
@@ -263,6 +267,20 @@ void Publisher::close_with_spool(const Error& cause) {
       cause.what(), open_.state.spool_path());
 }
 
+// A mount that has changed nothing must not seem to have, or another machine's spool would no
+// longer fit the volume.
+void Publisher::store_usage() {
+  const Commit head = log_->head();
+  if (!is_large(head) || head.last_change == found_.last_change) return;
+  const std::optional<std::set<StripeNumber>> touched =
+      open_.catalog.begin_user()->touched_stripes();
+  const std::optional<StoredUsage> usage = StoredUsage::measure(*this, found_.last_change, touched);
+  if (!usage) return;
+  const Record record = usage->record_for({log_->epoch(), head.id.sequence + 1});
+  log_->publish(Changes{{record.key, record.value}});
+  open_.catalog.begin_user()->load(record);
+}
+
 void Publisher::close() {
   uploader_.hurry();
   try {
@@ -271,6 +289,7 @@ void Publisher::close() {
     close_with_spool(error);
   }
   try {
+    store_usage();
     replicas_.settle();
     keep_log();
     replicas_.settle();

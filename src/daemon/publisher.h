@@ -18,11 +18,15 @@ namespace strewfs {
 // the log. Thread-safe.
 class Publisher final : public MetadataWriter {
  public:
-  // Opens an epoch, lays any spool over `vfs` and makes that writable. `log` has begun, `vfs` shows
-  // its head, and the state directory is locked. If it throws while `vfs` is still read-only, the
-  // catalog is unchanged. `commits` is the listing in which that head was found.
+  // Opens an epoch. `log` has begun, `vfs` shows its head, and the state directory is locked.
+  // `commits` is the listing in which that head was found.
   Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
             const Listing& commits, Vfs& vfs, Uploader& uploader);
+
+  // Lays any spool over the filesystem, and makes that writable. The catalog must be loaded, and
+  // until then only the lease may be kept. If this throws while the filesystem is still read-only,
+  // the catalog is unchanged.
+  void start_writing();
 
   Commit head() override { return log_->head(); }
   PolicySet policies() override;
@@ -71,12 +75,14 @@ class Publisher final : public MetadataWriter {
   PolicySet choose_policies(const Membership& membership, const OpenOptions& options);
   void catch_up_members();
   void trim_log();
+  void store_usage();
   std::vector<std::string> members_behind(CommitId commit);
   [[noreturn]] void close_with_spool(const Error& cause);
 
   OpenVolume& open_;
   Replicas& replicas_;
   const std::unique_ptr<LogWriter> log_;
+  const Commit found_;  // the head, before this writer's first commit
   Vfs& vfs_;
   Uploader& uploader_;
   Spool spool_;

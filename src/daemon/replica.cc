@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "daemon/claimant.h"
 #include "daemon/recorded_policies.h"
+#include "jobs/repair/repair.h"
+#include "log/runs.h"
 #include "volume/migration.h"
 
 namespace strewfs {
@@ -14,6 +16,8 @@ namespace {
 constexpr Duration kLongestWaitForQuorum = std::chrono::seconds(5);
 constexpr Duration kFirstPublishingPause = std::chrono::seconds(1);
 constexpr Duration kLongestPublishingPause = std::chrono::seconds(30);
+
+constexpr Duration kLongestLoadingPause = std::chrono::minutes(10);
 
 bool asks_and_may_write(const Config& config, OpenOptions::Access access) {
   if (access == OpenOptions::Access::kRead) return false;
@@ -35,6 +39,7 @@ Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, Vf
       open_(open),
       options_(std::move(options)),
       fetcher_(stripes.fetcher()),
+      damage_(stripes.damage()),
       host_(host),
       wants_to_write_(asks_and_may_write(open.config, options_.access)),
       uploader_(stripes.uploader()) {
@@ -44,7 +49,11 @@ Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, Vf
   if (wants_to_write_) {
     try {
       start_publishing([&](const Commit& commit) {
-        open.load_catalog(catalog_path, commit);
+        // A spool must be shown from the start, and a migration is not over until the catalog has
+        // been stored with an index.
+        const bool may_defer = options_.loads_in_background && !commit.is_format1() &&
+                               spools_in(open.state.path()).empty();
+        open.load_catalog(catalog_path, commit, may_defer);
         make_vfs(commit.membership);
       });
       return;
@@ -54,11 +63,13 @@ Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, Vf
       if (options_.access == OpenOptions::Access::kWrite) throw Error(error.fault(), obstacle_);
       log::warning("mounting read-only until changes can be stored: {}", obstacle_);
     }
+    publisher_.reset();
     vfs_.reset();
     head = find_head(open.volume.replicas(), open.remembered);
   }
   follower_ = std::make_unique<LogFollower>(open, options_, std::move(head), catalog_path);
   make_vfs(follower_->head().membership);
+  is_deferred_ = open.catalog.stand_in() != nullptr;
   // The user gave these for the state that the volume is in now, not for whatever comes later.
   options_.break_lease = options_.accept_rollback = false;
 }
@@ -115,7 +126,51 @@ void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   show(head.commit);
   publisher_ =
       std::make_unique<Publisher>(open_, options_, std::move(log), head.log, *vfs_, uploader_);
+  is_deferred_ = open_.catalog.stand_in() != nullptr;
+  if (is_deferred_) return;
+  try {
+    publisher_->start_writing();
+  } catch (const Error&) {
+    publisher_.reset();  // gives the lease back
+    throw;
+  }
   active_publisher_ = publisher_.get();
+}
+
+void Replica::load_catalog() {
+  if (!is_deferred_) return;
+  const Lock following(following_);
+  if (!is_deferred_) return;
+  try {
+    follower_ ? follower_->load_deferred(*vfs_) : load_and_publish();
+  } catch (const Error& error) {
+    is_deferred_ = open_.catalog.stand_in() != nullptr;
+    const Lock lock(mutex_);
+    load_failure_ = error.what();
+    pause_ = std::clamp(2 * pause_, kFirstPublishingPause, kLongestLoadingPause);
+    next_try_ = open_.runtime.clock.now() + pause_;
+    throw;
+  }
+  is_deferred_ = false;
+  const Lock lock(mutex_);
+  load_failure_.clear();
+}
+
+void Replica::load_catalog_if_due() {
+  {
+    const Lock lock(mutex_);
+    if (open_.runtime.clock.now() < next_try_) return;
+  }
+  if (!open_.loading_is_stopped) load_catalog();
+}
+
+void Replica::load_and_publish() {
+  open_.load_deferred(open_.state.catalog_path(), [&](const RecordSink& sink) {
+    read_catalog(replicas(), publisher_->head(), sink);
+  });
+  publisher_->start_writing();
+  active_publisher_ = publisher_.get();
+  forget_lost_chunks(*publisher_, damage_);
 }
 
 // `recover` gives backends up for good, so it is named only if some answer, but too few.
@@ -131,7 +186,7 @@ std::string Replica::explain_obstacle(const Error& error) {
 }
 
 bool Replica::may_start_publishing() {
-  if (!wants_to_write_ || !vfs_->read_only()) return false;
+  if (!wants_to_write_ || !follower_ || !vfs_->read_only()) return false;
   Replicas& replicas = open_.volume.replicas();
   const Lock lock(mutex_);
   return open_.runtime.clock.now() >= next_try_ && replicas.is_quorum(replicas.online());
@@ -156,11 +211,11 @@ void Replica::try_to_publish() {
 }
 
 Commit Replica::head() {
-  return publisher() != nullptr ? publisher()->head() : follower_->head();
+  return lease_holder() != nullptr ? lease_holder()->head() : follower_->head();
 }
 
 PolicySet Replica::policies() {
-  return publisher() != nullptr ? publisher()->policies() : recorded_policies_;
+  return lease_holder() != nullptr ? lease_holder()->policies() : recorded_policies_;
 }
 
 Epoch Replica::first_open_epoch() const {
@@ -172,7 +227,7 @@ bool Replica::other_state_needs(const ObjectName& share) const {
 }
 
 bool Replica::refresh() {
-  if (publisher() != nullptr) return false;
+  if (lease_holder() != nullptr) return false;
   const CommitId before = follower_->head().last_change;
   const Lock following(following_);
   if (vfs_->read_only()) follower_->follow(*vfs_);
@@ -181,15 +236,16 @@ bool Replica::refresh() {
 
 std::vector<std::string> Replica::problems() {
   if (publisher() != nullptr) return publisher()->problems();
-  std::vector<std::string> problems = follower_->problems();
+  std::vector<std::string> problems = follower_ ? follower_->problems() : publisher_->problems();
   const Lock lock(mutex_);
+  if (!load_failure_.empty()) problems.push_back("the catalog cannot be loaded: " + load_failure_);
   if (!obstacle_.empty()) problems.insert(problems.begin(), "read-only: " + obstacle_);
   return problems;
 }
 
 void Replica::close() {
   if (publisher() != nullptr) return publisher()->close();
-  if (!wants_to_write_ || !vfs_->read_only()) return;
+  if (!wants_to_write_ || !follower_ || !vfs_->read_only()) return;
   try {
     open_.catalog.close(to_wire(follower_->head().id));
   } catch (const Error& error) {

@@ -15,7 +15,11 @@ namespace strewfs {
 // A replica is in one of two states. With a Publisher it holds the lease, takes changes and commits
 // them. Without one it refuses changes, and a LogFollower takes in what others commit. A replica
 // that was asked to write but found no quorum starts in the second state, and moves to the first
-// once `try_to_publish` succeeds. It never moves back. Thread-safe.
+// once `try_to_publish` succeeds. It never moves back.
+//
+// A large catalog that this machine has no copy of is not loaded at first. The commit's view stands
+// in for it until `load_catalog`, which a mount calls in the background and any change waits for. A
+// mount that is to write holds the lease meanwhile, but has no publisher yet. Thread-safe.
 class Replica final : public Metadata {
  public:
   Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, VfsHost& host);
@@ -25,6 +29,12 @@ class Replica final : public Metadata {
   Publisher* publisher() const { return active_publisher_; }
   // Whether it has a publisher, or is waiting to get one.
   bool wants_to_write() const { return wants_to_write_; }
+  // The publisher, or the one that only waits for the catalog.
+  Publisher* lease_holder() const { return follower_ ? publisher() : publisher_.get(); }
+  void load_catalog() override;
+  // For a timer. It pauses after a failure, since each try may fetch most of the catalog.
+  void load_catalog_if_due();
+
   Commit head() override;
   PolicySet policies() override;
   Epoch first_open_epoch() const override;
@@ -47,11 +57,13 @@ class Replica final : public Metadata {
   Head look_once();
   void start_publishing(const std::function<void(const Commit&)>& show);
   std::string explain_obstacle(const Error& error);
+  void load_and_publish();
   void make_vfs(const Membership& membership);
 
   OpenVolume& open_;
   OpenOptions options_;
   Fetcher& fetcher_;
+  Damage& damage_;
   VfsHost& host_;
   const bool wants_to_write_;
   Uploader& uploader_;
@@ -60,11 +72,13 @@ class Replica final : public Metadata {
   std::unique_ptr<LogFollower> follower_;
   std::unique_ptr<Publisher> publisher_;
   std::atomic<Publisher*> active_publisher_ = nullptr;
+  std::atomic<bool> is_deferred_ = false;  // `load_catalog` has work to do
 
   Mutex following_;  // held while the follower or `try_to_publish` changes the catalog
   Mutex mutex_;
   std::string obstacle_ GUARDED_BY(mutex_);  // why it has no publisher, though it wants one
-  Duration pause_ GUARDED_BY(mutex_){};      // after a failed `try_to_publish`
+  std::string load_failure_ GUARDED_BY(mutex_);
+  Duration pause_ GUARDED_BY(mutex_){};  // after a failed `try_to_publish` or load
   Instant next_try_ GUARDED_BY(mutex_) = Instant::min();
 };
 

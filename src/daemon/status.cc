@@ -44,7 +44,7 @@ int spare_backends(const PolicySet& policies, const Membership& membership,
 // acknowledged. The size of the changed records then stands for what is pending.
 std::uint64_t uncommitted_bytes(OpenVolume& open, Replica& replica) {
   const std::uint64_t unstored_bytes = replica.pending_bytes();
-  return unstored_bytes > 0 ? unstored_bytes : open.catalog.begin_user()->branch().size_bytes();
+  return unstored_bytes > 0 ? unstored_bytes : open.catalog.branch_state().size_bytes;
 }
 
 void report_stripes(const VolumeStats& stats, std::vector<std::string>& problems) {

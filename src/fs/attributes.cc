@@ -19,8 +19,8 @@ Timestamp to_timestamp(timespec time, Timestamp now) {
 }  // namespace
 
 Stat Attributes::get(InodeId id) {
-  const UserTransaction transaction = tree_.begin();
-  return stat_of(id, tree_.inode(id));
+  return tree_.read(
+      [&](const CatalogView& catalog) { return stat_of(id, tree_.inode(catalog, id)); });
 }
 
 Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
@@ -40,23 +40,25 @@ Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle)
 }
 
 std::string Attributes::link_target(InodeId id) {
-  const UserTransaction transaction = tree_.begin();
-  Inode inode = tree_.inode(id);
-  if (!S_ISLNK(inode.mode)) refuse(EINVAL);
-  return std::move(inode.target);
+  return tree_.read([&](const CatalogView& catalog) {
+    Inode inode = tree_.inode(catalog, id);
+    if (!S_ISLNK(inode.mode)) refuse(EINVAL);
+    return std::move(inode.target);
+  });
 }
 
 struct statvfs Attributes::usage() {
   const Space space = tree_.host().space();
-  const UserTransaction transaction = tree_.begin();
-  struct statvfs usage{};
-  usage.f_bsize = usage.f_frsize = kBlockBytes;
-  usage.f_blocks = space.total_bytes / kBlockBytes;
-  usage.f_bfree = usage.f_bavail = space.free_bytes / kBlockBytes;
-  usage.f_files = tree_.catalog().counters().inodes + kFreeInodes;
-  usage.f_ffree = usage.f_favail = kFreeInodes;
-  usage.f_namemax = kMaxNameBytes;
-  return usage;
+  return tree_.read([&](const CatalogView& catalog) {
+    struct statvfs usage{};
+    usage.f_bsize = usage.f_frsize = kBlockBytes;
+    usage.f_blocks = space.total_bytes / kBlockBytes;
+    usage.f_bfree = usage.f_bavail = space.free_bytes / kBlockBytes;
+    usage.f_files = catalog.counters().inodes + kFreeInodes;
+    usage.f_ffree = usage.f_favail = kFreeInodes;
+    usage.f_namemax = kMaxNameBytes;
+    return usage;
+  });
 }
 
 }  // namespace strewfs

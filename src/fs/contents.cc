@@ -47,12 +47,13 @@ Range first_step(const Catalog& catalog, InodeId id, Range range) {
   return first.size() < kExtentsPerStep ? range : range.intersect({0, first.back().range().end()});
 }
 
-std::uint64_t find_hole(Tree& tree, UserTransaction& transaction, InodeId id, std::uint64_t offset,
-                        std::uint64_t end) {
+std::uint64_t find_hole(Tree& tree, InodeId id, std::uint64_t offset, std::uint64_t end) {
   for (std::size_t count = kFirstSeekBatch; offset < end;
        count = std::min(2 * count, kExtentsPerStep)) {
-    if (count == kExtentsPerStep) tree.pause(transaction);
-    const std::vector<Extent> batch = tree.catalog().extents(id, {offset, end - offset}, count);
+    if (count == kExtentsPerStep) tree.pause();
+    const std::vector<Extent> batch = tree.read([&](const CatalogView& catalog) {
+      return catalog.extents(id, {offset, end - offset}, count);
+    });
     if (batch.empty()) return offset;
     for (const Extent& extent : batch) {
       if (extent.offset > offset) return offset;
@@ -150,13 +151,14 @@ std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeI
 }
 
 std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
-  UserTransaction transaction = tree_.begin();
-  const Inode inode = tree_.regular_file(id);
+  const Inode inode =
+      tree_.read([&](const CatalogView& catalog) { return tree_.regular_file(catalog, id); });
   const std::uint64_t end = inode.size_bytes;
   if (offset >= end) return std::nullopt;
   if (inode.mapped_bytes == end) return wanted == Seek::kData ? offset : end;
-  if (wanted == Seek::kHole) return find_hole(tree_, transaction, id, offset, end);
-  const std::vector<Extent> next = tree_.catalog().extents(id, {offset, end - offset}, 1);
+  if (wanted == Seek::kHole) return find_hole(tree_, id, offset, end);
+  const std::vector<Extent> next = tree_.read(
+      [&](const CatalogView& catalog) { return catalog.extents(id, {offset, end - offset}, 1); });
   if (next.empty()) return std::nullopt;
   return std::max(offset, next.front().offset);
 }

@@ -17,9 +17,9 @@ void touch_parent(Tree& tree, const Entry& entry, int link_change) {
 
 }  // namespace
 
-std::optional<Entry> find_entry(Tree& tree, Place place) {
+std::optional<Entry> find_entry(const CatalogView& catalog, Place place) {
   if (place.name.size() > kMaxNameBytes) refuse(ENAMETOOLONG);
-  return tree.catalog().entry(place.directory, place.name);
+  return catalog.entry(place.directory, place.name);
 }
 
 std::optional<Entry> find_entry_to_change(Tree& tree, Place place) {
@@ -29,7 +29,7 @@ std::optional<Entry> find_entry_to_change(Tree& tree, Place place) {
       place.name.find_first_of(kForbidden) != std::string_view::npos) {
     refuse(EINVAL);
   }
-  return find_entry(tree, place);
+  return find_entry(tree.catalog(), place);
 }
 
 void check_removable(Tree& tree, const Entry& entry, bool as_directory) {

@@ -8,7 +8,7 @@
 namespace strewfs {
 
 // Refuses a name that no entry could have.
-std::optional<Entry> find_entry(Tree& tree, Place place);
+std::optional<Entry> find_entry(const CatalogView& catalog, Place place);
 // The same, and refuses unless the place is in a directory that still exists.
 std::optional<Entry> find_entry_to_change(Tree& tree, Place place);
 

@@ -43,13 +43,18 @@ std::size_t FileReader::read(InodeId id, std::uint64_t offset, MutableByteView o
 }
 
 FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
-  const UserTransaction transaction = tree_.begin();
-  const std::uint64_t file_bytes = tree_.regular_file(id).size_bytes;
+  return tree_.read([&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
+}
+
+// Under a stand-in nothing has been written, so the packer is empty and stays so.
+FileReader::Plan FileReader::plan(const CatalogView& catalog, InodeId id, std::uint64_t offset,
+                                  MutableByteView out) {
+  const std::uint64_t file_bytes = tree_.regular_file(catalog, id).size_bytes;
   const Range range = Range{offset, out.size()}.intersect({0, file_bytes});
   Plan plan{.size_bytes = range.size};
   if (range.size == 0) return plan;
 
-  const std::vector<Extent> extents = tree_.catalog().extents(id, range);
+  const std::vector<Extent> extents = catalog.extents(id, range);
   std::uint64_t done_bytes = 0;
   for (const Extent& whole : extents) {
     const Extent extent = whole.clip(range);
@@ -63,50 +68,56 @@ FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteV
     };
     if (pending != nullptr && read_extent(extent, out.subspan(start, extent.size), from_memory))
       continue;
-    plan.needed.push_back({stored_stripe(extent.stripe), extent.stored(), extent});
+    plan.needed.push_back({stored_stripe(catalog, extent.stripe), extent.stored(), extent});
   }
   fill_with_zeros(out.subspan(done_bytes, range.size - done_bytes));
 
   if (range.end() < file_bytes) {
-    plan_rest_of_file(plan, id, range, file_bytes);
+    plan_rest_of_file(catalog, plan, id, range, file_bytes);
   } else if (file_bytes <= kSmallFileBytes && !plan.needed.empty()) {
-    plan_neighbours(plan, extents.back());
+    plan_neighbours(catalog, plan, extents.back());
   }
   return plan;
 }
 
 // Null if it is not stored yet, or unknown.
-std::shared_ptr<const Stripe> FileReader::stored_stripe(StripeNumber number) {
+std::shared_ptr<const Stripe> FileReader::stored_stripe(const CatalogView& catalog,
+                                                        StripeNumber number) {
   std::optional<Stripe> stripe;
   if (const PendingStripe* pending = tree_.packer().unlisted(number)) {
     stripe = pending->stored();
-  } else if (std::optional<StripeRecord> record = tree_.catalog().stripe(number)) {
+  } else if (std::optional<StripeRecord> record = catalog.stripe(number)) {
     stripe = std::move(record->stripe);
   }
   return stripe ? std::make_shared<const Stripe>(std::move(*stripe)) : nullptr;
 }
 
-void FileReader::plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes) {
-  const Range ahead =
-      sequential_.on_read(id, read, fetcher_.read_ahead_bytes()).intersect({0, file_bytes});
+void FileReader::plan_rest_of_file(const CatalogView& catalog, Plan& plan, InodeId id, Range read,
+                                   std::uint64_t file_bytes) {
+  const std::uint64_t window_bytes = fetcher_.read_ahead_bytes();
+  const Range ahead = tree_.guarded([&] { return sequential_.on_read(id, read, window_bytes); })
+                          .intersect({0, file_bytes});
   std::optional<StripeNumber> last_stripe;
-  for (const Extent& whole : tree_.catalog().extents(id, ahead, kMaxExtentsAhead)) {
+  for (const Extent& whole : catalog.extents(id, ahead, kMaxExtentsAhead)) {
     const Extent extent = whole.clip(ahead);
     if (extent.stripe == last_stripe && plan.ahead.back().range.end() == extent.stripe_offset) {
       plan.ahead.back().range.size += extent.stored().size;  // compressed blocks in a row
-    } else if (auto stripe = stored_stripe(extent.stripe)) {
+    } else if (auto stripe = stored_stripe(catalog, extent.stripe)) {
       plan.ahead.push_back({std::move(stripe), extent.stored()});
       last_stripe = extent.stripe;
     }
   }
 }
 
-void FileReader::plan_neighbours(Plan& plan, const Extent& last) {
-  const std::shared_ptr<const Stripe> stripe = stored_stripe(last.stripe);
+void FileReader::plan_neighbours(const CatalogView& catalog, Plan& plan, const Extent& last) {
+  const std::shared_ptr<const Stripe> stripe = stored_stripe(catalog, last.stripe);
   if (!stripe) return;
   const std::uint64_t here = last.stripe_offset;
   const Instant now = tree_.options().runtime.clock.now();
-  switch (neighbours_.on_file_read(last.inode, last.stripe, here > stripe->size_bytes / 2, now)) {
+  const NeighbourReaders::Advice advice = tree_.guarded([&] {
+    return neighbours_.on_file_read(last.inode, last.stripe, here > stripe->size_bytes / 2, now);
+  });
+  switch (advice) {
     case NeighbourReaders::Advice::kNothing:
       return;
     case NeighbourReaders::Advice::kFetchStripe:
@@ -115,7 +126,8 @@ void FileReader::plan_neighbours(Plan& plan, const Extent& last) {
       if (here > 0) plan.ahead.push_back({stripe, {0, here}});
       return;
     case NeighbourReaders::Advice::kFetchNextStripe:
-      if (auto next = stored_stripe(StripeNumber{static_cast<std::uint64_t>(last.stripe) + 1})) {
+      if (auto next =
+              stored_stripe(catalog, StripeNumber{static_cast<std::uint64_t>(last.stripe) + 1})) {
         plan.ahead.push_back({next, {0, next->size_bytes}});
       }
       return;
@@ -151,9 +163,8 @@ void FileReader::refresh() {
 // The log is not encrypted, so a name goes there only when the owner has a file to restore.
 void FileReader::give_up(InodeId id, const Error& cause) {
   if (cause.fault() == Fault::kCorrupt) {
-    const UserTransaction transaction = tree_.begin();
-    log::error("cannot read {}: {}", tree_.catalog().path_of(id).value_or("a deleted file"),
-               cause.what());
+    const auto path = tree_.read([&](const CatalogView& catalog) { return catalog.path_of(id); });
+    log::error("cannot read {}: {}", path.value_or("a deleted file"), cause.what());
   } else {
     log::error("cannot read inode {}: {}", static_cast<std::uint64_t>(id), cause.what());
   }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "fs/posix.h"
 #include "fs/read_ahead.h"
+#include "meta/catalog_view.h"
 #include "stripe/read/fetcher.h"
 
 namespace strewfs {
@@ -37,14 +38,16 @@ class FileReader {
   };
 
   Plan plan(InodeId id, std::uint64_t offset, MutableByteView out);
+  Plan plan(const CatalogView& catalog, InodeId id, std::uint64_t offset, MutableByteView out);
   void fetch(const Plan& plan, std::uint64_t offset, MutableByteView out);
   [[noreturn]] void give_up(InodeId id, const Error& cause);
   void refresh();
 
-  // These run inside a transaction.
-  std::shared_ptr<const Stripe> stored_stripe(StripeNumber number);
-  void plan_rest_of_file(Plan& plan, InodeId id, Range read, std::uint64_t file_bytes);
-  void plan_neighbours(Plan& plan, const Extent& last);
+  // These run within Tree::read.
+  std::shared_ptr<const Stripe> stored_stripe(const CatalogView& catalog, StripeNumber number);
+  void plan_rest_of_file(const CatalogView& catalog, Plan& plan, InodeId id, Range read,
+                         std::uint64_t file_bytes);
+  void plan_neighbours(const CatalogView& catalog, Plan& plan, const Extent& last);
 
   Tree& tree_;
   Fetcher& fetcher_;

@@ -73,12 +73,13 @@ ListedEntry bare_entry(std::string name, InodeId id, std::uint32_t type, std::ui
 }  // namespace
 
 std::optional<Stat> Names::lookup(Place place) {
-  const UserTransaction transaction = tree_.begin();
-  const std::optional<Entry> entry = find_entry(tree_, place);
-  if (!entry) return std::nullopt;
-  const Stat stat = stat_of(entry->inode, tree_.inode(entry->inode));
-  tree_.hold(entry->inode);
-  return stat;
+  return tree_.read([&](const CatalogView& catalog) -> std::optional<Stat> {
+    const std::optional<Entry> entry = find_entry(catalog, place);
+    if (!entry) return std::nullopt;
+    const Stat stat = stat_of(entry->inode, tree_.inode(catalog, entry->inode));
+    tree_.guarded([&] { tree_.hold(entry->inode); });
+    return stat;
+  });
 }
 
 void Names::forget(InodeId id, std::uint64_t lookups) noexcept {
@@ -128,28 +129,32 @@ void Names::remove_directory(Place place) {
   remove(tree_, place, /*as_directory=*/true);
 }
 
+// `offset` moves on with each entry that is taken, since the reading may have to start again.
 void Names::list(InodeId directory, std::uint64_t offset, ListDetail detail,
                  const std::function<bool(const ListedEntry&)>& take) {
-  const UserTransaction transaction = tree_.begin();
-  Catalog& catalog = tree_.catalog();
-  if (tree_.directory(directory).links == 0) return;
-  if (offset < kSelfPosition && !take(bare_entry(".", directory, S_IFDIR, kSelfPosition))) return;
-  if (offset < kParentPosition) {
-    const std::optional<Entry> own = catalog.entry_of(directory);
-    if (!take(bare_entry("..", own ? own->parent : directory, S_IFDIR, kParentPosition))) return;
-  }
-  for (bool is_last_batch = false; !is_last_batch;) {
-    std::vector<Entry> batch = catalog.entries(directory, offset, kListingBatch);
-    is_last_batch = batch.size() < kListingBatch;
-    for (Entry& entry : batch) {
-      offset = entry.position;
-      ListedEntry listed = bare_entry(std::move(entry.name), entry.inode, entry.type, offset);
-      listed.is_lookup = detail == ListDetail::kWithLookups;
-      if (listed.is_lookup) listed.stat = stat_of(entry.inode, tree_.inode(entry.inode));
-      if (!take(listed)) return;
-      if (listed.is_lookup) tree_.hold(entry.inode);
+  tree_.read([&](const CatalogView& catalog) {
+    if (tree_.directory(catalog, directory).links == 0) return;
+    if (offset < kSelfPosition && !take(bare_entry(".", directory, S_IFDIR, kSelfPosition))) return;
+    offset = std::max(offset, kSelfPosition);
+    if (offset < kParentPosition) {
+      const std::optional<Entry> own = catalog.entry_of(directory);
+      if (!take(bare_entry("..", own ? own->parent : directory, S_IFDIR, kParentPosition))) return;
+      offset = kParentPosition;
     }
-  }
+    for (bool is_last_batch = false; !is_last_batch;) {
+      std::vector<Entry> batch = catalog.entries(directory, offset, kListingBatch);
+      is_last_batch = batch.size() < kListingBatch;
+      for (Entry& entry : batch) {
+        ListedEntry listed =
+            bare_entry(std::move(entry.name), entry.inode, entry.type, entry.position);
+        listed.is_lookup = detail == ListDetail::kWithLookups;
+        if (listed.is_lookup) listed.stat = stat_of(entry.inode, tree_.inode(catalog, entry.inode));
+        if (!take(listed)) return;
+        offset = entry.position;
+        if (listed.is_lookup) tree_.guarded([&] { tree_.hold(entry.inode); });
+      }
+    }
+  });
 }
 
 }  // namespace strewfs

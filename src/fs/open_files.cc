@@ -134,6 +134,7 @@ UserTransaction OpenFiles::truncate(HandleId handle, InodeId id, std::uint64_t s
 }
 
 HandleId OpenFiles::open_for_writing(InodeId id) {
+  tree_.host().load_catalog();
   if (tree_.read_only()) refuse(EROFS);
   const UserTransaction transaction = tree_.begin();
   const HandleId handle{++last_handle_};

@@ -9,6 +9,7 @@ namespace strewfs {
 namespace {
 
 constexpr std::uint64_t kStatBlockBytes = 512;
+constexpr int kMaxReadsOfStandIn = 4;
 constexpr std::size_t kXattrsPerStep = 32;
 // A mutex is not fair, so a thread that took it again at once would keep the others out.
 constexpr Duration kPauseBetweenSteps = std::chrono::microseconds(200);
@@ -73,7 +74,19 @@ bool Tree::is_over_budget(ChangeKind kind) {
          (branch.open().size_bytes() > limit || branch.size_bytes() > 2 * limit + excused);
 }
 
+// The writer may have trimmed the runs that the stand-in reads.
+bool Tree::is_worth_reading_again(std::shared_ptr<const CatalogView> stand_in, const Error& error,
+                                  int attempt) {
+  if (error.fault() != Fault::kCorrupt || attempt == kMaxReadsOfStandIn) return false;
+  const std::weak_ptr<const CatalogView> failed = stand_in;
+  stand_in.reset();  // the refresh may wait for a load, and the load for this
+  host_.refresh();
+  const std::shared_ptr<const CatalogView> present = store_.stand_in();
+  return !present || present != failed.lock();
+}
+
 UserTransaction Tree::begin_change(ChangeKind kind) {
+  host_.load_catalog();
   if (read_only_) refuse(EROFS);
   {
     UserTransaction transaction = begin();
@@ -97,8 +110,8 @@ void Tree::commit() {
   if (!read_only_) host_.commit();
 }
 
-Inode Tree::inode(InodeId id) {
-  if (std::optional<Inode> found = catalog().inode(id)) return std::move(*found);
+Inode Tree::inode(const CatalogView& view, InodeId id) const {
+  if (std::optional<Inode> found = view.inode(id)) return std::move(*found);
   if (id == InodeId::kRoot) return new_root();  // a reader can come before the first writer
   refuse(ESTALE);
 }
@@ -109,14 +122,14 @@ InodeId Tree::add_inode(Inode& inode) {
   return catalog().add_inode(inode);
 }
 
-Inode Tree::directory(InodeId id) {
-  Inode found = inode(id);
+Inode Tree::directory(const CatalogView& view, InodeId id) const {
+  Inode found = inode(view, id);
   if (!S_ISDIR(found.mode)) refuse(ENOTDIR);
   return found;
 }
 
-Inode Tree::regular_file(InodeId id) {
-  Inode found = inode(id);
+Inode Tree::regular_file(const CatalogView& view, InodeId id) const {
+  Inode found = inode(view, id);
   if (!S_ISREG(found.mode)) refuse(S_ISDIR(found.mode) ? EISDIR : EINVAL);
   return found;
 }

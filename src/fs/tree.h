@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/error.h"
 #include "fs/policy_rules.h"
 #include "fs/vfs.h"
 #include "meta/catalog_store.h"
@@ -25,7 +26,30 @@ class Tree {
   void start_writing(const std::function<void()>& prepare);
 
   [[nodiscard]] UserTransaction begin() { return store_.begin_user(); }
-  // Refuses if changes are not taken, and commits first if too many are waiting.
+  // Runs an operation that only reads, on the view that it is given: in a transaction, or with no
+  // lock held if that is the stand-in. It runs again if the stand-in has been outgrown meanwhile.
+  auto read(const auto& operation) {
+    for (int attempt = 1;; ++attempt) {
+      std::shared_ptr<const CatalogView> stand_in = store_.stand_in();
+      if (!stand_in) {
+        const UserTransaction transaction = begin();
+        return operation(static_cast<const CatalogView&>(*transaction));
+      }
+      try {
+        return operation(*stand_in);
+      } catch (const Error& error) {
+        if (!is_worth_reading_again(std::move(stand_in), error, attempt)) throw;
+      }
+    }
+  }
+  // Runs a step of such an operation that needs a transaction for what lies beside the catalog.
+  auto guarded(const auto& step) {
+    if (store_.is_in_transaction()) return step();
+    const UserTransaction transaction = begin();
+    return step();
+  }
+  // Waits for the catalog, refuses if changes are not taken, and commits first if too many are
+  // waiting.
   [[nodiscard]] UserTransaction begin_change(ChangeKind kind = ChangeKind::kAny);
   // Returns once every change so far is committed. Call it outside a transaction.
   void commit();
@@ -41,9 +65,13 @@ class Tree {
   Timestamp now() const { return options_.runtime.clock.calendar(); }
 
   // ESTALE if it is gone; the last two also refuse any other type.
-  Inode inode(InodeId id);
-  Inode directory(InodeId id);
-  Inode regular_file(InodeId id);
+  Inode inode(InodeId id) { return inode(catalog(), id); }
+  Inode directory(InodeId id) { return directory(catalog(), id); }
+  Inode regular_file(InodeId id) { return regular_file(catalog(), id); }
+  // The same within `read`.
+  Inode inode(const CatalogView& view, InodeId id) const;
+  Inode directory(const CatalogView& view, InodeId id) const;
+  Inode regular_file(const CatalogView& view, InodeId id) const;
 
   // Adds a new inode, and gives it its birth.
   InodeId add_inode(Inode& inode);
@@ -65,6 +93,11 @@ class Tree {
   bool free_discarded(bool is_full);
   // Lets other threads have the catalog for a moment, between two steps.
   void pause(UserTransaction& transaction);
+  // The same between two reads.
+  void pause() {
+    UserTransaction transaction = begin();
+    pause(transaction);
+  }
 
   const PolicySet& policies() const { return policies_.back(); }
   void set_policies(PolicySet policies);
@@ -88,6 +121,8 @@ class Tree {
   };
 
   Inode new_root() const;
+  bool is_worth_reading_again(std::shared_ptr<const CatalogView> stand_in, const Error& error,
+                              int attempt);
 
   bool is_over_budget(ChangeKind kind);
   bool is_small(InodeId id);

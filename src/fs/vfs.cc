@@ -103,41 +103,58 @@ void Vfs::on_stale(std::function<void(Stale)> listener) {
   follower_.on_stale(std::move(listener));
 }
 
+void Vfs::await_catalog() {
+  tree_->host().load_catalog();
+}
+
+void Vfs::run_reading(const std::function<void(const CatalogView&)>& operation) {
+  tree_->read(operation);
+}
+
+void Vfs::announce_new_stand_in() {
+  follower_.announce({.inodes = tree_->guarded([&] { return tree_->held_inodes(); })});
+}
+
 const CatalogStore& Vfs::catalog() const {
   return tree_->store();
 }
 
 Vfs::Totals Vfs::totals() {
-  const UserTransaction transaction = tree_->begin();
-  const Counters counters = tree_->catalog().counters();
-  return {counters.inodes, counters.mapped_bytes, tree_->catalog().stripe_bytes()};
+  return tree_->read([&](const CatalogView& catalog) -> Totals {
+    const Counters counters = catalog.counters();
+    return {counters.inodes, counters.mapped_bytes, catalog.stripe_bytes()};
+  });
 }
 
 Vfs::Whereabouts Vfs::explain(std::string_view path) {
-  UserTransaction transaction = tree_->begin();
-  const std::optional<InodeId> id = transaction->resolve(InodeId::kRoot, path);
+  const std::optional<InodeId> id =
+      read([&](const CatalogView& catalog) { return catalog.resolve(InodeId::kRoot, path); });
   if (!id) {
     throw Error(Fault::kPosix, fmt::format("the volume has no {}", printable(path)), ENOENT);
   }
-  const Inode inode = tree_->inode(*id);
-  Whereabouts found{.policy = tree_->policies().policy_for(path),
+  const Inode inode = read([&](const CatalogView& catalog) { return tree_->inode(catalog, *id); });
+  Whereabouts found{.policy = tree_->guarded([&] { return tree_->policies().policy_for(path); }),
                     .is_directory = S_ISDIR(inode.mode),
                     .size_bytes = inode.size_bytes};
   std::set<StripeNumber> seen;
-  for (std::uint64_t offset = 0;; tree_->pause(transaction)) {
+  std::uint64_t offset = 0;
+  const auto take_step = [&](const CatalogView& catalog) {
     const std::vector<Extent> step =
-        transaction->extents(*id, {offset, kMaxFileBytes - offset}, kExtentsPerStep);
+        catalog.extents(*id, {offset, kMaxFileBytes - offset}, kExtentsPerStep);
     for (const Extent& extent : step) {
       if (tree_->packer().unlisted(extent.stripe) != nullptr) {
         found.unlisted_bytes += extent.size;
-      } else if (seen.insert(extent.stripe).second) {
-        if (auto record = transaction->stripe(extent.stripe))
+      } else if (!seen.contains(extent.stripe)) {
+        if (auto record = catalog.stripe(extent.stripe))
           found.stripes.push_back(std::move(*record));
+        seen.insert(extent.stripe);
       }
+      offset = extent.range().end();
     }
-    if (step.size() < kExtentsPerStep) return found;
-    offset = step.back().range().end();
-  }
+    return step.size() == kExtentsPerStep;
+  };
+  while (read(take_step)) tree_->pause();
+  return found;
 }
 
 }  // namespace strewfs

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "config/policy.h"
@@ -43,6 +44,9 @@ class VfsHost {
   // A stripe could not be read: a reader takes in the newest commit. True if anything changed, so
   // that the extents are worth looking up again.
   virtual bool refresh() = 0;
+  // Returns once no stand-in takes the catalog's place, and the filesystem takes changes if that
+  // was all that it waited for.
+  virtual void load_catalog() {}
 };
 
 struct VfsOptions {
@@ -77,6 +81,8 @@ class Vfs {
   void start_writing(Epoch epoch, PolicySet policies,
                      const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
 
+  // As VfsHost::load_catalog.
+  void await_catalog();
   // Does the waiting that a change of that kind would do first, and refuses as it would.
   void wait_to_change(ChangeKind kind);
 
@@ -122,6 +128,15 @@ class Vfs {
 
   // What the filesystem shows, for whoever wants to read the records themselves.
   const CatalogStore& catalog() const;
+  // As Tree::read.
+  template <typename Operation>
+  auto read(const Operation& operation) {
+    std::optional<std::invoke_result_t<Operation, const CatalogView&>> result;
+    run_reading([&](const CatalogView& catalog) { result.emplace(operation(catalog)); });
+    return std::move(*result);
+  }
+  // Tells the listener that all may have changed, since the stand-in shows another commit.
+  void announce_new_stand_in();
 
   struct Totals {
     std::uint64_t inodes = 0;
@@ -141,6 +156,8 @@ class Vfs {
   Whereabouts explain(std::string_view path);
 
  private:
+  void run_reading(const std::function<void(const CatalogView&)>& operation);
+
   std::unique_ptr<Tree> tree_;
   Follower follower_{*tree_};
   OpenFiles files_{*tree_, follower_};

@@ -47,6 +47,7 @@ void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   const InodeId id{inode};
   const bool truncates = (file->flags & O_TRUNC) != 0;
   const auto wait = [&](Mount& mount) {
+    if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) mount.vfs.await_catalog();
     if (mount.vfs.read_only()) return;
     mount.vfs.files().await_undoing(id);
     mount.invalidator->await_idle(kLongestWaitForInvalidation);

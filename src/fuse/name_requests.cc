@@ -141,7 +141,8 @@ class ListingReply {
     char* end = reinterpret_cast<char*>(buffer_.data()) + used_bytes_;
     const std::size_t room = buffer_.size() - used_bytes_;
     const auto next = static_cast<off_t>(entry.next_offset);
-    const fuse_entry_param plus = entry_of(mount_, entry.stat);
+    fuse_entry_param plus = entry_of(mount_, entry.stat);
+    if (!entry.is_lookup) plus.ino = 0;  // the kernel then takes the name alone
     const std::size_t needed =
         detail_ == ListDetail::kWithLookups
             ? fuse_add_direntry_plus(request_, end, room, entry.name.c_str(), &plus, next)
@@ -171,7 +172,9 @@ void on_readdir(fuse_req_t request, fuse_ino_t directory, std::size_t size_bytes
                 fuse_file_info* /*file*/) {
   answer(request, [&](Mount& mount) {
     ListingReply reply(request, size_bytes, kDetail);
-    mount.vfs.names().list(InodeId{directory}, offset, kDetail,
+    // On the backends each inode may cost a fetch, which a plain `ls` would wait for in vain.
+    const ListDetail detail = mount.vfs.catalog().stand_in() ? ListDetail::kNamesOnly : kDetail;
+    mount.vfs.names().list(InodeId{directory}, offset, detail,
                            [&](const ListedEntry& entry) { return reply.add(entry); });
     reply.send();
   });

@@ -35,6 +35,8 @@ class Metadata {
   virtual PolicySet policies() = 0;
   // A reader takes in the newest commit. True if anything changed.
   virtual bool refresh() = 0;
+  // Returns once no stand-in takes the catalog's place. The caller must hold no view.
+  virtual void load_catalog() {}
 
   // Epochs below this one are closed. For a reader: those that would be, if it became the writer.
   // kNone while an unsent spool or a fork waits to become a snapshot.

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -30,5 +33,29 @@ Usage usage_of(const CatalogView& catalog, StripeNumber stripe, const StripeSet&
 // Visits every listed stripe, as `walk_stripes` does. Reports `activity` as its progress.
 void walk_usage(Metadata& metadata, const Progress& progress, std::string_view activity,
                 const std::function<void(const ListedStripe&, const Usage&)>& visit);
+
+// How many bytes of each stripe the files use, which otherwise takes a walk over all extents.
+//
+// A writer stores these figures in a commit of their own as it closes, and they name that commit.
+// So any later change outdates them, whoever makes it, and a reader then walks the extents after
+// all. They serve reports alone: gc never goes by them.
+class StoredUsage {
+ public:
+  // Nothing unless `catalog` has figures that are true of the commit `last_change`.
+  static std::optional<StoredUsage> find(const CatalogView& catalog, CommitId last_change);
+
+  // The figures of a writer that has committed everything and takes no more changes. It measures
+  // only the stripes that it has `touched` since the commit `began_at`, if it knows which and found
+  // figures then. Nothing if they would take too long, or too much room.
+  static std::optional<StoredUsage> measure(Metadata& metadata, CommitId began_at,
+                                            const std::optional<std::set<StripeNumber>>& touched);
+
+  std::uint64_t live_bytes(const ListedStripe& stripe) const;
+  // The record for the commit `id` to carry.
+  Record record_for(CommitId id) const;
+
+ private:
+  std::map<StripeNumber, std::uint64_t> live_bytes_;  // of the stripes that are not used whole
+};
 
 }  // namespace strewfs

@@ -22,6 +22,21 @@ VolumeStats::Spread spread_of(const Stripe& stripe, std::uint64_t bad_shares) {
   return spread;
 }
 
+// Visits every listed stripe of the stand-in. False if there is none, or its figures are outdated.
+bool walk_stored_usage(Metadata& metadata, const auto& visit) {
+  const std::shared_ptr<const CatalogView> catalog = metadata.catalog().stand_in();
+  if (!catalog) return false;
+  const std::optional<StoredUsage> usage = StoredUsage::find(*catalog, metadata.head().last_change);
+  if (!usage) return false;
+  const StripeSet held = held_stripes(*catalog);
+  catalog->for_each(make_key(Table::kStripe), [&](const Record& record) {
+    const ListedStripe listed{StripeNumber{key_number(record.key, 0)},
+                              from_wire<StripeRecord>(record.content())};
+    visit(listed, usage->live_bytes(listed), held.contains(listed.number));
+  });
+  return true;
+}
+
 }  // namespace
 
 int VolumeStats::spare_backends(const Members& members) const {
@@ -50,13 +65,11 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
     }
   }
   const Damage::Findings findings = damage.findings();
-  const Progress unheard = [](const std::string&) {};
-  walk_usage(metadata, unheard, "counting", [&](const ListedStripe& listed, const Usage& usage) {
+  const auto count = [&](const ListedStripe& listed, std::uint64_t live_bytes, bool is_held) {
     const Stripe& stripe = listed.record.stripe;
-    stats.unique_bytes += usage.live_bytes;
-    (usage.is_held ? stats.snapshot_bytes : stats.dead_bytes) +=
-        stripe.size_bytes - usage.live_bytes;
-    if (!usage.is_needed()) return;
+    stats.unique_bytes += live_bytes;
+    (is_held ? stats.snapshot_bytes : stats.dead_bytes) += stripe.size_bytes - live_bytes;
+    if (live_bytes == 0 && !is_held) return;
     const auto found = findings.find(stripe.id);
     const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
     ++stats.stripes;
@@ -72,7 +85,13 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
     if (finding.bad_shares != 0) ++stats.damaged_stripes;
     if (finding.lost) ++stats.lost_stripes;
     stats.spreads.insert(spread_of(stripe, finding.bad_shares));
-  });
+  };
+  if (!walk_stored_usage(metadata, count)) {
+    const Progress unheard = [](const std::string&) {};
+    walk_usage(metadata, unheard, "counting", [&](const ListedStripe& listed, const Usage& usage) {
+      count(listed, usage.live_bytes, usage.is_held);
+    });
+  }
   walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     stats.condemned_bytes += bytes_of(from_wire<Condemned>(record.content()).objects);
   });

@@ -14,6 +14,8 @@
 namespace strewfs {
 namespace {
 
+constexpr std::size_t kMaxTouchedStripes = 65536;
+
 // Each alias starts with the table, so that tables do not mix.
 Database::Aliases aliases_of(std::string_view key, std::string_view value) {
   const Table table = table_of(key);
@@ -79,15 +81,25 @@ void Catalog::write(std::string_view key, const std::optional<std::string>& valu
   }
 }
 
+void Catalog::note_touched(std::string_view key, const std::optional<std::string>& value) {
+  if (!touched_) return;
+  if (table_of(key) == Table::kStripe) touched_->insert(StripeNumber{key_number(key, 0)});
+  if (table_of(key) == Table::kExtent && value) touched_->insert(from_wire<Extent>(*value).stripe);
+  if (touched_->size() > kMaxTouchedStripes) touched_.reset();
+}
+
 void Catalog::change(std::string key, std::optional<std::string> value) {
   database_->check();
+  note_touched(key, value);
   if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
+    if (table_of(key) == Table::kExtent) note_touched(key, database_->get(key));
     write(key, value);
     branch_.add_ready(std::move(key), std::move(value));
     return;
   }
   std::optional<std::string> before;
   if (branch_.open().find(key) == nullptr) before = database_->get(key);
+  note_touched(key, before);
   if (table_of(key) != Table::kInode) write(key, value);
   branch_.add_open(std::move(key), {std::move(before), std::move(value)});
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,6 +68,8 @@ class Catalog final : public CatalogView {
   void cut();
   // All that the branch holds, in a state that is whole.
   Changes all_changes();
+  // The stripes whose record or whose extents have changed; nothing once they are too many.
+  const std::optional<std::set<StripeNumber>>& touched_stripes() const { return touched_; }
   // Empties the branch at once, for a catalog that has no committer.
   Changes take_changes();
 
@@ -129,6 +132,7 @@ class Catalog final : public CatalogView {
   void change(std::string key, std::optional<std::string> value);
   void write(std::string_view key, const std::optional<std::string>& value) const;
   void write_changed_inodes() const;
+  void note_touched(std::string_view key, const std::optional<std::string>& value);
   void put_counters();
   void forget_sums(Table table);
   Counters& changed_counters();
@@ -143,6 +147,7 @@ class Catalog final : public CatalogView {
   // Inodes change many times in a row, so the open ones reach the database only when it must know.
   Branch branch_;
   int job_scopes_ = 0;
+  std::optional<std::set<StripeNumber>> touched_{std::in_place};
   mutable std::optional<Counters> counters_;
   bool counters_changed_ = false;
   std::uint64_t skipped_to_ = 0;

@@ -1,13 +1,39 @@
 #include "meta/catalog_store.h"
 
+#include <utility>
 #include "base/error.h"
 
 namespace strewfs {
 
 void CatalogStore::install(std::unique_ptr<Catalog> catalog) {
+  std::weak_ptr<const CatalogView> replaced;
+  {
+    const Lock lock(mutex_);
+    catalog_ = std::move(catalog);
+    changed_since_.reset();
+    replaced = std::exchange(stand_in_, nullptr);
+    has_stand_in_ = false;
+  }
+  while (!replaced.expired()) clock_.sleep_for(std::chrono::milliseconds(1));
+}
+
+void CatalogStore::set_stand_in(std::shared_ptr<const CatalogView> view) {
   const Lock lock(mutex_);
-  catalog_ = std::move(catalog);
-  changed_since_.reset();
+  stand_in_ = std::move(view);
+  has_stand_in_ = true;
+}
+
+std::shared_ptr<const CatalogView> CatalogStore::stand_in() const {
+  if (!has_stand_in_) return nullptr;
+  const Lock lock(mutex_);
+  return stand_in_;
+}
+
+LiveView::LiveView(const CatalogStore& store)
+    : lock_(store.mutex_),
+      stand_in_(store.stand_in_),
+      view_(stand_in_ ? stand_in_.get() : store.catalog_.get()) {
+  if (stand_in_) lock_.unlock();
 }
 
 void CatalogStore::close(const std::string& position) {
@@ -27,7 +53,8 @@ JobTransaction CatalogStore::begin_job() {
 }
 
 Catalog& CatalogStore::current() {
-  require(writer_.load(std::memory_order_relaxed) == std::this_thread::get_id());
+  require(is_in_transaction());
+  if (has_stand_in_) fail(Fault::kUnavailable, "the catalog is not loaded yet; try again");
   return *catalog_;
 }
 
@@ -47,7 +74,8 @@ CatalogStore::BranchState CatalogStore::branch_state() const {
   return {.is_empty = branch.empty(),
           .has_waiting = !branch.waiting().empty(),
           .version = branch.version(),
-          .ready_bytes = branch.ready_bytes()};
+          .ready_bytes = branch.ready_bytes(),
+          .size_bytes = branch.size_bytes()};
 }
 
 std::optional<Instant> CatalogStore::changed_since() const {

@@ -21,6 +21,10 @@
 // A cut falls between two transactions, never inside one. No transaction is rolled back, so it
 // makes its checks first and its changes last. A thread has one of the three at a time, calls no
 // backend meanwhile, and keeps no reference to the catalog afterwards.
+//
+// Until the catalog is loaded, a *stand-in* may take its place: a thread-safe view of a commit on
+// the backends. A LiveView then shows that and holds no lock, and a transaction has no catalog to
+// give.
 namespace strewfs {
 
 class LiveView;
@@ -33,8 +37,13 @@ class CatalogStore {
   // It has no catalog until `install`.
   explicit CatalogStore(Clock& clock) : clock_(clock) {}
 
-  // Takes over `catalog`, in the place of any earlier one.
+  // Takes over `catalog`, in the place of any earlier one and of the stand-in. It returns once
+  // nobody reads the stand-in any more, so no change can overtake such a read.
   void install(std::unique_ptr<Catalog> catalog);
+  // In the place of an empty catalog, or of the stand-in before.
+  void set_stand_in(std::shared_ptr<const CatalogView> view);
+  // Null if there is none.
+  std::shared_ptr<const CatalogView> stand_in() const;
   // As Catalog::close. The last call.
   void close(const std::string& position);
 
@@ -44,6 +53,9 @@ class CatalogStore {
   // The catalog, for code that runs inside its caller's transaction. Aborts if this thread has
   // none.
   Catalog& current() NO_THREAD_SAFETY_ANALYSIS;
+  bool is_in_transaction() const {
+    return writer_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
 
   // As the Catalog's methods of these names.
   bool is_stripe_in_use(StripeNumber number) const;
@@ -55,6 +67,7 @@ class CatalogStore {
     bool has_waiting = false;
     std::uint64_t version = 0;
     std::uint64_t ready_bytes = 0;
+    std::uint64_t size_bytes = 0;
   };
   BranchState branch_state() const;
   // When the oldest change that still needs an attempt to commit was made.
@@ -70,23 +83,26 @@ class CatalogStore {
   void leave() NO_THREAD_SAFETY_ANALYSIS;
 
   Clock& clock_;
-  std::atomic<std::thread::id> writer_;  // the thread that is in a transaction
+  std::atomic<bool> has_stand_in_ = false;  // spares each read a turn of the lock
+  std::atomic<std::thread::id> writer_;     // the thread that is in a transaction
   mutable Mutex mutex_;
   std::unique_ptr<Catalog> catalog_ GUARDED_BY(mutex_);
+  std::shared_ptr<const CatalogView> stand_in_ GUARDED_BY(mutex_);
   std::optional<Instant> changed_since_ GUARDED_BY(mutex_);
 };
 
 class LiveView {
  public:
-  const CatalogView& operator*() const { return catalog_; }
-  const CatalogView* operator->() const { return &catalog_; }
+  const CatalogView& operator*() const { return *view_; }
+  const CatalogView* operator->() const { return view_; }
 
  private:
   friend class CatalogStore;
-  explicit LiveView(const CatalogStore& store) : lock_(store.mutex_), catalog_(*store.catalog_) {}
+  explicit LiveView(const CatalogStore& store);
 
-  const Lock lock_;
-  const CatalogView& catalog_;
+  Lock lock_;
+  std::shared_ptr<const CatalogView> stand_in_;
+  const CatalogView* view_;
 };
 
 class UserTransaction {

@@ -48,6 +48,7 @@ SETTINGS = {
         slot_histories=list_of(SLOT_HISTORY),
     ),
     b"spool": raw(16),
+    b"usage": tuple_of(tuple_of(uint, uint), list_of(tuple_of(uint, uint))),
     b"stamp": tuple_of(uint, uint),
 }
 CONDEMNED = structure(time=time_ns, objects=list_of(structure(member=uint, name=string, size=uint)))

@@ -113,7 +113,8 @@ class Exporter {
 
   ExportReport run(std::string_view path, const std::string& destination) {
     Item top{.path = fmt::format("/{}", fmt::join(split(path, '/'), "/"))};
-    const std::optional<InodeId> id = vfs_.catalog().view()->resolve(InodeId::kRoot, top.path);
+    const std::optional<InodeId> id = vfs_.read(
+        [&](const CatalogView& catalog) { return catalog.resolve(InodeId::kRoot, top.path); });
     if (!id) fail(Fault::kFailed, "the volume has no {}", printable(top.path));
     top.id = *id;
     top.inode = inode_of(top.id);
@@ -135,7 +136,8 @@ class Exporter {
 
  private:
   Inode inode_of(InodeId id) {
-    std::optional<Inode> inode = vfs_.catalog().view()->inode(id);
+    std::optional<Inode> inode =
+        vfs_.read([&](const CatalogView& catalog) { return catalog.inode(id); });
     if (!inode) fail(Fault::kFailed, "it was deleted meanwhile");
     return std::move(*inode);
   }
@@ -296,8 +298,9 @@ class Exporter {
 
   void copy_entries(const Item& parent, const Descriptor& directory) {
     for (std::uint64_t position = 0;;) {
-      const std::vector<Entry> entries =
-          vfs_.catalog().view()->entries(parent.id, position, kExportBatch);
+      const std::vector<Entry> entries = vfs_.read([&](const CatalogView& catalog) {
+        return catalog.entries(parent.id, position, kExportBatch);
+      });
       if (entries.empty()) return;
       position = entries.back().position;
       for (const Entry& entry : entries) {
@@ -363,7 +366,8 @@ class Exporter {
     const Descriptor file = open_beneath(item.directory, draft, O_WRONLY | O_CREAT | O_EXCL);
     const std::uint64_t bytes_before = report_.bytes;
     const std::uint64_t lost_bytes = copy_extents(item, file);
-    const std::optional<Inode> now = vfs_.catalog().view()->inode(item.id);
+    const std::optional<Inode> now =
+        vfs_.read([&](const CatalogView& catalog) { return catalog.inode(item.id); });
     if (!now || !is_same_version(item.inode, *now)) {
       unlinkat(item.directory, draft.c_str(), 0);
       report_.bytes = bytes_before;
@@ -412,8 +416,8 @@ class Exporter {
   std::uint64_t copy_extents(const Item& item, const Descriptor& file) {
     std::uint64_t lost_bytes = 0;
     for (Range rest{0, item.inode.size_bytes}; rest.size > 0;) {
-      const std::vector<Extent> extents =
-          vfs_.catalog().view()->extents(item.id, rest, kExportBatch);
+      const std::vector<Extent> extents = vfs_.read(
+          [&](const CatalogView& catalog) { return catalog.extents(item.id, rest, kExportBatch); });
       if (extents.empty()) break;
       Range piece = extents.front().range().intersect(rest);
       for (const Extent& next : extents) {

@@ -5,22 +5,27 @@
 #include "jobs/history/snapshot_table.h"
 #include "jobs/rewrite.h"
 #include "jobs/scrub/metadata_check.h"
+#include "log/commit_view.h"
 #include "log/runs.h"
 
 namespace strewfs {
 namespace {
 
 constexpr std::size_t kMaxProblems = 100;
+constexpr std::uint64_t kSnapshotViewBytes = 8 * kMiB;
+constexpr const char* kNamelessFile = "(a deleted file that is still open)";
 constexpr std::size_t kMaxDamagedFiles = 1000;
 constexpr std::size_t kMaxUnreadableFiles = 100000;
 
+std::string path_of_link(const CatalogView& catalog, const Entry& link) {
+  const std::string directory = catalog.path_of(link.parent).value_or("/");
+  return (directory == "/" ? "" : directory) + "/" + link.name;
+}
+
 std::vector<std::string> paths_of(const CatalogView& catalog, InodeId file) {
   std::vector<std::string> paths;
-  for (const Entry& link : catalog.entries_of(file)) {
-    const std::string directory = catalog.path_of(link.parent).value_or("/");
-    paths.push_back((directory == "/" ? "" : directory) + "/" + link.name);
-  }
-  if (paths.empty()) paths.emplace_back("(a deleted file that is still open)");
+  for (const Entry& link : catalog.entries_of(file)) paths.push_back(path_of_link(catalog, link));
+  if (paths.empty()) paths.emplace_back(kNamelessFile);
   return paths;
 }
 
@@ -82,7 +87,7 @@ void Findings::add(const CheckedStripe& checked) {
   if (is_unreachable) ++report_.unreachable_stripes;
   if (!checked.health.readable()) unreadable_[number] = checked.health.unreadable;
   if (is_damaged || !checked.health.readable()) {
-    name_files(*metadata_.view(), number, checked.health.unreadable, "");
+    name_files(*metadata_.view(), number, checked.health.unreadable);
   }
 }
 
@@ -91,21 +96,45 @@ void Findings::add_problem(std::string problem) {
 }
 
 void Findings::name_files(const CatalogView& catalog, StripeNumber stripe,
-                          const std::vector<Range>& unreadable, const std::string& prefix) {
+                          const std::vector<Range>& unreadable) {
   std::map<InodeId, bool> is_unreadable;
   for (const Extent& extent : catalog.extents_in(stripe)) {
     is_unreadable[extent.inode] |= touches(extent, unreadable);
   }
   for (const auto& [file, cannot_be_read] : is_unreadable) {
-    if (!cannot_be_read && !prefix.empty()) continue;
     for (const std::string& path : paths_of(catalog, file)) {
       if (cannot_be_read) {
-        report_.unreadable_files.add(prefix + path, kMaxUnreadableFiles);
+        report_.unreadable_files.add(path, kMaxUnreadableFiles);
       } else {
         report_.damaged_files.add(path, kMaxDamagedFiles);
       }
     }
   }
+}
+
+// A snapshot has no index by stripe or by inode, so this walks its extents and its entries once.
+void Findings::name_unreadable_files(const Snapshot& snapshot) {
+  const CommitView tree(std::make_shared<PartCache>(metadata_.replicas(), kSnapshotViewBytes),
+                        {.runs = {snapshot.tree}}, kSnapshotViewBytes);
+  std::map<InodeId, bool> has_name;
+  tree.for_each(make_key(Table::kExtent), [&](const Record& record) {
+    const Extent extent = to_extent(record);
+    const auto lost = unreadable_.find(extent.stripe);
+    if (lost != unreadable_.end() && touches(extent, lost->second)) has_name[extent.inode] = false;
+  });
+  if (has_name.empty()) return;
+
+  const auto add = [&](const std::string& path) {
+    report_.unreadable_files.add(snapshot.name + ":" + path, kMaxUnreadableFiles);
+  };
+  tree.for_each(make_key(Table::kEntry), [&](const Record& record) {
+    const Entry link = to_entry(record);
+    if (!has_name.contains(link.inode)) return;
+    has_name[link.inode] = true;
+    add(path_of_link(tree, link));
+  });
+  if (std::ranges::any_of(has_name, [](const auto& file) { return !file.second; }))
+    add(kNamelessFile);
 }
 
 void Findings::name_files_in_snapshots() {
@@ -116,20 +145,15 @@ void Findings::name_files_in_snapshots() {
     for (const StripeRange& range : snapshot.stripes) held.add(range);
     const bool is_hit = std::ranges::any_of(
         unreadable_, [&](const auto& entry) { return held.contains(entry.first); });
-    // A tree of which every copy was found good need not be read again.
-    if (!is_hit && report_.problems.first.empty()) continue;
-    const std::unique_ptr<Catalog> tree = metadata_.make_scratch();
     try {
-      read_runs(metadata_.replicas(), {snapshot.tree}, [&](const Record& record) {
-        if (is_hit) tree->load(record);
-      });
+      // A tree of which every copy was found good need not be read again.
+      if (!report_.problems.first.empty())
+        read_runs(metadata_.replicas(), {snapshot.tree}, [](const Record&) {});
+      if (is_hit) name_unreadable_files(snapshot);
     } catch (const Error& error) {
       add_problem(error.what());
       report_.unreadable_files.add(snapshot.name + ":/", kMaxUnreadableFiles);
-      continue;
     }
-    for (const auto& [stripe, ranges] : unreadable_)
-      name_files(*tree, stripe, ranges, snapshot.name + ":");
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "jobs/history/snapshot_table.h"
 #include "jobs/metadata.h"
 #include "jobs/progress.h"
 #include "jobs/scrub/stripe_check.h"
@@ -62,7 +63,8 @@ class Findings {
 
  private:
   void name_files(const CatalogView& catalog, StripeNumber stripe,
-                  const std::vector<Range>& unreadable, const std::string& prefix);
+                  const std::vector<Range>& unreadable);
+  void name_unreadable_files(const Snapshot& snapshot);
   void name_files_in_snapshots();
 
   Metadata& metadata_;
