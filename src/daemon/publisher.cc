@@ -13,6 +13,7 @@
 #include "jobs/usage.h"
 #include "log/log_upkeep.h"
 #include "log/reserve_size.h"
+#include "pool/backend_health.h"
 #include "pool/numbered_names.h"
 
 namespace strewfs {
@@ -64,7 +65,7 @@ void Publisher::start_writing() {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
     std::vector<UnlistedStripe> unlisted = spool_.restore(found_, catalog, uploader_);
-    record_policies(catalog, policies_);
+    record_policies(catalog, policies());
     record_places(catalog, open_.config);
     return unlisted;
   });
@@ -88,7 +89,7 @@ PolicySet Publisher::choose_policies(const Membership& membership, const OpenOpt
 }
 
 PolicySet Publisher::policies() {
-  const std::scoped_lock lock(policies_mutex_);
+  const Lock lock(policies_mutex_);
   return policies_;
 }
 
@@ -98,7 +99,7 @@ void Publisher::adopt_policies(const PolicySet& policies) {
   if (std::exchange(membership.quorum, quorum) != quorum) log_->publish(membership);
   record_policies(*begin_job(), policies);
   vfs_.set_policies(policies);
-  const std::scoped_lock lock(policies_mutex_);
+  const Lock lock(policies_mutex_);
   policies_ = policies;
 }
 
@@ -114,7 +115,7 @@ void Publisher::keep_other_states(StripeStore& stripes, const Progress& progress
     next_absorbing_ = open_.runtime.clock.now() + absorbing_pause_;
     absorb_forks(*this, stripes, progress, open_.config.gc_grace);
     absorbing_pause_ = {};
-    const std::scoped_lock lock(upkeep_);
+    const Lock lock(upkeep_);
     trim_log();
   }
   if (!has_unsent_) return;
@@ -148,10 +149,20 @@ std::vector<std::string> Publisher::settle() {
   const CommitId committed = log_->head().id;
   replicas_.settle(timeout_of(open_.config));
   // A long job can hold off the log's upkeep.
-  std::unique_lock lock(upkeep_, std::defer_lock);
-  while (!lock.try_lock() && clock.now() < deadline) clock.sleep_for(kUpkeepPollInterval);
+  Lock lock(upkeep_, std::defer_lock);
+  while (!lock.try_lock()) {
+    if (clock.now() >= deadline) return members_behind(committed);
+    clock.sleep_for(kUpkeepPollInterval);
+  }
   try {
-    if (lock && can_store() && clock.now() < deadline) catch_up_members();
+    if (can_store() && clock.now() < deadline) {
+      for (Member* member : replicas_.online()) {
+        if (member->takes_commits()) continue;
+        member->health().writes().note_reason_to_hope();  // its refusal may have passed
+        caught_up_with_.clear();
+      }
+      catch_up_members();
+    }
   } catch (const Error& error) {
     log::debug("all is committed, but a backend has yet to catch up: {}", error.what());
   }
@@ -199,7 +210,7 @@ void Publisher::catch_up_members() {
 }
 
 void Publisher::keep_log() {
-  const std::scoped_lock lock(upkeep_);
+  const Lock lock(upkeep_);
   if (log_->overtaken() || !replicas_.is_quorum(replicas_.online())) return;
   catch_up_members();
   // Before the merge too, which fails if another history has taken its runs.

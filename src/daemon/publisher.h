@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "base/mutex.h"
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
 #include "daemon/spool.h"
@@ -37,7 +37,7 @@ class Publisher final : public MetadataWriter {
   bool free_deleted_files() override;
   void adopt_policies(const PolicySet& policies) override;
   LogWriter& log() override { return *log_; }
-  std::unique_lock<std::mutex> hold_log_upkeep() override { return std::unique_lock(upkeep_); }
+  std::unique_lock<std::mutex> hold_log_upkeep() override { return Lock(upkeep_); }
 
   // The periodic tasks: each is done again and again, on a thread of its own.
   static constexpr Duration kCommitTick = std::chrono::milliseconds(100);
@@ -73,8 +73,8 @@ class Publisher final : public MetadataWriter {
 
  private:
   PolicySet choose_policies(const Membership& membership, const OpenOptions& options);
-  void catch_up_members();
-  void trim_log();
+  void catch_up_members() REQUIRES(upkeep_);
+  void trim_log() REQUIRES(upkeep_);
   void store_usage();
   std::vector<std::string> members_behind(CommitId commit);
   [[noreturn]] void close_with_spool(const Error& cause);
@@ -86,16 +86,16 @@ class Publisher final : public MetadataWriter {
   Vfs& vfs_;
   Uploader& uploader_;
   Spool spool_;
-  std::mutex policies_mutex_;
-  PolicySet policies_;
+  Mutex policies_mutex_;
+  PolicySet policies_ GUARDED_BY(policies_mutex_);
   Committer committer_;
   std::atomic<bool> has_unsent_ = false;
   std::optional<NameSet> shares_of_unsent_;
 
-  std::mutex upkeep_;  // guards the log's upkeep, and what follows
-  bool trim_is_due_ = true;
-  Instant next_trim_{};
-  std::string caught_up_with_;
+  Mutex upkeep_;  // guards the log's upkeep, and what follows
+  bool trim_is_due_ GUARDED_BY(upkeep_) = true;
+  Instant next_trim_ GUARDED_BY(upkeep_){};
+  std::string caught_up_with_ GUARDED_BY(upkeep_);
   std::atomic<std::size_t> fork_count_ = 0;
   Duration absorbing_pause_{};  // only a job touches it
   std::atomic<Instant> next_absorbing_{};

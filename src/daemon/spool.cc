@@ -276,9 +276,10 @@ void Spool::write(const std::string& path, std::string_view header, const Backlo
 }
 
 std::uint64_t Spool::save(Vfs& vfs, const LogWriter& log) {
+  // The stamp comes first: a later one would name a commit that holds more than the backlog.
+  const std::string stamp = vfs.catalog().view()->setting(kStampSetting).value_or("");
   const Backlog backlog = vfs.backlog();
   const auto id = random_.draw<decltype(Header::id)>();
-  const std::string stamp = vfs.catalog().view()->setting(kStampSetting).value_or("");
   const std::string draft = path_ + ".new";
   try {
     make_directories(directory_of(path_));

@@ -88,7 +88,7 @@ void Follower::note_stale(std::string_view key, Stale& stale) const {
 
 Stale Follower::replace_catalog(Catalog& replacement) {
   UserTransaction transaction = tree_.begin();
-  tree_.catalog().swap(replacement);
+  tree_.catalog().change_places(replacement);
   const std::vector<InodeId> held = tree_.held_inodes();
   transaction.end();
 

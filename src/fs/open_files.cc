@@ -125,6 +125,8 @@ UserTransaction OpenFiles::truncate(HandleId handle, InodeId id, std::uint64_t s
       if (old_contents != InodeId::kNone) {
         bring_back(*transaction, id, old_contents);
         end_overwrite(id);
+      } else {
+        note_refused_write(id);  // it may have taken over an overwrite that was failing
       }
       follower_.announce({.inodes = {id}});
       throw;

@@ -63,7 +63,7 @@ std::unique_ptr<Catalog> Catalog::make_replacement() const {
   return std::make_unique<Catalog>(path, key_, memory_bytes_);
 }
 
-void Catalog::swap(Catalog& replacement) {
+void Catalog::change_places(Catalog& replacement) {
   require(branch_.empty() && replacement.branch_.empty());
   if (!path_.empty() && rename(replacement.path_.c_str(), path_.c_str()) != 0) {
     fail_errno("cannot replace " + path_);

@@ -36,7 +36,7 @@ class Catalog final : public CatalogView {
   std::unique_ptr<Catalog> make_scratch() const;
   // An empty catalog; and a way to put it in this one's place, on the disk too, once it is filled.
   std::unique_ptr<Catalog> make_replacement() const;
-  void swap(Catalog& replacement);
+  void change_places(Catalog& replacement);
 
   // Records of any table.
 
