@@ -69,13 +69,17 @@ void Damage::note_read(const StripeId& stripe, int share) {
   if (finding != before) ++version_;
 }
 
-void Damage::note_check(const Finding& finding) {
+void Damage::note_check(Finding finding, std::uint64_t unseen_shares) {
   const Lock lock(mutex_);
+  const auto known = findings_.find(finding.stripe);
+  if (known != findings_.end() && (known->second.bad_shares & unseen_shares) != 0) {
+    finding.bad_shares |= known->second.bad_shares & unseen_shares;
+    finding.met_by_read = !finding.lost;
+  }
   for (auto at = absences_.lower_bound({finding.stripe, 0});
        at != absences_.end() && at->first.first == finding.stripe;) {
     at = (finding.bad_shares & bit_of(at->first.second)) == 0 ? absences_.erase(at) : ++at;
   }
-  const auto known = findings_.find(finding.stripe);
   if (known != findings_.end() && known->second == finding) return;
   version_ += findings_.erase(finding.stripe);
   if (finding.bad_shares == 0 || findings_.size() >= kMaxFindings) return;

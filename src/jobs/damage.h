@@ -53,8 +53,9 @@ class Damage {
   void save();
 
   void note_read(const StripeId& stripe, int share);
-  // Overrules all that was known of the stripe.
-  void note_check(const Finding& finding);
+  // Overrules all that was known of the stripe, but for `unseen_shares`, a bit for each. Those
+  // that were known to be bad stay so, and are looked into again.
+  void note_check(Finding finding, std::uint64_t unseen_shares = 0);
   void forget(const StripeId& stripe) { note_check({.stripe = stripe}); }
 
   // Whether another machine wrote the share, so that it may not have arrived.

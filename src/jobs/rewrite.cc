@@ -73,9 +73,9 @@ std::optional<Error> find_lack_of_slots(const Policy& policy) {
 }
 
 void swap_in(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe& old,
-             const StripeRecord& record) {
+             const StripeRecord& record, std::uint64_t kept_shares = 0) {
   replace_stripe(metadata.begin_job(), metadata.runtime(), old.number, record);
-  stripes.damage().forget(old.record.stripe.id);
+  stripes.damage().note_check({.stripe = old.record.stripe.id}, kept_shares);
   metadata.commit_if_heavy();
 }
 
@@ -138,7 +138,9 @@ void rebuild(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe&
              const std::vector<ShareTarget>& targets) {
   StripeRecord record = stripe.record;
   record.stripe = rebuild_shares(stripes.options(), record.stripe, targets, metadata.log().epoch());
-  swap_in(metadata, stripes, stripe, record);
+  std::uint64_t kept_shares = UINT64_MAX;
+  for (const ShareTarget& target : targets) kept_shares &= ~(std::uint64_t{1} << target.share);
+  swap_in(metadata, stripes, stripe, record, kept_shares);
 }
 
 }  // namespace strewfs

@@ -481,6 +481,22 @@ TEST_F(Scenario, StatusDoesNotPromiseToStoreASpoolThatIsDamagedPastItsHeader) {
   EXPECT_THAT(laptop.daemon->status().problems, testing::Contains(HasSubstr("file is damaged")));
 }
 
+TEST_F(Scenario, AScrubThatCannotReachABackendKeepsWhatIsKnownOfItsDamage) {
+  const auto scrub_all = [](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+    scrub(metadata, stripes, progress, {});
+  };
+  ASSERT_OK(mount_writer(laptop));
+  write_and_fsync(laptop);
+  for (const ObjectName& name : names_in(0, kShareFolder)) provider(0).objects.erase(name);
+  laptop.daemon->inspect(nullptr, scrub_all);
+  provider(0).weather = Weather::kAway;
+  laptop.daemon->inspect(nullptr, scrub_all);
+  provider(0).weather = Weather::kFine;
+  EXPECT_EQ(laptop.daemon->status().spare_backends, 0);
+  run_periodic_tasks(laptop);
+  EXPECT_EQ(laptop.daemon->status().spare_backends, 1);
+}
+
 // Every read asks all three backends, of which one suffices.
 class GreedyScenario : public Scenario {
  protected:

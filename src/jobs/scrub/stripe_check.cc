@@ -198,10 +198,14 @@ std::uint64_t check_stripes(Metadata& metadata, StripeStore& stripes, const Prog
 void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
   Damage::Finding finding{.stripe = stripe.id};
+  std::uint64_t unseen_shares = 0;
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
     const bool is_bad = checked.health.shares[share].condition >= ShareCondition::kDamaged &&
                         stripe.shares[share].member != MemberId::kNone;
     if (is_bad) finding.bad_shares |= std::uint64_t{1} << share;
+    if (checked.health.shares[share].condition == ShareCondition::kUnreachable) {
+      unseen_shares |= std::uint64_t{1} << share;
+    }
   }
   if (checked.health.lost) {
     const LiveView view = metadata.view();
@@ -211,7 +215,7 @@ void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& 
           return touches(extent, checked.health.unreadable);
         });
   }
-  stripes.damage().note_check(finding);
+  stripes.damage().note_check(finding, unseen_shares);
   note_absences(metadata, stripes, checked);
 }
 
