@@ -10,6 +10,7 @@
 #include "base/wire.h"
 #include "jobs/scrub/stripe_check.h"
 #include "jobs/share_listing.h"
+#include "log/head.h"
 #include "pool/backend_health.h"
 #include "pool/numbered_names.h"
 
@@ -25,6 +26,12 @@ constexpr Duration kRestAfterUnfinishedCheck = std::chrono::seconds(15);
 
 bool is_in(const ObjectName& name, std::string_view folder) {
   return name.starts_with(folder) && name.find('/') == folder.size();
+}
+
+// Whether a later commit may have replaced shares that the catalog still names.
+bool is_behind_the_log(Metadata& metadata) {
+  const CommitId newest = find_head(metadata.replicas(), metadata.head().id).commit.last_change;
+  return newest > metadata.head().last_change;
 }
 
 // Notes as damage the shares that `member` lacks. Returns how many they are, or nothing if that
@@ -47,12 +54,20 @@ std::optional<std::uint64_t> note_lost_shares(Metadata& metadata, StripeStore& s
     for (const auto& [stripe, share] : unlisted) {
       requests.start(member, touch_share(share_name(stripe, share), share_size(stripe)));
     }
+    std::vector<std::size_t> absent;
     while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
-      if (!says_absent(*outcome)) {
-        is_complete = is_complete && !outcome->error;
-        continue;
+      if (says_absent(*outcome)) {
+        absent.push_back(outcome->index);
+      } else if (outcome->error) {
+        is_complete = false;
       }
-      const auto& [stripe, share] = unlisted[outcome->index];
+    }
+    if (!absent.empty() && is_behind_the_log(metadata)) {
+      is_complete = false;
+      absent.clear();
+    }
+    for (const std::size_t index : absent) {
+      const auto& [stripe, share] = unlisted[index];
       stripes.damage().note_read(stripe.id, share);
       stripes.damage().note_absent(stripe, share);
       ++lost;
@@ -249,6 +264,8 @@ void LossWatch::look(Metadata& metadata, StripeStore& stripes, Duration timeout)
     if (!evidence_->notes->suspects().empty()) check_suspects(metadata, stripes, hurried);
   } catch (const OutOfTime&) {
     // The report names the suspect, and the background check goes on.
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUnavailable) throw;
   }
   wait_for_check();
 }

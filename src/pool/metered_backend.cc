@@ -24,7 +24,13 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
     backend_.put(name, bytes, call);
   } catch (const Error& error) {
     const bool is_full = error.fault() == Fault::kFull;
-    if (!is_full && !is_refusal(error, call)) throw;
+    if (!is_full && !is_refusal(error, call)) {
+      // It has lost its marker, or its listings fail too.
+      if (error.fault() == Fault::kFailed && health_.online() && !call.cancelled()) {
+        health_.set_offline(error.what());
+      }
+      throw;
+    }
     job_.met_refusal = true;
     writes.note_refused(is_full ? WriteBlock::Cause::kFull : WriteBlock::Cause::kRefusal,
                         error.what(), bytes.size());

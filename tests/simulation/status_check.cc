@@ -65,8 +65,11 @@ void check_backend(Simulation& run, Machine& machine, const Status& status,
       run.journal.violate("status hides that {} is {}", backend.name, state);
     }
   }
-  if (look == Look::kAtBackends && !report.online && answers_every_read(machine, provider) &&
-      !run.unmarked.contains(&provider)) {
+  // A reader goes by its last commit and by the config that it was mounted with.
+  const bool is_outsider =
+      !machine.writes() && report.problem.ends_with("not a member of the volume");
+  if (look == Look::kAtBackends && !report.online && !is_outsider &&
+      answers_every_read(machine, provider) && !run.unmarked.contains(&provider)) {
     run.journal.violate("status calls {} offline, though it answers: {}", backend.name,
                         report.problem);
   }

@@ -412,6 +412,7 @@ Failure World::work(Machine& machine, std::string_view name,
   offer(machine);
   machine.has_failed_fsync = false;
   Failure failure = attempt(machine, Doing::kWork, name, [&] { job(*machine.daemon); });
+  if (!failure) machine.has_failed_fsync = false;  // one may have failed amid the job
   if (machine.writes()) notice_snapshots(*machine.daemon);
   return failure;
 }

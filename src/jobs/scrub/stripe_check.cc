@@ -114,6 +114,22 @@ class Checker {
   std::vector<Member*> hopeful_;  // online at the start, and never found to be gone since
 };
 
+// A job that ends early must not take with it what it has seen.
+void note_for_later(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
+  const Stripe& stripe = checked.listed.record.stripe;
+  const std::optional<StripeRecord> record = metadata.view()->stripe(checked.listed.number);
+  if (!record || record->stripe != stripe) return;
+  for (int share = 0; share < std::ssize(checked.health.shares); ++share) {
+    const ShareCondition condition = checked.health.shares[share].condition;
+    if (stripe.shares[share].member == MemberId::kNone ||
+        (condition != ShareCondition::kMissing && condition != ShareCondition::kDamaged)) {
+      continue;
+    }
+    stripes.damage().note_read(stripe.id, share);
+    if (condition == ShareCondition::kMissing) stripes.damage().note_absent(stripe, share);
+  }
+}
+
 // A sync client leaves a placeholder or a part where a share is yet to come.
 void note_absences(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
@@ -162,9 +178,15 @@ std::uint64_t check_stripes(Metadata& metadata, StripeStore& stripes, const Prog
         })) {
       metadata.refresh();
     }
-    for (CheckedStripe& checked : std::exchange(batch, {})) {
-      if (checker.confirm(checked)) visit(checked);
+    for (std::size_t i = 0; i < batch.size(); ++i) {
+      try {
+        if (checker.confirm(batch[i])) visit(batch[i]);
+      } catch (...) {
+        for (; i < batch.size(); ++i) note_for_later(metadata, stripes, batch[i]);
+        throw;
+      }
     }
+    batch.clear();
     batch_bytes = 0;
   };
 
