@@ -116,7 +116,11 @@ class Network::Connection final : public Backend {
     travel(Verb::kGet, name);
     const auto found = provider_.objects.find(name);
     if (found != provider_.objects.end()) return *found->second;
-    if (name.starts_with(kShareFolder) && !line_->heard[&provider_].was_slow) {
+    // What a place without a marker lacks is not known to be missing (invariant 5).
+    const auto marker = provider_.objects.lower_bound(std::string(kMarkerFolder));
+    const bool is_marked =
+        marker != provider_.objects.end() && marker->first.starts_with(kMarkerFolder);
+    if (name.starts_with(kShareFolder) && is_marked && !line_->heard[&provider_].was_slow) {
       line_->missed_shares.insert(name);
     }
     fail(Fault::kNotFound, "{} does not exist", name);
