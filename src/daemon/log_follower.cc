@@ -24,7 +24,7 @@ RecordSink without_tree(const RecordSink& sink) {
 
 }  // namespace
 
-LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, Head head,
+LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, const Head& head,
                          std::string catalog_path)
     : open_(open),
       replicas_(open.volume.replicas()),

@@ -15,7 +15,8 @@ class LogFollower {
  public:
   // Loads the catalog at `catalog_path`. If that is empty, it is a temporary one, and a
   // snapshot or a large commit is shown by a stand-in instead.
-  LogFollower(OpenVolume& open, const OpenOptions& options, Head head, std::string catalog_path);
+  LogFollower(OpenVolume& open, const OpenOptions& options, const Head& head,
+              std::string catalog_path);
 
   Commit head();
   std::vector<std::string> problems();

@@ -28,10 +28,10 @@ bool is_in(const ObjectName& name, std::string_view folder) {
   return name.starts_with(folder) && name.find('/') == folder.size();
 }
 
-// Whether a later commit may have replaced shares that the catalog still names.
-bool is_behind_the_log(Metadata& metadata) {
+// Whether another machine's later commit may have replaced shares that the catalog still names.
+bool is_behind_the_log(Metadata& metadata, const Damage& damage) {
   const CommitId newest = find_head(metadata.replicas(), metadata.head().id).commit.last_change;
-  return newest > metadata.head().last_change;
+  return newest > metadata.head().last_change && !damage.checks()->is_own(newest.epoch);
 }
 
 // Notes as damage the shares that `member` lacks. Returns how many they are, or nothing if that
@@ -62,13 +62,13 @@ std::optional<std::uint64_t> note_lost_shares(Metadata& metadata, StripeStore& s
         is_complete = false;
       }
     }
-    if (!absent.empty() && is_behind_the_log(metadata)) {
+    if (!absent.empty() && is_behind_the_log(metadata, stripes.damage())) {
       is_complete = false;
       absent.clear();
     }
     for (const std::size_t index : absent) {
       const auto& [stripe, share] = unlisted[index];
-      stripes.damage().note_read(stripe.id, share);
+      stripes.damage().note_read(stripe, share);
       stripes.damage().note_absent(stripe, share);
       ++lost;
     }

@@ -61,7 +61,7 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
 }
 
 void Publisher::start_writing() {
-  vfs_.start_writing(log_->epoch(), policies_, [&](Catalog& catalog) {
+  vfs_.start_writing(log_->epoch(), policies(), [&](Catalog& catalog) {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
     std::vector<UnlistedStripe> unlisted = spool_.restore(found_, catalog, uploader_);

@@ -67,7 +67,7 @@ Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, Vf
     vfs_.reset();
     head = find_head(open.volume.replicas(), open.remembered);
   }
-  follower_ = std::make_unique<LogFollower>(open, options_, std::move(head), catalog_path);
+  follower_ = std::make_unique<LogFollower>(open, options_, head, catalog_path);
   make_vfs(follower_->head().membership);
   is_deferred_ = open.catalog.stand_in() != nullptr;
   // The user gave these for the state that the volume is in now, not for whatever comes later.

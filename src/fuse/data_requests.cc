@@ -87,7 +87,8 @@ void on_read(fuse_req_t request, fuse_ino_t inode, std::size_t size_bytes, off_t
         const Buffer buffer(size_bytes);
         const std::size_t got =
             read_unless_overdue(mount, arrival, InodeId{inode}, offset, buffer.view());
-        if (watched->end()) fuse_reply_buf(request, as_text(buffer.view()).data(), got);
+        if (watched->end())
+          fuse_reply_buf(request, reinterpret_cast<const char*>(buffer.data()), got);
       } catch (const std::exception& failure) {
         if (watched->end()) reply_failure(request, failure);
       }

@@ -16,12 +16,37 @@ constexpr std::size_t kMaxNotesBytes = 32 * kMaxFindings;
 constexpr std::size_t kMaxAbsencesBytes = 256 * kMaxFindings;
 constexpr std::int64_t kLongestDelaySeconds = 24 * 60 * 60;
 constexpr const char* kAbsencesSuffix = "-absent";
+constexpr const char* kRevisionsSuffix = "-revisions";
+
+struct NotedRevisions {
+  StripeId stripe;
+  std::vector<std::uint32_t> revisions;
+
+  static void fields(auto& self, auto& wire) { wire(self.stripe, self.revisions); }
+};
 
 std::uint64_t bit_of(std::uint64_t share) {
   return std::uint64_t{1} << share;
 }
 
 }  // namespace
+
+std::vector<std::uint32_t> revisions_of(const Stripe& stripe) {
+  std::vector<std::uint32_t> revisions;
+  for (const Share& share : stripe.shares) revisions.push_back(share.revision);
+  return revisions;
+}
+
+Damage::Finding Damage::Finding::as_of(const std::vector<std::uint32_t>& present) const {
+  Finding finding = *this;
+  if (present.empty()) return finding;
+  for (std::size_t share = 0; share < std::min(revisions.size(), present.size()); ++share) {
+    if (revisions[share] != present[share]) finding.bad_shares &= ~bit_of(share);
+  }
+  finding.lost = lost && finding.bad_shares == bad_shares;
+  finding.revisions = present;
+  return finding;
+}
 
 Damage::Damage(std::string path, const VolumeId& volume, Clock& clock)
     : path_(std::move(path)),
@@ -37,6 +62,11 @@ Damage::Damage(std::string path, const VolumeId& volume, Clock& clock)
       if (absence.share >= kMaxShares) continue;
       absences_.emplace(ShareKey(absence.stripe, absence.share), absence);
     }
+    for (NotedRevisions& noted : from_wire<std::vector<NotedRevisions>>(
+             read_file(path_ + kRevisionsSuffix, kMaxAbsencesBytes))) {
+      const auto known = findings_.find(noted.stripe);
+      if (known != findings_.end()) known->second.revisions = std::move(noted.revisions);
+    }
   } catch (const Error&) {
     // There is none, mostly.
   }
@@ -47,23 +77,29 @@ void Damage::save() {
   if (saved_version_ == version_) return;
   saved_version_ = version_;
   std::vector<Finding> all;
-  for (const auto& [stripe, finding] : findings_) all.push_back(finding);
+  std::vector<NotedRevisions> revisions;
+  for (const auto& [stripe, finding] : findings_) {
+    all.push_back(finding);
+    revisions.push_back({stripe, finding.revisions});
+  }
   std::vector<Absence> absent;
   for (const auto& [key, absence] : absences_) absent.push_back(absence);
   try {
     make_directories(path_.substr(0, path_.rfind('/')));
     replace_file(path_ + kAbsencesSuffix, as_bytes(to_wire(absent)));
+    replace_file(path_ + kRevisionsSuffix, as_bytes(to_wire(revisions)));
     replace_file(path_, as_bytes(to_wire(all)));
   } catch (const Error& error) {
     log::warning("cannot note which stripes are damaged: {}", error.what());
   }
 }
 
-void Damage::note_read(const StripeId& stripe, int share) {
+void Damage::note_read(const Stripe& stripe, int share) {
   const Lock lock(mutex_);
   if (findings_.size() >= kMaxFindings) return;
-  Finding& finding = findings_.try_emplace(stripe, Finding{.stripe = stripe}).first->second;
+  Finding& finding = findings_.try_emplace(stripe.id, Finding{.stripe = stripe.id}).first->second;
   const Finding before = finding;
+  finding = before.as_of(revisions_of(stripe));
   finding.bad_shares |= bit_of(share);
   finding.met_by_read = !finding.lost;
   if (finding != before) ++version_;
@@ -72,8 +108,11 @@ void Damage::note_read(const StripeId& stripe, int share) {
 void Damage::note_check(Finding finding, std::uint64_t unseen_shares) {
   const Lock lock(mutex_);
   const auto known = findings_.find(finding.stripe);
-  if (known != findings_.end() && (known->second.bad_shares & unseen_shares) != 0) {
-    finding.bad_shares |= known->second.bad_shares & unseen_shares;
+  const Finding earlier =
+      known != findings_.end() ? known->second.as_of(finding.revisions) : Finding();
+  if ((earlier.bad_shares & unseen_shares) != 0) {
+    finding.bad_shares |= earlier.bad_shares & unseen_shares;
+    finding.revisions = earlier.revisions;
     finding.met_by_read = !finding.lost;
   }
   for (auto at = absences_.lower_bound({finding.stripe, 0});
@@ -98,7 +137,9 @@ bool Damage::note_absent(const Stripe& stripe, int share) {
   const Lock lock(mutex_);
   if (absences_.size() >= kMaxFindings) return false;
   const auto [known, is_new] = absences_.try_emplace({stripe.id, absence.share}, absence);
-  if (is_new) ++version_;
+  const bool was_rebuilt = known->second.name != absence.name;
+  if (was_rebuilt) known->second = absence;
+  if (is_new || was_rebuilt) ++version_;
   return is_recent(known->second);
 }
 

@@ -12,6 +12,8 @@
 
 namespace strewfs {
 
+std::vector<std::uint32_t> revisions_of(const Stripe& stripe);
+
 // What reads and scrubs have found wrong with stripes. These are hints, kept on this machine alone:
 // whoever acts on one checks the stripe first.
 //
@@ -25,7 +27,11 @@ class Damage {
     std::uint64_t bad_shares = 0;  // a bit for each
     bool lost = false;             // some file's bytes in it are beyond repair
     bool met_by_read = false;      // and not looked into since
+    // Of the shares as they were then, since another machine may rebuild them. Empty if unknown.
+    std::vector<std::uint32_t> revisions;
 
+    // Without the shares that have another revision than they had.
+    Finding as_of(const std::vector<std::uint32_t>& present) const;
     bool operator==(const Finding&) const = default;
     static void fields(auto& self, auto& wire) {
       wire(self.stripe, self.bad_shares, self.lost, self.met_by_read);
@@ -52,7 +58,7 @@ class Damage {
   // A failure is logged: the next scrub finds it all again.
   void save();
 
-  void note_read(const StripeId& stripe, int share);
+  void note_read(const Stripe& stripe, int share);
   // Overrules all that was known of the stripe, but for `unseen_shares`, a bit for each. Those
   // that were known to be bad stay so, and are looked into again.
   void note_check(Finding finding, std::uint64_t unseen_shares = 0);

@@ -20,10 +20,10 @@ class StripeStore {
         fetcher_(options),
         uploader_(options) {
     fetcher_.on_damage(
-        [this](const StripeId& stripe, int share) { damage_.note_read(stripe, share); });
+        [this](const Stripe& stripe, int share) { damage_.note_read(stripe, share); });
     fetcher_.on_absence([this](const Stripe& stripe, int share) {
       const bool is_late = damage_.note_absent(stripe, share);
-      if (is_late) damage_.note_read(stripe.id, share);
+      if (is_late) damage_.note_read(stripe, share);
       return is_late;
     });
   }

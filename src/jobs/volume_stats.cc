@@ -71,7 +71,8 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
     (is_held ? stats.snapshot_bytes : stats.dead_bytes) += stripe.size_bytes - live_bytes;
     if (live_bytes == 0 && !is_held) return;
     const auto found = findings.find(stripe.id);
-    const Damage::Finding finding = found != findings.end() ? found->second : Damage::Finding();
+    const Damage::Finding finding =
+        found != findings.end() ? found->second.as_of(revisions_of(stripe)) : Damage::Finding();
     ++stats.stripes;
     if (!is_regular(listed.record, at_hand)) ++stats.irregular_stripes;
     if (finding.bad_shares != 0 && damage.is_late(stripe.id)) {

@@ -128,3 +128,14 @@ def test_a_partial_scrub_says_what_it_did_not_read(new_volume):
     volume.command("scrub", expect=3)
     assert abs(volume.status()["last_full_scrub"] - time.time()) < 60
     assert "last full scrub" in said(volume.mount(), "status")
+
+
+def test_damage_that_another_machine_has_repaired_is_no_longer_reported(volume, new_volume):
+    write_synced(volume / "file", noise(100_000))
+    volume.unmount()
+    volume.objects("b0", "data")[0].unlink()
+    volume.command("scrub", expect=3)
+    assert volume.status()["state"] == "degraded"
+
+    new_volume(volume.config["backends"]).command("repair")
+    assert volume.status()["state"] == "healthy"

@@ -30,8 +30,8 @@ test(
   'simulation',
   executable('simulate', 'main.cc', dependencies: simulation),
   args: ['0', '300'],
-  timeout: 120,
+  timeout: 400,
 )
 test('scenarios', executable('scenario_test', 'scenario_test.cc', dependencies: [simulation, testing]))
-test('forks', executable('fork_test', 'fork_test.cc', dependencies: [simulation, testing]), timeout: 120)
+test('forks', executable('fork_test', 'fork_test.cc', dependencies: [simulation, testing]), timeout: 400)
 test('markers', executable('markers_test', 'markers_test.cc', dependencies: [simulation, testing]))

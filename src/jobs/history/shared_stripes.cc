@@ -265,7 +265,7 @@ void SharedStripes::follow_moves(StripeNumber number, std::set<InodeId>& doubtfu
 
 void SharedStripes::note_missing(const Stripe& stripe) {
   for (const int share : share_numbers(stripe)) {
-    if (!has_share(stripe, share)) stripes_.damage().note_read(stripe.id, share);
+    if (!has_share(stripe, share)) stripes_.damage().note_read(stripe, share);
   }
 }
 

@@ -125,7 +125,7 @@ void note_for_later(Metadata& metadata, StripeStore& stripes, const CheckedStrip
         (condition != ShareCondition::kMissing && condition != ShareCondition::kDamaged)) {
       continue;
     }
-    stripes.damage().note_read(stripe.id, share);
+    stripes.damage().note_read(stripe, share);
     if (condition == ShareCondition::kMissing) stripes.damage().note_absent(stripe, share);
   }
 }
@@ -219,7 +219,7 @@ std::uint64_t check_stripes(Metadata& metadata, StripeStore& stripes, const Prog
 
 void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
-  Damage::Finding finding{.stripe = stripe.id};
+  Damage::Finding finding{.stripe = stripe.id, .revisions = revisions_of(stripe)};
   std::uint64_t unseen_shares = 0;
   for (std::size_t share = 0; share < stripe.shares.size(); ++share) {
     const bool is_bad = checked.health.shares[share].condition >= ShareCondition::kDamaged &&

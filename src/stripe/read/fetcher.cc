@@ -143,7 +143,7 @@ std::uint64_t Fetcher::read_ahead_bytes() const {
   return std::min(wanted, part_of_budget(options_, kSliceParts) * 7 / 8);
 }
 
-void Fetcher::on_damage(std::function<void(const StripeId&, int share)> listener) {
+void Fetcher::on_damage(std::function<void(const Stripe&, int share)> listener) {
   shares_->on_damage(std::move(listener));
 }
 

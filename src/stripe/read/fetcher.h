@@ -38,7 +38,7 @@ class Fetcher {
   std::uint64_t read_ahead_bytes() const;
 
   // Is told, on any thread, of each share that a read finds damaged or missing. Set it first.
-  void on_damage(std::function<void(const StripeId&, int share)> listener);
+  void on_damage(std::function<void(const Stripe&, int share)> listener);
   // Is asked first about a share that is missing or cut short. If it answers that the share may
   // still be on its way, that is no damage. Set it first.
   void on_absence(std::function<bool(const Stripe&, int share)> listener);

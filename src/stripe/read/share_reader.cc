@@ -72,7 +72,7 @@ void ShareReader::found_damage(const Stripe& stripe, int share, const std::strin
   const bool is_new = logged_damage_.emplace(stripe.id, share).second;
   lock.unlock();
   if (is_new) log::warning("{}; strewfs repair rebuilds it", problem);
-  if (on_damage_) on_damage_(stripe.id, share);
+  if (on_damage_) on_damage_(stripe, share);
 }
 
 void ShareReader::found_key_cells(const Stripe& stripe, Cells cells) {

@@ -16,7 +16,7 @@ namespace strewfs {
 // Thread-safe.
 class ShareReader final : private RangeRead::Listener {
  public:
-  using DamageListener = std::function<void(const StripeId&, int share)>;
+  using DamageListener = std::function<void(const Stripe&, int share)>;
   using AbsenceListener = std::function<bool(const Stripe&, int share)>;
 
   ShareReader(const StoreOptions& options, std::uint64_t cell_bytes, std::uint64_t codec_bytes);

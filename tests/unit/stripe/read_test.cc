@@ -154,7 +154,8 @@ TEST(Read, IsUnchangedByAnyFlippedByteOfOneShareAndReportsIt) {
     rig.edit_share(*stripe, 0, flip);
     rig.go_cold();
     std::vector<int> reported;
-    rig.fetcher().on_damage([&](const StripeId& /*id*/, int share) { reported.push_back(share); });
+    rig.fetcher().on_damage(
+        [&](const Stripe& /*stripe*/, int share) { reported.push_back(share); });
     ASSERT_EQ(rig.read(stripe), noise(300)) << at;
     ASSERT_EQ(reported, std::vector{0}) << at;
     rig.edit_share(*stripe, 0, flip);
