@@ -72,7 +72,7 @@ class Markers : public testing::Test, public World {
 
   Machine& writer = machines[0];
   bool refuses = false;
-  bool is_killed = false;  // an attempt removes nothing once it has begun to store
+  bool is_killed = false;         // an attempt removes nothing once it has begun to store
   std::set<std::string> refused;  // one marker for each attempt
 
  private:
