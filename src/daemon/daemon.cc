@@ -180,6 +180,7 @@ Space Daemon::space() {
 void Daemon::prepare_to_stop() {
   open_.loading_is_stopped = true;
   jobs_.close();
+  if (!read_only()) replica_.await_loading();
   if (!is_publishing()) return;
   vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
   vfs().files().abandon_overwrites();

@@ -34,6 +34,8 @@ class Replica final : public Metadata {
   void load_catalog() override;
   // For a timer. It pauses after a failure, since each try may fetch most of the catalog.
   void load_catalog_if_due();
+  // Returns once no load is under way, and so none is about to make the replica writable.
+  void await_loading() { const Lock following(following_); }
 
   Commit head() override;
   PolicySet policies() override;

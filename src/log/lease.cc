@@ -62,6 +62,19 @@ std::optional<std::pair<ObjectName, Announcement>> read_newest_lease(Replicas& r
        printable(holder.host));
 }
 
+// Whether every claim above `own` lacks a quorum, whatever the silent members hold. Its maker has
+// then failed or is yet to succeed, and in neither case writes.
+bool are_later_claims_void(Replicas& replicas, Epoch own) {
+  const Listing listing = replicas.list(kLeaseFolder);
+  const Membership membership = replicas.membership();
+  const std::size_t silent =
+      membership.members.size() - std::min(membership.members.size(), listing.answered.size());
+  return std::ranges::all_of(listing.holders, [&](const auto& entry) {
+    return epoch_in(entry.first) <= own || (entry.first == lease_name(epoch_in(entry.first), 0) &&
+                                            entry.second.size() + silent < membership.quorum);
+  });
+}
+
 RequestGroup::Work make_fence(Epoch epoch, const Key& key,
                               const std::shared_ptr<std::atomic<bool>>& overtaken) {
   return [epoch, key, overtaken](Backend& backend, Call& call) {
@@ -112,6 +125,10 @@ Epoch Lease::await_vacancy(Entry entry) {
     const auto& [name, last] = *newest;
     if (entry == Entry::kForce || last.ends_seconds == 0 ||
         last.holder.state_id == claimant_.holder.state_id || claimant_.has_died(last.holder)) {
+      return epoch_in(name);
+    }
+    if (entry == Entry::kTry && epoch() != Epoch::kNone && epoch_in(name) > epoch() &&
+        are_later_claims_void(replicas_, epoch())) {
       return epoch_in(name);
     }
     // A name may also give way to a lower one, when another backend answers.

@@ -329,7 +329,8 @@ Epoch last_epoch_of(const Stripe& stripe) {
 }
 
 bool have_same_contents(const Inode& one, const Inode& other) {
-  if (one.version != UniqueId::kNone && other.version != UniqueId::kNone) {
+  // A file of format 1 has no version until it is written to.
+  if (one.version != UniqueId::kNone || other.version != UniqueId::kNone) {
     return one.version == other.version;
   }
   return one.size_bytes == other.size_bytes && one.modified == other.modified;

@@ -166,7 +166,11 @@ bool SharedStripes::takes_theirs(const ListedStripe& theirs, const ListedStripe&
           our_shares.coding.shares_to_read()) {
     return false;
   }
-  return !copy(ours);
+  if (copy(ours)) return false;
+  if (can_read(our_shares) && !can_read(their_shares)) {
+    fail(Fault::kUnavailable, "shares that another machine has encoded anew have yet to arrive");
+  }
+  return true;
 }
 
 // Stripes that one side has freed.
