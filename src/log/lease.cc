@@ -69,10 +69,21 @@ bool are_later_claims_void(Replicas& replicas, Epoch own) {
   const Membership membership = replicas.membership();
   const std::size_t silent =
       membership.members.size() - std::min(membership.members.size(), listing.answered.size());
-  return std::ranges::all_of(listing.holders, [&](const auto& entry) {
-    return epoch_in(entry.first) <= own || (entry.first == lease_name(epoch_in(entry.first), 0) &&
-                                            entry.second.size() + silent < membership.quorum);
-  });
+  for (const auto& [name, holders] : listing.holders) {
+    if (epoch_in(name) <= own) continue;
+    if (name != lease_name(epoch_in(name), 0)) return false;
+    std::size_t copies = silent;
+    for (Member* holder : holders) {
+      try {
+        replicas.get({.name = name, .sources = {holder}});
+        ++copies;
+      } catch (const Error& error) {
+        if (error.fault() != Fault::kCorrupt) ++copies;  // a torn copy is listed like a whole one
+      }
+    }
+    if (copies >= membership.quorum) return false;
+  }
+  return true;
 }
 
 RequestGroup::Work make_fence(Epoch epoch, const Key& key,

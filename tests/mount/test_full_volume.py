@@ -115,7 +115,7 @@ def test_a_crash_after_an_early_deletion_keeps_what_was_written_before_it(limite
 def test_a_replaced_file_stays_on_the_backends_until_its_successor_is_there(limited):
     volume = limited(commit_interval="1h")
     write_synced(volume / "doc", noise(16 * MiB))
-    (volume / "doc.new").write_bytes(noise(12 * MiB, 1))
+    (volume / "doc.new").write_bytes(noise(7_900_000, 1))  # less than a stripe, so all is taken
     (volume / "doc.new").rename(volume / "doc")
     assert "still waiting" in volume.command("gc", "--grace", "0s").stdout
     volume.kill()
