@@ -4,6 +4,9 @@ import errno
 import json
 import os
 import shutil
+import signal
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -154,3 +157,19 @@ def test_a_cold_mount_takes_changes_once_a_failed_load_passes(large):
     assert large.status()["state"] == "healthy"
     large.cold_remount()
     assert (large / "new").read_bytes() == b"stored"
+
+
+def test_a_signal_as_the_load_ends_leaves_no_half_of_an_overwrite(large):
+    mend = block_a_part(large)
+    large.config["policies"] = {"default": {"scheme": "shamir", "secrecy": 1, "parity": 1}}
+    large.cold_remount()  # the new policy makes the load end with a commit
+    old = (large / "7/8").read_bytes()
+    log = large.directory("b0") / "log"
+    before = set(os.listdir(log))
+    mend()
+    with subprocess.Popen(["timeout", "20", "sh", "-c", 'echo new > "$0"', large / "7/8"]):
+        deadline = time.monotonic() + 10
+        while set(os.listdir(log)) <= before and time.monotonic() < deadline:
+            pass
+        large.kill(signal.SIGTERM)
+    assert (large.mount() / "7/8").read_bytes() in (old, b"new\n")
