@@ -30,11 +30,25 @@ struct Queue {
   bool closed GUARDED_BY(mutex) = false;
 };
 
+// A pool's threads take no signal. They must be born so: one that blocked signals only once it ran
+// could take a SIGTERM before that, which would end the process.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 void work(const std::shared_ptr<Queue>& queue, const std::string& name) {
   pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);  // signals are the main thread's
 
   std::condition_variable wake;
   Lock lock(queue->mutex);
@@ -94,6 +108,7 @@ class ThreadPool final : public Executor {
   void hire() REQUIRES(queue_->mutex) {
     try {
       if (!keep_spare_memory()) throw std::bad_alloc();
+      const SignalsBlocked inherited_by_the_thread;
       threads_.emplace_back(work, queue_, name_);
       ++queue_->thread_count;
     } catch (const std::exception& refusal) {
