@@ -4,13 +4,13 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
 #include "base/mutex.h"
+#include "base/signals_blocked.h"
 #include "base/spare_memory.h"
 
 namespace strewfs {
@@ -28,23 +28,6 @@ struct Queue {
   std::vector<std::condition_variable*> idle GUARDED_BY(mutex);
   std::size_t thread_count GUARDED_BY(mutex) = 0;
   bool closed GUARDED_BY(mutex) = false;
-};
-
-// A pool's threads take no signal. They must be born so: one that blocked signals only once it ran
-// could take a SIGTERM before that, which would end the process.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
 };
 
 void work(const std::shared_ptr<Queue>& queue, const std::string& name) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/signals_blocked.h"
 #include "base/text.h"
 
 namespace strewfs {
@@ -70,6 +71,7 @@ std::vector<std::string> follow_links_promptly(std::vector<std::string> paths) {
   for (const std::string& path : paths) {
     std::packaged_task<std::string()> task([path] { return follow_links(path); });
     answers.push_back(task.get_future());
+    const SignalsBlocked inherited_by_the_thread;
     threads.emplace_back(std::move(task));
   }
   const auto deadline = std::chrono::steady_clock::now() + kTimeout;
