@@ -76,7 +76,10 @@ void Findings::add(const CheckedStripe& checked) {
       is_unreachable = true;
     } else {
       is_damaged = true;
-      ++report_.bad_shares[member->name()];
+      ++report_
+            .bad_shares[member != nullptr
+                            ? member->name()
+                            : std::ranges::find(membership_.members, id, &MemberRecord::id)->name];
     }
     if (member != nullptr && member->online()) {
       add_problem(is_late ? share.problem + ", or is not here yet" : share.problem);
