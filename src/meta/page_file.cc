@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -19,19 +18,10 @@ namespace {
 constexpr std::size_t kCountDigits = 16;
 constexpr std::string_view kSealsLabel = "catalog pages 1";
 
-Descriptor open_temporary() {
-  const char* chosen = secure_getenv("TMPDIR");
-  std::string path = fmt::format("{}/strewfs-XXXXXX", chosen != nullptr ? chosen : "/tmp");
-  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
-  if (!file) fail_errno("cannot make the temporary file " + path);
-  unlink(path.c_str());
-  return file;
-}
-
 }  // namespace
 
 PageFile::PageFile(const std::string& path, const Key& key)
-    : file_(path.empty() ? open_temporary() : open_file(path, O_RDWR | O_CREAT)),
+    : file_(path.empty() ? open_temporary_file() : open_file(path, O_RDWR | O_CREAT)),
       key_(key),
       gcm_(key.derive("strewfs catalog page").view()),
       nonce_high_(kernel_random().draw<std::uint32_t>()),
