@@ -30,10 +30,9 @@ def stop_in_an_outage(volume):
     assert (volume.state_dir / "spool").exists()
 
 
-def write_elsewhere(new_volume, volume, commits=1):
+def write_elsewhere(new_volume, volume):
     other = new_volume(volume.config["backends"]).mount()
-    for number in range(commits):
-        write_synced(other / "theirs", b"%d" % number)
+    write_synced(other / "theirs", b"a commit")
     return other
 
 
@@ -84,12 +83,16 @@ def test_a_spools_files_are_saved_when_its_catalog_and_its_commit_are_gone(lapto
         diary.write(b"tuesday")
     stop_in_an_outage(laptop)
     (laptop.state_dir / "spool.catalog").unlink()
-    base = set(laptop.objects("b0", "log"))
-    other = write_elsewhere(new_volume, laptop, commits=100)
+    base = [path for backend in laptop.backends for path in laptop.objects(backend, "log")]
+    other = write_elsewhere(new_volume, laptop)
     (other / "deleted").rmdir()
+
+    def has_trimmed_the_base():
+        write_synced(other / "theirs", b"another commit")
+        return not any(path.exists() for path in base)
+
+    wait_until(has_trimmed_the_base, "two checkpoints have been made", 120)
     other.unmount()
-    for path in base:
-        assert not path.exists()
 
     mount_the_unsent_snapshot(laptop)
     assert (laptop / "kept/deep/new").read_bytes() == noise(MiB)

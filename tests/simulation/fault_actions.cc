@@ -76,14 +76,15 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
 // What another thread of the same process might do.
 void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   run.interrupt([&run](Machine& caller, const Request& request) {
-    // With no threads, shares are stored and withdrawn under the filesystem's lock. So are the
+    if (caller.doing != Machine::Doing::kWork || !caller.writes() || caller.is_overwriting) {
+      return false;
+    }
+    // With no threads, shares are stored and withdrawn amid the uploader's own steps. So are the
     // probe of a blocked backend, and the listing that follows a refusal.
-    const bool may_hold_lock =
+    const bool is_amid_upload =
         changes_a_share(request) || request.name.starts_with(kReserveFolder) ||
         (request.name == kMarkerFolder && request.provider.weather == Weather::kReadOnly);
-    if (caller.doing != Machine::Doing::kWork || !caller.writes() || may_hold_lock ||
-        caller.is_overwriting)
-      return false;
+    if (is_amid_upload || caller.daemon->vfs().catalog().is_in_transaction()) return false;
     run.journal.note("files edited in a call", request.name);
     run.write(caller);
     run.edit(caller);

@@ -76,10 +76,9 @@ void Findings::add(const CheckedStripe& checked) {
       is_unreachable = true;
     } else {
       is_damaged = true;
-      ++report_
-            .bad_shares[member != nullptr
-                            ? member->name()
-                            : std::ranges::find(membership_.members, id, &MemberRecord::id)->name];
+      // Its place may have shown another member's marker since the share was checked.
+      const auto recorded = std::ranges::find(membership_.members, id, &MemberRecord::id);
+      ++report_.bad_shares[member != nullptr ? member->name() : recorded->name];
     }
     if (member != nullptr && member->online()) {
       add_problem(is_late ? share.problem + ", or is not here yet" : share.problem);

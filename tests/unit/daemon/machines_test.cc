@@ -14,6 +14,7 @@
 #include "jobs/gc/removal.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/repair/log_repair.h"
+#include "jobs/scrub/scrub.h"
 #include "tests/unit/backends/fixtures.h"
 #include "tests/unit/support/fake_backend.h"
 #include "tests/unit/support/fake_clock.h"
@@ -428,6 +429,26 @@ TEST_F(Machines, TheLogNamesAFileOnlyIfItIsDamaged) {
     });
   }
   EXPECT_THAT(log_of_reading(*start("reader", Access::kRead), id), testing::HasSubstr("/private"));
+}
+
+TEST_F(Machines, AScrubNamesABadShareWhoseBackendHasChangedSinceTheCheck) {
+  init();
+  const InodeId file = store("first", "file", "content");
+  start("first")->inspect(
+      nullptr, [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
+        const StripeNumber number = metadata.view()->extents(file, {0, 1}).at(0).stripe;
+        const StripeRecord record = metadata.view()->stripe(number).value();
+        CheckedStripe checked{{number, record}, {.shares = std::vector<ShareHealth>(3)}};
+        checked.health.shares[0].condition = ShareCondition::kMissing;
+        Member* member = find_member(metadata.members(), record.stripe.shares[0].member);
+        member->set_online(record.stripe.shares[1].member);
+
+        Findings findings(metadata, stripes, progress, {});
+        findings.add(checked);
+        member->set_online(record.stripe.shares[0].member);
+        EXPECT_THAT(findings.finish(0).bad_shares,
+                    testing::ElementsAre(testing::Pair(member->name(), 1)));
+      });
 }
 
 }  // namespace
