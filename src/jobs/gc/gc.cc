@@ -92,7 +92,7 @@ class Collection {
       } catch (const Error& error) {
         // The reserve is borrowed only if it is given back at once.
         if (error.fault() != Fault::kFull || grace_ > Duration()) throw;
-        const Uploader::Precedence precedence(stripes_.uploader());
+        const Prober::Precedence precedence = stripes_.uploader().take_precedence();
         condemn_dead({});
         condemn_discarded();
         remove();

@@ -13,6 +13,7 @@
 #include "stripe/store_options.h"
 #include "stripe/write/pending_stripe.h"
 #include "stripe/write/placement.h"
+#include "stripe/write/prober.h"
 
 // Writing a stripe. The caller asks `admit` for room, appends to a PendingStripe from `open`, and
 // seals it. A worker then makes a PlacementPlan, encodes the stripe, and puts its shares side by
@@ -60,19 +61,6 @@ class Admission {
 // that is due. Thread-safe; only `admit` and `wait_until_stored` block.
 class Uploader {
  public:
-  // While one lives, full backends get no probe, so that other stripes leave alone the room that
-  // its holder frees.
-  class Precedence {
-   public:
-    explicit Precedence(Uploader& uploader);
-    Precedence(const Precedence&) = delete;
-    Precedence& operator=(const Precedence&) = delete;
-    ~Precedence();
-
-   private:
-    Uploader& uploader_;
-  };
-
   explicit Uploader(const StoreOptions& options);
   ~Uploader();
 
@@ -104,6 +92,8 @@ class Uploader {
   // A user waits for a commit: a full or refusing backend that is in its way is tried once more,
   // whatever its pause. Does not block.
   void hurry();
+  // For a job that frees room and needs some of it itself.
+  Prober::Precedence take_precedence() { return Prober::Precedence(prober_); }
   // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
   std::vector<Stripe> take_discarded();
 
@@ -124,8 +114,6 @@ class Uploader {
   Load measure_load(const StripeSpec& spec) const REQUIRES(mutex_);
   bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const
       REQUIRES(mutex_);
-  void probe_if_due(Member& member, std::uint64_t share_bytes) const;
-  PlacementPlan probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
   // Lets go of the lock while it submits them.
   void retry(Uploads uploads) REQUIRES(mutex_);
   void submit(const std::shared_ptr<Upload>& upload);
@@ -143,7 +131,7 @@ class Uploader {
   MemoryGate single_file_{clock_, 0};
   std::atomic<Epoch> epoch_ = Epoch::kNone;
   std::atomic<bool> closing_ = false;
-  std::atomic<int> precedences_ = 0;
+  Prober prober_;
 
   mutable Mutex mutex_;  // never held across a submit or a backend call
   std::condition_variable changed_;

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "stripe/write/uploader.h"
+
+// What the Uploader knows of each stripe. Only its own two files include this: admission.cc decides
+// what may be written, and uploader.cc stores it.
+namespace strewfs {
+
+// How often a caller that waits for uploads looks whether the backends have fallen silent.
+constexpr Duration kRecheckInterval = std::chrono::milliseconds(100);
+
+enum class UploadStage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
+
+// Guarded by the uploader's mutex.
+struct Uploader::Upload {
+  const std::shared_ptr<PendingStripe> stripe;
+  Coding coding;  // the one it is expected to get
+  UploadStage stage = UploadStage::kOpen;
+  bool discarded = false;
+  Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
+  std::optional<Error> failure;  // stays while it is tried again
+  int failure_count = 0;
+  Reserve reserve = Reserve::kKeep;
+  bool has_lacked_space = false;  // changes only while it does not run
+};
+
+struct Uploader::Load {
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t share_bytes = 0;  // the most that one member is still to get
+  bool moving = false;            // some stripe is under way, so waiting will change things
+  Uploads troubled;               // the stripes of one policy that have failed before
+};
+
+// Errs high, to cover tags and padding.
+inline std::uint64_t share_bytes_for(const Coding& coding, std::uint64_t written_bytes) {
+  const std::uint64_t bytes = divide_up(written_bytes, coding.data);
+  return bytes + (divide_up(bytes, coding.cell_size) * 4 * kTagBytes);
+}
+
+}  // namespace strewfs
