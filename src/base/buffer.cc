@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::size_t kLargeBytes = 128 * kKiB;
 constexpr std::size_t kMaxIdleBytes = 48 * kMiB;
+// So that the small buffers of reads are still recycled while stripes take up the limit.
+constexpr std::size_t kLeastIdleBytes = 2 * kMiB;
 constexpr std::align_val_t kVectorAlignment{64};
 
 // Sizes are rounded up by at most an eighth, so that near sizes share mappings.
@@ -25,10 +27,15 @@ std::size_t mapped_size(std::size_t size_bytes) {
 // Mappings that were given back, the newest first.
 class IdleMappings {
  public:
+  // Counts that much as in use. Null if the caller must map it; idle ones have then made way.
   std::uint8_t* take(std::size_t size_bytes) {
     const Lock lock(mutex_);
+    used_bytes_ += size_bytes;
     const auto found = std::ranges::find(idle_, size_bytes, &MutableByteView::size);
-    if (found == idle_.end()) return nullptr;
+    if (found == idle_.end()) {
+      trim();
+      return nullptr;
+    }
     std::uint8_t* data = found->data();
     idle_bytes_ -= size_bytes;
     idle_.erase(found);
@@ -37,9 +44,20 @@ class IdleMappings {
 
   void give(MutableByteView mapping) {
     const Lock lock(mutex_);
+    used_bytes_ -= mapping.size();
     idle_.push_front(mapping);
     idle_bytes_ += mapping.size();
-    trim_to(kMaxIdleBytes);
+    trim();
+  }
+
+  void note_refused(std::size_t size_bytes) {
+    const Lock lock(mutex_);
+    used_bytes_ -= size_bytes;
+  }
+
+  void set_limit(std::size_t size_bytes) {
+    const Lock lock(mutex_);
+    limit_bytes_ = size_bytes;
   }
 
   // False if there were none.
@@ -51,6 +69,11 @@ class IdleMappings {
   }
 
  private:
+  void trim() REQUIRES(mutex_) {
+    const std::size_t room_bytes = limit_bytes_ - std::min(limit_bytes_, used_bytes_);
+    trim_to(std::clamp(room_bytes, kLeastIdleBytes, kMaxIdleBytes));
+  }
+
   void trim_to(std::size_t size_bytes) REQUIRES(mutex_) {
     for (; idle_bytes_ > size_bytes; idle_.pop_back()) {
       munmap(idle_.back().data(), idle_.back().size());
@@ -61,6 +84,8 @@ class IdleMappings {
   Mutex mutex_;
   std::deque<MutableByteView> idle_ GUARDED_BY(mutex_);
   std::size_t idle_bytes_ GUARDED_BY(mutex_) = 0;
+  std::size_t used_bytes_ GUARDED_BY(mutex_) = 0;
+  std::size_t limit_bytes_ GUARDED_BY(mutex_) = SIZE_MAX;
 };
 
 IdleMappings& idle_mappings() {
@@ -80,6 +105,7 @@ std::uint8_t* allocate(std::size_t size_bytes) {
         mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data != MAP_FAILED) return static_cast<std::uint8_t*>(data);
   } while (idle_mappings().clear());
+  idle_mappings().note_refused(mapped_bytes);
   use_spare_memory();
   throw std::bad_alloc();
 }
@@ -94,6 +120,10 @@ Buffer::~Buffer() {
   } else {
     idle_mappings().give({data_, mapped_size(size_)});
   }
+}
+
+void Buffer::recycle_within(std::size_t size_bytes) {
+  idle_mappings().set_limit(size_bytes);
 }
 
 }  // namespace strewfs

@@ -23,6 +23,9 @@ class Buffer {
   }
   ~Buffer();
 
+  // From now on, buffers wait to be recycled only while they and those in use take at most this.
+  static void recycle_within(std::size_t size_bytes);
+
   std::uint8_t* data() const { return data_; }
   std::size_t size() const { return size_; }
   MutableByteView view() const { return {data_, size_}; }

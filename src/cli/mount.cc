@@ -11,6 +11,7 @@
 #include "cli/verbs.h"
 #include "control/server.h"
 #include "daemon/daemon.h"
+#include "daemon/memory_budget.h"
 #include "fuse/session.h"
 
 namespace strewfs {
@@ -68,6 +69,8 @@ std::optional<Error> shut_down(std::unique_ptr<Daemon> daemon) {
 
 ExitCode run_mount(const Arguments& arguments) {
   Config config = load_config(arguments.value("CONFIG"));
+  const MemoryBudget budget(config.memory_bytes);
+  budget.apply_to_allocators();
   SessionOptions session = session_options(arguments, config);
   Readiness readiness =
       arguments.has("--foreground") ? Readiness() : Readiness::fork_to_background();
@@ -81,7 +84,7 @@ ExitCode run_mount(const Arguments& arguments) {
   options.loads_in_background = options.snapshot.empty();
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = !daemon->wants_to_write();
-  session.waiting_write_bytes = daemon->config().memory_bytes / 16;
+  session.waiting_write_bytes = budget.waiting_write_bytes;
   session.overflow_directory = daemon->config().state_dir;
   std::signal(SIGPIPE, SIG_IGN);  // a log that nobody reads any more must not end the daemon
   warn_of_offline(daemon->members());

@@ -11,6 +11,7 @@ daemon = declare_dependency(
       'job_gate.cc',
       'log_follower.cc',
       'loss_watch.cc',
+      'memory_budget.cc',
       'open_volume.cc',
       'periodic_task.cc',
       'publisher.cc',

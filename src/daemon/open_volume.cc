@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/claimant.h"
+#include "daemon/memory_budget.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/state_search.h"
 #include "jobs/members/binding.h"
@@ -19,16 +20,6 @@
 
 namespace strewfs {
 namespace {
-
-// The one memory budget, in sixteenths.
-constexpr std::uint64_t kUploadShare = 7;
-constexpr std::uint64_t kReadShare = 5;
-constexpr std::uint64_t kCatalogShare = 3;
-constexpr std::uint64_t kChangeShare = 1;
-
-std::uint64_t budget(const Config& config, std::uint64_t sixteenths) {
-  return config.memory_bytes / 16 * sixteenths;
-}
 
 Members make_members(const Config& config, const Environment& environment) {
   Members::List members;
@@ -173,8 +164,8 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
             .kernel_random = config.kernel_random,
             .read_mode = config.read_mode,
             .timeout = timeout_of(config),
-            .upload_memory_bytes = budget(config, kUploadShare),
-            .read_memory_bytes = budget(config, kReadShare),
+            .upload_memory_bytes = MemoryBudget(config.memory_bytes).upload_bytes,
+            .read_memory_bytes = MemoryBudget(config.memory_bytes).read_bytes,
             .table_hash = config.signature ? config.signature->hash() : HashKind::kNone,
             .has_left = [this](MemberId id) { return volume.replicas().has_left(id); }} {
   settle_state(config, volume.keys().id);
@@ -227,7 +218,7 @@ void OpenVolume::check_rollback(const Head& head, bool accepted) {
 }
 
 std::shared_ptr<const CatalogView> OpenVolume::view_of(const Commit& commit) {
-  const std::uint64_t memory_bytes = budget(config, kCatalogShare);
+  const std::uint64_t memory_bytes = MemoryBudget(config.memory_bytes).catalog_bytes;
   std::shared_ptr<PartCache> cache = parts.lock();
   if (!cache) parts = cache = std::make_shared<PartCache>(volume.replicas(), memory_bytes / 2);
   return std::make_shared<const CommitView>(cache, commit, memory_bytes / 2);
@@ -244,7 +235,8 @@ void OpenVolume::load_deferred(const std::string& path,
     if (loading_is_stopped) throw Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN);
   };
   check();
-  auto loaded = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+  auto loaded = std::make_unique<Catalog>(path, volume.keys().local,
+                                          MemoryBudget(config.memory_bytes).catalog_bytes);
   loaded->clear();
   feed([&](const Record& record) {
     check();
@@ -255,7 +247,8 @@ void OpenVolume::load_deferred(const std::string& path,
 
 void OpenVolume::load_catalog(const std::string& path, const Commit& head, bool may_defer) {
   catalog.install(nullptr);
-  auto loaded = std::make_unique<Catalog>(path, volume.keys().local, budget(config, kCatalogShare));
+  auto loaded = std::make_unique<Catalog>(path, volume.keys().local,
+                                          MemoryBudget(config.memory_bytes).catalog_bytes);
   const RecordSink load = [&](const Record& record) { loaded->load(record); };
   try {
     std::optional<std::vector<Run>> runs;
@@ -291,7 +284,7 @@ void OpenVolume::remember(CommitId commit) {
 }
 
 std::uint64_t OpenVolume::max_change_bytes() const {
-  return budget(config, kChangeShare);
+  return MemoryBudget(config.memory_bytes).change_bytes;
 }
 
 }  // namespace strewfs
