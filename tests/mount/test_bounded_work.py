@@ -6,6 +6,8 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from support.commands import run
 from support.memory import memory_growth
 from support.servers import Nginx
@@ -67,20 +69,45 @@ def test_many_waiting_writers_stay_within_the_budget(start, proxied):
     assert all((volume / f"{n}").read_bytes() == content for n, content in enumerate(contents))
 
 
-def test_files_written_side_by_side_are_deduplicated(new_volume):
-    volume = new_volume(policies={"default": {"dedup": True}}, commit_interval="1h").init().mount()
-    contents = [noise(MiB, number) for number in range(64)]
-    for number, content in enumerate(contents):
-        (volume / f"first{number}").write_bytes(content)
-    volume.sync()
-    first = volume.stored_bytes()
-
+def write_side_by_side(volume, name, contents, commit_at):
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(opened(volume / f"second{n}")) for n in range(64)]
-        for offset in range(0, MiB, 128 * KiB):
+        files = [stack.enter_context(opened(volume / f"{name}{n}")) for n in range(len(contents))]
+        for offset in range(0, len(contents[0]), 128 * KiB):
+            if offset in commit_at:
+                os.fsync(files[0])
             for file, content in zip(files, contents, strict=True):
                 os.write(file, content[offset : offset + 128 * KiB])
     volume.sync()
-    assert volume.stored_bytes() - first < 0.05 * first
+
+
+def test_files_written_side_by_side_are_deduplicated_wherever_commits_fall(new_volume):
+    volume = new_volume(policies={"default": {"dedup": True}}).init().mount()
+    contents = [noise(MiB, number) for number in range(64)]
+    write_side_by_side(volume, "first", contents, [384 * KiB])
+    write_side_by_side(volume, "second", contents, [128 * KiB, 256 * KiB, 768 * KiB])
+    volume.command("gc", "--grace", "0s")
+    assert volume.stored_bytes() < 1.05 * 1.5 * 64 * MiB
     volume.cold_remount()
-    assert [(volume / f"second{number}").read_bytes() for number in range(64)] == contents
+    for name in "first", "second":
+        assert [(volume / f"{name}{number}").read_bytes() for number in range(64)] == contents
+
+
+@pytest.mark.parametrize("change", ["overwrite", "punch", "truncate"])
+def test_a_chunk_that_changes_after_a_commit_is_finished_with_its_new_bytes(new_volume, change):
+    volume = new_volume(policies={"default": {"dedup": True}}).init().mount()
+    start = bytearray(noise(20_000))
+    with opened(volume / "file") as file:
+        os.write(file, start)
+        os.fsync(file)
+        if change == "overwrite":
+            start[100:103] = b"new"
+            os.pwrite(file, b"new", 100)
+        elif change == "punch":
+            start[:4096] = bytes(4096)
+            run("fallocate", "--punch-hole", "--length", "4096", volume / "file")
+        else:
+            start[5000:] = bytes(15_000)
+            os.ftruncate(file, 5000)
+        os.pwrite(file, noise(MiB, 1), len(start))
+    volume.cold_remount()
+    assert (volume / "file").read_bytes() == start + noise(MiB, 1)
