@@ -24,17 +24,21 @@ Stat Attributes::get(InodeId id) {
 }
 
 Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
-  const UserTransaction transaction =
-      change.size_bytes ? files_.truncate(handle, id, *change.size_bytes, change.kind())
-                        : tree_.begin_change(change.kind());
+  const auto apply = [&](Inode& inode) {
+    const Timestamp now = inode.changed = tree_.now();
+    if (change.size_bytes) inode.modified = now;
+    if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
+    inode.uid = change.uid.value_or(inode.uid);
+    inode.gid = change.gid.value_or(inode.gid);
+    if (change.accessed) inode.accessed = to_timestamp(*change.accessed, now);
+    if (change.modified) inode.modified = to_timestamp(*change.modified, now);
+  };
+  if (change.size_bytes) {
+    return stat_of(id, files_.truncate(handle, id, *change.size_bytes, change.kind(), apply));
+  }
+  const UserTransaction transaction = tree_.begin_change(change.kind());
   Inode inode = tree_.inode(id);
-  const Timestamp now = change.size_bytes ? inode.modified : tree_.now();
-  if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
-  inode.uid = change.uid.value_or(inode.uid);
-  inode.gid = change.gid.value_or(inode.gid);
-  if (change.accessed) inode.accessed = to_timestamp(*change.accessed, now);
-  if (change.modified) inode.modified = to_timestamp(*change.modified, now);
-  inode.changed = now;
+  apply(inode);
   tree_.catalog().put_inode(id, inode);
   return stat_of(id, inode);
 }

@@ -76,7 +76,7 @@ Admission Contents::wait_for_room(InodeId id, std::uint64_t size_bytes,
                                   const std::function<void()>& fetch_bytes) {
   Admission admission;
   noting_refusal(tree_, files_, id, [&] {
-    UserTransaction transaction = tree_.begin_change();
+    UserTransaction transaction = files_.begin_change(id);
     const Policy& policy = tree_.policy_of(id);
     transaction.end();
     admission = tree_.packer().admit(policy, size_bytes);
@@ -155,7 +155,8 @@ std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Se
       tree_.read([&](const CatalogView& catalog) { return tree_.regular_file(catalog, id); });
   const std::uint64_t end = inode.size_bytes;
   if (offset >= end) return std::nullopt;
-  if (inode.mapped_bytes == end) return wanted == Seek::kData ? offset : end;
+  if (inode.mapped_bytes == end && !inode.has_leftovers)
+    return wanted == Seek::kData ? offset : end;
   if (wanted == Seek::kHole) return find_hole(tree_, id, offset, end);
   const std::vector<Extent> next = tree_.read(
       [&](const CatalogView& catalog) { return catalog.extents(id, {offset, end - offset}, 1); });

@@ -34,44 +34,16 @@ std::string free_partial_name(Catalog& catalog, const Entry& entry) {
   }
 }
 
-// Where a step that cuts the file towards `size_bytes` ends.
-std::uint64_t size_after_step(const Catalog& catalog, InodeId id, std::uint64_t size_bytes) {
-  const std::string first = make_key(Table::kExtent, id, size_bytes);
-  std::uint64_t end = UINT64_MAX;
-  for (std::size_t count = 0; count < kExtentsPerStep; ++count) {
-    const std::optional<Record> last = catalog.last(first, make_key(Table::kExtent, id, end));
-    if (!last) return size_bytes;
-    end = key_number(last->key, 1);
-  }
-  return end;
-}
-
-// Moves the extents in `range`, which splits none, to another file. The caller stores the inodes.
-void move_range(Catalog& catalog, Range range, InodeId from_id, Inode& from, InodeId to_id,
-                Inode& to) {
-  const std::vector<Extent> extents = catalog.extents(from_id, range);
-  from.mapped_bytes -= catalog.unmap(from_id, range);
-  for (Extent extent : extents) {
+// Moves one step's worth of extents to another file, and returns whether any may be left. The
+// caller stores both inodes.
+bool move_some_extents(Catalog& catalog, InodeId from_id, Inode& from, InodeId to_id, Inode& to) {
+  const std::vector<Extent> first = catalog.extents(from_id, {0, UINT64_MAX}, kExtentsPerStep);
+  if (!first.empty()) from.mapped_bytes -= catalog.unmap(from_id, {0, first.back().range().end()});
+  for (Extent extent : first) {
     extent.inode = to_id;
     to.mapped_bytes += extent.size - catalog.map(extent);
   }
-}
-
-// Cuts the file to `size_bytes`. What lay beyond goes to `keeper`, unless that is kNone.
-void cut_off(Tree& tree, InodeId id, std::uint64_t size_bytes, InodeId keeper) {
-  Catalog& catalog = tree.catalog();
-  Inode inode = tree.inode(id);
-  const Range rest{size_bytes, inode.size_bytes - std::min(size_bytes, inode.size_bytes)};
-  if (keeper == InodeId::kNone) {
-    inode.mapped_bytes -= catalog.unmap(id, rest);
-  } else {
-    Inode old = tree.inode(keeper);
-    move_range(catalog, rest, id, inode, keeper, old);
-    catalog.put_inode(keeper, old);
-  }
-  if (std::exchange(inode.size_bytes, size_bytes) != size_bytes) inode.version = tree.draw_id();
-  inode.modified = inode.changed = tree.now();
-  catalog.put_inode(id, inode);
+  return first.size() == kExtentsPerStep;
 }
 
 }  // namespace
@@ -95,8 +67,14 @@ class OpenFiles::InSteps {
 UserTransaction OpenFiles::begin_change(InodeId id, ChangeKind kind) {
   while (true) {
     UserTransaction transaction = tree_.begin_change(kind);
-    if (!in_steps_.contains(id)) return transaction;
-    await_steps(transaction, id);
+    if (in_steps_.contains(id)) {
+      await_steps(transaction, id);
+      continue;
+    }
+    std::optional<Inode> inode = transaction->inode(id);
+    if (!inode || !inode->has_leftovers) return transaction;
+    tree_.drop_leftovers(id, *inode);
+    tree_.pause(transaction);
   }
 }
 
@@ -106,33 +84,56 @@ void OpenFiles::await_steps(UserTransaction& transaction, InodeId id) {
   }
 }
 
-UserTransaction OpenFiles::truncate(HandleId handle, InodeId id, std::uint64_t size_bytes,
-                                    ChangeKind kind) {
-  std::optional<UserTransaction> transaction(begin_change(id, kind));
-  const Inode inode = tree_.regular_file(id);
+Inode OpenFiles::truncate(HandleId handle, InodeId id, std::uint64_t size_bytes, ChangeKind kind,
+                          const std::function<void(Inode&)>& amend) {
+  UserTransaction transaction = begin_change(id, kind);
+  Inode inode = tree_.regular_file(id);
   if (size_bytes > kMaxFileBytes) refuse(EFBIG);
   const InodeId old_contents = note_truncation(handle, id, inode, size_bytes);
-  for (const InSteps steps(*this, id);;) {
-    const std::uint64_t end = size_after_step(tree_.catalog(), id, size_bytes);
-    cut_off(tree_, id, end, old_contents);
-    if (end == size_bytes) break;
+  if (std::exchange(inode.size_bytes, size_bytes) != size_bytes) inode.version = tree_.draw_id();
+  amend(inode);
+  if (old_contents != InodeId::kNone) {
+    return set_aside(std::move(transaction), id, std::move(inode), old_contents);
+  }
+  tree_.drop_leftovers(id, inode);
+  if (!inode.has_leftovers) return inode;
+  transaction.end();
+  try {
+    const UserTransaction without_leftovers = begin_change(id, kind);
+    return tree_.inode(id);
+  } catch (const Error&) {
+    // The truncation stands, and the rest is dropped in the background. But it may have taken over
+    // an overwrite that was failing, which must then still be undone.
+    const UserTransaction after = tree_.begin();
+    if (old_contents_of(id) == InodeId::kNone) return inode;
+    note_refused_write(id);
+    follower_.announce({.inodes = {id}});
+    throw;
+  }
+}
+
+// Stores `inode`, which has just been emptied, and moves its extents to `old_contents`.
+Inode OpenFiles::set_aside(UserTransaction first, InodeId id, Inode inode, InodeId old_contents) {
+  std::optional<UserTransaction> transaction(std::move(first));
+  for (const InSteps steps(*this, id);; inode = tree_.inode(id)) {
+    Catalog& catalog = tree_.catalog();
+    Inode old = tree_.inode(old_contents);
+    inode.has_leftovers = move_some_extents(catalog, id, inode, old_contents, old);
+    catalog.put_inode(old_contents, old);
+    catalog.put_inode(id, inode);
+    if (!inode.has_leftovers) return inode;
     tree_.pause(*transaction);
     transaction.reset();
     try {
-      transaction.emplace(tree_.begin_change(kind));
+      transaction.emplace(tree_.begin_change(ChangeKind::kDeletion));
     } catch (const std::exception&) {
       transaction.emplace(tree_.begin());
-      if (old_contents != InodeId::kNone) {
-        bring_back(*transaction, id, old_contents);
-        end_overwrite(id);
-      } else {
-        note_refused_write(id);  // it may have taken over an overwrite that was failing
-      }
+      bring_back(*transaction, id, old_contents);
+      end_overwrite(id);
       follower_.announce({.inodes = {id}});
       throw;
     }
   }
-  return std::move(*transaction);
 }
 
 HandleId OpenFiles::open_for_writing(InodeId id) {
@@ -282,6 +283,10 @@ void OpenFiles::undo(UserTransaction& transaction, InodeId id) {
   Inode inode = tree_.inode(id);
   if (inode.links == 0) return;
   const InSteps steps(*this, id);
+  for (; inode.has_leftovers; inode = tree_.inode(id)) {
+    tree_.drop_leftovers(id, inode);
+    tree_.pause(transaction);
+  }
   Stale stale{.inodes = {id}};
   if (inode.mapped_bytes > 0) keep_beside(id, inode, stale);
   tree_.catalog().put_inode(id, inode);
@@ -295,11 +300,9 @@ void OpenFiles::bring_back(UserTransaction& transaction, InodeId id, InodeId old
     Catalog& catalog = tree_.catalog();
     Inode inode = tree_.inode(id);
     Inode old = tree_.inode(old_contents);
-    const std::vector<Extent> next =
-        catalog.extents(old_contents, {0, UINT64_MAX}, kExtentsPerStep);
-    is_last = next.size() < kExtentsPerStep;
-    inode.size_bytes = is_last ? old.size_bytes : next.back().range().end();
-    move_range(catalog, {0, inode.size_bytes}, old_contents, old, id, inode);
+    inode.has_leftovers = move_some_extents(catalog, old_contents, old, id, inode);
+    is_last = !inode.has_leftovers;
+    inode.size_bytes = is_last ? old.size_bytes : 0;
     inode.modified = is_last ? old.modified : tree_.now();
     inode.changed = tree_.now();
     inode.version = tree_.draw_id();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <set>
 #include <unordered_map>
 
@@ -19,9 +20,10 @@ namespace strewfs {
 // contents come back, and any new bytes that were accepted are kept beside them, in a file named
 // NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
 //
-// A file of many extents is truncated in steps, from its end, and gets its old contents back in
-// steps, from its start. So every cut shows a first part of it. Other changes to its bytes, and
-// every `open`, wait until the last step.
+// A file of many extents takes its new size at once, and the extents beyond that are *leftovers*,
+// which go in steps. Old contents come back the same way: as leftovers, until the last step gives
+// the file its size. So no cut shows a part of either. Other changes to the file's bytes wait until
+// the leftovers are gone.
 //
 // Thread-safe: transactions guard all of it.
 class OpenFiles {
@@ -43,10 +45,10 @@ class OpenFiles {
 
   // As Tree::begin_change, for a change to the file's bytes.
   [[nodiscard]] UserTransaction begin_change(InodeId id, ChangeKind kind = ChangeKind::kAny);
-  // Gives the file that size, and returns the transaction of the last step. If a commit between two
-  // steps fails, an overwrite is undone, and any other truncation stays partly done.
-  [[nodiscard]] UserTransaction truncate(HandleId handle, InodeId id, std::uint64_t size_bytes,
-                                         ChangeKind kind);
+  // Gives the file that size, together with what `amend` does to its inode, and returns the inode.
+  // A commit that fails between its steps fails it only within an overwrite, which is then undone.
+  Inode truncate(HandleId handle, InodeId id, std::uint64_t size_bytes, ChangeKind kind,
+                 const std::function<void(Inode&)>& amend);
 
   // These run inside a transaction.
   void note_write(HandleId handle, InodeId id);
@@ -76,6 +78,7 @@ class OpenFiles {
 
   InodeId note_truncation(HandleId handle, InodeId id, const Inode& inode,
                           std::uint64_t size_bytes);
+  Inode set_aside(UserTransaction first, InodeId id, Inode inode, InodeId old_contents);
   void await_steps(UserTransaction& transaction, InodeId id);
   void end_overwrite(InodeId id);
   void undo(UserTransaction& transaction, InodeId id);

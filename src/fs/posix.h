@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/clock.h"
 #include "meta/schema.h"
 
 // The words and limits that all file operations share. An operation refuses by throwing an Error
@@ -25,6 +26,8 @@ constexpr std::uint64_t kBlockBytes = 4 * kKiB;
 
 // Work on more extents than this is done in steps, each a transaction of its own.
 constexpr std::size_t kExtentsPerStep = 1024;
+// A mutex is not fair, so a thread that took it again at once would keep the others out.
+constexpr Duration kPauseBetweenSteps = std::chrono::microseconds(200);
 
 using Stat = struct stat;
 

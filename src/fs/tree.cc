@@ -11,8 +11,6 @@ namespace {
 constexpr std::uint64_t kStatBlockBytes = 512;
 constexpr int kMaxReadsOfStandIn = 4;
 constexpr std::size_t kXattrsPerStep = 32;
-// A mutex is not fair, so a thread that took it again at once would keep the others out.
-constexpr Duration kPauseBetweenSteps = std::chrono::microseconds(200);
 
 timespec to_timespec(Timestamp time) {
   return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
@@ -30,7 +28,8 @@ Stat stat_of(InodeId id, const Inode& inode) {
   stat.st_rdev = inode.device;
   stat.st_size = static_cast<off_t>(S_ISDIR(inode.mode) ? kBlockBytes : inode.size_bytes);
   stat.st_blksize = kBlockBytes;
-  stat.st_blocks = static_cast<blkcnt_t>(divide_up(inode.mapped_bytes, kStatBlockBytes));
+  stat.st_blocks = static_cast<blkcnt_t>(
+      divide_up(std::min(inode.mapped_bytes, inode.size_bytes), kStatBlockBytes));
   stat.st_atim = to_timespec(inode.accessed);
   stat.st_mtim = to_timespec(inode.modified);
   stat.st_ctim = to_timespec(inode.changed);
@@ -50,7 +49,10 @@ void Tree::start_writing(const std::function<void()>& prepare) {
   read_only_ = false;
   prepare();
   if (!catalog().inode(InodeId::kRoot)) catalog().add_inode(new_root());
-  for (const InodeId id : catalog().inodes_without_links()) discard(id);
+  for (const InodeId id : catalog().inodes_to_clear()) {
+    shortened_.insert(id);
+    if (inode(id).links == 0) discard(id);
+  }
   refusal_.reset();
 }
 
@@ -175,6 +177,7 @@ bool Tree::is_small(InodeId id) {
 }
 
 void Tree::discard(InodeId id) {
+  shortened_.erase(id);
   if (is_small(id)) {
     catalog().erase_inode(id);
   } else {
@@ -195,21 +198,42 @@ void Tree::free_part_of(InodeId id) {
   catalog().put_inode(id, rest);
 }
 
+void Tree::drop_leftovers(InodeId id, Inode& inode) {
+  Range step{inode.size_bytes, UINT64_MAX - inode.size_bytes};
+  const std::vector<Extent> first = catalog().extents(id, step, kExtentsPerStep);
+  inode.has_leftovers = first.size() == kExtentsPerStep;
+  if (inode.has_leftovers) {
+    step.size = first.back().range().end() - step.offset;
+    shortened_.insert(id);
+  } else {
+    shortened_.erase(id);
+  }
+  if (!first.empty()) inode.mapped_bytes -= catalog().unmap(id, step);
+  catalog().put_inode(id, inode);
+}
+
+void Tree::free_one_step() {
+  if (!shortened_.empty()) {
+    const InodeId id = *shortened_.begin();
+    Inode file = inode(id);
+    drop_leftovers(id, file);
+  } else if (const InodeId id = discarded_.front(); is_small(id)) {
+    catalog().erase_inode(id);
+    discarded_.pop_front();
+  } else {
+    free_part_of(id);
+  }
+}
+
 // It leaves half of the budget to the user. On a full volume the cut changes may never go out, and
 // must not keep the deletions that could overtake them from being made.
 bool Tree::free_discarded(bool is_full) {
   UserTransaction transaction = begin();
-  for (; !discarded_.empty() && !refusal_; pause(transaction)) {
+  for (; !(discarded_.empty() && shortened_.empty()) && !refusal_; pause(transaction)) {
     const std::uint64_t limit = options_.max_change_bytes;
     if (limit > 0 && catalog().branch().open().size_bytes() > limit / 2) return true;
     if (!is_full && is_over_budget(ChangeKind::kAny)) return true;
-    const InodeId id = discarded_.front();
-    if (is_small(id)) {
-      catalog().erase_inode(id);
-      discarded_.pop_front();
-    } else {
-      free_part_of(id);
-    }
+    free_one_step();
   }
   return false;
 }

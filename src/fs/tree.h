@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -89,6 +90,9 @@ class Tree {
   // noted, and stays whole at every step in which `free_discarded` then takes it apart. What a
   // mount leaves of it, the next one finds.
   void discard(InodeId id);
+  // Drops one step's worth of the extents beyond the file's size, and stores `inode`. If more are
+  // left, `free_discarded` goes on with them.
+  void drop_leftovers(InodeId id, Inode& inode);
   // As Vfs::free_discarded. Call it outside a transaction.
   bool free_discarded(bool is_full);
   // Lets other threads have the catalog for a moment, between two steps.
@@ -127,6 +131,7 @@ class Tree {
   bool is_over_budget(ChangeKind kind);
   bool is_small(InodeId id);
   void free_part_of(InodeId id);
+  void free_one_step();
 
   CatalogStore& store_;
   VfsHost& host_;
@@ -139,6 +144,7 @@ class Tree {
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
   std::deque<InodeId> discarded_;
+  std::set<InodeId> shortened_;  // the files whose leftovers are to be dropped
   std::condition_variable never_signalled_;
   std::optional<Error> refusal_;
   std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck

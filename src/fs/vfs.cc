@@ -139,8 +139,8 @@ Vfs::Whereabouts Vfs::explain(std::string_view path) {
   std::set<StripeNumber> seen;
   std::uint64_t offset = 0;
   const auto take_step = [&](const CatalogView& catalog) {
-    const std::vector<Extent> step =
-        catalog.extents(*id, {offset, kMaxFileBytes - offset}, kExtentsPerStep);
+    const std::vector<Extent> step = catalog.extents(
+        *id, {offset, inode.size_bytes - std::min(offset, inode.size_bytes)}, kExtentsPerStep);
     for (const Extent& extent : step) {
       if (tree_->packer().unlisted(extent.stripe) != nullptr) {
         found.unlisted_bytes += extent.size;

@@ -108,9 +108,9 @@ class Vfs {
   // Changes a setting behind the user's changes so far: a commit that has it has those too.
   void put_setting_in_order(std::string_view name, std::string_view value);
 
-  // Frees the large files that have been deleted, for as long as the uncommitted changes fit their
-  // budget. Returns whether more is left, which a commit makes room for. `is_full` says that the
-  // last commit lacked space.
+  // Frees what large files have lost to a deletion or a truncation, for as long as the uncommitted
+  // changes fit their budget. Returns whether more is left, which a commit makes room for.
+  // `is_full` says that the last commit lacked space.
   bool free_discarded(bool is_full);
 
   // For all that is written from now on.

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "base/text.h"
+#include "fs/posix.h"
 #include "jobs/extent_batch.h"
 #include "jobs/rewrite.h"
+#include "jobs/walk.h"
 
 namespace strewfs {
 namespace {
@@ -76,8 +78,7 @@ std::vector<Extent> ExtentRelocator::cut(const Extent& extent) {
 }
 
 void ExtentRelocator::evacuate(StripeNumber stripe) {
-  const std::vector<Extent> extents = metadata_.view()->extents_in(stripe);
-  move(extents);
+  walk_extents_in(metadata_.catalog(), stripe, [&](const auto& batch) { move(batch); });
 }
 
 void ExtentRelocator::finish() {
@@ -147,26 +148,33 @@ void ExtentRelocator::list_stored(std::size_t may_remain) {
 void ExtentRelocator::redirect_all() {
   packer_.seal_open();
   list_stored(0);
-  for (const auto& [stripe, by_policy] : std::exchange(copies_, {})) {
-    metadata_.commit_if_heavy();
-    redirect(stripe, by_policy);
-  }
+  for (const auto& [stripe, by_policy] : std::exchange(copies_, {})) redirect(stripe, by_policy);
   moved_bytes_ += std::exchange(copied_bytes_, 0);
   copy_count_ = 0;
 }
 
+// The chunks follow with the last step. What a user maps to the old bytes behind an earlier step
+// stays there, and keeps the stripe in use.
 void ExtentRelocator::redirect(StripeNumber stripe,
                                const std::map<std::string, Copies>& by_policy) {
-  const JobTransaction job = metadata_.begin_job();
-  Catalog& catalog = *job;
-  for (const Extent& extent : catalog.extents_in(stripe)) {
-    const Policy* policy = policies_.of(catalog, extent.inode);
-    const auto copies = policy != nullptr ? by_policy.find(policy->name) : by_policy.end();
-    if (copies == by_policy.end()) continue;
-    for (const Extent& part : copies->second.relocate(extent)) map_and_join(catalog, part);
+  for (Extent last;; metadata_.clock().sleep_for(kPauseBetweenSteps)) {
+    metadata_.commit_if_heavy();
+    const JobTransaction job = metadata_.begin_job();
+    const std::vector<Extent> step = job->extents_in(stripe, kExtentsPerStep, last);
+    for (const Extent& extent : step) {
+      const Policy* policy = policies_.of(*job, extent.inode);
+      const auto copies = policy != nullptr ? by_policy.find(policy->name) : by_policy.end();
+      if (copies == by_policy.end()) continue;
+      for (const Extent& part : copies->second.relocate(extent)) map_and_join(*job, part);
+    }
+    if (step.size() < kExtentsPerStep) return redirect_chunks(*job, stripe, by_policy);
+    last = step.back();
   }
+}
 
-  // Chunks are shared only among the writes of one policy and coding.
+// Chunks are shared only among the writes of one policy and coding.
+void ExtentRelocator::redirect_chunks(Catalog& catalog, StripeNumber stripe,
+                                      const std::map<std::string, Copies>& by_policy) {
   const std::optional<StripeRecord> record = catalog.stripe(stripe);
   const auto copies = by_policy.find(record->policy);
   const bool chunks_follow =

@@ -47,6 +47,8 @@ class ExtentRelocator {
   void list_stored(std::size_t may_remain);
   void redirect_all();
   void redirect(StripeNumber stripe, const std::map<std::string, Copies>& by_policy);
+  void redirect_chunks(Catalog& catalog, StripeNumber stripe,
+                       const std::map<std::string, Copies>& by_policy);
 
   MetadataWriter& metadata_;
   StripeStore& stripes_;

@@ -1,6 +1,7 @@
 #include "jobs/usage.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/wire.h"
 #include "jobs/history/snapshot_table.h"
@@ -8,7 +9,6 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kMostMeasuredExtents = 32768;
 constexpr std::string_view kUsageSetting = "usage";
 // An unmount waits for the measuring, and uploads the record.
 constexpr Duration kLongestMeasuring = std::chrono::seconds(10);
@@ -28,29 +28,62 @@ struct UsageSetting {
   static void fields(auto& self, auto& wire) { wire(self.commit, self.figures); }
 };
 
-void measure(Usage& usage) {
+// The stored ranges of `extents`, in order, with those that touch joined.
+std::vector<Range> joined_ranges(const std::vector<Extent>& extents) {
   std::vector<Range> ranges;
-  ranges.reserve(usage.extents.size());
-  for (const Extent& extent : usage.extents) ranges.push_back(extent.stored());
+  ranges.reserve(extents.size());
+  for (const Extent& extent : extents) ranges.push_back(extent.stored());
   std::ranges::sort(ranges, {}, &Range::offset);
-  std::uint64_t end = 0;
+  std::vector<Range> joined;
   for (const Range range : ranges) {
-    usage.is_shared = usage.is_shared || range.offset < end;
-    if (range.end() > end) usage.live_bytes += range.end() - std::max(range.offset, end);
-    end = std::max(end, range.end());
+    if (joined.empty() || range.offset > joined.back().end()) joined.push_back(range);
+    joined.back().size = std::max(joined.back().end(), range.end()) - joined.back().offset;
   }
+  return joined;
 }
+
+// Counts the bytes of a stripe that batches of extents cover. From the second batch on it takes a
+// bit for each byte, however many extents there are.
+class Coverage {
+ public:
+  void add(const std::vector<Extent>& batch) {
+    for (const Range range : last_) mark(range);
+    last_ = joined_ranges(batch);
+  }
+
+  // The last call.
+  std::uint64_t count_bytes() {
+    if (!bits_.empty()) add({});
+    std::uint64_t count = 0;
+    for (const Range range : last_) count += range.size;
+    for (const std::uint64_t word : bits_) count += std::popcount(word);
+    return count;
+  }
+
+ private:
+  void mark(Range range) {
+    bits_.resize(std::max<std::size_t>(bits_.size(), divide_up(range.end(), 64)));
+    for (std::uint64_t word = range.offset / 64; word * 64 < range.end(); ++word) {
+      const Range part = range.intersect({word * 64, 64});
+      bits_[word] |= UINT64_MAX >> (64 - part.size) << (part.offset % 64);
+    }
+  }
+
+  std::vector<Range> last_;
+  std::vector<std::uint64_t> bits_;
+};
 
 }  // namespace
 
-Usage usage_of(const CatalogView& catalog, StripeNumber stripe, const StripeSet& held) {
-  Usage usage{.extents = catalog.extents_in(stripe, kMostMeasuredExtents),
-              .is_held = held.contains(stripe)};
-  measure(usage);
-  if (usage.extents.size() < kMostMeasuredExtents) return usage;
-  usage.is_crowded = usage.is_shared = true;
-  if (const auto record = catalog.stripe(stripe)) usage.live_bytes = record->stripe.size_bytes;
-  return usage;
+Usage usage_of(const CatalogStore& catalog, StripeNumber stripe, const StripeSet& held) {
+  Coverage coverage;
+  std::uint64_t summed_bytes = 0;
+  walk_extents_in(catalog, stripe, [&](const std::vector<Extent>& batch) {
+    coverage.add(batch);
+    for (const Extent& extent : batch) summed_bytes += extent.stored().size;
+  });
+  const std::uint64_t live_bytes = coverage.count_bytes();
+  return {live_bytes, summed_bytes > live_bytes, held.contains(stripe)};
 }
 
 void walk_usage(Metadata& metadata, const Progress& progress, std::string_view activity,
@@ -63,8 +96,7 @@ void walk_usage(Metadata& metadata, const Progress& progress, std::string_view a
     const double part = std::min(static_cast<double>(done_bytes) / total_bytes, 1.0);
     progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
     done_bytes += stripe.record.stripe.size_bytes;
-    const Usage usage = usage_of(*metadata.view(), stripe.number, held);
-    visit(stripe, usage);
+    visit(stripe, usage_of(metadata.catalog(), stripe.number, held));
   });
 }
 
@@ -86,10 +118,9 @@ std::optional<StoredUsage> StoredUsage::measure(
   StoredUsage usage = earlier.value_or(StoredUsage());
   const auto update = [&](StripeNumber number) {
     usage.live_bytes_.erase(number);
-    const LiveView catalog = metadata.view();
-    const std::optional<StripeRecord> record = catalog->stripe(number);
+    const std::optional<StripeRecord> record = metadata.view()->stripe(number);
     if (!record) return;
-    const std::uint64_t live_bytes = usage_of(*catalog, number, {}).live_bytes;
+    const std::uint64_t live_bytes = usage_of(metadata.catalog(), number, {}).live_bytes;
     if (live_bytes != record->stripe.size_bytes) usage.live_bytes_[number] = live_bytes;
     if (usage.live_bytes_.size() > kMaxPartlyUsedStripes || metadata.clock().now() > deadline) {
       throw TooMuch();

@@ -17,4 +17,8 @@ struct ListedStripe {
 void walk_stripes(const CatalogStore& catalog,
                   const std::function<void(const ListedStripe&)>& visit);
 
+// The same over the extents that lie in a stripe, which may be millions. No batch is empty.
+void walk_extents_in(const CatalogStore& catalog, StripeNumber stripe,
+                     const std::function<void(const std::vector<Extent>&)>& visit);
+
 }  // namespace strewfs

@@ -25,7 +25,10 @@ Database::Aliases aliases_of(std::string_view key, std::string_view value) {
   }
   if (table == Table::kExtent || table == Table::kChunk)
     return {"", make_key(table, from_wire<Extent>(value).stripe)};
-  if (table == Table::kInode && from_wire<Inode>(value).links == 0) return {"", make_key(table)};
+  if (table == Table::kInode) {
+    const auto inode = from_wire<Inode>(value);
+    if (inode.links == 0 || inode.has_leftovers) return {"", make_key(table)};
+  }
   return {};
 }
 

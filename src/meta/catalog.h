@@ -85,7 +85,8 @@ class Catalog final : public CatalogView {
   void put_inode(InodeId id, const Inode& inode);
   // With its extents and attributes.
   void erase_inode(InodeId id);
-  std::vector<InodeId> inodes_without_links() const;
+  // Those with no links, or with leftovers.
+  std::vector<InodeId> inodes_to_clear() const;
 
   // Directory entries.
 
@@ -106,7 +107,8 @@ class Catalog final : public CatalogView {
   std::uint64_t map(const Extent& extent);
   // Gives all extents of one file to another, which must have none.
   void move_extents(InodeId from, InodeId to);
-  std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll) const override;
+  std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll,
+                                 const Extent& after = {}) const override;
 
   // Extended attributes.
 

@@ -114,11 +114,13 @@ std::vector<Extent> CatalogView::extents(InodeId id, Range range, std::size_t li
   return extents;
 }
 
-std::vector<Extent> CatalogView::extents_in(StripeNumber stripe, std::size_t limit) const {
+std::vector<Extent> CatalogView::extents_in(StripeNumber stripe, std::size_t limit,
+                                            const Extent& after) const {
+  const std::string after_key = make_key(Table::kExtent, after.inode, after.offset);
   std::vector<Extent> extents;
   for_each(make_key(Table::kExtent), [&](const Record& record) {
-    const Extent extent = to_extent(record);
-    if (extents.size() < limit && extent.stripe == stripe) extents.push_back(extent);
+    if (extents.size() == limit || record.key <= after_key) return;
+    if (const Extent extent = to_extent(record); extent.stripe == stripe) extents.push_back(extent);
   });
   return extents;
 }

@@ -51,8 +51,9 @@ class CatalogView {
   std::optional<std::string> path_of(InodeId id) const;
   // Those that overlap `range`, whole and in order.
   std::vector<Extent> extents(InodeId id, Range range, std::size_t limit = kAll) const;
-  // Those that lie in a stripe, by inode and offset.
-  virtual std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll) const;
+  // Those that lie in a stripe, by inode and offset, from the one that follows `after`.
+  virtual std::vector<Extent> extents_in(StripeNumber stripe, std::size_t limit = kAll,
+                                         const Extent& after = {}) const;
   std::optional<std::string> xattr(InodeId id, std::string_view name) const;
   virtual std::vector<std::string> xattr_names(InodeId id) const;
 

@@ -68,11 +68,12 @@ void Catalog::move_extents(InodeId from, InodeId to) {
   }
 }
 
-std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit) const {
+std::vector<Extent> Catalog::extents_in(StripeNumber stripe, std::size_t limit,
+                                        const Extent& after) const {
   const std::string alias = make_key(Table::kExtent, stripe);
   std::vector<Extent> extents;
   for (const Record& record :
-       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), limit)) {
+       database_->with_target(alias, extent_key(after.inode, after.offset), limit)) {
     extents.push_back(to_extent(record));
   }
   return extents;
@@ -104,8 +105,7 @@ void Catalog::put_chunk(ByteView fingerprint, const Extent& place) {
 std::vector<std::pair<Bytes, Extent>> Catalog::erase_chunks_in(StripeNumber stripe) {
   const std::string alias = make_key(Table::kChunk, stripe);
   std::vector<std::pair<Bytes, Extent>> chunks;
-  for (const Record& record :
-       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), kAll)) {
+  for (const Record& record : database_->with_target(alias, "", kAll)) {
     const ByteView fingerprint = as_bytes(key_name(record.key, 0));
     chunks.emplace_back(Bytes(fingerprint.begin(), fingerprint.end()),
                         from_wire<Extent>(record.content()));

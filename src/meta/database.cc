@@ -43,7 +43,10 @@ Database::Database(const std::string& path, const Key& key, std::uint64_t memory
   last_ = prepare("SELECT key, value FROM records WHERE key >= ? AND key < ? ORDER BY key DESC");
   // To compare a key with an upper bound, SQLite would load the whole record.
   keys_ = prepare("SELECT key FROM records WHERE key >= ? ORDER BY key");
-  const std::array columns = {"key", "ordering", "target"};
+  with_target_ = prepare(
+      "SELECT key, value FROM records INDEXED BY by_target WHERE target = ? AND key > ? ORDER BY "
+      "key");
+  const std::array columns = {"key", "ordering"};
   for (std::size_t i = 0; i < scans_.size(); ++i) {
     scans_[i] = prepare(
         fmt::format("SELECT key, value FROM records WHERE {0} >= ? AND {0} < ? ORDER BY {0}",
@@ -126,6 +129,11 @@ void Database::clear() {
 std::vector<Record> Database::scan(By by, std::string_view from, std::string_view to,
                                    std::size_t limit) {
   return run(scans_.at(static_cast<std::size_t>(by)), {from, to}, limit);
+}
+
+std::vector<Record> Database::with_target(std::string_view target, std::string_view after,
+                                          std::size_t limit) {
+  return run(with_target_, {target, after}, limit);
 }
 
 std::vector<std::string> Database::keys(std::string_view prefix) {

@@ -21,7 +21,7 @@ class Database {
     std::string order;
     std::string target;
   };
-  enum class By : std::uint8_t { kKey, kOrder, kTarget };
+  enum class By : std::uint8_t { kKey, kOrder };
 
   Database(const std::string& path, const Key& key, std::uint64_t memory_bytes);
 
@@ -35,6 +35,9 @@ class Database {
   void clear();
   // Those in [from, to), in that order.
   std::vector<Record> scan(By by, std::string_view from, std::string_view to, std::size_t limit);
+  // Those with that target and a key above `after`, in key order.
+  std::vector<Record> with_target(std::string_view target, std::string_view after,
+                                  std::size_t limit);
   // Those that start with `prefix`, in order. No value is loaded.
   std::vector<std::string> keys(std::string_view prefix);
   // The one with the last key in [from, to).
@@ -53,8 +56,8 @@ class Database {
   PageFile pages_;
   PageVfs vfs_;
   Handle<sqlite3, sqlite3_close> connection_;
-  Statement get_, put_, erase_, last_, keys_;
-  std::array<Statement, 3> scans_;
+  Statement get_, put_, erase_, last_, keys_, with_target_;
+  std::array<Statement, 2> scans_;
   std::string failure_;
 };
 

@@ -74,6 +74,7 @@ class EarlyDeletions {
   void empty(InodeId id, Inode published, const Inode& now) {
     erase_all(make_key(Table::kExtent, id));
     mapped_bytes_ += std::exchange(published.mapped_bytes, 0);
+    published.has_leftovers = false;
     published.size_bytes = now.size_bytes;
     published.modified = now.modified;
     published.changed = now.changed;

@@ -23,12 +23,11 @@ void Catalog::erase_inode(InodeId id) {
   --changed_counters().inodes;
 }
 
-std::vector<InodeId> Catalog::inodes_without_links() const {
+std::vector<InodeId> Catalog::inodes_to_clear() const {
   write_changed_inodes();
   const std::string alias = make_key(Table::kInode);
   std::vector<InodeId> ids;
-  for (const Record& record :
-       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), kAll)) {
+  for (const Record& record : database_->with_target(alias, "", kAll)) {
     ids.push_back(InodeId{key_number(record.key, 0)});
   }
   return ids;
@@ -60,8 +59,7 @@ std::vector<Entry> Catalog::entries(InodeId parent, std::uint64_t after_position
 std::vector<Entry> Catalog::entries_of(InodeId id, std::size_t limit) const {
   const std::string alias = make_key(Table::kEntry, id);
   std::vector<Entry> entries;
-  for (const Record& record :
-       database_->scan(Database::By::kTarget, alias, end_of_prefix(alias), limit)) {
+  for (const Record& record : database_->with_target(alias, "", limit)) {
     entries.push_back(to_entry(record));
   }
   return entries;

@@ -43,7 +43,7 @@ void parse(std::string_view input) {
   }
   catalog.counters();
   catalog.stripe_bytes();
-  catalog.inodes_without_links();
+  catalog.inodes_to_clear();
 }
 
 std::vector<std::string> seeds() {

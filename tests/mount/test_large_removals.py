@@ -2,10 +2,12 @@
 
 import errno
 import os
+import signal
 
 import pytest
 from test_full_volume import assert_holds, fill, limited  # noqa: F401
 
+from reader import Reader
 from support.commands import run, strewfs, wait_until
 from support.memory import memory_growth
 from support.trees import MiB, fails_with, inode_count, make_scattered, noise, opened, write_synced
@@ -64,6 +66,50 @@ def test_an_overwrite_that_cannot_commit_between_its_steps_is_undone(new_volume)
     volume.cold_remount()
     assert (volume / "file").read_bytes() == content
     assert os.listdir(volume.path) == ["file"]
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_a_crash_amid_the_steps_of_a_truncation_leaves_all_of_it(new_volume, size):
+    volume = new_volume(memory="16MiB", timeout="1s", commit_interval="1h").init().mount()
+    kept = make_scattered(volume / "file", 60_000)[:size]
+    with volume.without(*volume.backends):
+        os.truncate(volume / "file", size)  # its first commit fails, so most extents are left
+    wait_until(lambda: volume.status()["state"] == "healthy", "the backends are back")
+    write_synced(volume / "other", b"")
+    volume.kill()
+
+    volume.forget_state()
+    reader = Reader([volume.directory(name) for name in volume.backends])
+    file = dict(reader.walk())["file"]
+    assert reader.tree.inodes[file].has_leftovers and reader.content(file) == kept
+    volume.mount("-o", "ro")
+    assert (volume / "file").read_bytes() == kept
+    volume.remount()
+    os.truncate(volume / "file", 120_000)
+    assert (volume / "file").read_bytes() == kept.ljust(120_000, b"\0")
+
+
+def test_what_an_outage_leaves_of_a_truncation_is_freed(new_volume):
+    volume = new_volume(memory="16MiB", timeout="1s").init().mount()
+    make_scattered(volume / "file", 40_000)
+    with volume.without(*volume.backends):
+        os.truncate(volume / "file", 0)
+        volume.kill(signal.SIGTERM)
+    volume.mount().command("gc", "--grace", "0s")
+    assert (volume / "file").read_bytes() == b"" and volume.stored_bytes("data") == 0
+
+
+def test_a_stripe_of_very_many_extents_is_compacted(volume):
+    with opened(volume / "file") as file:
+        os.write(file, noise(MiB))  # it shares the stripe, and is then deleted
+        content = make_scattered(volume / "scattered", 40_000)
+    (volume / "file").unlink()
+    volume.sync()
+    assert volume.stored_bytes("data") > MiB
+    volume.command("gc", "--grace", "0s")
+    assert volume.stored_bytes("data") < MiB / 16
+    volume.cold_remount()
+    assert (volume / "scattered").read_bytes() == content
 
 
 def test_a_refused_overwrite_brings_many_extents_back(limited):  # noqa: F811

@@ -75,6 +75,7 @@ INODE = structure(
     born_ns=trailing(time_ns),
     birth=trailing(uint),
     version=trailing(uint),
+    has_leftovers=trailing(boolean),
 )
 ENTRY = structure(inode=uint, position=uint, type=uint)
 EXTENT = structure(size=uint, stripe=uint, stripe_offset=uint, block_size=uint, skip=uint)

@@ -46,7 +46,8 @@ class Reader:
         return self.records_of(self.tree.attributes, inode)
 
     def content(self, inode):
-        content = bytearray(self.tree.inodes[inode].size)
+        size = self.tree.inodes[inode].size
+        content = bytearray(size)
         extents = self.records_of(self.tree.extents, inode)
         mapped_bytes = sum(extent.size for extent in extents.values())
         expect(
@@ -54,7 +55,8 @@ class Reader:
         )
         for offset, extent in extents.items():
             content[offset : offset + extent.size] = self.bytes_of(extent)
-        return bytes(content)
+        expect(len(content) == size or self.tree.inodes[inode].has_leftovers, f"{inode}'s size")
+        return bytes(content[:size])
 
     def bytes_of(self, extent):
         if extent.stripe not in self.decoded_stripes:

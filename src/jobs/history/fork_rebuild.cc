@@ -254,7 +254,8 @@ class ForkRebuild {
   // True if the file is certain to be as the fork had it.
   bool copy_own_extents(InodeId id, Inode& inode, std::uint64_t expected_bytes) {
     walk_extents(*own_, id, [&](const Extent& extent) { fill(extent, inode); });
-    if (inode.mapped_bytes == expected_bytes) return true;
+    // The expected bytes may include leftovers, which are not copied.
+    if (inode.mapped_bytes == std::min(expected_bytes, inode.size_bytes)) return true;
     const std::optional<Inode> other = donor_->inode(id);
     const bool is_same = other && have_same_contents(*other, inode);
     bool is_certain = true;

@@ -48,12 +48,15 @@ Remedy plan_remedy(Metadata& metadata, const CheckedStripe& checked) {
   return {.rebuilding = shares_to_rebuild(metadata, checked)};
 }
 
-std::uint64_t readable_bytes(const CatalogView& catalog, const CheckedStripe& checked) {
+std::uint64_t readable_bytes(const CatalogStore& catalog, const CheckedStripe& checked) {
   std::uint64_t sum = 0;
-  for (const Extent& extent : catalog.extents_in(checked.listed.number)) {
-    sum += extent.stored().size;
-    for (const Range lost : checked.health.unreadable) sum -= extent.stored().intersect(lost).size;
-  }
+  walk_extents_in(catalog, checked.listed.number, [&](const std::vector<Extent>& batch) {
+    for (const Extent& extent : batch) {
+      sum += extent.stored().size;
+      for (const Range lost : checked.health.unreadable)
+        sum -= extent.stored().intersect(lost).size;
+    }
+  });
   return sum;
 }
 
@@ -134,7 +137,7 @@ RepairReport plan_repair(Metadata& metadata, StripeStore& stripes, const Progres
   RepairReport report;
   report.left = scrub(metadata, stripes, progress, options, [&](const CheckedStripe& checked) {
     const Remedy remedy = plan_remedy(metadata, checked);
-    if (remedy.salvages) report.salvaged_bytes += readable_bytes(*metadata.view(), checked);
+    if (remedy.salvages) report.salvaged_bytes += readable_bytes(metadata.catalog(), checked);
     if (remedy.reencoding) ++report.reencoded_stripes;
     report.rebuilt_shares += remedy.rebuilding.size();
   });

@@ -32,10 +32,9 @@ class Planner {
         membership_(metadata.head().membership),
         policies_(std::move(policies)) {}
 
-  Step plan(const StripeRecord& record, const Usage& usage) {
-    std::vector<Extent> all;
-    if (usage.is_crowded) all = metadata_.view()->extents_in(usage.extents.front().stripe);
-    std::vector<Policy> owed = policies_of(usage.is_crowded ? all : usage.extents);
+  Step plan(const ListedStripe& stripe, const Usage& usage) {
+    const StripeRecord& record = stripe.record;
+    std::vector<Policy> owed = policies_in(stripe.number);
     if (owed.empty() && usage.is_held) {
       // Only snapshots need it, and its coding may date from when there were more backends.
       Policy restored = policy_to_restore(record, policies_.all());
@@ -55,15 +54,16 @@ class Planner {
   }
 
  private:
-  std::vector<Policy> policies_of(const std::vector<Extent>& extents) {
+  std::vector<Policy> policies_in(StripeNumber stripe) {
     std::vector<Policy> found;
-    const LiveView view = metadata_.view();
-    for (const Extent& extent : extents) {
-      const Policy* policy = policies_.of(*view, extent.inode);
-      if (policy != nullptr && std::ranges::count(found, policy->name, &Policy::name) == 0) {
-        found.push_back(*policy);
+    walk_extents_in(metadata_.catalog(), stripe, [&](const std::vector<Extent>& batch) {
+      for (const Extent& extent : batch) {
+        const Policy* policy = policies_.of(*metadata_.view(), extent.inode);
+        if (policy != nullptr && std::ranges::count(found, policy->name, &Policy::name) == 0) {
+          found.push_back(*policy);
+        }
       }
-    }
+    });
     return found;
   }
 
@@ -125,7 +125,7 @@ RestripePlan plan_restripe(Metadata& metadata, const Progress& progress,
   RestripePlan plan;
   walk_usage(metadata, progress, "looking at what must move",
              [&](const ListedStripe& stripe, const Usage& usage) {
-               const Step step = planner.plan(stripe.record, usage);
+               const Step step = planner.plan(stripe, usage);
                if (step.kind != Step::Kind::kNothing) plan.stripes.push_back(stripe.number);
                count_step(stripe.record, usage, step, plan.expected);
              });
@@ -143,8 +143,8 @@ RestripeReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const P
   for (const StripeNumber number : plan.stripes) {
     progress(fmt::format("restriping: {}%", 100 * done++ / plan.stripes.size()));
     const StripeRecord record = metadata.view()->stripe(number).value();
-    const Usage usage = usage_of(*metadata.view(), number, held);
-    const Step step = planner.plan(record, usage);
+    const Usage usage = usage_of(metadata.catalog(), number, held);
+    const Step step = planner.plan({number, record}, usage);
     count_step(record, usage, step, report);
     if (step.kind == Step::Kind::kEvacuate) {
       to_empty.push_back({{number, usage.live_bytes}, usage.is_held});

@@ -89,7 +89,7 @@ void Findings::add(const CheckedStripe& checked) {
   if (is_unreachable) ++report_.unreachable_stripes;
   if (!checked.health.readable()) unreadable_[number] = checked.health.unreadable;
   if (is_damaged || !checked.health.readable()) {
-    name_files(*metadata_.view(), number, checked.health.unreadable);
+    name_files(number, checked.health.unreadable);
   }
 }
 
@@ -97,14 +97,14 @@ void Findings::add_problem(std::string problem) {
   report_.problems.add(std::move(problem), kMaxProblems);
 }
 
-void Findings::name_files(const CatalogView& catalog, StripeNumber stripe,
-                          const std::vector<Range>& unreadable) {
+void Findings::name_files(StripeNumber stripe, const std::vector<Range>& unreadable) {
   std::map<InodeId, bool> is_unreadable;
-  for (const Extent& extent : catalog.extents_in(stripe)) {
-    is_unreadable[extent.inode] |= touches(extent, unreadable);
-  }
+  walk_extents_in(metadata_.catalog(), stripe, [&](const std::vector<Extent>& batch) {
+    for (const Extent& extent : batch) is_unreadable[extent.inode] |= touches(extent, unreadable);
+  });
   for (const auto& [file, cannot_be_read] : is_unreadable) {
-    for (const std::string& path : paths_of(catalog, file)) {
+    const std::vector<std::string> paths = paths_of(*metadata_.view(), file);
+    for (const std::string& path : paths) {
       if (cannot_be_read) {
         report_.unreadable_files.add(path, kMaxUnreadableFiles);
       } else {

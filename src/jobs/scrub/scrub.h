@@ -62,8 +62,7 @@ class Findings {
   ScrubReport finish(std::uint64_t skipped_stripes);
 
  private:
-  void name_files(const CatalogView& catalog, StripeNumber stripe,
-                  const std::vector<Range>& unreadable);
+  void name_files(StripeNumber stripe, const std::vector<Range>& unreadable);
   void name_unreadable_files(const Snapshot& snapshot);
   void name_files_in_snapshots();
 

@@ -230,12 +230,10 @@ void note_health(Metadata& metadata, StripeStore& stripes, const CheckedStripe& 
     }
   }
   if (checked.health.lost) {
-    const LiveView view = metadata.view();
-    finding.lost =
-        held_stripes(*view).contains(checked.listed.number) ||
-        std::ranges::any_of(view->extents_in(checked.listed.number), [&](const Extent& extent) {
-          return touches(extent, checked.health.unreadable);
-        });
+    finding.lost = held_stripes(*metadata.view()).contains(checked.listed.number);
+    walk_extents_in(metadata.catalog(), checked.listed.number, [&](const auto& batch) {
+      for (const Extent& extent : batch) finding.lost |= touches(extent, checked.health.unreadable);
+    });
   }
   stripes.damage().note_check(finding, unseen_shares);
   note_absences(metadata, stripes, checked);
