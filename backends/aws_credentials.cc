@@ -1,5 +1,8 @@
 #include "backends/aws_credentials.h"
 
+#define SI_IMPLEMENTATION
+#define SI_NO_CONVERSION
+#include <SimpleIni.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -20,22 +23,16 @@ std::string variable_or(const char* name, const std::string& otherwise) {
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
-// Not by inih, which cuts lines at 200 bytes: a session token is longer.
-void read_section(const std::string& path, std::string_view wanted, Settings& settings) {
+// SimpleIni reads lines of any length. inih would cut a session token, and a long profile name.
+void read_section(const std::string& path, const std::string& name, Settings& settings) {
   if (access(path.c_str(), F_OK) != 0) return;
-  const Secret content(read_file(path, kMiB));
-  std::string_view text = content.reveal();
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  bool inside = false;
-  for (const std::string_view raw_line : split(text, '\n')) {
-    const std::string_view line = trim(raw_line);
-    const std::size_t equals = line.find('=');
-    if (line.starts_with('[')) {
-      inside = trim(line.substr(1, line.find(']') - 1)) == wanted;
-    } else if (inside && equals != std::string_view::npos) {
-      settings[to_lower(trim(line.substr(0, equals)))] =
-          Secret(std::string(trim(line.substr(equals + 1))));
-    }
+  const Secret text(read_file(path, kMiB));
+  CSimpleIniCaseA file(/*a_bIsUtf8=*/true);
+  if (file.LoadData(text.reveal().data(), text.reveal().size()) < 0) {
+    fail(Fault::kUsage, "{} is not an INI file; mend it with `aws configure`", printable(path));
+  }
+  if (const auto* section = file.GetSection(name.c_str())) {
+    for (const auto& [key, value] : *section) settings[to_lower(key.pItem)] = Secret(value);
   }
 }
 

@@ -1,3 +1,5 @@
+cpp.has_header('SimpleIni.h', required: true)
+
 backends = declare_dependency(
   dependencies: crypto,
   link_with: static_library(

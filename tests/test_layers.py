@@ -24,7 +24,7 @@ LAYERS = [
 ]
 DEPTHS = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 HOMES = {
-    "CLI/": "cli",
+    "CLI/|systemd/": "cli",
     "nlohmann/": "cli control",  # the commands' answers, and what prints them
     "fuse_lowlevel": "fuse",
     "microhttpd": "share_server",
@@ -34,7 +34,7 @@ HOMES = {
     "utf8proc": "config base",  # normal forms of a passphrase, and text for a terminal
     "isa-l/|jerasure": "coding",
     "erasurecode": "cli",  # the peer in `strewfs bench`
-    "curl/|pugixml": "backends",
+    "curl/|pugixml|SimpleIni": "backends",
     "openssl/|argon2": "crypto",
     "spdlog/|libmount": "base",
 }

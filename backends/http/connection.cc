@@ -68,12 +68,25 @@ class Attachment {
 
 // What libcurl's callbacks work on.
 struct Connection::Transfer {
+  CURL* easy;
   Call& call;
   Pacer& pacer;
   ReplyReader reader;
   HeaderList headers;
   ByteView body;
   std::size_t sent_bytes = 0;
+
+  void read_head_once() {
+    if (reader.has_head()) return;
+    long status = 0;
+    curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+    Headers found;
+    for (curl_header* header = nullptr;
+         (header = curl_easy_nextheader(easy, CURLH_HEADER, -1, header)) != nullptr;) {
+      found[to_lower(header->name)] = trim(header->value);
+    }
+    reader.take_head(static_cast<int>(status), std::move(found));
+  }
 
   static std::size_t on_send(char* out, std::size_t /*one*/, std::size_t room, void* pointer) {
     Transfer& self = *static_cast<Transfer*>(pointer);
@@ -97,12 +110,14 @@ struct Connection::Transfer {
     return CURL_SEEKFUNC_OK;
   }
 
-  static std::size_t on_header(char* line, std::size_t /*one*/, std::size_t size, void* pointer) {
-    return static_cast<Transfer*>(pointer)->reader.take_header({line, size}) ? size : 0;
+  static std::size_t on_header(char* /*line*/, std::size_t /*one*/, std::size_t size,
+                               void* pointer) {
+    return static_cast<Transfer*>(pointer)->reader.count_header(size) ? size : 0;
   }
 
   static std::size_t on_body(char* bytes, std::size_t /*one*/, std::size_t size, void* pointer) {
     Transfer& self = *static_cast<Transfer*>(pointer);
+    self.read_head_once();
     const bool go_on = self.reader.take_body(as_bytes({bytes, size}));
     if (self.reader.is_payload()) self.call.note_progress();
     return go_on ? size : 0;
@@ -118,7 +133,8 @@ Connection::Connection(const ClientOptions& options, Pacer& pacer, Clock& clock)
 }
 
 Response Connection::exchange(const Request& request, Call& call) {
-  Transfer transfer{.call = call,
+  Transfer transfer{.easy = easy_.get(),
+                    .call = call,
                     .pacer = pacer_,
                     .reader = ReplyReader(request),
                     .headers = list_headers(request.headers),
@@ -127,6 +143,7 @@ Response Connection::exchange(const Request& request, Call& call) {
   set_lasting_options();
   set_request(request, transfer);
   const CURLcode code = run(request, call);
+  transfer.read_head_once();
   // A server may refuse an upload and hang up while we still send.
   const bool refused_early = code == CURLE_SEND_ERROR && transfer.reader.status() >= 400;
   if (code != CURLE_OK && !transfer.reader.stopped() && !refused_early) report(code, request);

@@ -235,7 +235,7 @@ std::vector<DavMember> parse_dav_members(const Feed& feed) {
       if (!is_dav(response, "response") || has_status(response, "404")) continue;
       const std::string_view href = text_of(dav_child(response, "href"));
       if (href.empty()) malformed("lacks a name");
-      const std::string path = parse_url(href).path;
+      const std::string path = path_of_href(href);
       if (path.size() < shortest_length) {
         shortest = members.size();
         shortest_length = path.size();

@@ -4,27 +4,24 @@
 #include <utility>
 
 #include "backends/retry.h"
-#include "base/text.h"
 
 namespace strewfs::http {
 
-bool ReplyReader::take_header(std::string_view line) {
-  header_bytes_ += line.size();
+bool ReplyReader::count_header(std::size_t line_bytes) {
+  // libcurl's look-ups take a time that grows with the square of the headers' number.
+  constexpr std::size_t kLeastLineBytes = 64;
+  header_bytes_ += std::max(line_bytes, kLeastLineBytes);
   if (header_bytes_ > kSmallReplyBytes) {
     flaw_ = "the reply's headers do not end";
     stopped_ = true;
-  } else if (in_body_) {
-    // A trailer must not change what the body was judged by.
-  } else if (line.starts_with("HTTP/")) {
-    const auto words = split(trim(line), ' ');
-    response_ = {};  // an interim reply may have come first
-    if (words.size() > 1) {
-      response_.status = static_cast<int>(parse_number(words[1].substr(0, 3)).value_or(0));
-    }
-  } else if (const std::size_t colon = line.find(':'); colon != std::string_view::npos) {
-    response_.headers[to_lower(line.substr(0, colon))] = trim(line.substr(colon + 1));
   }
   return !stopped_;
+}
+
+void ReplyReader::take_head(int status, Headers headers) {
+  has_head_ = true;
+  response_.status = status;
+  response_.headers = std::move(headers);
 }
 
 bool ReplyReader::take_body(ByteView bytes) {

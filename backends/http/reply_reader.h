@@ -15,8 +15,12 @@ class ReplyReader {
  public:
   explicit ReplyReader(const Request& request) : request_(request) {}
 
-  // Both return false when no more is wanted.
-  bool take_header(std::string_view line);
+  // False once the headers are too long.
+  bool count_header(std::size_t line_bytes);
+  // Call it once, before any of the body: a trailer must not change what the body was judged by.
+  void take_head(int status, Headers headers);
+  bool has_head() const { return has_head_; }
+  // False when no more is wanted.
   bool take_body(ByteView bytes);
 
   // Whether it has asked for the transfer to end.
@@ -42,6 +46,7 @@ class ReplyReader {
   const Request& request_;
   Response response_;
   std::size_t header_bytes_ = 0;
+  bool has_head_ = false;
   bool in_body_ = false;
   std::uint64_t bytes_to_skip_ = 0;
   std::size_t surplus_bytes_ = 0;

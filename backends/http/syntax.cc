@@ -2,9 +2,11 @@
 
 #include <curl/curl.h>
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 
+#include "base/error.h"
 #include "base/handle.h"
 #include "base/text.h"
 
@@ -19,18 +21,51 @@ std::string percent_encode(const std::string& text) {
   return encoded.get();
 }
 
+// A '%' that starts no escape stands for itself.
+std::string decode_path(std::string_view path) {
+  const std::string tidy = fmt::format("/{}", fmt::join(split(path, '/'), "/"));
+  if (tidy == "/") return "";
+  int size = 0;
+  const Handle<char, curl_free> decoded(
+      curl_easy_unescape(nullptr, tidy.c_str(), static_cast<int>(tidy.size()), &size));
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(size)};
+}
+
+std::optional<Url> parse_plain_url(std::string_view text) {
+  const Handle<CURLU, curl_url_cleanup> url(curl_url());
+  if (!url) throw std::bad_alloc();
+  const auto part = [&](CURLUPart which) {
+    char* value = nullptr;
+    curl_url_get(url.get(), which, &value, CURLU_NO_DEFAULT_PORT);
+    const Handle<char, curl_free> owner(value);
+    return std::string(owner ? value : "");
+  };
+  if (curl_url_set(url.get(), CURLUPART_URL, std::string(text).c_str(),
+                   CURLU_ALLOW_SPACE | CURLU_PATH_AS_IS | CURLU_DISALLOW_USER) != CURLUE_OK ||
+      !part(CURLUPART_SCHEME).starts_with("http") || text.find_first_of("?#") != text.npos) {
+    return std::nullopt;
+  }
+  Url result{.host_name = part(CURLUPART_HOST), .path = decode_path(part(CURLUPART_PATH))};
+  curl_url_set(url.get(), CURLUPART_PATH, "/", 0);
+  result.origin = part(CURLUPART_URL);
+  if (!result.origin.ends_with('/')) return std::nullopt;
+  result.origin.pop_back();
+  result.host = result.origin.substr(result.origin.rfind('/') + 1);
+  return result;
+}
+
 }  // namespace
 
 Url parse_url(std::string_view text) {
-  Url url;
-  const std::size_t scheme_end = text.find("://");
-  if (scheme_end != std::string_view::npos && !text.starts_with('/')) {
-    url.origin = text.substr(0, text.find('/', scheme_end + 3));
-    url.host = url.origin.substr(scheme_end + 3);
-    text.remove_prefix(url.origin.size());
-  }
-  for (const std::string_view segment : split(text, '/')) url.path += "/" + percent_decode(segment);
-  return url;
+  std::optional<Url> url = parse_plain_url(text);
+  if (!url) fail(Fault::kUsage, "a backend's web address is malformed; check its host and region");
+  return std::move(*url);
+}
+
+std::string path_of_href(std::string_view href) {
+  const std::optional<Url> url = href.starts_with('/') ? std::nullopt : parse_plain_url(href);
+  return url ? url->path : decode_path(href);
 }
 
 std::string encode_path(std::string_view path) {
@@ -48,14 +83,6 @@ std::string encode_query(const Query& query) {
     encoded += percent_encode(name) + "=" + percent_encode(value);
   }
   return encoded;
-}
-
-std::string percent_decode(std::string_view text) {
-  int size = 0;
-  const Handle<char, curl_free> decoded(
-      curl_easy_unescape(nullptr, std::string(text).c_str(), static_cast<int>(text.size()), &size));
-  if (!decoded) throw std::bad_alloc();
-  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 std::optional<std::uint64_t> parse_number(std::string_view text) {

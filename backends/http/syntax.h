@@ -15,19 +15,21 @@ namespace strewfs::http {
 using Query = std::map<std::string, std::string>;
 
 struct Url {
-  std::string origin;  // "https://host:port"
-  std::string host;    // "host:port"
-  std::string path;    // decoded, with no slash at the end; empty for the top
+  std::string origin;     // "https://host:port", with no port that is the scheme's own
+  std::string host;       // "host:port"
+  std::string host_name;  // "host", or "[::1]"
+  std::string path;       // decoded, with no slash doubled or at the end; empty for the top
 };
 
-// Takes a whole URL or only a path. All after the host is path, '?' and '#' too.
+// Throws kUsage, without quoting it, unless `text` is a web address with no credentials, query or
+// fragment.
 Url parse_url(std::string_view text);
+// The decoded path of an href, which is a whole URL or only a path.
+std::string path_of_href(std::string_view href);
 
 // Escapes all but the unreserved characters of RFC 3986, and for a path the slashes.
 std::string encode_path(std::string_view path);
 std::string encode_query(const Query& query);
-// A '%' that starts no escape stands for itself.
-std::string percent_decode(std::string_view text);
 
 // Decimal digits and nothing else.
 std::optional<std::uint64_t> parse_number(std::string_view text);

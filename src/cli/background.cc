@@ -1,31 +1,17 @@
 #include "cli/background.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
 
 namespace strewfs {
 namespace {
-
-void notify_systemd() {
-  const char* address = secure_getenv("NOTIFY_SOCKET");
-  if (address == nullptr) return;
-  sockaddr_un place{.sun_family = AF_UNIX};
-  const std::size_t size = std::string_view(address).copy(place.sun_path, sizeof place.sun_path);
-  if (place.sun_path[0] == '@') place.sun_path[0] = '\0';
-  const Descriptor channel(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  constexpr std::string_view kReady = "READY=1";
-  sendto(channel.get(), kReady.data(), kReady.size(), MSG_NOSIGNAL,
-         reinterpret_cast<const sockaddr*>(&place), offsetof(sockaddr_un, sun_path) + size);
-}
 
 [[noreturn]] void wait_for_child(pid_t child, const Descriptor& news) {
   std::array<std::uint8_t, 1> ready{};
@@ -51,7 +37,7 @@ Readiness Readiness::fork_to_background() {
 }
 
 void Readiness::announce() {
-  notify_systemd();
+  sd_notify(0, "READY=1");
   if (!parent_) return;
   setsid();
   log::send_to_syslog();

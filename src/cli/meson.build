@@ -33,6 +33,6 @@ cli = declare_dependency(
       'unmount.cc',
       'verbs.cc',
     ),
-    dependencies: [control, fuse, scheme_bench, share_server],
+    dependencies: [control, fuse, scheme_bench, share_server, dependency('libsystemd')],
   ),
 )

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "backends/http/syntax.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "config/secrets.h"
@@ -33,11 +34,11 @@ std::string checked_name(const Setting& setting, std::string_view what, std::str
 std::string read_endpoint(const Setting& entry, bool may_have_path) {
   const std::optional<Setting> setting = entry.find("endpoint");
   if (!setting) return "";
-  const Url url = read_web_url(*setting);
-  if (!may_have_path && !url.path.empty()) {
+  std::string url = read_web_url(*setting);
+  if (!may_have_path && !http::parse_url(url).path.empty()) {
     setting->refuse("has a path; write https://host, and put bucket and prefix in \"url\"");
   }
-  return url.text();
+  return url;
 }
 
 // For a credential that a request carries as it is. A key that only signs requests is never sent.
@@ -53,9 +54,9 @@ void check_transport(const Setting& entry, std::string_view url, std::string_vie
 
 S3Options read_s3(const Setting& entry, const Setting& location) {
   check_options(entry, kS3Keys);
-  const Url url = read_url(location);
+  const BucketPath url = read_bucket_path(location);
   S3Options s3{
-      .bucket = checked_name(location, "bucket", url.host),
+      .bucket = checked_name(location, "bucket", url.name),
       .prefix = url.path,
       .endpoint = read_endpoint(entry, false),
       .access_key = Secret(read_secret(entry, "access_key")),
@@ -86,7 +87,7 @@ S3Options read_s3(const Setting& entry, const Setting& location) {
 WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
   check_options(entry, kWebDavKeys);
   WebDavOptions dav{
-      .url = read_web_url(location).text(),
+      .url = read_web_url(location),
       .user = read_text(entry, "user"),
       .password = Secret(read_secret(entry, "password")),
       .bearer_token = Secret(read_secret(entry, "bearer_token")),
@@ -105,12 +106,12 @@ WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
 
 AzureOptions read_azure(const Setting& entry, const Setting& location) {
   check_options(entry, kAzureKeys);
-  const Url url = read_url(location);
+  const BucketPath url = read_bucket_path(location);
   const std::size_t slash = url.path.find('/');
   std::string sas = read_secret(entry, "sas");
   if (sas.starts_with('?')) sas.erase(0, 1);
   AzureOptions azure{
-      .account = checked_name(location, "storage account", url.host),
+      .account = checked_name(location, "storage account", url.name),
       .container = checked_name(location, "container", url.path.substr(0, slash)),
       .prefix = slash == std::string::npos ? "" : url.path.substr(slash + 1),
       .endpoint = read_endpoint(entry, true),

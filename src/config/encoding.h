@@ -6,8 +6,8 @@
 
 namespace strewfs {
 
-// A text file as an editor saved it, in UTF-8 with no byte order mark and with LF line ends.
-// Nothing if it starts as UTF-16 or UTF-32 and then is not.
+// A text file in UTF-8 or UTF-16, as UTF-8 with no byte order mark. Nothing if it starts as UTF-16
+// and then is not.
 std::optional<std::string> decode_text(std::string_view bytes);
 
 }  // namespace strewfs

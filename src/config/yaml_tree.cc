@@ -163,14 +163,16 @@ std::string tidy(const std::string& text, std::string_view file_name) {
   std::istringstream lines(text);
   std::size_t brackets = 0;
   int number = 0;
-  for (std::string line; std::getline(lines, line);) {
+  const char line_end = text.find('\n') == std::string::npos ? '\r' : '\n';
+  for (std::string line; std::getline(lines, line, line_end);) {
     ++number;
+    line.erase(line.find_last_not_of(" \t\r") + 1);
     if (const auto flaw = find_line_flaw(line)) refuse_line(file_name, number, *flaw);
     if (trim(line).starts_with('#')) std::ranges::replace(line, '\t', ' ');
     // yaml-cpp scans all open brackets before it reports the first.
     brackets += std::ranges::count(line, '[') + std::ranges::count(line, '{');
     if (brackets > kMaxNodes) refuse_line(file_name, number, "nesting runs away; flatten it");
-    result += line.substr(0, line.find_last_not_of(" \t") + 1) + '\n';
+    result += line + '\n';
   }
   result.erase(result.find_last_not_of('\n') + 1);
   return result;

@@ -101,13 +101,14 @@ def test_s3_takes_keys_from_where_the_aws_tools_keep_them(tmp_path, shared, subj
     assert "has no credentials" in subject.fails("try-out")
 
     (tmp_path / ".aws").mkdir()
-    (tmp_path / ".aws/config").write_text(f"[profile work]\nregion = {Minio.region}\n")
+    work = "work-" + "x" * 300
+    (tmp_path / ".aws/config").write_text(f"\ufeff[profile {work}]\nRegion = {Minio.region}\n")
     (tmp_path / ".aws/credentials").write_text(
         "[default]\r\naws_access_key_id=other\r\naws_secret_access_key=other\r\n"
-        f"[work]\r\naws_access_key_id = {Minio.access_key}\r\n"
+        f"[{work}]\r\naws_access_key_id = {Minio.access_key}\r\n"
         f"aws_secret_access_key = {Minio.secret_key}\r\n# aws_secret_access_key = old\r\n"
     )
-    subject.changed(profile="work").ok("try-out")
+    subject.changed(profile=work).ok("try-out")
     assert 'profile "home"' in subject.changed(profile="home").fails("try-out")
     assert subject.fails("try-out").startswith("denied")
 

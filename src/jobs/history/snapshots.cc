@@ -1,8 +1,8 @@
 #include "jobs/history/snapshots.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
-#include <array>
-#include <ctime>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -31,13 +31,10 @@ void check_name(std::string_view name) {
 }
 
 std::string name_by_time(Metadata& metadata, Timestamp time) {
-  const std::time_t seconds = time.seconds;
-  std::tm parts{};
-  std::array<char, 32> stem{};
-  std::strftime(stem.data(), stem.size(), "%Y-%m-%d-%H%M%S", gmtime_r(&seconds, &parts));
-  std::string name = stem.data();
+  const std::string stem = fmt::format("{:%Y-%m-%d-%H%M%S}", fmt::gmtime(time.seconds));
+  std::string name = stem;
   for (int number = 2; exists(metadata, name); ++number) {
-    name = fmt::format("{}-{}", stem.data(), number);
+    name = fmt::format("{}-{}", stem, number);
   }
   return name;
 }

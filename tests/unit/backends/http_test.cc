@@ -74,9 +74,22 @@ TEST(S3Address, has_the_bucket_in_the_host_only_where_that_works) {
 }
 
 TEST(Syntax, keeps_a_path_as_text) {
-  EXPECT_EQ(encode_path(parse_url("https://h/a b/c%20d/100%/?#/").path),
-            "/a%20b/c%20d/100%25/%3F%23");
+  EXPECT_EQ(encode_path(parse_url("https://h//a b/c%20d/100%/é/").path),
+            "/a%20b/c%20d/100%25/%C3%A9");
+  EXPECT_EQ(path_of_href("/a%20b/?#/"), "/a b/?#");
+  EXPECT_EQ(path_of_href("https://h:8/a%20b/"), "/a b");
+  EXPECT_TRUE(path_of_href("https://h/a#b").ends_with("/a#b"));
   EXPECT_EQ(encode_query({{"prefix", "a&b=c/"}}), "prefix=a%26b%3Dc%2F");
+}
+
+TEST(Syntax, gives_each_host_one_spelling) {
+  EXPECT_EQ(parse_url("HTTPS://h:443/p").origin, "https://h");
+  EXPECT_EQ(parse_url("https://h:80").host, "h:80");
+  EXPECT_EQ(parse_url("http://[0:0:0:0:0:0:0:1]:9/").host_name, "[::1]");
+  EXPECT_EQ(parse_url("http://[fe80::1%25eth0]:9/p").origin, "http://[fe80::1%25eth0]:9");
+  for (const char* text : {"", "h/p", "ftp://h", "http://me@h", "http://h:x", "http://h/?q"}) {
+    EXPECT_THROW(parse_url(text), Error) << text;
+  }
 }
 
 TEST(Syntax, decodes_base64_of_any_padding_and_refuses_the_rest) {
@@ -181,24 +194,23 @@ TEST(Listings, are_refused_when_they_may_be_incomplete_or_of_something_else) {
 }
 
 // Bytes 3 and 4 of an object, from a reply that comes a byte at a time.
-std::string read_window(const char* status, const char* header, std::string_view body) {
+std::string read_window(int status, const Headers& headers, std::string_view body) {
   Bytes out(2);
   const Request request{.window = Window{.offset = 3, .out = out}};
   ReplyReader reader(request);
-  reader.take_header(fmt::format("HTTP/1.1 {}\r\n", status));
-  reader.take_header(header);
+  reader.take_head(status, headers);
   for (std::size_t i = 0; i < body.size(); ++i) reader.take_body(as_bytes(body.substr(i, 1)));
   return std::string(as_text(out).substr(0, reader.finish().window_bytes));
 }
 
 TEST(ReplyReader, finds_the_range_in_whatever_part_was_sent) {
-  EXPECT_EQ(read_window("206", "Content-Range: bytes 3-4/7", "34"), "34");
-  EXPECT_EQ(read_window("206", "Content-Range: bytes 2-5/*", "2345"), "34");
-  EXPECT_EQ(read_window("200", "Content-Length: 7", "0123456"), "34");
-  EXPECT_EQ(read_window("503", "Content-Length: 7", "failure"), "");
-  EXPECT_THROW(read_window("206", "Content-Range: bytes 4-5/7", "45"), PassingError);
-  EXPECT_THROW(read_window("206", "Content-Length: 2", "34"), PassingError);
-  EXPECT_THROW(read_window("200", "Content-Type: Text/HTML", "<html>"), PassingError);
+  EXPECT_EQ(read_window(206, {{"content-range", "bytes 3-4/7"}}, "34"), "34");
+  EXPECT_EQ(read_window(206, {{"content-range", "bytes 2-5/*"}}, "2345"), "34");
+  EXPECT_EQ(read_window(200, {{"content-length", "7"}}, "0123456"), "34");
+  EXPECT_EQ(read_window(503, {{"content-length", "7"}}, "failure"), "");
+  EXPECT_THROW(read_window(206, {{"content-range", "bytes 4-5/7"}}, "45"), PassingError);
+  EXPECT_THROW(read_window(206, {{"content-length", "2"}}, "34"), PassingError);
+  EXPECT_THROW(read_window(200, {{"content-type", "Text/HTML"}}, "<html>"), PassingError);
 }
 
 TEST(ReplyReader, stops_endless_headers_and_bodies) {
@@ -207,7 +219,7 @@ TEST(ReplyReader, stops_endless_headers_and_bodies) {
   ReplyReader headers(request);
   ReplyReader body(request);
   for (int i = 0; i < 65; ++i) {
-    headers.take_header(piece);
+    headers.count_header(piece.size());
     body.take_body(as_bytes(piece));
   }
   EXPECT_TRUE(headers.stopped() && body.stopped());
