@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/wire.h"
 #include "crypto/gcm.h"
+#include "log/columns.h"
 
 namespace strewfs {
 namespace {
@@ -30,8 +31,9 @@ std::size_t checked(std::size_t zstd_result) {
 }  // namespace
 
 std::string pack_segment(const Segment& segment) {
-  const std::string plain = to_wire(segment, segment.key_ranges);
-  require(plain.size() <= kMaxSegmentBytes);
+  const std::string plain = to_wire(segment.commit, segment.part_digests, std::string_view(),
+                                    segment.key_ranges, to_columns(segment.records));
+  require(std::max(plain.size(), segment.records.size()) <= kMaxSegmentBytes);
   std::string packed(ZSTD_compressBound(plain.size()), '\0');
   packed.resize(checked(
       ZSTD_compress(packed.data(), packed.size(), plain.data(), plain.size(), kCompressionLevel)));
@@ -47,8 +49,13 @@ Segment unpack_segment(std::string_view bytes) {
   checked(ZSTD_decompress(plain.data(), plain.size(), bytes.data(), frame_size));
   Segment segment;
   WireReader wire(plain);
-  wire(segment);
-  if (!wire.rest().empty()) wire(segment.key_ranges);
+  wire(segment.commit, segment.part_digests, segment.records);
+  if (wire.has_more()) wire(segment.key_ranges);
+  if (wire.has_more()) {
+    std::vector<std::string> columns;
+    wire(columns);
+    segment.records = from_columns(columns);
+  }
   return segment;
 }
 

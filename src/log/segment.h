@@ -28,12 +28,10 @@ struct Segment {
   std::vector<std::string> part_digests;  // in part 0: of parts 1, 2..., whose records come first
   std::string records;
   std::vector<KeyRange> key_ranges;  // beside `part_digests`; format 1 has none
-
-  // The key ranges follow these, if they are there.
-  static void fields(auto& self, auto& wire) { wire(self.commit, self.part_digests, self.records); }
 };
 
-// Compressed, then padded to a size step so that the length says little.
+// Puts the records in columns, compresses it all, and pads that to a size step so that the length
+// says little.
 std::string pack_segment(const Segment& segment);
 // Throws kCorrupt.
 Segment unpack_segment(std::string_view bytes);

@@ -1,9 +1,11 @@
-// A commit inside its envelope. The first byte says whether the rest is still compressed.
+// A commit inside its envelope. The first byte says whether the rest is still compressed, or is
+// the commit and its columns.
 #include "log/commit.h"
 
 #include <algorithm>
 
 #include "base/wire.h"
+#include "log/columns.h"
 #include "log/segment.h"
 #include "tests/fuzz/target.h"
 
@@ -16,11 +18,20 @@ bool has_few_parts(const std::vector<Run>& runs) {
   return std::ranges::all_of(runs, [](const Run& run) { return run.part_count < kMaxPartsToName; });
 }
 
+Segment from_plain(std::string_view bytes) {
+  Segment segment;
+  std::vector<std::string> columns;
+  WireReader wire(bytes);
+  wire(segment.commit, columns);
+  segment.records = from_columns(columns);
+  return segment;
+}
+
 }  // namespace
 
 void parse(std::string_view input) {
   const std::string_view rest = input.substr(std::min<std::size_t>(1, input.size()));
-  const Segment segment = input.starts_with('z') ? unpack_segment(rest) : from_wire<Segment>(rest);
+  const Segment segment = input.starts_with('z') ? unpack_segment(rest) : from_plain(rest);
   const Commit commit = decode_commit(segment.commit);
   require(encode_commit(decode_commit(encode_commit(commit))) == encode_commit(commit));
   require(CommitId::from_name(commit.id.name()) == commit.id);
@@ -30,7 +41,12 @@ void parse(std::string_view input) {
   if (has_few_parts(commit.runs) && has_few_parts(commit.fallback) && has_few_parts(commit.kept)) {
     for (const ObjectName& name : commit.objects()) CommitId::from_name(name);
   }
-  for (std::string_view records = segment.records; !records.empty();) take_record(records);
+  std::string records;
+  for (std::string_view left = segment.records; !left.empty();) {
+    const Record record = take_record(left);
+    append_record(records, record.key, record.value);
+  }
+  require(from_columns(to_columns(records)) == records);
 }
 
 std::vector<std::string> seeds() {
@@ -47,8 +63,8 @@ std::vector<std::string> seeds() {
   Segment segment{.commit = encode_commit(commit)};
   append_record(segment.records, "kept", "value");
   append_record(segment.records, "deleted", std::nullopt);
-  const std::string packed = pack_segment(segment);
-  return {"p" + to_wire(segment), "z" + packed.substr(0, 2 * to_wire(segment).size())};
+  const std::string plain = to_wire(segment.commit, to_columns(segment.records));
+  return {"p" + plain, "z" + pack_segment(segment).substr(0, 2 * plain.size())};
 }
 
 }  // namespace strewfs::fuzz

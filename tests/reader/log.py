@@ -13,6 +13,8 @@ from reader.signatures import digest
 from reader.wire import (
     boolean,
     decode,
+    encode_string,
+    encode_uint,
     list_of,
     signed,
     sized,
@@ -69,6 +71,7 @@ SEGMENT = structure(
     part_digests=list_of(string),
     records=string,
     key_ranges=trailing(list_of(tuple_of(string, string)), []),
+    columns=trailing(list_of(string), []),
 )
 LEASE = structure(host=string, state=string, process=string, ends=signed)
 
@@ -85,6 +88,24 @@ def decode_commit(data):
     return commit
 
 
+def records_in(columns):
+    keys, forms, values, *numbers = streams = [io.BytesIO(column) for column in columns]
+    records, key, last = [], b"", [0] * len(numbers)
+    while keys.tell() < len(columns[0]):
+        shared, form = uint(keys), uint(forms)
+        expect(shared <= len(key) and form <= 1 + len(numbers), "a record does not fit its columns")
+        key = key[:shared] + string(keys)
+        records += [encode_string(key), encode_uint(min(form, 1))]
+        if form == 1:
+            records.append(encode_string(string(values)))
+        elif form > 1:
+            for i in range(form - 1):
+                last[i] = (last[i] + signed(numbers[i])) % 2**64
+            records.append(encode_string(b"".join(map(encode_uint, last[: form - 1]))))
+    expect(not any(stream.read() for stream in streams), "bytes are left in a column")
+    return b"".join(records)
+
+
 def unpack(padded):
     frame = zstandard.ZstdDecompressor().decompressobj()
     content = frame.decompress(padded)
@@ -92,7 +113,11 @@ def unpack(padded):
     size = 32 + len(padded) - len(frame.unused_data) + 16
     step = max(4096, 2 ** (size.bit_length() - 1) // 8)
     expect(frame.unused_data == bytes(-size % step), "the padding is not zeros up to a step")
-    return decode(SEGMENT, content)
+    segment = decode(SEGMENT, content)
+    if segment.columns:
+        expect(not segment.records, "a segment has records beside its columns")
+        segment.records = records_in(segment.columns)
+    return segment
 
 
 def apply(catalog, records):

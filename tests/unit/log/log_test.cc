@@ -3,6 +3,8 @@
 #include <set>
 
 #include "base/log.h"
+#include "base/wire.h"
+#include "log/columns.h"
 #include "log/log_upkeep.h"
 #include "log/runs.h"
 #include "log/segment.h"
@@ -201,11 +203,44 @@ TEST(Commit, DoesNotAccountForWhatIsOlderThanItsLineage) {
 TEST(Segment, SmallCommitsAllHaveOneSize) {
   std::set<std::size_t> sizes;
   for (const std::size_t size : {0, 10, 1000, 3500}) {
-    const Segment segment{.records = seeded_bytes(size)};
+    Segment segment;
+    append_record(segment.records, "key", seeded_bytes(size));
     sizes.insert(pack_segment(segment).size());
     EXPECT_EQ(unpack_segment(pack_segment(segment)).records, segment.records);
   }
   EXPECT_EQ(sizes.size(), 1U);
+}
+
+TEST(Columns, GiveBackValuesThatOnlyLookLikeNumbers) {
+  const std::string largest = to_wire(std::uint64_t{UINT64_MAX});
+  std::vector<std::optional<std::string>> values = {
+      std::nullopt,
+      "",
+      largest + largest,
+      std::string(2, '\0'),
+      to_wire(std::uint64_t{1} << 63),
+      std::string("\x80\0", 2),         // 0, in more bytes than it needs
+      "\x01\x80",                       // cut short
+      std::string(9, '\xff') + "\x02",  // over 64 bits
+      std::string(11, '\xff') + "\x01"};
+  for (std::size_t size = 1; size < 80; ++size) {
+    values.emplace_back(std::string(size, 'a'));
+    values.emplace_back(seeded_bytes(size));
+  }
+  std::string records;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    append_record(records, seeded_bytes(i % 5), values[i]);
+  }
+  EXPECT_EQ(from_columns(to_columns(records)), records);
+}
+
+TEST(Columns, ThatWouldUnfoldPastTheLimitAreRefused) {
+  std::vector<std::string> columns = {to_wire(0U, std::string(kMiB, 'k')), to_wire(0U), ""};
+  for (std::size_t size = 0; size < kMaxSegmentBytes; size += kMiB) {
+    columns[0] += to_wire(std::uint64_t{kMiB}, std::string());
+    columns[1] += to_wire(0U);
+  }
+  EXPECT_THROW(from_columns(columns), Error);
 }
 
 }  // namespace
