@@ -78,6 +78,11 @@ void Daemon::commit() {
   if (is_publishing()) publisher().commit();
 }
 
+bool Daemon::end_turn() {
+  return is_publishing() &&
+         jobs_.run_in_background([&](const Progress&) { publisher().end_turn(); });
+}
+
 void Daemon::start_timers() {
   for (const auto& task : periodic_tasks_) task->start();
 }
@@ -125,6 +130,7 @@ Status Daemon::status_from_memory() {
 
 Publisher& Daemon::writer() {
   if (const std::optional<Error> overtaken = publisher().log().overtaken()) throw Error(*overtaken);
+  publisher().log().take_turn();
   return publisher();
 }
 
@@ -166,7 +172,7 @@ void Daemon::maintain(const Progress& progress, const Maintenance& job) {
 }
 
 void Daemon::look_after_data() {
-  if (!publisher().can_publish()) return;
+  if (!publisher().can_publish() || publisher().log().is_resting()) return;
   jobs_.run_in_background(
       [&](const Progress& progress) { background_jobs_.run_due(writer(), stripes_, progress); });
 }

@@ -37,8 +37,7 @@ class Daemon final : private VfsHost, private MemberPool {
   const Members& members() const { return open_.members; }
   Vfs& vfs() { return replica_.vfs(); }
   Metadata& metadata() { return replica_; }
-  // A mount that only waits for its catalog is not.
-  bool read_only() const { return replica_.lease_holder() == nullptr; }
+  bool read_only() const { return replica_.read_only(); }
   // Whether it is writable, or becomes so once changes can be stored.
   bool wants_to_write() const { return replica_.wants_to_write(); }
 
@@ -49,6 +48,9 @@ class Daemon final : private VfsHost, private MemberPool {
   void run_periodic_tasks();
 
   void commit() override;
+  // Commits, and gives the lease up until the next change or command needs it. False if a job is
+  // running, or the volume is not being written here.
+  bool end_turn();
   // Waits, within the timeout, until every online backend has what is committed. Returns the
   // names of those that are still behind.
   std::vector<std::string> settle();
@@ -93,7 +95,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();
   void look_after_data();
-  // The publisher, for a job. Throws if another writer has overtaken it.
+  // The publisher, in its turn, for a job. Throws if another writer has overtaken it.
   Publisher& writer();
   std::shared_ptr<Member> connect(const BackendConfig& backend) override;
   void replace_members(Members::List members) override;

@@ -155,7 +155,7 @@ std::vector<std::string> Publisher::settle() {
     clock.sleep_for(kUpkeepPollInterval);
   }
   try {
-    if (can_store() && clock.now() < deadline) {
+    if (can_store() && !log_->is_resting() && clock.now() < deadline) {
       for (Member* member : replicas_.online()) {
         if (member->takes_commits()) continue;
         member->health().writes().note_reason_to_hope();  // its refusal may have passed
@@ -198,6 +198,13 @@ void Publisher::keep_lease() {
   uploader_.set_epoch(log_->epoch());
 }
 
+void Publisher::end_turn() {
+  commit();
+  const Lock lock(upkeep_);
+  replicas_.settle(timeout_of(open_.config));
+  log_->end_turn();
+}
+
 void Publisher::catch_up_members() {
   const std::size_t reserve = reserve_pieces_for(vfs_.totals().inodes);
   const std::string health = health_record(open_.members) + to_wire(std::uint64_t{reserve});
@@ -211,7 +218,7 @@ void Publisher::catch_up_members() {
 
 void Publisher::keep_log() {
   const Lock lock(upkeep_);
-  if (log_->overtaken() || !replicas_.is_quorum(replicas_.online())) return;
+  if (log_->is_resting() || log_->overtaken() || !replicas_.is_quorum(replicas_.online())) return;
   catch_up_members();
   // Before the merge too, which fails if another history has taken its runs.
   if (trim_is_due_ || open_.runtime.clock.now() >= next_trim_) trim_log();

@@ -15,7 +15,8 @@
 namespace strewfs {
 
 // What a replica needs in order to write: the lease, the committer, the spool, and the upkeep of
-// the log. Thread-safe.
+// the log. It starts with a turn at the lease. Between turns it takes changes as ever, but leaves
+// the log alone until it has something to commit. Thread-safe.
 class Publisher final : public MetadataWriter {
  public:
   // Opens an epoch. `log` has begun, `vfs` shows its head, and the state directory is locked.
@@ -44,6 +45,9 @@ class Publisher final : public MetadataWriter {
   void commit_if_due();
   void keep_lease();
   void keep_log();
+
+  // Commits all changes, and gives the lease up. The next commit takes it again.
+  void end_turn();
 
   // Makes what is not committed durable on the local disk. A failure is logged.
   void keep_unsent() noexcept;

@@ -137,6 +137,11 @@ void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   active_publisher_ = publisher_.get();
 }
 
+bool Replica::read_only() const {
+  if (publisher() != nullptr) return false;
+  return follower_ || publisher_->log().is_resting();
+}
+
 void Replica::load_catalog() {
   if (!is_deferred_) return;
   const Lock following(following_);
@@ -146,7 +151,7 @@ void Replica::load_catalog() {
   } catch (const Error& error) {
     is_deferred_ = open_.catalog.stand_in() != nullptr;
     const Lock lock(mutex_);
-    load_failure_ = error.what();
+    load_failure_ = is_deferred_ ? error.what() : "";
     pause_ = std::clamp(2 * pause_, kFirstPublishingPause, kLongestLoadingPause);
     next_try_ = open_.runtime.clock.now() + pause_;
     throw;
@@ -168,7 +173,14 @@ void Replica::load_and_publish() {
   open_.load_deferred(open_.state.catalog_path(), [&](const RecordSink& sink) {
     read_catalog(replicas(), publisher_->head(), sink);
   });
-  publisher_->start_writing();
+  try {
+    publisher_->start_writing();
+  } catch (const Error& error) {
+    publisher_->log().end_turn();
+    const Lock lock(mutex_);
+    obstacle_ = fmt::format("{}; mend that, and mount again", error.what());
+    throw;
+  }
   active_publisher_ = publisher_.get();
   forget_lost_chunks(*publisher_, damage_);
 }

@@ -12,10 +12,10 @@ namespace strewfs {
 
 // This machine's copy of the volume: a catalog, and the filesystem over it.
 //
-// A replica is in one of two states. With a Publisher it holds the lease, takes changes and commits
-// them. Without one it refuses changes, and a LogFollower takes in what others commit. A replica
-// that was asked to write but found no quorum starts in the second state, and moves to the first
-// once `try_to_publish` succeeds. It never moves back.
+// A replica is in one of two states. With a Publisher it takes changes, and commits them in its
+// turns at the lease. Without one it refuses changes, and a LogFollower takes in what others
+// commit. A replica that was asked to write but found no quorum starts in the second state, and
+// moves to the first once `try_to_publish` succeeds. It never moves back.
 //
 // A large catalog that this machine has no copy of is not loaded at first. The commit's view stands
 // in for it until `load_catalog`, which a mount calls in the background and any change waits for. A
@@ -29,6 +29,8 @@ class Replica final : public Metadata {
   Publisher* publisher() const { return active_publisher_; }
   // Whether it has a publisher, or is waiting to get one.
   bool wants_to_write() const { return wants_to_write_; }
+  // A mount that only waits for its catalog is not, unless it then fails to start writing.
+  bool read_only() const;
   // The publisher, or the one that only waits for the catalog.
   Publisher* lease_holder() const { return follower_ ? publisher() : publisher_.get(); }
   void load_catalog() override;

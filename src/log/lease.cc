@@ -86,49 +86,15 @@ bool are_later_claims_void(Replicas& replicas, Epoch own) {
   return true;
 }
 
-RequestGroup::Work make_fence(Epoch epoch, const Key& key,
-                              const std::shared_ptr<std::atomic<bool>>& overtaken) {
-  return [epoch, key, overtaken](Backend& backend, Call& call) {
-    for (const ObjectInfo& object : backend.list(std::string(kLeaseFolder), call)) {
-      if (epoch_in(object.name) <= epoch) continue;
-      // A claim that is torn or forged was never counted by its maker either.
-      if (!open_envelope(key, object.name, backend.get_all(object.name, kMaxLeaseBytes, call))) {
-        continue;
-      }
-      *overtaken = true;
-      fail(Fault::kFailed, "another writer has claimed the volume");
-    }
-  };
-}
-
 }  // namespace
 
-Lease::Lease(Replicas& replicas, Claimant claimant)
+LeaseWatch::LeaseWatch(Replicas& replicas, Claimant claimant)
     : replicas_(replicas), clock_(replicas.runtime().clock), claimant_(std::move(claimant)) {}
 
-Lease::Term Lease::term() const {
-  const Lock lock(mutex_);
-  return term_;
-}
-
-Epoch Lease::epoch() const {
-  return term().epoch;
-}
-
-bool Lease::holds() const {
-  const Term now = term();
-  return !*now.overtaken && clock_.uptime() < now.ends;
-}
-
-RequestGroup::Work Lease::fence() const {
-  const Term now = term();
-  return make_fence(now.epoch, replicas_.key(), now.overtaken);
-}
-
-// Returns the highest epoch that was claimed. The calendar can spare a claimant the watch by
-// refusing it, for one term at most, but never lets it in.
-Epoch Lease::await_vacancy(Entry entry) {
-  constexpr std::int64_t kTermSeconds = kTerm / std::chrono::seconds(1);
+// The calendar can spare a claimant the watch by refusing it, for one term at most, but never lets
+// it in.
+Epoch LeaseWatch::await_vacancy(Entry entry, Epoch own) {
+  constexpr std::int64_t kTermSeconds = Lease::kTerm / std::chrono::seconds(1);
   for (bool is_first_look = true;; is_first_look = false) {
     const Instant start = clock_.now();
     const auto newest = read_newest_lease(replicas_);
@@ -138,17 +104,18 @@ Epoch Lease::await_vacancy(Entry entry) {
         last.holder.state_id == claimant_.holder.state_id || claimant_.has_died(last.holder)) {
       return epoch_in(name);
     }
-    if (entry == Entry::kTry && epoch() != Epoch::kNone && epoch_in(name) > epoch() &&
-        are_later_claims_void(replicas_, epoch())) {
+    if (entry == Entry::kTry && own != Epoch::kNone && epoch_in(name) > own &&
+        are_later_claims_void(replicas_, own)) {
       return epoch_in(name);
     }
     // A name may also give way to a lower one, when another backend answers.
-    if (name > watch_.name) {
+    if (name > watched_) {
       if (!is_first_look) refuse_renewed_lease(last.holder);
-      watch_ = {name, clock_.now()};
+      watched_ = name;
+      watched_since_ = clock_.now();
     }
-    const Duration watched = start - watch_.since;
-    if (watched >= kTerm) return epoch_in(watch_.name);
+    const Duration watched = start - watched_since_;
+    if (watched >= Lease::kTerm) return epoch_in(watched_);
     if (entry == Entry::kTry) {
       refuse_running_lease(last.holder, kTermSeconds - (watched / std::chrono::seconds(1)));
     }
@@ -164,30 +131,57 @@ Epoch Lease::await_vacancy(Entry entry) {
   }
 }
 
-std::vector<Member*> Lease::announce(const Term& term, Duration length) {
-  const std::int64_t seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
-  const Announcement announcement{claimant_.holder,
-                                  seconds == 0 ? 0 : clock_.calendar().seconds + seconds};
-  const ObjectName name = lease_name(term.epoch, term.renewal);
-  return replicas_.put(name, replicas_.seal(name, to_wire(announcement)),
-                       make_fence(term.epoch, replicas_.key(), term.overtaken), kGrace);
+Lease::Lease(Replicas& replicas, Holder holder, Epoch after)
+    : replicas_(replicas),
+      clock_(replicas.runtime().clock),
+      holder_(std::move(holder)),
+      epoch_{draw_successor(static_cast<std::uint64_t>(after), replicas.runtime().random)} {}
+
+// A claim that failed may have reached some members, so it is withdrawn too.
+Lease::~Lease() {
+  if (*is_superseded_) return;
+  try {
+    announce(renewal_ + 1, {});
+  } catch (const std::exception& error) {
+    log::debug("the lease is left to lapse: {}", error.what());
+  }
 }
 
-std::vector<Member*> Lease::claim(Epoch after, Entry entry) {
-  const Epoch last = std::max({after, epoch(), await_vacancy(entry)});
-  Term claimed{
-      .epoch = Epoch{draw_successor(static_cast<std::uint64_t>(last), replicas_.runtime().random)}};
+bool Lease::holds() const {
+  const Lock lock(mutex_);
+  return !*is_superseded_ && clock_.uptime() < ends_;
+}
+
+RequestGroup::Work Lease::fence() const {
+  return [epoch = epoch_, key = replicas_.key(), is_superseded = is_superseded_](Backend& backend,
+                                                                                 Call& call) {
+    for (const ObjectInfo& object : backend.list(std::string(kLeaseFolder), call)) {
+      if (epoch_in(object.name) <= epoch) continue;
+      // A claim that is torn or forged was never counted by its maker either.
+      if (!open_envelope(key, object.name, backend.get_all(object.name, kMaxLeaseBytes, call))) {
+        continue;
+      }
+      *is_superseded = true;
+      fail(Fault::kFailed, "another writer has claimed the volume");
+    }
+  };
+}
+
+std::vector<Member*> Lease::announce(std::uint64_t renewal, Duration length) {
+  const std::int64_t seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
+  const Announcement announcement{holder_, seconds == 0 ? 0 : clock_.calendar().seconds + seconds};
+  const ObjectName name = lease_name(epoch_, renewal);
+  return replicas_.put(name, replicas_.seal(name, to_wire(announcement)), fence(), kGrace);
+}
+
+std::vector<Member*> Lease::claim() {
   const Uptime start = clock_.uptime();
+  std::vector<Member*> witnesses = announce(0, kTerm);
   {
     const Lock lock(mutex_);
-    term_ = claimed;  // lapsed as yet, but `release` can withdraw it
+    ends_ = start + kTerm;
   }
-  std::vector<Member*> witnesses = announce(claimed, kTerm);
-  {
-    const Lock lock(mutex_);
-    term_.ends = start + kTerm;
-  }
-  remove_outdated(claimed);
+  remove_outdated(0);
   try {
     replicas_.require_quorum(replicas_.online());
   } catch (const Error& error) {
@@ -202,41 +196,26 @@ std::vector<Member*> Lease::claim(Epoch after, Entry entry) {
 void Lease::renew_if_due() {
   const Uptime start = clock_.uptime();
   Lock lock(mutex_);
-  if (*term_.overtaken || start >= term_.ends || start < term_.ends - kTerm * 2 / 3) return;
-  ++term_.renewal;
-  const Term renewed = term_;
+  if (*is_superseded_ || start >= ends_ || start < ends_ - kTerm * 2 / 3) return;
+  const std::uint64_t renewal = ++renewal_;
   lock.unlock();
 
-  announce(renewed, kTerm);
+  announce(renewal, kTerm);
   lock.lock();
-  if (term_.epoch == renewed.epoch && clock_.uptime() < term_.ends) term_.ends = start + kTerm;
+  if (clock_.uptime() < ends_) ends_ = start + kTerm;
   lock.unlock();
-  remove_outdated(renewed);
-}
-
-void Lease::release() {
-  Lock lock(mutex_);
-  if (term_.epoch == Epoch::kNone || *term_.overtaken) return;
-  ++term_.renewal;
-  term_.ends = {};
-  const Term released = term_;
-  lock.unlock();
-  try {
-    announce(released, {});
-  } catch (const Error& error) {
-    log::debug("the lease is left to lapse: {}", error.what());
-  }
+  remove_outdated(renewal);
 }
 
 // The claim itself stays for the epoch's life, so a fence never meets a gap between two renewals.
 // Older epochs go only from members that show this one, for the same reason.
-void Lease::remove_outdated(const Term& term) {
+void Lease::remove_outdated(std::uint64_t renewal) {
   Listing listing = replicas_.list(kLeaseFolder);
-  const ObjectName newest = lease_name(term.epoch, term.renewal);
+  const ObjectName newest = lease_name(epoch_, renewal);
   const std::vector<Member*> current = listing.holders[newest];
   std::map<ObjectName, std::vector<Member*>> outdated;
   for (auto& [name, holders] : listing.holders) {
-    if (epoch_in(name) == Epoch::kNone || name >= newest || name == lease_name(term.epoch, 0)) {
+    if (epoch_in(name) == Epoch::kNone || name >= newest || name == lease_name(epoch_, 0)) {
       continue;
     }
     std::erase_if(holders,

@@ -25,61 +25,72 @@ struct Claimant {
   std::function<bool(const Holder&)> has_died = [](const Holder&) { return false; };
 };
 
-// The right to write: objects on a quorum, of which the highest epoch wins. Clocks only keep
-// writers from pushing each other out; what keeps commits apart is `fence`. Thread-safe.
+// One writer's turn, under one epoch: objects on a quorum, of which the highest epoch wins. The
+// turn ends with this object. Clocks only keep writers from pushing each other out; what keeps
+// commits apart is `fence`. Thread-safe.
 class Lease {
  public:
   static constexpr Duration kTerm = std::chrono::seconds(60);
 
-  Lease(Replicas& replicas, Claimant claimant);
+  // Draws an epoch above `after`. The lease does not hold until `claim`.
+  Lease(Replicas& replicas, Holder holder, Epoch after);
+  // Lets the next writer in at once, which takes a call to the backends.
+  ~Lease();
 
-  // What a claim does about another's lease that was not released. Calendars differ between
-  // machines, so such a lease has lapsed only once it was watched for a term without a renewal.
-  enum class Entry : std::uint8_t {
-    kWait,   // watches it for as long as that takes
-    kTry,    // throws, and a later claim goes on with the watch
-    kForce,  // takes it
-  };
-
-  // Claims an epoch above `after` and above every claim; returns the members that took the claim.
-  // Throws kFailed if another's lease is running. Only one claim may run at a time.
-  std::vector<Member*> claim(Epoch after, Entry entry);
+  // Returns the members that took the claim. It is called once.
+  std::vector<Member*> claim();
   // Does nothing until a third of the term has passed, or if it has lapsed.
   void renew_if_due();
-  // Lets the next writer in at once. Never throws.
-  void release();
+  // Notes that a later epoch is being claimed, which leaves this one nothing to release.
+  void supersede() { *is_superseded_ = true; }
 
-  Epoch epoch() const;
+  Epoch epoch() const { return epoch_; }
   bool holds() const;
   // To run on a member after a commit's put: throws if a later epoch has been claimed there. A new
   // writer claims and then reads, the old one writes and then looks: one always sees the other.
   RequestGroup::Work fence() const;
 
  private:
-  struct Term {
-    Epoch epoch = Epoch::kNone;
-    std::uint64_t renewal = 0;
-    Uptime ends{};
-    std::shared_ptr<std::atomic<bool>> overtaken = std::make_shared<std::atomic<bool>>(false);
-  };
-
-  // Another's lease object, and since when it has been the newest.
-  struct Watch {
-    ObjectName name;
-    Instant since{};
-  };
-
-  Term term() const;
-  Epoch await_vacancy(Entry entry);
-  std::vector<Member*> announce(const Term& term, Duration length);
-  void remove_outdated(const Term& term);
+  std::vector<Member*> announce(std::uint64_t renewal, Duration length);
+  void remove_outdated(std::uint64_t renewal);
 
   Replicas& replicas_;
   Clock& clock_;
-  const Claimant claimant_;
-  Watch watch_;
+  const Holder holder_;
+  const Epoch epoch_;
+  // A fence may still be running on a slow member when the lease is gone.
+  const std::shared_ptr<std::atomic<bool>> is_superseded_ =
+      std::make_shared<std::atomic<bool>>(false);
   mutable Mutex mutex_;
-  Term term_ GUARDED_BY(mutex_);
+  std::uint64_t renewal_ GUARDED_BY(mutex_) = 0;
+  Uptime ends_ GUARDED_BY(mutex_){};
+};
+
+// Tells a claimant when the other writers' turns are over. Calendars differ between machines, so a
+// lease that was not released has lapsed only once it was watched for a term without a renewal. Not
+// thread-safe.
+class LeaseWatch {
+ public:
+  // What to do about another's lease that was not released.
+  enum class Entry : std::uint8_t {
+    kWait,   // watches it for as long as that takes
+    kTry,    // throws, and a later call goes on with the watch
+    kForce,  // takes no notice of it
+  };
+
+  LeaseWatch(Replicas& replicas, Claimant claimant);
+
+  const Holder& holder() const { return claimant_.holder; }
+  // Returns the highest epoch that was claimed; `own` is this claimant's last. Throws kFailed if
+  // another's lease is running.
+  Epoch await_vacancy(Entry entry, Epoch own);
+
+ private:
+  Replicas& replicas_;
+  Clock& clock_;
+  const Claimant claimant_;
+  ObjectName watched_;  // another's lease object
+  Instant watched_since_{};
 };
 
 }  // namespace strewfs

@@ -11,8 +11,8 @@
 namespace strewfs {
 namespace {
 
-Lease::Entry entry_of_new_writer(bool break_lease) {
-  return break_lease ? Lease::Entry::kForce : Lease::Entry::kWait;
+LeaseWatch::Entry entry_of_new_writer(bool break_lease) {
+  return break_lease ? LeaseWatch::Entry::kForce : LeaseWatch::Entry::kWait;
 }
 
 // Whether what a quorum of `before` holds may lack a quorum of `after`.
@@ -25,27 +25,55 @@ bool asks_more(const Membership& before, const Membership& after) {
 
 LogWriter::LogWriter(Replicas& replicas, Claimant claimant, Migration migration)
     : replicas_(replicas),
-      lease_(replicas, std::move(claimant)),
-      migration_(std::move(migration)) {}
+      migration_(std::move(migration)),
+      watch_(replicas, std::move(claimant)) {}
 
-LogWriter::~LogWriter() {
-  lease_.release();
+std::shared_ptr<Lease> LogWriter::lease() const {
+  const Lock lock(mutex_);
+  return lease_;
 }
 
-Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
+bool LogWriter::holds_lease() const {
+  const Lock lock(mutex_);
+  return lease_ && lease_->holds();
+}
+
+// The lease before ends only once `mutex_` is free, since its end calls the backends.
+void LogWriter::set_lease(std::shared_ptr<Lease> lease) {
+  const Lock lock(mutex_);
+  lease_.swap(lease);
+}
+
+RequestGroup::Work LogWriter::fence() const {
+  const Lock lock(mutex_);
+  if (!lease_) fail(Fault::kUnavailable, "this machine does not hold the lease; try again");
+  return lease_->fence();
+}
+
+// Claims an epoch above `after` and above every claim; returns the members that took the claim.
+std::vector<Member*> LogWriter::claim_lease(Epoch after, LeaseWatch::Entry entry) {
+  const Epoch last = std::max({after, epoch(), watch_.await_vacancy(entry, epoch())});
+  if (const std::shared_ptr<Lease> earlier = lease()) earlier->supersede();
+  const auto claimed = std::make_shared<Lease>(replicas_, watch_.holder(), last);
+  epoch_ = claimed->epoch();
+  set_lease(claimed);
+  return claimed->claim();
+}
+
+Head LogWriter::claim(CommitId seen, LeaseWatch::Entry entry) {
   replicas_.require_no_ban();
   const Membership membership = replicas_.membership();
-  std::vector<Member*> witnesses = lease_.claim(seen.epoch, entry);
+  std::vector<Member*> witnesses = claim_lease(seen.epoch, entry);
   Head head = find_head(replicas_, seen);
-  if (head.last_epoch > lease_.epoch()) {  // that epoch's claim has been lost
-    witnesses = lease_.claim(head.last_epoch, entry);
+  if (head.last_epoch > epoch()) {  // that epoch's claim has been lost
+    witnesses = claim_lease(head.last_epoch, entry);
     head = find_head(replicas_, seen);
   }
   // Only a member that was read after it took the claim can vouch that no commit came between.
   std::erase_if(witnesses,
                 [&](Member* member) { return std::ranges::count(head.log.answered, member) == 0; });
   replicas_.require_quorum(witnesses);
-  if (head.last_epoch > lease_.epoch() || head.commit.membership != membership) {
+  if (head.last_epoch > epoch() || head.commit.membership != membership) {
     replicas_.set_membership(head.commit.membership);
     fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
   }
@@ -54,22 +82,22 @@ Head LogWriter::claim(CommitId seen, Lease::Entry entry) {
 }
 
 Head LogWriter::begin(CommitId seen, bool break_lease) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Head head = claim(seen, entry_of_new_writer(break_lease));
-  first_epoch_ = lease_.epoch();
+  first_epoch_ = epoch();
   set_head(head.commit);
   return head;
 }
 
 void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_lease) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   const Membership before = replicas_.membership();
   replicas_.set_membership(survivors);
   Handover handover(replicas_, survivors);
   const auto claim_and_copy = [&](bool by_force) {
-    lease_.claim(seen.epoch, entry_of_new_writer(by_force));
+    claim_lease(seen.epoch, entry_of_new_writer(by_force));
     Commit found = find_head(replicas_, seen).commit;
-    if (found.id.epoch > lease_.epoch() || found.membership != before) {
+    if (found.id.epoch > epoch() || found.membership != before) {
       fail(Fault::kUnavailable, "another writer changed the volume just now; try again");
     }
     if (found.accounts_for(seen) == Truth::kNo) {
@@ -77,14 +105,14 @@ void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_le
     }
     replicate(replicas_, found);
     handover.secure(found);
-    lease_.renew_if_due();
+    lease()->renew_if_due();
     return found;
   };
   Commit head = claim_and_copy(break_lease);
   // Copying a long log outlasts the lease. The second time, little is left to copy.
-  if (!lease_.holds()) head = claim_and_copy(false);
+  if (!holds_lease()) head = claim_and_copy(false);
   head.membership = survivors;
-  first_epoch_ = lease_.epoch();
+  first_epoch_ = epoch();
   set_head(std::move(head));
   send(seal_commit(replicas_, next_commit(), ""));
 }
@@ -125,29 +153,41 @@ void LogWriter::retake() {
   check_is_ours(seen.commit);
   replicas_.set_membership(seen.commit.membership);
   try {
-    const Head head = claim(last, Lease::Entry::kTry);
+    const Head head = claim(last, LeaseWatch::Entry::kTry);
     check_is_ours(head.commit);
     if (const Lock lock(mutex_); unconfirmed_) abandoned_.push_back(unconfirmed_->commit.id);
     set_head(head.commit);
   } catch (const Error&) {
-    lease_.release();
+    set_lease(nullptr);
     throw;
   }
-  log::info("the lease had lapsed, and is retaken");
+  if (!is_resting_.exchange(false)) log::info("the lease had lapsed, and is retaken");
 }
 
 void LogWriter::step_down(const Error& reason) {
-  const Lock turn(turn_);
-  lease_.release();
+  const Lock committing(committing_);
+  set_lease(nullptr);
   const Lock lock(mutex_);
   overtaken_ = reason;
 }
 
 void LogWriter::keep_lease() {
-  lease_.renew_if_due();
-  if (lease_.holds()) return;
-  const Lock turn(turn_);
-  if (!lease_.holds()) retake();
+  if (const std::shared_ptr<Lease> held = lease()) held->renew_if_due();
+  if (holds_lease()) return;
+  const Lock committing(committing_);
+  if (!holds_lease() && !is_resting_) retake();
+}
+
+void LogWriter::end_turn() {
+  const Lock committing(committing_);
+  is_resting_ = true;
+  set_lease(nullptr);
+}
+
+void LogWriter::take_turn() {
+  if (!is_resting_) return;
+  const Lock committing(committing_);
+  if (is_resting_) retake();
 }
 
 bool LogWriter::is_on_format1() const {
@@ -157,11 +197,11 @@ bool LogWriter::is_on_format1() const {
 
 Commit LogWriter::next_commit() {
   if (is_on_format1()) migration_(*this);
-  if (!lease_.holds()) retake();
+  if (!holds_lease()) retake();
   if (std::optional<SealedCommit> sent = unconfirmed()) send(std::move(*sent));
   Commit commit = head();
   const CommitId parent = commit.id;
-  commit.id = {lease_.epoch(), parent.sequence + 1};
+  commit.id = {epoch(), parent.sequence + 1};
   commit.parents = {parent};
   if (commit.is_format1()) commit.first_of_format2 = commit.id;
   commit.time = replicas_.runtime().clock.calendar();
@@ -176,13 +216,13 @@ void LogWriter::send(SealedCommit sealed, Member* newcomer) {
     unconfirmed_ = sealed;
   }
   const ObjectName name = sealed.commit.id.name();
-  replicas_.put(name, sealed.object, lease_.fence());
+  replicas_.put(name, sealed.object, fence());
   if (sealed.commit.membership != head().membership) {
     replicas_.set_membership(sealed.commit.membership);
     if (newcomer != nullptr) newcomer->set_online(newcomer->id());
     replicate(replicas_, sealed.commit);
   }
-  if (!lease_.holds()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
+  if (!holds_lease()) fail(Fault::kUnavailable, "the lease lapsed during a commit");
   set_head(std::move(sealed.commit));
   const Lock lock(mutex_);
   abandoned_.clear();
@@ -201,7 +241,7 @@ void LogWriter::set_head(Commit commit) {
 }
 
 void LogWriter::publish(const Changes& changes) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Commit commit = next_commit();
   if (!changes.empty()) commit.last_change = commit.id;
   std::string records;
@@ -220,9 +260,9 @@ void LogWriter::publish(const Changes& changes) {
 
 void LogWriter::publish(const Membership& membership, Member* newcomer) {
   Handover handover(replicas_, membership, newcomer);
-  // Most of it before the turn, which holds up other commits.
+  // Most of it before the lock, which holds up other commits.
   if (const Commit early = head(); asks_more(early.membership, membership)) handover.secure(early);
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Commit commit = next_commit();
   if (const Commit last = head(); asks_more(last.membership, membership)) handover.secure(last);
   commit.membership = membership;
@@ -230,21 +270,21 @@ void LogWriter::publish(const Membership& membership, Member* newcomer) {
 }
 
 void LogWriter::publish_kept(std::vector<Run> kept) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Commit commit = next_commit();
   commit.kept = std::move(kept);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
 void LogWriter::publish_absorbed(const Commit& tip) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Commit commit = next_commit();
   commit.absorb(tip);
   send(seal_commit(replicas_, std::move(commit), ""));
 }
 
 void LogWriter::publish_merge(const std::vector<Run>& sources, const Run& merged) {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   Commit commit = next_commit();
   const auto place = std::ranges::search(commit.runs, sources);
   if (place.empty()) return;  // an earlier merge, thought to have failed, took them
@@ -276,14 +316,14 @@ std::optional<Error> LogWriter::overtaken() const {
 Run LogWriter::name_run(std::uint64_t last_sequence) {
   const Lock lock(mutex_);
   next_run_number_ = std::max(next_run_number_, first_run_number(head_.id.sequence + 1));
-  return {.epoch = lease_.epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
+  return {.epoch = epoch(), .number = next_run_number_++, .last_sequence = last_sequence};
 }
 
 std::pair<Commit, std::uint64_t> LogWriter::settled_head() {
-  const Lock turn(turn_);
+  const Lock committing(committing_);
   // Until a commit of this epoch is acknowledged, an older epoch's tail could still become the
   // head.
-  if (unconfirmed() || head().id.epoch != lease_.epoch()) {
+  if (unconfirmed() || head().id.epoch != epoch()) {
     send(seal_commit(replicas_, next_commit(), ""));
   }
   const Lock lock(mutex_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -20,22 +22,22 @@
 //                same bytes go out again before any other commit
 //   lapsed       the lease has run out. The next commit retakes it under a new epoch, provided that
 //                the head is still this writer's
+//   resting      it has ended its turn, and has no Lease. Nothing takes one but a commit or
+//                `take_turn`, and those do it as after a lapse
 //   overtaken    another writer has committed. That is for good
 //
-// `turn_` is held across backend calls, and only the writer's own commits wait for it. `mutex_`
-// comes after it, and is held only for moments.
+// `committing_` is held across backend calls, and only the writer's own commits wait for it.
+// `mutex_` comes after it, and is held only for moments.
 namespace strewfs {
 
-// Appends commits to the log, under the lease. Thread-safe: commits take turns, and nothing but
-// another commit ever waits for one.
+// Appends commits to the log, under the lease. Thread-safe: commits go one at a time, and nothing
+// but another commit ever waits for one.
 class LogWriter {
  public:
   // Runs under the lease, before a commit follows one of format 1. It must not commit.
   using Migration = std::function<void(const LogWriter&)>;
 
   LogWriter(Replicas& replicas, Claimant claimant, Migration migration = nullptr);
-  // Releases the lease.
-  ~LogWriter();
 
   // Claims an epoch above `seen`, then reads the head, then gives it a quorum if it lacks one.
   Head begin(CommitId seen, bool break_lease);
@@ -60,16 +62,22 @@ class LogWriter {
 
   // Gives up the lease for good. `overtaken` then gives `reason`, and so does every commit.
   void step_down(const Error& reason);
-  // Renews the lease when that is due, and retakes it if it has lapsed.
+  // Renews the lease when that is due, and retakes it if it has lapsed, unless the writer rests.
   void keep_lease();
+  // Gives up the lease and rests, so that another writer can come in at once.
+  void end_turn();
+  // Ends the rest, if there is one. Throws if another writer has the lease or has committed.
+  void take_turn();
+  bool is_resting() const { return is_resting_; }
 
   // The last acknowledged commit.
   Commit head() const;
   // The commits that the log may end in, as far as this writer's changes go.
   std::vector<CommitId> possible_last_changes() const;
-  Epoch epoch() const { return lease_.epoch(); }
+  // The last that it has claimed.
+  Epoch epoch() const { return epoch_; }
   // For what changes a member outside the log; see Lease::fence.
-  RequestGroup::Work fence() const { return lease_.fence(); }
+  RequestGroup::Work fence() const;
   // Epochs below this one are closed. A writer that retook its lease has had several.
   Epoch first_epoch() const { return first_epoch_; }
   // Set for good once another writer has committed, or writing is banned.
@@ -81,23 +89,31 @@ class LogWriter {
   std::pair<Commit, std::uint64_t> settled_head();
 
  private:
-  Head claim(CommitId seen, Lease::Entry entry) REQUIRES(turn_);
-  void withdraw_if_passed_over(const Head& seen) REQUIRES(turn_);
-  void retake() REQUIRES(turn_);
+  std::shared_ptr<Lease> lease() const;
+  bool holds_lease() const;
+  void set_lease(std::shared_ptr<Lease> lease) REQUIRES(committing_);
+  std::vector<Member*> claim_lease(Epoch after, LeaseWatch::Entry entry) REQUIRES(committing_);
+  Head claim(CommitId seen, LeaseWatch::Entry entry) REQUIRES(committing_);
+  void withdraw_if_passed_over(const Head& seen) REQUIRES(committing_);
+  void retake() REQUIRES(committing_);
   bool is_on_format1() const;
-  Commit next_commit() REQUIRES(turn_);
-  void send(SealedCommit sealed, Member* newcomer = nullptr) REQUIRES(turn_);
+  Commit next_commit() REQUIRES(committing_);
+  void send(SealedCommit sealed, Member* newcomer = nullptr) REQUIRES(committing_);
   std::optional<SealedCommit> unconfirmed() const;
-  void set_head(Commit commit) REQUIRES(turn_);
+  void set_head(Commit commit) REQUIRES(committing_);
 
   Replicas& replicas_;
-  Lease lease_;
   const Migration migration_;
   Epoch first_epoch_ = Epoch::kNone;
+  std::atomic<Epoch> epoch_ = Epoch::kNone;
+  std::atomic<bool> is_resting_ = false;
 
-  // Held for a whole commit, backend calls included. The head changes only in a turn.
-  Mutex turn_ ACQUIRED_BEFORE(mutex_);
+  // Held for a whole commit, backend calls included. The head changes only under it.
+  Mutex committing_ ACQUIRED_BEFORE(mutex_);
   mutable Mutex mutex_;  // never held across a backend call
+  LeaseWatch watch_ GUARDED_BY(committing_);
+  // A renewal shares it while it runs, so the release never overtakes one.
+  std::shared_ptr<Lease> lease_ GUARDED_BY(mutex_);
   Commit head_ GUARDED_BY(mutex_);
   std::uint64_t next_run_number_ GUARDED_BY(mutex_) = 0;
   // Runs with lower numbers were begun under another membership.

@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "base/file.h"
 #include "base/log.h"
 #include "daemon/daemon.h"
@@ -47,6 +49,12 @@ class Machines : public testing::Test {
   std::unique_ptr<Daemon> start(const std::string& machine, Access access = Access::kWrite) {
     return std::make_unique<Daemon>(
         config(machine), OpenOptions{.access = access, .break_lease = true}, environment);
+  }
+
+  // A writer that does not break another's lease.
+  std::unique_ptr<Daemon> start_in_turn(const std::string& machine) {
+    return std::make_unique<Daemon>(config(machine), OpenOptions{.access = Access::kWrite},
+                                    environment);
   }
 
   static InodeId write(Daemon& daemon, std::string_view name, std::string_view content) {
@@ -183,6 +191,59 @@ TEST_F(Machines, ARollbackDuringRecoveryIsRefused) {
   EXPECT_EQ(
       fault_of([&] { recover_volume(config("first"), {.break_lease = true}, false, environment); }),
       Fault::kUnavailable);
+}
+
+TEST_F(Machines, AWriterGivesUpItsTurnAndTakesAnother) {
+  init();
+  const auto writer = start("first");
+  for (const std::string name : {"one", "two", "three"}) {
+    const InodeId id = write(*writer, name, name);
+    ASSERT_TRUE(writer->end_turn());
+    EXPECT_EQ(read(*start("reader", Access::kRead), id), name);
+
+    const Stores between_turns = stores();
+    clock.sleep_for(2 * Lease::kTerm);
+    writer->run_periodic_tasks();
+    EXPECT_TRUE(stores() == between_turns);
+  }
+  collect(*writer);
+  EXPECT_EQ(fault_of([&] { start_in_turn("second"); }), Fault::kFailed);
+}
+
+TEST_F(Machines, AnotherWriterComesInBetweenTurnsAndIsNotOverwritten) {
+  init();
+  const auto first = start("first");
+  ASSERT_TRUE(first->end_turn());
+  const Instant before = clock.now();
+  const auto second = start_in_turn("second");
+  EXPECT_LT(clock.now() - before, Lease::kTerm);
+  const InodeId id = write(*second, "file", "second's");
+  ASSERT_TRUE(second->end_turn());
+
+  write(*first, "file", "first's");
+  EXPECT_EQ(fault_of([&] { first->commit(); }), Fault::kFailed);
+  EXPECT_EQ(read(*start("reader", Access::kRead), id), "second's");
+}
+
+TEST_F(Machines, AMountThatCannotStartWritingGivesUpItsTurn) {
+  init();
+  {
+    const auto writer = start("first");
+    for (int i = 0; i < 6000; ++i) write(*writer, fmt::format("{:200}", i), "");
+    writer->close();
+  }
+  Daemon mount(config("cold"), {.access = Access::kWriteIfPossible, .loads_in_background = true},
+               environment);
+  ASSERT_FALSE(mount.read_only());
+  std::filesystem::create_directories(scratch / "cold/spool/in the way");
+  for (int i = 0; i < 3; ++i) {
+    mount.run_periodic_tasks();
+    clock.sleep_for(Lease::kTerm / 2);
+  }
+  mount.run_periodic_tasks();
+  EXPECT_TRUE(mount.read_only());
+  EXPECT_THAT(mount.status().problems, testing::Contains(testing::HasSubstr("read-only")));
+  EXPECT_EQ(fault_of([&] { start_in_turn("second"); }), std::nullopt);
 }
 
 TEST_F(Machines, RecoveryMayTakeLongerThanALease) {
