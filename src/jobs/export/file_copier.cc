@@ -9,7 +9,7 @@
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kExtentBatch = 256;
+constexpr std::size_t kCopiedExtentBatch = 256;
 constexpr std::uint64_t kSalvageBytes = 64 * kKiB;
 constexpr int kMaxCopyAttempts = 4;
 
@@ -120,8 +120,9 @@ void FileCopier::keep_partial(const ExportItem& item, const std::string& draft,
 std::uint64_t FileCopier::copy_extents(const ExportItem& item, const Descriptor& file) {
   std::uint64_t lost_bytes = 0;
   for (Range rest{0, item.inode.size_bytes}; rest.size > 0;) {
-    const std::vector<Extent> extents = vfs_.read(
-        [&](const CatalogView& catalog) { return catalog.extents(item.id, rest, kExtentBatch); });
+    const std::vector<Extent> extents = vfs_.read([&](const CatalogView& catalog) {
+      return catalog.extents(item.id, rest, kCopiedExtentBatch);
+    });
     if (extents.empty()) break;
     Range piece = extents.front().range().intersect(rest);
     for (const Extent& next : extents) {
