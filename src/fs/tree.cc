@@ -149,6 +149,11 @@ void Tree::release(InodeId id, std::uint64_t lookups) {
   discard(id);
 }
 
+bool Tree::note_use(InodeId id) {
+  const auto held = held_.find(id);
+  return held != held_.end() && !std::exchange(held->second.is_used, true);
+}
+
 std::vector<InodeId> Tree::held_inodes() const {
   std::vector<InodeId> ids{InodeId::kRoot};
   for (const auto& [id, held] : held_) ids.push_back(id);
@@ -171,18 +176,13 @@ void Tree::drop_link(InodeId id, Inode inode) {
   catalog().put_inode(id, inode);
 }
 
-bool Tree::is_small(InodeId id) {
-  return catalog().extents(id, {0, UINT64_MAX}, kExtentsPerStep).size() < kExtentsPerStep &&
-         catalog().scan(make_key(Table::kXattr, id), "", kXattrsPerStep).size() < kXattrsPerStep;
+bool Tree::erase_if_small(InodeId id) {
+  return catalog().erase_inode(id, kExtentsPerStep, kXattrsPerStep);
 }
 
 void Tree::discard(InodeId id) {
   shortened_.erase(id);
-  if (is_small(id)) {
-    catalog().erase_inode(id);
-  } else {
-    discarded_.push_back(id);
-  }
+  if (!erase_if_small(id)) discarded_.push_back(id);
 }
 
 void Tree::free_part_of(InodeId id) {
@@ -217,8 +217,7 @@ void Tree::free_one_step() {
     const InodeId id = *shortened_.begin();
     Inode file = inode(id);
     drop_leftovers(id, file);
-  } else if (const InodeId id = discarded_.front(); is_small(id)) {
-    catalog().erase_inode(id);
+  } else if (const InodeId id = discarded_.front(); erase_if_small(id)) {
     discarded_.pop_front();
   } else {
     free_part_of(id);

@@ -83,6 +83,8 @@ class Tree {
   void release(InodeId id, std::uint64_t lookups);
   bool is_held(InodeId id) const { return id == InodeId::kRoot || held_.contains(id); }
   std::vector<InodeId> held_inodes() const;
+  // Notes that a file is opened or truncated. True only the first time while it is held.
+  bool note_use(InodeId id);
   // Call it while the entry of the link is still there.
   void drop_link(InodeId id, Inode inode);
 
@@ -122,6 +124,7 @@ class Tree {
     std::uint64_t lookups = 0;
     const Policy* policy = nullptr;  // once it was asked for
     bool is_deleted = false;
+    bool is_used = false;
   };
 
   Inode new_root() const;
@@ -129,7 +132,7 @@ class Tree {
                               int attempt);
 
   bool is_over_budget(ChangeKind kind);
-  bool is_small(InodeId id);
+  bool erase_if_small(InodeId id);
   void free_part_of(InodeId id);
   void free_one_step();
 

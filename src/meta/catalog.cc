@@ -91,7 +91,7 @@ void Catalog::note_touched(std::string_view key, const std::optional<std::string
   if (touched_->size() > kMaxTouchedStripes) touched_.reset();
 }
 
-void Catalog::change(std::string key, std::optional<std::string> value) {
+void Catalog::change(std::string key, std::optional<std::string> value, KeyIs key_is) {
   database_->check();
   note_touched(key, value);
   if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
@@ -101,7 +101,7 @@ void Catalog::change(std::string key, std::optional<std::string> value) {
     return;
   }
   std::optional<std::string> before;
-  if (branch_.open().find(key) == nullptr) before = database_->get(key);
+  if (key_is == KeyIs::kAny && branch_.open().find(key) == nullptr) before = database_->get(key);
   note_touched(key, before);
   if (table_of(key) != Table::kInode) write(key, value);
   branch_.add_open(std::move(key), {std::move(before), std::move(value)});

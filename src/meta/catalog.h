@@ -83,8 +83,8 @@ class Catalog final : public CatalogView {
   // The first one is the root. Numbers are never used again.
   InodeId add_inode(const Inode& inode);
   void put_inode(InodeId id, const Inode& inode);
-  // With its extents and attributes.
-  void erase_inode(InodeId id);
+  // With its extents and attributes. False, with nothing changed, if either reaches its limit.
+  bool erase_inode(InodeId id, std::size_t extent_limit, std::size_t xattr_limit);
   // Those with no links, or with leftovers.
   std::vector<InodeId> inodes_to_clear() const;
 
@@ -131,7 +131,9 @@ class Catalog final : public CatalogView {
   std::vector<std::pair<Bytes, Extent>> erase_chunks_in(StripeNumber stripe);
 
  private:
-  void change(std::string key, std::optional<std::string> value);
+  // A caller who knows that the key has no record spares the search for one.
+  enum class KeyIs : bool { kAny, kNew };
+  void change(std::string key, std::optional<std::string> value, KeyIs key_is = KeyIs::kAny);
   void write(std::string_view key, const std::optional<std::string>& value) const;
   void write_changed_inodes() const;
   void note_touched(std::string_view key, const std::optional<std::string>& value);
@@ -139,7 +141,7 @@ class Catalog final : public CatalogView {
   void forget_sums(Table table);
   Counters& changed_counters();
   std::uint64_t next_number();
-  void put_extent(const Extent& extent);
+  void put_extent(const Extent& extent, KeyIs key_is = KeyIs::kAny);
   std::uint64_t cut_out(const std::vector<Extent>& extents, Range range);
 
   std::string path_;

@@ -19,8 +19,8 @@ bool continues(const Extent& before, const Extent& after) {
 
 }  // namespace
 
-void Catalog::put_extent(const Extent& extent) {
-  change(extent_key(extent.inode, extent.offset), to_wire(extent));
+void Catalog::put_extent(const Extent& extent, KeyIs key_is) {
+  change(extent_key(extent.inode, extent.offset), to_wire(extent), key_is);
 }
 
 std::uint64_t Catalog::cut_out(const std::vector<Extent>& extents, Range range) {
@@ -34,7 +34,9 @@ std::uint64_t Catalog::cut_out(const std::vector<Extent>& extents, Range range) 
     } else {
       change(extent_key(extent.inode, extent.offset), std::nullopt);
     }
-    if (extent.range().end() > range.end()) put_extent(extent.clip({range.end(), extent.size}));
+    if (extent.range().end() > range.end()) {
+      put_extent(extent.clip({range.end(), extent.size}), KeyIs::kNew);
+    }
   }
   if (removed_bytes > 0) changed_counters().mapped_bytes -= removed_bytes;
   return removed_bytes;
@@ -54,7 +56,7 @@ std::uint64_t Catalog::map(const Extent& extent) {
     joined.size += extent.size;
     put_extent(joined);
   } else {
-    put_extent(extent);
+    put_extent(extent, KeyIs::kNew);
   }
   changed_counters().mapped_bytes += extent.size;
   return removed_bytes;

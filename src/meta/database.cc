@@ -101,6 +101,8 @@ std::vector<Record> Database::run(const Statement& statement,
     if (result != SQLITE_ROW) break;
     records.push_back({column(active.get(), 0), column(active.get(), 1)});
   }
+  // Whoever finds one record is likely to change it next, and then asks for it by its key.
+  if (records.size() == 1) recent_.note(records.front().key, records.front().value);
   return records;
 }
 
@@ -110,19 +112,26 @@ void Database::close(const std::string& note) {
 }
 
 std::optional<std::string> Database::get(std::string_view key) {
+  check();
+  if (const Record* known = recent_.find(key)) return known->value;
   std::vector<Record> found = run(get_, {key});
-  return found.empty() ? std::nullopt : std::move(found.front().value);
+  if (!found.empty()) return std::move(found.front().value);
+  recent_.note(key, std::nullopt);
+  return std::nullopt;
 }
 
 void Database::put(std::string_view key, std::string_view value, const Aliases& aliases) {
   run(put_, {key, value, null_if_empty(aliases.order), null_if_empty(aliases.target)});
+  recent_.note(key, value);
 }
 
 void Database::erase(std::string_view key) {
   run(erase_, {key});
+  recent_.note(key, std::nullopt);
 }
 
 void Database::clear() {
+  recent_.clear();
   execute("DELETE FROM records");
 }
 

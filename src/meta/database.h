@@ -9,6 +9,7 @@
 #include "base/handle.h"
 #include "meta/page_vfs.h"
 #include "meta/record.h"
+#include "meta/record_cache.h"
 
 namespace strewfs {
 
@@ -58,6 +59,7 @@ class Database {
   Handle<sqlite3, sqlite3_close> connection_;
   Statement get_, put_, erase_, last_, keys_, with_target_;
   std::array<Statement, 2> scans_;
+  RecordCache recent_;
   std::string failure_;
 };
 

@@ -13,6 +13,7 @@ meta = declare_dependency(
       'page_file.cc',
       'page_vfs.cc',
       'record.cc',
+      'record_cache.cc',
       'restatement.cc',
       'tree_tables.cc',
     ),

@@ -8,7 +8,7 @@ namespace strewfs {
 
 InodeId Catalog::add_inode(const Inode& inode) {
   const InodeId id = changed_counters().inodes++ == 0 ? InodeId::kRoot : InodeId{next_number()};
-  put_inode(id, inode);
+  change(make_key(Table::kInode, id), to_wire(inode), KeyIs::kNew);
   return id;
 }
 
@@ -16,11 +16,18 @@ void Catalog::put_inode(InodeId id, const Inode& inode) {
   change(make_key(Table::kInode, id), to_wire(inode));
 }
 
-void Catalog::erase_inode(InodeId id) {
-  unmap(id, {0, UINT64_MAX});
-  for (const std::string& name : xattr_names(id)) erase_xattr(id, name);
+bool Catalog::erase_inode(InodeId id, std::size_t extent_limit, std::size_t xattr_limit) {
+  constexpr Range kWholeFile{0, UINT64_MAX};
+  const std::vector<Extent> contents = extents(id, kWholeFile, extent_limit);
+  if (contents.size() == extent_limit) return false;
+  const std::vector<Record> xattrs = scan(make_key(Table::kXattr, id), "", xattr_limit);
+  if (xattrs.size() == xattr_limit) return false;
+
+  cut_out(contents, kWholeFile);
+  for (const Record& xattr : xattrs) change(xattr.key, std::nullopt);
   change(make_key(Table::kInode, id), std::nullopt);
   --changed_counters().inodes;
+  return true;
 }
 
 std::vector<InodeId> Catalog::inodes_to_clear() const {

@@ -129,5 +129,49 @@ TEST(Catalog, ExtentsMapEachByteWhereItWasLastPutAndTheChangesRebuildThem) {
   }
 }
 
+TEST_F(CatalogFile, KeepsWithEachChangeTheValueThatItReplaced) {
+  Catalog catalog = open();
+  std::mt19937_64 chance(1);
+  std::vector<InodeId> files;
+  for (int round = 0; round < 50; ++round) {
+    Changes committed;
+    catalog.for_each("", [&](const Record& record) { committed[record.key] = record.value; });
+    files.push_back(catalog.add_inode({.mode = S_IFREG, .links = 1}));
+    for (int step = 0; step < 20; ++step) {
+      const InodeId file = files[chance() % files.size()];
+      const Range range{chance() % 200, 1 + (chance() % 20)};
+      if (step % 4 == 0) {
+        catalog.unmap(file, range);
+      } else {
+        catalog.map({file, range.offset, range.size, StripeNumber{chance() % 2}, range.offset});
+      }
+    }
+    if (round % 2 == 1) {
+      ASSERT_TRUE(catalog.erase_inode(files.front(), Catalog::kAll, Catalog::kAll));
+      files.erase(files.begin());
+    }
+    for (const auto& [changed, change] : catalog.branch().open().records()) {
+      ASSERT_EQ(change.before, committed[changed]);
+      ASSERT_EQ(change.after, catalog.get(changed));
+    }
+    catalog.take_changes();
+  }
+}
+
+TEST_F(CatalogFile, AnswersEveryKeyWithItsLastValueHoweverLarge) {
+  Catalog catalog = open();
+  std::mt19937_64 chance(1);
+  Changes model;
+  for (int step = 0; step < 20'000; ++step) {
+    const std::string setting = make_key(Table::kSetting, std::to_string(chance() % 1500));
+    ASSERT_EQ(catalog.get(setting), model[setting]);
+    const std::string value(chance() % 700, static_cast<char>(step));
+    model[setting] = chance() % 4 == 0 ? std::nullopt : std::optional(value);
+    catalog.load({setting, model[setting]});
+  }
+  catalog.clear();
+  for (const auto& [setting, value] : model) ASSERT_EQ(catalog.get(setting), std::nullopt);
+}
+
 }  // namespace
 }  // namespace strewfs
