@@ -42,23 +42,60 @@ std::size_t FileReader::read(InodeId id, std::uint64_t offset, MutableByteView o
   }
 }
 
+std::optional<Buffer> FileReader::read_if_at_hand(InodeId id) {
+  if (tree_.store().stand_in()) return std::nullopt;
+  UserTransaction transaction = tree_.begin();
+  const std::uint64_t file_bytes = tree_.regular_file(id).size_bytes;
+  if (file_bytes == 0 || file_bytes > kSmallFileBytes) return std::nullopt;
+  Buffer contents(file_bytes);
+  Plan plan = plan_range(*transaction, id, {0, file_bytes}, contents.view());
+  transaction.end();
+
+  for (const Piece& piece : plan.needed) {
+    const auto from_read_ahead = [&](MutableByteView stored) {
+      return piece.stripe && fetcher_.read_if_at_hand(*piece.stripe, piece.range.offset, stored);
+    };
+    const MutableByteView out = contents.view().subspan(piece.extent.offset, piece.extent.size);
+    if (!read_extent(piece.extent, out, from_read_ahead)) return std::nullopt;
+  }
+  // No read of this file follows, so this one must keep the read-ahead going.
+  plan_neighbours(*tree_.begin(), plan);
+  for (const Piece& piece : plan.ahead) fetcher_.prefetch(piece.stripe, piece.range);
+  return contents;
+}
+
+bool FileReader::note_use(InodeId id) {
+  const UserTransaction transaction = tree_.begin();
+  return tree_.note_use(id);
+}
+
 FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
   return tree_.read([&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
 }
 
-// Under a stand-in nothing has been written, so the packer is empty and stays so.
 FileReader::Plan FileReader::plan(const CatalogView& catalog, InodeId id, std::uint64_t offset,
                                   MutableByteView out) {
   const std::uint64_t file_bytes = tree_.regular_file(catalog, id).size_bytes;
   const Range range = Range{offset, out.size()}.intersect({0, file_bytes});
-  Plan plan{.size_bytes = range.size};
-  if (range.size == 0) return plan;
+  if (range.size == 0) return {};
+  Plan plan = plan_range(catalog, id, range, out);
+  if (range.end() < file_bytes) {
+    plan_rest_of_file(catalog, plan, id, range, file_bytes);
+  } else if (file_bytes <= kSmallFileBytes) {
+    plan_neighbours(catalog, plan);
+  }
+  return plan;
+}
 
-  const std::vector<Extent> extents = catalog.extents(id, range);
+// Fills in the holes, and the bytes that are still in memory. Under a stand-in nothing has been
+// written, so the packer is empty and stays so.
+FileReader::Plan FileReader::plan_range(const CatalogView& catalog, InodeId id, Range range,
+                                        MutableByteView out) {
+  Plan plan{.size_bytes = range.size};
   std::uint64_t done_bytes = 0;
-  for (const Extent& whole : extents) {
+  for (const Extent& whole : catalog.extents(id, range)) {
     const Extent extent = whole.clip(range);
-    const std::uint64_t start = extent.offset - offset;
+    const std::uint64_t start = extent.offset - range.offset;
     fill_with_zeros(out.subspan(done_bytes, start - done_bytes));
     done_bytes = start + extent.size;
     // Under the lock, since a cut may discard the stripe as soon as nothing refers to it.
@@ -71,12 +108,6 @@ FileReader::Plan FileReader::plan(const CatalogView& catalog, InodeId id, std::u
     plan.needed.push_back({stored_stripe(catalog, extent.stripe), extent.stored(), extent});
   }
   fill_with_zeros(out.subspan(done_bytes, range.size - done_bytes));
-
-  if (range.end() < file_bytes) {
-    plan_rest_of_file(catalog, plan, id, range, file_bytes);
-  } else if (file_bytes <= kSmallFileBytes && !plan.needed.empty()) {
-    plan_neighbours(catalog, plan, extents.back());
-  }
   return plan;
 }
 
@@ -109,9 +140,10 @@ void FileReader::plan_rest_of_file(const CatalogView& catalog, Plan& plan, Inode
   }
 }
 
-void FileReader::plan_neighbours(const CatalogView& catalog, Plan& plan, const Extent& last) {
-  const std::shared_ptr<const Stripe> stripe = stored_stripe(catalog, last.stripe);
-  if (!stripe) return;
+void FileReader::plan_neighbours(const CatalogView& catalog, Plan& plan) {
+  if (plan.needed.empty() || !plan.needed.back().stripe) return;
+  const std::shared_ptr<const Stripe>& stripe = plan.needed.back().stripe;
+  const Extent& last = plan.needed.back().extent;
   const std::uint64_t here = last.stripe_offset;
   const Instant now = tree_.options().runtime.clock.now();
   const NeighbourReaders::Advice advice = tree_.guarded([&] {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "fs/posix.h"
 #include "fs/read_ahead.h"
@@ -20,6 +22,10 @@ class FileReader {
   // Returns how much of `out` it filled, which is all of it unless the file ends. Gives the right
   // bytes, or logs the cause and refuses with EIO. It logs the path only of a damaged file.
   std::size_t read(InodeId id, std::uint64_t offset, MutableByteView out);
+  // All of a small file, if that needs no backend; else nothing.
+  std::optional<Buffer> read_if_at_hand(InodeId id);
+  // As Tree::note_use.
+  bool note_use(InodeId id);
 
  private:
   // Bytes of a stored stripe.
@@ -45,9 +51,10 @@ class FileReader {
 
   // These run within Tree::read.
   std::shared_ptr<const Stripe> stored_stripe(const CatalogView& catalog, StripeNumber number);
+  Plan plan_range(const CatalogView& catalog, InodeId id, Range range, MutableByteView out);
   void plan_rest_of_file(const CatalogView& catalog, Plan& plan, InodeId id, Range read,
                          std::uint64_t file_bytes);
-  void plan_neighbours(const CatalogView& catalog, Plan& plan, const Extent& last);
+  void plan_neighbours(const CatalogView& catalog, Plan& plan);
 
   Tree& tree_;
   Fetcher& fetcher_;

@@ -33,9 +33,12 @@ AttributeChange change_of(const Stat& wanted, int fields) {
 
 void on_setattr(fuse_req_t request, fuse_ino_t inode, Stat* wanted, int fields,
                 fuse_file_info* file) {
-  const AttributeChange change = change_of(*wanted, fields);
+  const InodeId id{inode};
+  AttributeChange change = change_of(*wanted, fields);
   const auto set = [&](Mount& mount) {
-    reply_stat(mount, request, mount.vfs.attributes().set(InodeId{inode}, change, handle_of(file)));
+    if (change.size_bytes) mount.primer->rule_out(id);
+    change.permissions = permissions_after(change, mount, request, id);
+    reply_stat(mount, request, mount.vfs.attributes().set(id, change, handle_of(file)));
   };
   answer_change(request, set, change.kind());
 }

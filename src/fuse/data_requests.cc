@@ -23,18 +23,10 @@ void on_opendir(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) 
   }
 }
 
-// The kernel leaves it to us to clear the set-id bits when `open` truncates.
-AttributeChange truncation_by(const fuse_ctx& caller, const Stat& stat) {
-  const mode_t set_id = S_ISUID | ((stat.st_mode & S_IXGRP) != 0 ? S_ISGID : 0);
-  AttributeChange change{.size_bytes = 0};
-  if (caller.uid != 0 && (stat.st_mode & set_id) != 0) change.permissions = stat.st_mode & ~set_id;
-  return change;
-}
-
 void truncate_on_open(Mount& mount, fuse_req_t request, InodeId id, HandleId handle) {
   try {
-    const AttributeChange change =
-        truncation_by(*fuse_req_ctx(request), mount.vfs.attributes().get(id));
+    AttributeChange change{.size_bytes = 0};
+    change.permissions = permissions_after(change, mount, request, id);
     mount.vfs.attributes().set(id, change, handle);
     if (change.permissions) mount.invalidator->drop_attributes(id);
   } catch (const std::exception&) {
@@ -127,6 +119,7 @@ void on_write(fuse_req_t request, fuse_ino_t inode, const char* data, std::size_
   const MutableByteView bytes(reinterpret_cast<std::uint8_t*>(const_cast<char*>(data)),
                               size_bytes);  // NOLINT(*-const-cast)
   answer(request, [&](Mount& mount) {
+    clear_set_id_for_write(mount, request, id);
     const bool is_accepted = accept_write(mount, request, id, offset, bytes, handle_of(file));
     // This thread's next request may wait as well, and would keep the pages for as long.
     if (mount.kill_watch.waiting_count() > kMostWaitsWithBuffers) drop_pages(bytes);
@@ -163,7 +156,9 @@ void on_fallocate(fuse_req_t request, fuse_ino_t inode, int mode, off_t offset, 
                   fuse_file_info* /*file*/) {
   answer_change(request, [&](Mount& mount) {
     const Range range{static_cast<std::uint64_t>(offset), static_cast<std::uint64_t>(size_bytes)};
-    mount.vfs.contents().allocate(InodeId{inode}, range, allocation_of(mode));
+    const Allocation allocation = allocation_of(mode);
+    clear_set_id_for_write(mount, request, InodeId{inode});
+    mount.vfs.contents().allocate(InodeId{inode}, range, allocation);
     fuse_reply_err(request, 0);
   });
 }
@@ -186,6 +181,7 @@ void on_copy_file_range(fuse_req_t request, fuse_ino_t from, off_t from_offset,
                         fuse_file_info* to_file, std::size_t size_bytes, int flags) {
   answer(request, [&](Mount& mount) {
     if (flags != 0) refuse(EINVAL);
+    clear_set_id_for_write(mount, request, InodeId{to});
     const Range range{static_cast<std::uint64_t>(from_offset), size_bytes};
     if (const auto shared = mount.vfs.contents().clone(InodeId{from}, range, InodeId{to}, to_offset,
                                                        handle_of(to_file))) {

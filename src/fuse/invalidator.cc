@@ -2,8 +2,11 @@
 
 namespace strewfs {
 
-Invalidator::Invalidator(Vfs& vfs, fuse_session* session)
-    : vfs_(vfs), session_(session), thread_(make_thread_pool("invalidate", 1, Shutdown::kJoin)) {
+Invalidator::Invalidator(Vfs& vfs, fuse_session* session, PagePrimer& primer)
+    : vfs_(vfs),
+      session_(session),
+      primer_(primer),
+      thread_(make_thread_pool("invalidate", 1, Shutdown::kJoin)) {
   thread_->submit([] {});  // starts the thread now, while a refusal can still be reported
   vfs_.on_stale([this](Stale stale) {
     ++jobs_;
@@ -41,6 +44,7 @@ void Invalidator::invalidate(const Stale& stale) {
     fuse_lowlevel_notify_inval_entry(session_, static_cast<fuse_ino_t>(directory), name.c_str(),
                                      name.size());
   }
+  primer_.await_idle();
   for (const InodeId id : stale.inodes) {
     if (stopped_) return;
     fuse_lowlevel_notify_inval_inode(session_, static_cast<fuse_ino_t>(id), 0, 0);

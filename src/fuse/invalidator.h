@@ -5,6 +5,7 @@
 
 #include "fs/vfs.h"
 #include "fuse/libfuse.h"
+#include "fuse/page_primer.h"
 
 namespace strewfs {
 
@@ -12,7 +13,7 @@ namespace strewfs {
 // since the kernel first waits for the requests that are under way on a file.
 class Invalidator {
  public:
-  Invalidator(Vfs& vfs, fuse_session* session);
+  Invalidator(Vfs& vfs, fuse_session* session, PagePrimer& primer);
   // The session must be answered until `is_busy` is false.
   ~Invalidator();
 
@@ -28,6 +29,7 @@ class Invalidator {
 
   Vfs& vfs_;
   fuse_session* session_;
+  PagePrimer& primer_;
   std::atomic<bool> stopped_ = false;
   std::atomic<int> jobs_ = 0;
   std::unique_ptr<Executor> thread_;

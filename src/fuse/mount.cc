@@ -13,6 +13,11 @@ void reply_failure(fuse_req_t request, const std::exception& failure) {
 
 void open_handle(Mount& mount, InodeId id, fuse_file_info& file) {
   const bool writes = (file.flags & O_ACCMODE) != O_RDONLY || (file.flags & O_TRUNC) != 0;
+  if (writes) {
+    mount.primer->rule_out(id);
+  } else {
+    mount.primer->prime(id);
+  }
   file.fh =
       static_cast<std::uint64_t>(writes ? mount.vfs.files().open_for_writing(id) : HandleId::kNone);
   // Never direct_io, though it is faster: a program that reads the file as it grows would be given

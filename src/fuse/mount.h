@@ -9,7 +9,9 @@
 #include "fuse/invalidator.h"
 #include "fuse/kill_watch.h"
 #include "fuse/libfuse.h"
+#include "fuse/page_primer.h"
 #include "fuse/session.h"
+#include "fuse/set_id.h"
 #include "fuse/thread_quota.h"
 #include "fuse/write_overflow.h"
 
@@ -29,6 +31,8 @@ struct Mount {
   std::atomic<Instant> last_good_read = Instant::min();
   KillWatch kill_watch{};
   WriteOverflow overflow{options.overflow_directory, options.waiting_write_bytes};
+  SetIdProtocol set_id{};
+  PagePrimer* primer = nullptr;
   Invalidator* invalidator = nullptr;
   BusyPoller busy_poller{};
   // The kernel's numbers for the requests that were read last, in a ring.

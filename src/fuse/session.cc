@@ -41,9 +41,9 @@ void on_init(void* context, fuse_conn_info* kernel) {
   Mount& mount = *static_cast<Mount*>(context);
   mount.kernel_opens_directories = (kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT) != 0;
 
-  // `open` truncates, so that it can refuse to. Elsewhere the kernel clears setuid bits, by asking
-  // for a change of attributes.
+  // `open` truncates, so that it can refuse to.
   kernel->want |= kernel->capable & FUSE_CAP_ATOMIC_O_TRUNC;
+  // A kernel that lacks the second version of this (see set_id.h) clears setuid bits itself.
   kernel->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
   // Pages go stale only when we say so, and attributes cost little beside a request for each.
   kernel->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
@@ -102,6 +102,8 @@ ssize_t read_request(int device, void* buffer, std::size_t size_bytes, void* con
   const Receipt receipt{mount, *new (buffer) fuse_in_header{}};
   const ssize_t got = read(device, buffer, size_bytes);
   mount.busy_poller.note_request();
+  if (got > 0)
+    mount.set_id.note_request({static_cast<std::uint8_t*>(buffer), static_cast<std::size_t>(got)});
   return got;
 }
 
@@ -115,11 +117,12 @@ void fail_dropped_requests(Mount& mount, int device) {
   }
 }
 
-ssize_t write_reply(int device, iovec* parts, int count, void* /*context*/) {
+ssize_t write_reply(int device, iovec* parts, int count, void* context) {
+  static_cast<Mount*>(context)->set_id.amend_reply({parts, static_cast<std::size_t>(count)});
   return writev(device, parts, count);
 }
 
-void start_busy_polling(fuse_session* session) {
+void take_over_device(fuse_session* session) {
   const fuse_custom_io io{.writev = write_reply, .read = read_request};
   if (fuse_session_custom_io(session, &io, fuse_session_fd(session)) != 0) {
     fail(Fault::kFailed, "libfuse cannot set up the connection to the kernel");
@@ -175,14 +178,16 @@ void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<vo
   const auto session = new_session(mount);
   std::optional<StopSignals> signals(std::in_place, session.get(), on_signal);
   const auto attached = attach(session.get(), options.mount_point);
+  take_over_device(session.get());
 
   // The first request is the handshake, which also sets the read-ahead that we then widen.
   if (!answer_one_request(session.get()) || fuse_session_exited(session.get()) != 0) {
     fail(Fault::kFailed, "the mount on {} was stopped as it began", printable(options.mount_point));
   }
   widen_kernel_read_ahead(options.mount_point);
-  start_busy_polling(session.get());
-  Invalidator invalidator(vfs, session.get());
+  PagePrimer primer(vfs, session.get());
+  mount.primer = &primer;
+  Invalidator invalidator(vfs, session.get(), primer);
   mount.invalidator = &invalidator;
   on_ready();
 

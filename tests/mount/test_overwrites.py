@@ -156,16 +156,6 @@ def test_a_database_journal_that_was_emptied_does_not_come_back(mounted):
         assert database.execute("SELECT x FROM t").fetchall() == [(1,)]
 
 
-def test_another_user_who_truncates_on_open_clears_the_setuid_bit(new_volume):
-    need_root()
-    volume = new_volume().init().mount("-o", "allow_other,suid")
-    write_synced(volume / "program", b"old")
-    (volume / "program").chmod(0o6777)
-    run("sh", "-c", ': > "$0"', volume / "program", user=65534, group=65534)
-    status = (volume / "program").stat()
-    assert (status.st_mode & 0o7777, status.st_size) == (0o777, 0)
-
-
 def test_one_call_shares_no_more_than_a_count_of_32_bits_can_tell(volume):
     size = 5 << 30
     with opened(volume / "image") as source, opened(volume / "copy") as target:

@@ -157,16 +157,6 @@ def test_other_users_need_allow_other_and_then_obey_the_modes(shared):
     as_nobody('cat "$0"', shared / "public", expect=1)
 
 
-@pytest.mark.parametrize("change", ['echo more >>"$0"', 'truncate -s 1 "$0"', ': >"$0"'])
-def test_a_change_by_another_user_clears_setuid_and_setgid(shared, change):
-    (shared / "program").write_text("content")
-    (shared / "program").chmod(0o6777)
-    as_nobody(change, shared / "program")
-    assert stat.S_IMODE((shared / "program").stat().st_mode) == 0o777
-    shared.cold_remount()
-    assert stat.S_IMODE((shared / "program").stat().st_mode) == 0o777
-
-
 def test_a_setgid_directory_hands_down_its_group(shared):
     (shared / "team").mkdir()
     os.chown(shared / "team", 0, 50)

@@ -127,6 +127,11 @@ SliceCache::Lookup SliceCache::find(const StripeId& stripe, Range range) {
   return {nullptr, std::min(range.size, held.offset - range.offset)};
 }
 
+bool SliceCache::is_ready(const CachedSlice& slice) {
+  const Lock lock(mutex_);
+  return slice.stage_ == CachedSlice::Stage::kReady;
+}
+
 bool SliceCache::consume(CachedSlice& slice, std::uint64_t offset, MutableByteView out) {
   Lock lock(mutex_);
   while (slice.stage_ == CachedSlice::Stage::kClaimed) {

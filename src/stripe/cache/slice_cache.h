@@ -56,6 +56,7 @@ class SliceCache {
   void settle(CachedSlice& slice, bool filled);
 
   Lookup find(const StripeId& stripe, Range range);
+  bool is_ready(const CachedSlice& slice);
   // Waits for a slice that has been claimed. False if it could not be filled.
   [[nodiscard]] bool consume(CachedSlice& slice, std::uint64_t offset, MutableByteView out);
 

@@ -73,6 +73,19 @@ void Fetcher::read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t of
   }
 }
 
+bool Fetcher::read_if_at_hand(const Stripe& stripe, std::uint64_t offset, MutableByteView out) {
+  while (!out.empty()) {
+    const auto [slice, size] = slices_->find(stripe.id, {offset, out.size()});
+    if (!slice || !slices_->is_ready(*slice) ||
+        !slices_->consume(*slice, offset, out.first(size))) {
+      return false;
+    }
+    offset += size;
+    out = out.subspan(size);
+  }
+  return true;
+}
+
 void Fetcher::prefetch(const std::shared_ptr<const Stripe>& stripe, Range range) {
   try {
     for (const auto& slice : slices_->reserve(stripe, range.intersect({0, stripe->size_bytes}))) {

@@ -32,6 +32,8 @@ class Fetcher {
   // kCorrupt or kUnavailable, naming the backends and causes, if too few good cells are to be had.
   void read(const std::shared_ptr<const Stripe>& stripe, std::uint64_t offset, MutableByteView out);
 
+  // The same without waiting: false unless read-ahead has all those bytes by now.
+  bool read_if_at_hand(const Stripe& stripe, std::uint64_t offset, MutableByteView out);
   // Starts fetching `range` into memory, as far as the budget allows. Never blocks or throws.
   void prefetch(const std::shared_ptr<const Stripe>& stripe, Range range);
   // How far ahead one reader does well to ask, given the budget and the backends' latency.
