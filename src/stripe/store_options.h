@@ -30,6 +30,9 @@ struct StoreOptions {
   Duration timeout{};
   std::uint64_t upload_memory_bytes = 0;  // for pending stripes and their shares
   std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
+  // Whether fsync waits for uploads, so that only what the uplink moves in a few seconds is
+  // admitted.
+  bool bounds_uploads = true;
   std::optional<DiskCacheConfig> disk_cache;
   HashKind table_hash = HashKind::kNone;  // a signed volume's
   MachineId machine = MachineId::kNone;   // a writer's, which names its shares
