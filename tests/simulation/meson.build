@@ -32,6 +32,18 @@ test(
   args: ['0', '300'],
   timeout: 400,
 )
-test('scenarios', executable('scenario_test', 'scenario_test.cc', dependencies: [simulation, testing]))
-test('forks', executable('fork_test', 'fork_test.cc', dependencies: [simulation, testing]), timeout: 400)
+test('self', executable('simulation_test', 'simulation_test.cc', dependencies: [simulation, testing]))
+test(
+  'scenarios',
+  executable(
+    'scenario_test',
+    files('job_scenarios.cc', 'key_scenarios.cc', 'log_scenarios.cc', 'status_scenarios.cc'),
+    dependencies: [simulation, testing],
+  ),
+)
+test(
+  'forks',
+  executable('fork_test', files('fork_test.cc', 'synced_machines.cc'), dependencies: [simulation, testing]),
+  timeout: 400,
+)
 test('markers', executable('markers_test', 'markers_test.cc', dependencies: [simulation, testing]))
