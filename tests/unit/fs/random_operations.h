@@ -35,29 +35,7 @@ class RandomOperations {
   std::uint64_t below(std::uint64_t bound) { return random_() % bound; }
 
  private:
-  struct Operation;
-
-  Operation draw(Vfs& vfs, Model& model);
-  Operation draw_lookup(Vfs& vfs, Model& model);
-  Operation draw_forget(Vfs& vfs, Model& model);
-  Operation draw_make(Vfs& vfs, Model& model);
-  Operation draw_link(Vfs& vfs, Model& model);
-  Operation draw_remove(Vfs& vfs, Model& model);
-  Operation draw_rename(Vfs& vfs, Model& model);
-  Operation draw_set(Vfs& vfs, Model& model);
-  Operation draw_xattr(Vfs& vfs, Model& model);
-  Operation draw_read(Vfs& vfs, Model& model);
-  Operation draw_write(Vfs& vfs, Model& model);
-  Operation draw_allocate(Vfs& vfs, Model& model);
-  Operation draw_share(Vfs& vfs, Model& model);
-
-  bool one_in(std::uint64_t count) { return below(count) == 0; }
-  // Mostly of `type`.
-  InodeId pick(const Model& model, std::uint32_t type);
-  Place pick_place(const Model& model);
-  Range pick_range();
-  timespec pick_time();
-  std::string pick_bytes(std::size_t count);
+  class Draw;
 
   std::mt19937_64 random_;
   bool may_refuse_to_share_ = false;
