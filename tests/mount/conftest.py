@@ -3,7 +3,9 @@ import contextlib
 import pytest
 
 from support.proxy import Proxy
-from support.servers import running
+from support.quota import Quota
+from support.servers import Nginx, running
+from support.trees import MiB
 
 
 @pytest.fixture
@@ -24,5 +26,21 @@ def proxied(new_volume):
             proxies = [open_proxies.enter_context(Proxy(server)) for server in servers]
             backends = {f"b{i}": proxy.config(f"vault{i}") for i, proxy in enumerate(proxies)}
             return new_volume(backends, **settings).init(), proxies
+
+        yield make
+
+
+@pytest.fixture
+def limited(start, new_volume):
+    """`limited(**settings)` mounts a volume on three accounts of 12 MiB that report no space."""
+    server = start(Nginx, tls=False)
+    with contextlib.ExitStack() as proxies:
+
+        def make(**settings):
+            lines = [proxies.enter_context(Proxy(server)) for _ in range(3)]
+            backends = {f"b{i}": line.config(f"vault{i}") for i, line in enumerate(lines)}
+            volume = new_volume(backends, timeout="5s", **settings)
+            volume.quotas = [Quota(line, 12 * MiB) for line in lines]
+            return volume.init().mount()
 
         yield make

@@ -1,54 +1,16 @@
 """Lack of space never stops a deletion, or the commit that frees it."""
 
-import contextlib
 import errno
 import os
 import shutil
 
 import pytest
 
-from support.commands import strewfs, wait_until
+from support.commands import wait_until
+from support.full_volume import assert_freeing_makes_room, assert_holds, fill
 from support.mounts import mount_tmpfs, resize_tmpfs, umount
 from support.needs import need_root
-from support.proxy import Proxy
-from support.quota import Quota
-from support.servers import Nginx
 from support.trees import MiB, fails_with, noise, write_synced
-
-SMALL = 300_000
-
-
-@pytest.fixture
-def limited(start, new_volume):
-    """`limited(**settings)` mounts a volume on three accounts of 12 MiB that report no space."""
-    server = start(Nginx, tls=False)
-    with contextlib.ExitStack() as proxies:
-
-        def make(**settings):
-            lines = [proxies.enter_context(Proxy(server)) for _ in range(3)]
-            backends = {f"b{i}": line.config(f"vault{i}") for i, line in enumerate(lines)}
-            volume = new_volume(backends, timeout="5s", **settings)
-            volume.quotas = [Quota(line, 12 * MiB) for line in lines]
-            return volume.init().mount()
-
-        yield make
-
-
-def fill(volume):
-    """Returns the files that were accepted. The last of them cannot be stored."""
-    accepted = {}
-    with fails_with(errno.ENOSPC):
-        for number in range(200):
-            (volume / f"small{number}").write_bytes(noise(SMALL, number))
-            accepted[f"small{number}"] = noise(SMALL, number)
-            if number % 8 == 7:
-                write_synced(volume / "tick", b"")
-    assert volume.status()["pending_bytes"] > 0
-    return accepted
-
-
-def assert_holds(volume, files):
-    assert {name: (volume / name).read_bytes() for name in files} == files
 
 
 def empty(path):
@@ -59,14 +21,7 @@ def empty(path):
 def test_gc_frees_what_was_deleted_behind_data_that_does_not_fit(limited, free):
     volume = limited()
     write_synced(volume / "large", noise(16 * MiB))
-    accepted = fill(volume)
-
-    free(volume / "large")
-    volume.command("gc", "--grace", "0s")
-    write_synced(volume / "after", noise(4 * MiB, 1))
-    volume.cold_remount()
-    assert_holds(volume, accepted | {"after": noise(4 * MiB, 1)})
-    strewfs("scrub", volume.path)
+    assert_freeing_makes_room(volume, free, "large")
 
 
 def test_deleting_a_snapshot_frees_space_behind_data_that_does_not_fit(limited):

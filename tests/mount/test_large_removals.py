@@ -5,10 +5,10 @@ import os
 import signal
 
 import pytest
-from test_full_volume import assert_holds, fill, limited  # noqa: F401
 
 from reader import Reader
-from support.commands import run, strewfs, wait_until
+from support.commands import run, wait_until
+from support.full_volume import assert_freeing_makes_room
 from support.memory import memory_growth
 from support.trees import MiB, fails_with, inode_count, make_scattered, noise, opened, write_synced
 
@@ -112,7 +112,7 @@ def test_a_stripe_of_very_many_extents_is_compacted(volume):
     assert (volume / "scattered").read_bytes() == content
 
 
-def test_a_refused_overwrite_brings_many_extents_back(limited):  # noqa: F811
+def test_a_refused_overwrite_brings_many_extents_back(limited):
     volume = limited()
     content = make_scattered(volume / "file", 5000)
     with fails_with(errno.ENOSPC):
@@ -122,17 +122,10 @@ def test_a_refused_overwrite_brings_many_extents_back(limited):  # noqa: F811
 
 
 @pytest.mark.parametrize("free", [os.unlink, lambda path: os.truncate(path, 0)])
-def test_a_file_of_many_extents_frees_its_space_on_a_full_volume(limited, free):  # noqa: F811
+def test_a_file_of_many_extents_frees_its_space_on_a_full_volume(limited, free):
     volume = limited(memory="16MiB")
     make_scattered(volume / "large", 20_000)
     with opened(volume / "large") as large:
         os.pwrite(large, noise(16 * MiB), MiB)
         os.fsync(large)
-    accepted = fill(volume)
-
-    free(volume / "large")
-    volume.command("gc", "--grace", "0s")
-    write_synced(volume / "after", noise(4 * MiB, 1))
-    volume.cold_remount()
-    assert_holds(volume, accepted | {"after": noise(4 * MiB, 1)})
-    strewfs("scrub", volume.path)
+    assert_freeing_makes_room(volume, free, "large")
