@@ -10,6 +10,7 @@ crypto = declare_dependency(
       'hash_stream.cc',
       'key.cc',
       'key_pair.cc',
+      'keyring.cc',
       'openssl.cc',
       'random.cc',
       'sha2.cc',

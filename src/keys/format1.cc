@@ -19,11 +19,12 @@ std::optional<JoinedKey> unwrap_format1_key(const Generation& generation, const 
       [&](const Secret& key,
           const std::optional<StretchedPassphrase>& stretched) -> std::optional<JoinedKey> {
     if (key.reveal().size() != Key::kSize) return std::nullopt;
-    const VolumeKeys keys(Key(as_bytes(key.reveal())));
+    const Key first(as_bytes(key.reveal()));
+    const VolumeKeys keys(first);
     if (keys.id != generation.volume) return std::nullopt;
     WrappedKey wrapped = wrap_volume_key(keys, stretched, random);
     wrapped.slots_id = generation.slots_id;
-    return JoinedKey{keys.root, wrapped};
+    return JoinedKey{first, wrapped};
   };
   if (!generation.has_passphrase) return wrap_anew(joined, std::nullopt);
   if (!passphrase) return std::nullopt;

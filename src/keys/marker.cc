@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kMagic = "strewfs\n";
 
-Digest mac_of(const Secret& body, const VolumeKeys& keys) {
+Digest mac_of(const Secret& body, const Keyring::Keys& keys) {
   return hmac_sha256(keys.marker.view(), as_bytes(body.reveal()));
 }
 
@@ -56,8 +56,9 @@ std::string Generation::identity() const {
   return to_wire(format, volume, *this, format1_cost);
 }
 
+// A marker that names no key is under the first.
 bool MarkerBody::is_authentic(const VolumeKeys& keys) const {
-  return equal_in_constant_time(mac, mac_of(bytes, keys));
+  return equal_in_constant_time(mac, mac_of(bytes, keys.ring->at(Keyring::kFirst)));
 }
 
 ObjectName Marker::name() const {
@@ -136,12 +137,13 @@ std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& 
                                            static_cast<int>(members.size()), secrecy, random);
   for (const Bytes& share : shares) generation.share_digests.push_back(sha256(share));
 
+  const Keyring::Keys& current = keys.ring->at(keys.ring->current());
   std::vector<Marker> markers;
   for (std::uint32_t i = 0; i < members.size(); ++i) {
     const Secret share = take_secret(shares[i]);
     const Secret body(std::string(kMagic) + to_wire(generation.format, generation.volume,
                                                     generation, members[i], i, share.reveal()));
-    markers.push_back({generation, members[i], i, share, {body, mac_of(body, keys)}});
+    markers.push_back({generation, members[i], i, share, {body, mac_of(body, current)}});
   }
   return markers;
 }

@@ -14,8 +14,8 @@
 // holds a *marker* with its share of it and its own identity. A change of passphrase or of members
 // makes a new generation, so a backend may hold markers of several for a while.
 //
-// This file makes and joins markers. keyring.h reads them from the members and unlocks the volume,
-// volume_keys.h derives a key for each use, and commit_signer.h signs with the key of the config.
+// This file makes and joins markers. unlock.h reads them from the members and unlocks the volume,
+// volume_keys.h holds what that gives, and commit_signer.h signs with the key of the config.
 // All of these are plain values and functions, with no lock.
 namespace strewfs {
 

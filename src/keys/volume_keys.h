@@ -2,36 +2,33 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
-#include "crypto/key.h"
+#include "crypto/keyring.h"
 #include "crypto/signature.h"
 
 namespace strewfs {
 
 using VolumeId = std::array<std::uint8_t, 16>;
 
-// The volume key, and one key derived from it for each use.
+// The volume's keyring, and what its first key gives for good, whichever key is current. Copies
+// share the ring.
 struct VolumeKeys {
-  explicit VolumeKeys(const Key& volume_key, std::optional<SignatureKey> signature_key = {})
-      : root(volume_key),
-        marker(root.derive("strewfs marker")),
-        metadata(root.derive("strewfs metadata")),
-        data(root.derive("strewfs data")),
-        dedup(root.derive("strewfs dedup")),
-        local(root.derive("strewfs local")),
+  explicit VolumeKeys(const Key& first, std::optional<SignatureKey> signature_key = {})
+      : ring(std::make_shared<Keyring>(first)),
+        dedup(first.derive("strewfs dedup")),
+        local(first.derive("strewfs local")),
         signature(std::move(signature_key)) {
     // A writer signs what it finds in its state directory, so no reader may be able to forge that.
     if (signature && signature->can_sign()) local = signature->bind(local);
-    copy_bytes(root.derive("strewfs volume id").view().first(id.size()), id);
+    copy_bytes(first.derive("strewfs volume id").view().first(id.size()), id);
   }
 
-  Key root;
-  Key marker;    // authenticates markers
-  Key metadata;  // commits, runs and leases
-  Key data;      // stripes
-  Key dedup;     // chunk boundaries and fingerprints
-  Key local;     // the state directory
+  // Shared, since a backend call that opens an object may outlive the volume.
+  std::shared_ptr<const Keyring> ring;
+  Key dedup;  // chunk boundaries and fingerprints
+  Key local;  // the state directory
   // The config's, if the volume is signed.
   std::optional<SignatureKey> signature;
   VolumeId id{};

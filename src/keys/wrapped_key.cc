@@ -36,14 +36,14 @@ std::string private_half_label(const VolumeId& volume) {
 
 Slot make_slot(std::string name, const VolumeKeys& keys, const StretchedPassphrase& passphrase,
                Random& random) {
+  const Keyring::Keys& current = keys.ring->at(keys.ring->current());
   const Key private_half = random.draw_key();
   const PublicHalf public_half = public_half_of(private_half);
   Slot slot{std::move(name), passphrase.salt, passphrase.cost};
   slot.private_half = seal_envelope(passphrase.key, private_half_label(keys.id),
                                     as_text(private_half.view()), random);
-  slot.public_half =
-      seal_envelope(keys.root.derive("strewfs slots"), slot.name, as_text(public_half), random);
-  slot.volume_key = seal_to(public_half, kSealedKeyLabel, as_text(keys.root.view()), random);
+  slot.public_half = seal_envelope(current.slots, slot.name, as_text(public_half), random);
+  slot.volume_key = seal_to(public_half, kSealedKeyLabel, as_text(current.root.view()), random);
   return slot;
 }
 
@@ -101,7 +101,8 @@ StretchedPassphrase decode_stretched(const Secret& bytes) {
 WrappedKey wrap_volume_key(const VolumeKeys& keys,
                            const std::optional<StretchedPassphrase>& passphrase, Random& random) {
   if (!passphrase) {
-    return {.bytes = Secret(to_wire(std::vector<Slot>(), as_text(keys.root.view())))};
+    const Key& bare = keys.ring->at(keys.ring->current()).root;
+    return {.bytes = Secret(to_wire(std::vector<Slot>(), as_text(bare.view())))};
   }
   const std::vector slots{make_slot("default", keys, *passphrase, random)};
   return {true, random.draw<SlotsId>(), Secret(to_wire(slots, std::string_view()))};

@@ -1,6 +1,5 @@
 #include "log/forgeries.h"
 
-#include "crypto/gcm.h"
 #include "log/segment.h"
 #include "pool/numbered_names.h"
 #include "pool/survey.h"
@@ -10,11 +9,11 @@ namespace {
 
 enum class Verdict : bool { kNotForged, kForged };
 
-Verdict judge(const CommitSigner& signer, const Key& key, const ObjectName& name,
+Verdict judge(const CommitSigner& signer, const Keyring& ring, const ObjectName& name,
               std::string_view object) {
   if (signer.accepts(name, object)) return Verdict::kNotForged;
-  const bool decrypts = open_envelope(key, name, object) ||
-                        open_envelope(key, name, signer.envelope_of(name, object));
+  const bool decrypts =
+      ring.open(name, object) || ring.open(name, signer.envelope_of(name, object));
   return decrypts ? Verdict::kForged : Verdict::kNotForged;
 }
 
@@ -27,9 +26,9 @@ std::vector<ForgedCommit> find_forged_commits(Replicas& replicas) {
     if (!CommitId::from_name(name)) continue;
     const auto asked = survey<Verdict>(
         replicas.runtime().clock, holders,
-        [signer = replicas.signer(), key = replicas.key(), name = name](Backend& backend,
-                                                                        Call& call) {
-          return judge(signer, key, name, backend.get_all(name, 2 * kMaxSegmentBytes, call));
+        [signer = replicas.signer(), ring = replicas.keys().ring, name = name](Backend& backend,
+                                                                               Call& call) {
+          return judge(signer, *ring, name, backend.get_all(name, 2 * kMaxSegmentBytes, call));
         });
     for (const auto& [holder, verdict] : asked.answers) {
       if (verdict == Verdict::kForged) forged.push_back({name, holder});

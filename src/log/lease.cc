@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
-#include "crypto/gcm.h"
 #include "pool/numbered_names.h"
 #include "pool/survey.h"
 
@@ -139,7 +138,7 @@ Lease::Lease(Replicas& replicas, Holder holder, Epoch after)
 
 // A claim that failed may have reached some members, so it is withdrawn too.
 Lease::~Lease() {
-  if (*is_superseded_) return;
+  if (findings_->is_superseded) return;
   try {
     announce(renewal_ + 1, {});
   } catch (const std::exception& error) {
@@ -149,19 +148,24 @@ Lease::~Lease() {
 
 bool Lease::holds() const {
   const Lock lock(mutex_);
-  return !*is_superseded_ && clock_.uptime() < ends_;
+  return !findings_->is_superseded && clock_.uptime() < ends_;
 }
 
 RequestGroup::Work Lease::fence() const {
-  return [epoch = epoch_, key = replicas_.key(), is_superseded = is_superseded_](Backend& backend,
-                                                                                 Call& call) {
+  return [epoch = epoch_, ring = replicas_.keys().ring, findings = findings_](Backend& backend,
+                                                                              Call& call) {
     for (const ObjectInfo& object : backend.list(std::string(kLeaseFolder), call)) {
       if (epoch_in(object.name) <= epoch) continue;
-      // A claim that is torn or forged was never counted by its maker either.
-      if (!open_envelope(key, object.name, backend.get_all(object.name, kMaxLeaseBytes, call))) {
-        continue;
+      const std::string claim = backend.get_all(object.name, kMaxLeaseBytes, call);
+      // Only this member fails. A real claim is on a quorum, and so leaves none to this writer.
+      if (const std::optional<std::uint64_t> number = ring->unknown_key_of(claim)) {
+        findings->has_met_unknown_key = true;
+        fail(Fault::kFailed, "it shows a later claim under key number {}, which is unknown here",
+             *number);
       }
-      *is_superseded = true;
+      // A claim that is torn or forged was never counted by its maker either.
+      if (!ring->open(object.name, claim)) continue;
+      findings->is_superseded = true;
       fail(Fault::kFailed, "another writer has claimed the volume");
     }
   };
@@ -194,9 +198,10 @@ std::vector<Member*> Lease::claim() {
 }
 
 void Lease::renew_if_due() {
+  if (findings_->has_met_unknown_key.exchange(false)) read_newest_lease(replicas_);
   const Uptime start = clock_.uptime();
   Lock lock(mutex_);
-  if (*is_superseded_ || start >= ends_ || start < ends_ - kTerm * 2 / 3) return;
+  if (findings_->is_superseded || start >= ends_ || start < ends_ - kTerm * 2 / 3) return;
   const std::uint64_t renewal = ++renewal_;
   lock.unlock();
 

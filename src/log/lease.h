@@ -39,10 +39,11 @@ class Lease {
 
   // Returns the members that took the claim. It is called once.
   std::vector<Member*> claim();
-  // Does nothing until a third of the term has passed, or if it has lapsed.
+  // Renews once a third of the term has passed, unless it has lapsed. It also looks into a claim
+  // that a fence has found under an unknown key, and throws as Replicas::get does.
   void renew_if_due();
   // Notes that a later epoch is being claimed, which leaves this one nothing to release.
-  void supersede() { *is_superseded_ = true; }
+  void supersede() { findings_->is_superseded = true; }
 
   Epoch epoch() const { return epoch_; }
   bool holds() const;
@@ -51,6 +52,12 @@ class Lease {
   RequestGroup::Work fence() const;
 
  private:
+  // What the fences have found. One may still be running on a slow member when the lease is gone.
+  struct Findings {
+    std::atomic<bool> is_superseded = false;
+    std::atomic<bool> has_met_unknown_key = false;
+  };
+
   std::vector<Member*> announce(std::uint64_t renewal, Duration length);
   void remove_outdated(std::uint64_t renewal);
 
@@ -58,9 +65,7 @@ class Lease {
   Clock& clock_;
   const Holder holder_;
   const Epoch epoch_;
-  // A fence may still be running on a slow member when the lease is gone.
-  const std::shared_ptr<std::atomic<bool>> is_superseded_ =
-      std::make_shared<std::atomic<bool>>(false);
+  const std::shared_ptr<Findings> findings_ = std::make_shared<Findings>();
   mutable Mutex mutex_;
   std::uint64_t renewal_ GUARDED_BY(mutex_) = 0;
   Uptime ends_ GUARDED_BY(mutex_){};

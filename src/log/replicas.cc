@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "crypto/gcm.h"
+#include "keys/unlock.h"
 #include "log/reserve_size.h"
 #include "log/segment.h"
 #include "pool/backend_health.h"
@@ -17,8 +17,6 @@ namespace {
 // A member that falls further behind is passed by, and catches up later.
 constexpr std::size_t kMaxBacklog = 16;
 constexpr std::size_t kRemovalsPerCall = 16;
-// An envelope names its key in the clear, so that a new key is never taken for a torn copy.
-constexpr std::string_view kUnderKeyZero("strewkey\0\0\0\0\0\0\0\0", 16);
 
 // The search for one authentic copy.
 struct Search {
@@ -26,28 +24,62 @@ struct Search {
   std::optional<Replicas::Fetched> found;
   std::vector<std::string> problems;
   Fault fault = Fault::kCorrupt;
+  std::optional<std::uint64_t> unknown_key;  // that a copy has named
 };
 
-RequestGroup::Work fetch_into(const std::shared_ptr<Replicas::Fetched>& out,
-                              const Replicas::Wanted& wanted, const Key& key,
+// What one member's copy came to.
+struct FetchedCopy {
+  Replicas::Fetched fetched;
+  std::optional<std::uint64_t> unknown_key;
+};
+
+RequestGroup::Work fetch_into(const std::shared_ptr<FetchedCopy>& out,
+                              const Replicas::Wanted& wanted, std::shared_ptr<const Keyring> ring,
                               const CommitSigner& signer) {
-  return [out, name = wanted.name, digest = wanted.digest, key, signer](Backend& backend,
-                                                                        Call& call) {
+  return [out, name = wanted.name, digest = wanted.digest, ring, signer](Backend& backend,
+                                                                         Call& call) {
     std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
     if (!signer.accepts(name, sealed)) fail(Fault::kCorrupt, "its copy lacks a valid signature");
-    std::optional<std::string> plain = open_envelope(key, name, signer.envelope_of(name, sealed));
-    if (!plain || (digest && *digest != signer.digest_of(name, sealed))) {
-      fail(Fault::kCorrupt, "its copy is damaged");
+    std::optional<std::string> plain;
+    if (!digest || *digest == signer.digest_of(name, sealed)) {
+      out->unknown_key = ring->unknown_key_of(sealed);
+      plain = ring->open(name, signer.envelope_of(name, sealed));
     }
-    *out = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
+    if (!plain) fail(Fault::kCorrupt, "its copy is damaged");
+    out->fetched = {std::make_shared<const std::string>(std::move(sealed)), std::move(*plain)};
   };
+}
+
+// What a member shows of a key that a copy of an object has named, and that the ring lacks.
+enum class KeyEvidence : std::uint8_t {
+  kNone,
+  kInUse,      // its own copy names such a key, or it has a marker that no known key has made
+  kDisproved,  // its own copy opens, and all copies have the same bytes
+};
+
+KeyEvidence find_key_evidence(const VolumeKeys& keys, const ObjectName& name, Backend& backend,
+                              Call& call) {
+  try {
+    const std::string copy = backend.get_all(name, 2 * kMaxSegmentBytes, call);
+    if (keys.ring->unknown_key_of(copy)) return KeyEvidence::kInUse;
+    if (keys.ring->open(name, CommitSigner(keys).envelope_of(name, copy))) {
+      return KeyEvidence::kDisproved;
+    }
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kNotFound && error.fault() != Fault::kCorrupt) throw;
+  }
+  const auto is_under_unknown_key = [&](const Marker& marker) {
+    return marker.generation.volume == keys.id && !marker.is_authentic(keys);
+  };
+  return std::ranges::any_of(read_markers(backend, call).markers, is_under_unknown_key)
+             ? KeyEvidence::kInUse
+             : KeyEvidence::kNone;
 }
 
 }  // namespace
 
-Replicas::Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
-                   CommitSigner signer)
-    : members_(members), runtime_(runtime), key_(metadata_key), signer_(std::move(signer)) {}
+Replicas::Replicas(const Members& members, const Runtime& runtime, const VolumeKeys& keys)
+    : members_(members), runtime_(runtime), keys_(keys), signer_(keys) {}
 
 void Replicas::set_membership(Membership membership) {
   {
@@ -132,7 +164,7 @@ void Replicas::require_quorum(const std::vector<Member*>& members,
 
 SealedObject Replicas::seal(const ObjectName& name, std::string_view plain) const {
   return std::make_shared<const std::string>(
-      signer_.sign(name, seal_envelope(key_, name, plain, runtime_.random, kUnderKeyZero)));
+      signer_.sign(name, keys_.ring->seal(name, plain, runtime_.random)));
 }
 
 void Replicas::ban_writing(const Error& reason) {
@@ -142,7 +174,7 @@ void Replicas::ban_writing(const Error& reason) {
 
 std::optional<Error> Replicas::writing_ban() const {
   const Lock lock(mutex_);
-  return ban_;
+  return ban_ ? ban_ : keys_.ring->writing_ban();
 }
 
 void Replicas::require_no_ban() const {
@@ -281,16 +313,43 @@ std::vector<Member*> Replicas::sources_by_speed() const {
   return sources;
 }
 
+// Returns if the copies that name key `number` are merely damaged. Nothing vouches for that number,
+// and one backend must not be able to stop the volume with it. But a key's markers reach a quorum
+// before it is used, so it is not in use if too few members are left to make one.
+void Replicas::rule_out_key(const ObjectName& name, std::uint64_t number) {
+  const auto asked = survey<KeyEvidence>(runtime_.clock, online(),
+                                         [keys = keys_, name](Backend& backend, Call& call) {
+                                           return find_key_evidence(keys, name, backend, call);
+                                         });
+  std::vector<Member*> witnesses;
+  for (const auto& [member, evidence] : asked.answers) {
+    if (evidence == KeyEvidence::kDisproved) return;
+    if (evidence == KeyEvidence::kInUse) witnesses.push_back(member);
+  }
+  if (is_quorum(witnesses)) keys_.ring->at(number);  // throws, and bans writing
+
+  const Membership known = membership();
+  const std::size_t count = known.members.empty() ? members_.size() : known.members.size();
+  const std::size_t quorum = known.members.empty() ? (count / 2) + 1 : known.quorum;
+  const std::size_t deniers = asked.answers.size() - witnesses.size();
+  if (count < quorum + deniers) return;
+  fail(
+      Fault::kUnavailable,
+      "{} names key number {}, which the markers did not give, and too few backends answer to tell "
+      "whether the volume has a new key; bring the others online",
+      name, number);
+}
+
 std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) {
   RequestGroup requests(runtime_.clock);
   std::vector<Search> searches(wanted.size());
-  std::vector<std::pair<std::size_t, std::shared_ptr<Fetched>>> tries;
+  std::vector<std::pair<std::size_t, std::shared_ptr<FetchedCopy>>> tries;
   const auto try_next = [&](std::size_t i) {
     Search& search = searches[i];
     if (search.found || search.untried.empty()) return;
-    tries.emplace_back(i, std::make_shared<Fetched>());
+    tries.emplace_back(i, std::make_shared<FetchedCopy>());
     requests.start(*search.untried.back(),
-                   fetch_into(tries.back().second, wanted[i], key_, signer_));
+                   fetch_into(tries.back().second, wanted[i], keys_.ring, signer_));
     search.untried.pop_back();
   };
   const std::vector<Member*> anyone = sources_by_speed();
@@ -307,15 +366,17 @@ std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) 
       for (std::size_t i = 0; i < wanted.size(); ++i) try_next(i);
       continue;
     }
-    const auto [i, fetched] = tries[outcome->index];
+    const auto [i, copy] = tries[outcome->index];
     if (outcome->error) {
       const Fault fault = outcome->error->fault();
       if (fault != Fault::kNotFound && fault != Fault::kCorrupt)
         searches[i].fault = Fault::kUnavailable;
+      if (fault == Fault::kCorrupt && copy->unknown_key)
+        searches[i].unknown_key = copy->unknown_key;
       searches[i].problems.emplace_back(outcome->error->what());
       try_next(i);
     } else if (!searches[i].found) {
-      searches[i].found = std::move(*fetched);
+      searches[i].found = std::move(copy->fetched);
       --missing;
     }
   }
@@ -325,6 +386,7 @@ std::vector<Replicas::Fetched> Replicas::get(const std::vector<Wanted>& wanted) 
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     Search& search = searches[i];
     if (!search.found) {
+      if (search.unknown_key) rule_out_key(wanted[i].name, *search.unknown_key);
       fail(search.fault, "no backend has a good copy of {} ({})", wanted[i].name,
            join(search.problems, "; "));
     }

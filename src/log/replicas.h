@@ -28,11 +28,10 @@ struct Listing {
 // Thread-safe.
 class Replicas {
  public:
-  Replicas(const Members& members, const Runtime& runtime, const Key& metadata_key,
-           CommitSigner signer = {});
+  Replicas(const Members& members, const Runtime& runtime, const VolumeKeys& keys);
 
   const Runtime& runtime() const { return runtime_; }
-  const Key& key() const { return key_; }
+  const VolumeKeys& keys() const { return keys_; }
   const CommitSigner& signer() const { return signer_; }
 
   // Until there is a membership, every member counts and most of them make a quorum.
@@ -69,7 +68,7 @@ class Replicas {
   // Waits for the puts that a quorum did not wait for; not for later ones, or an offline member's.
   void settle(Duration timeout = kGrace);
 
-  // From now on `put`, `copy` and `remove` throw `reason`.
+  // From now on `put`, `copy` and `remove` throw `reason`. The keyring's ban counts as well.
   void ban_writing(const Error& reason);
   std::optional<Error> writing_ban() const;
   void require_no_ban() const;
@@ -84,7 +83,8 @@ class Replicas {
     std::string plain;
   };
   // An authentic copy of each; of a signed volume's commit, a signed one. Throws kCorrupt if every
-  // source answered and none had one.
+  // source answered and none had one. A copy under a key that the ring lacks counts as damaged only
+  // if the members show that no such key is in use.
   std::vector<Fetched> get(const std::vector<Wanted>& wanted);
   Fetched get(const Wanted& wanted) { return std::move(get(std::vector{wanted}).front()); }
 
@@ -96,12 +96,13 @@ class Replicas {
   class Put;
 
   void mark_leavers();
+  void rule_out_key(const ObjectName& name, std::uint64_t number);
   std::vector<Member*> sources_by_speed() const;
   bool is_far_behind(const Member& member);
 
   const Members& members_;
   const Runtime runtime_;
-  const Key key_;
+  const VolumeKeys keys_;
   const CommitSigner signer_;
   mutable Mutex mutex_;
   Membership membership_ GUARDED_BY(mutex_);

@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "coding/gf/engine_kind.h"
-#include "crypto/key.h"
+#include "crypto/keyring.h"
 #include "pool/member.h"
 #include "pool/runtime.h"
 #include "stripe/format/stripe.h"
@@ -23,7 +24,7 @@ struct DiskCacheConfig {
 struct StoreOptions {
   Runtime runtime;
   const Members& members;
-  Key data_key;  // key number 0; every stripe's keys derive from it
+  std::shared_ptr<const Keyring> keys;
   EngineKind engine = EngineKind::kIsal;
   bool kernel_random = false;
   ReadMode read_mode = ReadMode::kHedged;

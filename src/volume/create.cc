@@ -211,7 +211,7 @@ class Creation {
     for (const auto& [key, value] : wanted_.make_records(commit.membership)) {
       append_record(records, key, value);
     }
-    Replicas replicas(members_, runtime_, keys.metadata, CommitSigner(keys));
+    Replicas replicas(members_, runtime_, keys);
     const SealedObject first = seal_commit(replicas, commit, std::move(records)).object;
     const std::vector<Marker> markers =
         split_volume_key(keys, ids, wanted_.protection, 0, runtime_.random);

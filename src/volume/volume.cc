@@ -59,7 +59,7 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
     : members_(members),
       clock_(runtime.clock),
       key_(unlock(folders, request, runtime.random)),
-      replicas_(members, runtime, key_.keys.metadata, CommitSigner(key_.keys)) {
+      replicas_(members, runtime, key_.keys) {
   // Authentic markers first, so that a damaged one cannot take another backend's place.
   for (const bool readable : {true, false}) {
     for (const auto& [member, folder] : folders.read) {

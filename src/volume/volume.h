@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/mutex.h"
-#include "keys/keyring.h"
+#include "keys/unlock.h"
 #include "log/replicas.h"
 #include "meta/record.h"
 

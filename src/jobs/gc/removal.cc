@@ -153,6 +153,7 @@ void remove_due(MetadataWriter& metadata, const Progress& progress, std::vector<
     progress(fmt::format("removing: {}", format_size(removal.freed_bytes)));
     const std::span<DueRecord> records = rest.first(std::min(rest.size(), kRecordsAtOnce));
     rest = rest.subspan(records.size());
+    metadata.replicas().require_no_ban();
     remove_objects(metadata, records, in_use, removal);
     const JobTransaction job = metadata.begin_job();
     for (const auto& [key, condemned] : records) {

@@ -8,10 +8,6 @@ namespace strewfs {
 namespace {
 
 CodecKeys derive_keys(const Key& data_key, const Stripe& stripe) {
-  if (stripe.key_number != 0) {
-    fail(Fault::kFailed, "a stripe is under key number {}; a newer strewfs is needed to read it",
-         stripe.key_number);
-  }
   if (find_flaw(stripe.coding) || std::ssize(stripe.shares) != stripe.coding.share_count()) {
     fail(Fault::kCorrupt, "the record of stripe {} is malformed", to_hex(stripe.id.bytes));
   }
@@ -27,8 +23,11 @@ CodecKeys derive_keys(const Key& data_key, const Stripe& stripe) {
 }  // namespace
 
 StripeCodec::StripeCodec(const StoreOptions& options, const Stripe& stripe)
-    : rows_(stripe.coding, derive_keys(options.data_key, stripe), options.engine),
-      tags_(options.data_key.derive("strewfs cell tags", stripe.id.bytes).view()) {}
+    : rows_(stripe.coding, derive_keys(options.keys->at(stripe.key_number).data, stripe),
+            options.engine),
+      tags_(options.keys->at(stripe.key_number)
+                .data.derive("strewfs cell tags", stripe.id.bytes)
+                .view()) {}
 
 Tag StripeCodec::tag_of(int share, std::int64_t row, ByteView cell) {
   return tags_.authenticate(make_nonce(share, static_cast<std::uint64_t>(row)), cell);
@@ -44,6 +43,7 @@ bool StripeCodec::verify(int share, std::int64_t row, ByteView tagged) {
 
 std::vector<Buffer> encode_stripe(const StoreOptions& options, Stripe& stripe, ByteView written) {
   require(written.size() == stripe.size_bytes);
+  stripe.key_number = options.keys->current();
   const int share_count = stripe.coding.share_count();
   const ShareLayout layout(stripe);
   StripeCodec codec(options, stripe);

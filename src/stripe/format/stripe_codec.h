@@ -36,7 +36,7 @@ std::span<Byte> without_tag(std::span<Byte> tagged) {
 }
 
 // The objects of all its shares. Never call it twice for one id: the id fixes keys and nonces.
-// Notes the digests of their tables in `stripe`.
+// Notes the key's number and the digests of their tables in `stripe`.
 std::vector<Buffer> encode_stripe(const StoreOptions& options, Stripe& stripe, ByteView written);
 
 }  // namespace strewfs

@@ -31,7 +31,8 @@ std::unique_ptr<DiskCache> open_disk_cache(const StoreOptions& options) {
   // Cached blocks have no digests. On a signed volume, where every reader has the data key, only
   // those that this process has verified itself may open.
   Random& random = options.runtime.random;
-  const Key key = options.table_hash == HashKind::kNone ? options.data_key : random.draw_key();
+  const Key key = options.table_hash == HashKind::kNone ? options.keys->at(Keyring::kFirst).data
+                                                        : random.draw_key();
   try {
     return std::make_unique<DiskCache>(*options.disk_cache, key, random);
   } catch (const Error& error) {

@@ -17,6 +17,8 @@
 #include "jobs/history/snapshot_table.h"
 #include "jobs/repair/log_repair.h"
 #include "jobs/scrub/scrub.h"
+#include "jobs/walk.h"
+#include "pool/numbered_names.h"
 #include "tests/unit/backends/fixtures.h"
 #include "tests/unit/support/fake_backend.h"
 #include "tests/unit/support/fake_clock.h"
@@ -130,7 +132,19 @@ class Machines : public testing::Test {
     });
   }
 
-  Key marker_key() { return OpenVolume(config("first"), environment).volume.keys().marker; }
+  Key marker_key() {
+    return OpenVolume(config("first"), environment).volume.keys().ring->at(0).marker;
+  }
+
+  // Puts an object of a later epoch, as a writer with key number 1 would have sealed it.
+  void plant_under_next_key(std::string_view folder, std::initializer_list<int> places) {
+    const ObjectName name = numbered_name(folder, {std::uint64_t{99} << 32, 0});
+    for (const int place : places) {
+      backends[place]->tamper([&](auto& objects) {
+        objects[name] = std::string("strewkey\0\0\0\0\0\0\0\1", 16) + seeded_bytes(200);
+      });
+    }
+  }
 
   std::string refusal_of_writing() {
     try {
@@ -244,6 +258,66 @@ TEST_F(Machines, AMountThatCannotStartWritingGivesUpItsTurn) {
   EXPECT_TRUE(mount.read_only());
   EXPECT_THAT(mount.status().problems, testing::Contains(testing::HasSubstr("read-only")));
   EXPECT_EQ(fault_of([&] { start_in_turn("second"); }), std::nullopt);
+}
+
+TEST_F(Machines, ACommitOrAClaimUnderAnUnknownKeyKeepsWritersOut) {
+  init();
+  store("first", "file", "old");
+  const Stores clean = stores();
+  for (const std::string_view folder : {kLogFolder, kLeaseFolder}) {
+    restore(clean);
+    plant_under_next_key(folder, {0, 1});
+    const Stores planted = stores();
+    EXPECT_THAT(refusal_of_writing(), testing::HasSubstr("uses key number 1"));
+
+    backends[0]->fail_with(Fault::kUnavailable);
+    EXPECT_EQ(fault_of([&] { start("first"); }), Fault::kUnavailable);
+    backends[0]->fail_with(std::nullopt);
+    EXPECT_TRUE(stores() == planted);
+  }
+}
+
+TEST_F(Machines, OneBackendCannotStopTheVolumeWithAnUnknownKey) {
+  init();
+  plant_under_next_key(kLogFolder, {0});
+  plant_under_next_key(kLeaseFolder, {0});
+  const auto writer = start("first");
+  writer->run_periodic_tasks();
+  const InodeId id = write(*writer, "file", "new");
+  writer->commit();
+  EXPECT_EQ(read(*start("reader", Access::kRead), id), "new");
+}
+
+TEST_F(Machines, ARunningWriterStopsAtAClaimUnderAnUnknownKey) {
+  init();
+  const auto writer = start("first");
+  plant_under_next_key(kLeaseFolder, {1, 2});
+  write(*writer, "file", "too late");
+  EXPECT_NE(fault_of([&] { writer->commit(); }), std::nullopt);
+  writer->run_periodic_tasks();
+
+  const Stores stopped = stores();
+  EXPECT_THAT(writer->status().problems,
+              testing::Contains(testing::HasSubstr("uses key number 1")));
+  EXPECT_EQ(fault_of([&] { collect(*writer); }), Fault::kFailed);
+  clock.sleep_for(2 * Lease::kTerm);
+  writer->run_periodic_tasks();
+  EXPECT_TRUE(stores() == stopped);
+}
+
+TEST_F(Machines, AStripeUnderAnUnknownKeyIsNoDamageAndStopsRemoval) {
+  init();
+  const InodeId id = store("first", "file", "content");
+  const auto writer = start("first");
+  writer->maintain(nullptr, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+    walk_stripes(metadata.catalog(), [&](ListedStripe listed) {
+      listed.record.stripe.key_number = 1;
+      metadata.begin_job()->put_stripe(listed.number, listed.record);
+    });
+  });
+  EXPECT_THAT(log_of_reading(*writer, id), testing::HasSubstr("uses key number 1"));
+  EXPECT_EQ(writer->status().stats.damaged_stripes, 0U);
+  EXPECT_EQ(fault_of([&] { collect(*writer); }), Fault::kFailed);
 }
 
 TEST_F(Machines, RecoveryMayTakeLongerThanALease) {

@@ -57,7 +57,7 @@ Rig::Rig(Storage& storage, Options options)
       members_(online_members(storage)),
       store_options_{.runtime = storage.runtime,
                      .members = members_,
-                     .data_key = key_of(1),
+                     .keys = std::make_shared<Keyring>(key_of(1)),
                      .timeout = kTimeout,
                      .upload_memory_bytes = 128 * kMiB,
                      .read_memory_bytes = 64 * kMiB},

@@ -42,7 +42,8 @@ void forge_commit(OpenVolume& open, Commit commit) {
   });
   ++commit.id.sequence;
   commit.last_change = commit.id;
-  Replicas without_signature(open.members, open.runtime, open.volume.keys().metadata);
+  const VolumeKeys stolen(open.volume.keys().ring->at(0).root);
+  Replicas without_signature(open.members, open.runtime, stolen);
   const SealedObject object = seal_commit(without_signature, commit, records).object;
   without_signature.copy(commit.id.name(), object, without_signature.online());
 }

@@ -64,8 +64,8 @@ class SignedLog : public testing::Test {
 
   // With the volume key, and with no signing key or one of the forger's own.
   Replicas forger(std::optional<SignatureKey> key = {}) {
-    const VolumeKeys stolen(volume->keys().root, std::move(key));
-    return {rig.members, runtime, stolen.metadata, CommitSigner(stolen)};
+    const VolumeKeys stolen(volume->keys().ring->at(0).root, std::move(key));
+    return {rig.members, runtime, stolen};
   }
 
   void plant(const ObjectName& name, const std::string& object,
@@ -183,8 +183,9 @@ TEST_F(SignedLog, ForgedMarkersGainNothing) {
   std::vector<MemberId> ids;
   for (const auto& record : writer->head().membership.members) ids.push_back(record.id);
   const auto replace_markers = [&](const std::optional<SignatureKey>& key) {
-    const auto markers = split_volume_key(VolumeKeys(volume->keys().root, key), ids, {.secrecy = 1},
-                                          volume->generation().number, runtime.random);
+    const auto markers =
+        split_volume_key(VolumeKeys(volume->keys().ring->at(0).root, key), ids, {.secrecy = 1},
+                         volume->generation().number, runtime.random);
     for (int index = 0; index < 3; ++index) {
       rig.backends[index]->tamper([&](auto& objects) {
         std::erase_if(objects, [](auto& entry) { return entry.first.starts_with(kMarkerFolder); });
@@ -217,7 +218,7 @@ TEST_F(SignedLog, ThePublicKeyCannotEvenTakeTheLease) {
 }
 
 TEST_F(SignedLog, AReaderLacksTheKeyOfTheWritersStateDirectory) {
-  const Key& root = volume->keys().root;
+  const Key& root = volume->keys().ring->at(0).root;
   const auto local = [&](const std::optional<SignatureKey>& key) {
     return to_hex(VolumeKeys(root, key).local.view());
   };

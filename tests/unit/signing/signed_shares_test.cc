@@ -166,7 +166,7 @@ TEST(SignedShares, TheDiskCacheServesOnlyWhatThisProcessVerified) {
   rig.options.disk_cache = {directory, 4 * kMiB};
   const Bytes bytes = noise(DiskCache::kBlockBytes);
   const StripePointer stripe = rig.store(aes(), bytes);
-  DiskCache(*rig.options.disk_cache, rig.options.data_key, *rig.random)
+  DiskCache(*rig.options.disk_cache, rig.options.keys->at(0).data, *rig.random)
       .put(stripe->id, 0, Bytes(bytes.size()));
 
   EXPECT_EQ(rig.read(stripe), bytes);

@@ -12,7 +12,7 @@ namespace strewfs {
 Rig::Rig(int backend_count, Time time, Duration timeout)
     : options{.runtime = time == Time::kReal ? Runtime{} : Runtime{clock, *random, false},
               .members = members,
-              .data_key = Key(noise(Key::kSize)),
+              .keys = std::make_shared<Keyring>(Key(noise(Key::kSize))),
               .timeout = timeout,
               .upload_memory_bytes = 128 * kMiB,
               .read_memory_bytes = 64 * kMiB} {

@@ -45,7 +45,7 @@ TEST(ShareFormat, IsCellsAndTagsAsDocumented) {
   Rig rig(3);
   const Bytes bytes = noise(128 + 20);
   const auto stripe = rig.store(coding_of(SchemeKind::kRs, 2, 1, 64), bytes);
-  Gcm gmac(rig.options.data_key.derive("strewfs cell tags", stripe->id.bytes).view());
+  Gcm gmac(rig.options.keys->at(0).data.derive("strewfs cell tags", stripe->id.bytes).view());
   Bytes last_cell = part_of(bytes, {128 + 16, 4});
   last_cell.resize(16);
 

@@ -1,4 +1,4 @@
-#include "keys/keyring.h"
+#include "keys/unlock.h"
 
 #include <algorithm>
 #include <map>
