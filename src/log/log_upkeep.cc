@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "base/log.h"
 #include "log/runs.h"
@@ -12,6 +13,9 @@ namespace {
 
 // A cold mount fetches about this many objects at most, besides the parts of large runs.
 constexpr std::size_t kMaxRuns = 32;
+// A lookup in place fetches a part of each run, so runs of this size are merged sooner.
+constexpr std::uint64_t kLargeRunBytes = 128 * kKiB;
+constexpr std::ptrdiff_t kMaxUnmergedLargeRuns = 4;
 // Smaller runs count as this large: each costs a request, whatever it holds.
 constexpr std::uint64_t kLeastWeight = 4 * kKiB;
 
@@ -74,7 +78,10 @@ std::vector<Run> runs_to_merge(const Commit& head) {
     newer += weight;
   }
   const bool checkpoint_is_due = first == 0 && newer > 4 * kMiB;
-  if (runs.size() < kMaxRuns && !checkpoint_is_due) return {};
+  const auto is_large = [](const Run& run) { return run.record_bytes >= kLargeRunBytes; };
+  const bool slows_lookups =
+      std::ranges::count_if(std::span(runs).subspan(first), is_large) >= kMaxUnmergedLargeRuns;
+  if (runs.size() < kMaxRuns && !checkpoint_is_due && !slows_lookups) return {};
   return {runs.begin() + static_cast<std::ptrdiff_t>(std::min(first, runs.size() - 2)), runs.end()};
 }
 

@@ -11,15 +11,27 @@ namespace strewfs {
 namespace {
 
 constexpr std::size_t kPartsPutAtOnce = 4;
-// Each run is read ahead by about this much.
-constexpr std::uint64_t kBytesFetchedAtOnce = 2 * kMiB;
+// Runs that are read together are read ahead by about this much, each by its share of their bytes.
+constexpr std::uint64_t kBytesFetchedAtOnce = 4 * kMiB;
 constexpr std::uint64_t kMaxPartsFetchedAtOnce = 8;
+
+// Fewer inodes than this take no more than a part of their own.
+constexpr std::uint64_t kLeastWideGap = 4096;
+
+// The inode that a key of the file tree begins with; 0 for any other key.
+std::uint64_t inode_in(std::string_view key) {
+  const bool has_one = key.size() > sizeof(std::uint64_t) && table_of(key) >= Table::kInode;
+  return has_one ? key_number(key, 0) : 0;
+}
 
 // Walks through the records of one run.
 class RunCursor {
  public:
-  RunCursor(Replicas& replicas, const Run& run, Segment part_zero)
-      : replicas_(replicas), run_(run), part_zero_(std::move(part_zero)) {
+  RunCursor(Replicas& replicas, const Run& run, Segment part_zero, std::uint64_t ahead_bytes)
+      : replicas_(replicas),
+        run_(run),
+        ahead_bytes_(ahead_bytes),
+        part_zero_(std::move(part_zero)) {
     advance();
   }
 
@@ -43,8 +55,7 @@ class RunCursor {
     const std::vector<std::string>& digests = part_zero_.part_digests;
     std::vector<Replicas::Wanted> wanted;
     const std::uint64_t part_bytes = run_.record_bytes / (digests.size() + 1) + 1;
-    const std::uint64_t count =
-        std::min(divide_up(kBytesFetchedAtOnce, part_bytes), kMaxPartsFetchedAtOnce);
+    const std::uint64_t count = std::min(ahead_bytes_ / part_bytes + 1, kMaxPartsFetchedAtOnce);
     for (; parts_fetched_ < digests.size() && wanted.size() < count; ++parts_fetched_) {
       wanted.push_back({run_.part_name(parts_fetched_ + 1), digests[parts_fetched_]});
     }
@@ -58,6 +69,7 @@ class RunCursor {
 
   Replicas& replicas_;
   Run run_;
+  std::uint64_t ahead_bytes_;
   Segment part_zero_;
   std::uint32_t parts_fetched_ = 0;
   std::deque<std::string> parts_;
@@ -74,20 +86,38 @@ RunWriter::RunWriter(Replicas& replicas, const Run& run) : replicas_(replicas), 
 void RunWriter::add(std::string_view key, const std::optional<std::string>& value) {
   std::string& records = part_zero_.records;
   const bool starts_table = !records.empty() && key.substr(0, 1) != last_key_.substr(0, 1);
-  if (records.size() >= kPartBytes && table_start_ > 0) {
-    close_part(table_start_, key_before_table_);
+  if (records.size() >= kPartBytes && table_start_.offset > 0) {
+    close_part(table_start_.offset, table_start_.key_before);
   }
   if (records.size() >= kPartBytes) is_table_large_ = true;
+  if (records.size() >= kPartBytes || (starts_table && is_table_large_)) close_part_at_wide_gap();
   if (records.size() >= kPartBytes || (starts_table && is_table_large_)) {
     close_part(records.size(), last_key_);
   }
   if (starts_table) {
-    table_start_ = records.size();
-    key_before_table_ = last_key_;
+    table_start_ = {records.size(), last_key_};
     is_table_large_ = false;
+    widest_gap_width_ = 0;
+  } else if (!records.empty()) {
+    note_gap_before(key);
   }
   append_record(records, key, value);
   last_key_ = key;
+}
+
+void RunWriter::note_gap_before(std::string_view key) {
+  const std::uint64_t width = inode_in(key) - inode_in(last_key_);
+  if (width <= widest_gap_width_) return;
+  widest_gap_ = {part_zero_.records.size(), last_key_};
+  widest_gap_width_ = width;
+}
+
+// A gap is wide if it is most of what the records span.
+void RunWriter::close_part_at_wide_gap() {
+  const std::uint64_t first = inode_in(from_wire<std::string_view>(part_zero_.records));
+  if (widest_gap_width_ > std::max(kLeastWideGap, (inode_in(last_key_) - first) / 2)) {
+    close_part(widest_gap_.offset, widest_gap_.key_before);
+  }
 }
 
 Run RunWriter::finish() {
@@ -100,7 +130,9 @@ Run RunWriter::finish() {
 void RunWriter::close_part(std::size_t size_bytes, std::string last_key) {
   const Segment part{.records = part_zero_.records.substr(0, size_bytes)};
   part_zero_.records.erase(0, size_bytes);
-  table_start_ = 0;
+  table_start_.offset = 0;
+  if (widest_gap_.offset <= size_bytes) widest_gap_width_ = 0;
+  widest_gap_.offset -= std::min(widest_gap_.offset, size_bytes);
   part_zero_.key_ranges.push_back({from_wire<std::string>(part.records), std::move(last_key)});
   part_zero_.part_digests.push_back(seal_part(run_.part_count++, part));
   if (unsent_.size() == kPartsPutAtOnce) replicas_.put_all(std::exchange(unsent_, {}));
@@ -140,9 +172,13 @@ void read_runs(Replicas& replicas, const std::vector<Run>& runs, const RecordSin
   std::vector<Replicas::Wanted> wanted;
   wanted.reserve(runs.size());
   for (const Run& run : runs) wanted.push_back({run.part_name(0), run.digest});
+  std::uint64_t total_bytes = 0;
+  for (const Run& run : runs) total_bytes += run.record_bytes;
+  const std::uint64_t rounds = total_bytes / kBytesFetchedAtOnce + 1;
   std::deque<RunCursor> cursors;
   for (const Replicas::Fetched& fetched : replicas.get(wanted)) {
-    cursors.emplace_back(replicas, runs[cursors.size()], unpack_segment(fetched.plain));
+    const Run& run = runs[cursors.size()];
+    cursors.emplace_back(replicas, run, unpack_segment(fetched.plain), run.record_bytes / rounds);
   }
 
   // A heap with the lowest key on top and, among equal keys, the newest run.

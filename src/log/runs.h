@@ -13,6 +13,9 @@ namespace strewfs {
 
 // Stores records, given in key order, as a run: a few parts at a time, each on a quorum. A table
 // that fills a part has its parts to itself, so that the small tables are cheap to fetch.
+//
+// A commit has mostly new inodes, and a few old ones such as their directories. A part with both
+// would span all numbers between, and be fetched in vain for each. So a part ends at such a gap.
 class RunWriter {
  public:
   // `run` gives the new run its name and last sequence.
@@ -22,6 +25,14 @@ class RunWriter {
   Run finish();
 
  private:
+  // A place in the records of no closed part, and the key before it.
+  struct Border {
+    std::size_t offset = 0;
+    std::string key_before;
+  };
+
+  void note_gap_before(std::string_view key);
+  void close_part_at_wide_gap();
   void close_part(std::size_t size_bytes, std::string last_key);
   std::string seal_part(std::uint32_t part, const Segment& segment);
 
@@ -30,8 +41,9 @@ class RunWriter {
   Segment part_zero_;  // its records are those of no closed part
   std::vector<std::pair<ObjectName, SealedObject>> unsent_;
   std::string last_key_;
-  std::size_t table_start_ = 0;  // where the last key's table starts in those records
-  std::string key_before_table_;
+  Border table_start_;  // of the last key's table
+  Border widest_gap_;   // between that table's inode numbers
+  std::uint64_t widest_gap_width_ = 0;
   bool is_table_large_ = false;
 };
 

@@ -136,6 +136,25 @@ TEST_F(ViewOfCommit, FetchesOnePartForAKeyAndKeepsOnlyAsManyAsFit) {
   EXPECT_EQ(gets() - after_scan, 1U);
 }
 
+TEST_F(ViewOfCommit, FetchesNoPartForAKeyBetweenARunsOldAndNewInodes) {
+  Changes changes{{attribute_key(1), "old"}};
+  for (std::uint64_t i = 0; i < 200; ++i) {
+    changes[attribute_key(1'000'000 + i)] = std::string(4 * kKiB, 'v');
+  }
+  publish(changes);
+  const CommitView view(std::make_shared<PartCache>(replicas(), 16 * kMiB), writer->head(), kMiB);
+  EXPECT_EQ(view.get(attribute_key(1)), "old");
+  const auto gets = [&] {
+    std::uint64_t sum = 0;
+    for (const auto& member : members) sum += member->report().gets;
+    return sum;
+  };
+  const std::uint64_t before = gets();
+  EXPECT_FALSE(view.get(attribute_key(500'000)));
+  EXPECT_EQ(gets(), before);
+  EXPECT_EQ(as_changes(view.scan(make_key(Table::kXattr), "", CatalogView::kAll)), changes);
+}
+
 TEST_F(ViewOfCommit, ReadsARunThatHasNoIndex) {
   publish_random(2000);
   Commit commit = writer->head();
