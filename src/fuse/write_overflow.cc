@@ -23,7 +23,8 @@ constexpr std::size_t kParkedPieceBytes = 64 * kKiB;
 constexpr std::uint64_t kLeastFreeDiskBytes = 512 * kMiB;
 constexpr int kMostBeingParked = 2;
 constexpr int kPacePauseMicroseconds = 200;
-constexpr int kMostPacePauses = 100;
+// Two seconds in all, since a busy disk stalls for that long while each request brings a MiB more.
+constexpr int kMostPacePauses = 10'000;
 
 }  // namespace
 

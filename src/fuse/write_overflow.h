@@ -49,7 +49,7 @@ class WriteOverflow {
   // The file is made in `directory` when it is first needed.
   WriteOverflow(std::string directory, std::uint64_t limit_bytes);
 
-  // Call it before taking another request from the kernel. It waits briefly while writes are being
+  // Call it before taking another request from the kernel. It waits while writes are being
   // parked, so that they do not arrive faster than that.
   void keep_pace() const;
 
