@@ -7,9 +7,10 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from measuring import progress
 from support.commands import REPOSITORY
 
 PAGE = REPOSITORY / "docs/performance.md"
@@ -54,25 +55,65 @@ def replace_section(name: str, text: str) -> None:
 
 
 def command_line(name: str) -> str:
-    """Without the options that name places on this machine."""
-    arguments = re.sub(r" --(docs|(dir|json)[ =]('[^']*'|\S+))", "", f" {shlex.join(sys.argv[1:])}")
+    """Without the options that name places on this machine, or the parts to run."""
+    hidden = r" --(docs|work( [a-z]+)+|(dir|json)[ =]('[^']*'|\S+))"
+    arguments = re.sub(hidden, "", f" {shlex.join(sys.argv[1:])}")
     return f"bench/run {name}{arguments}".strip()
 
 
-def report(options: argparse.Namespace, method: str, body: str, records: Sequence[object]) -> None:
-    text = f"{body}\n\n`{command_line(options.name)}` on {describe_machine()}. {method}"
-    print(text)
+def publish(options: argparse.Namespace, name: str, method: str, body: str) -> None:
+    text = f"{body}\n\n`{command_line(name)}` on {describe_machine()}. {method}"
+    print(text, flush=True)
+    if options.docs:
+        replace_section(name, text)
+
+
+def save_json(options: argparse.Namespace, method: str, records: Sequence[object]) -> None:
     if options.json:
         whole = {"machine": describe_machine(), "method": method, "results": records}
         options.json.write_text(json.dumps(whole, indent=2, default=dataclasses.asdict) + "\n")
-    if options.docs:
-        replace_section(options.name, text)
 
 
-def report_figures(options: argparse.Namespace, method: str, figures: list[Figure]) -> None:
+def report(options: argparse.Namespace, method: str, body: str, records: Sequence[object]) -> None:
+    publish(options, options.name, method, body)
+    save_json(options, method, records)
+
+
+def table_of(figures: Sequence[Figure]) -> str:
     def show(figure: Figure) -> str:
         number = f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.3g}"
         return f"{number} {figure.unit}"
 
-    rows = [["", "measured", "which is"], *([f.name, show(f), f.remark] for f in figures)]
-    report(options, method, markdown_table(rows), figures)
+    return markdown_table(
+        [["", "measured", "which is"], *([f.name, show(f), f.remark] for f in figures)]
+    )
+
+
+Measure = Callable[[argparse.Namespace], Iterator[Figure]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """A piece of a benchmark that can be run by itself, and has a table of its own."""
+
+    measure: Measure
+    method: str  # may name options in braces
+
+
+def add_part_option(parser: argparse.ArgumentParser, parts: Mapping[str, Part]) -> None:
+    parser.add_argument(
+        "--work", nargs="+", choices=parts, default=list(parts), help="the parts to run"
+    )
+
+
+def report_parts(options: argparse.Namespace, parts: Mapping[str, Part]) -> None:
+    methods, records = [], []
+    for name in options.work:
+        figures = []
+        for figure in parts[name].measure(options):
+            progress(f"{figure.name}: {figure.value:.2f} {figure.unit} {figure.remark}")
+            figures.append(figure)
+        methods.append(parts[name].method.format_map(vars(options)))
+        publish(options, f"{options.name} --work {name}", methods[-1], table_of(figures))
+        records += figures
+    save_json(options, " ".join(methods), records)

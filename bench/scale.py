@@ -6,14 +6,14 @@ import os
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import measuring
-from measuring import byte_size, positive, progress, seconds_for
+from measuring import byte_size, positive, seconds_for
 from network import remote_volume
-from reporting import Figure, report_figures
+from reporting import Figure, Part, add_part_option, report_parts
 from support.commands import strewfs
 from support.trees import KiB, MiB, write_synced
 from support.volume import Volume
@@ -184,20 +184,26 @@ def other_schemes(options: argparse.Namespace) -> Iterator[Figure]:
         yield Figure(f"`{scheme}`: {work}", speed, "MiB/s", f"{share:.0%} of the default")
 
 
-PARTS: dict[str, Callable[[argparse.Namespace], Iterator[Figure]]] = {
-    "files": partial(many_files, False),
-    "directory": partial(many_files, True),
-    "stripes": many_stripes,
-    "fsyncs": many_fsyncs,
-    "overwrites": many_overwrites,
-    "schemes": other_schemes,
+PARTS = {
+    "files": Part(
+        partial(many_files, False),
+        "One run. Each file has 100 bytes. A warm mount has its state directory, and a cold one "
+        "has not. What `status` and an export fetch is a share of what a cold mount loads.",
+    ),
+    "directory": Part(partial(many_files, True), "One run, as above."),
+    "stripes": Part(many_stripes, "One run, with stripes of 64 KiB."),
+    "fsyncs": Part(many_fsyncs, "One run, on three WebDAV backends."),
+    "overwrites": Part(
+        many_overwrites, "One run. Each overwrite has 4 KiB, and each read is cold."
+    ),
+    "schemes": Part(other_schemes, "Medians of {repeats} runs, taken in turn."),
 }
 
 
 def main() -> None:
     parser = measuring.new_parser("scale", __doc__)
     add = parser.add_argument
-    add("--work", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add_part_option(parser, PARTS)
     add("--files", type=positive, default=1_000_000, help="also run at a tenth")
     add("--stripes", type=positive, default=40_000, help="of 64 KiB each")
     add("--fsyncs", type=positive, default=10_000, help="also run at a tenth")
@@ -209,17 +215,7 @@ def main() -> None:
     options = measuring.parse(parser)
 
     random_pool()
-    figures = []
-    for part in options.work:
-        for figure in PARTS[part](options):
-            progress(f"{figure.name}: {figure.value:.2f} {figure.unit} {figure.remark}")
-            figures.append(figure)
-    method = (
-        f"One run of each part on three backends, and the median of {options.repeats} for the "
-        "schemes. Each small file has 100 bytes. A warm mount has its state directory, and a cold "
-        "one has not. What `status` and an export fetch is a share of what a cold mount loads."
-    )
-    report_figures(options, method, figures)
+    report_parts(options, PARTS)
 
 
 if __name__ == "__main__":
