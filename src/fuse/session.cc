@@ -101,7 +101,7 @@ ssize_t read_request(int device, void* buffer, std::size_t size_bytes, void* con
   };
   const Receipt receipt{mount, *new (buffer) fuse_in_header{}};
   const ssize_t got = read(device, buffer, size_bytes);
-  mount.busy_poller.note_request();
+  mount.busy_poller.note_request(receipt.header);
   if (got > 0)
     mount.set_id.note_request({static_cast<std::uint8_t*>(buffer), static_cast<std::size_t>(got)});
   return got;
