@@ -11,6 +11,7 @@ LAYERS = [
     "cli",
     "fuse control share_server",
     "daemon",
+    "journal",
     "jobs",
     "fs volume",
     "pack log",

@@ -10,6 +10,7 @@ base = declare_dependency(
       'buffer.cc',
       'bytes.cc',
       'clock.cc',
+      'disk.cc',
       'error.cc',
       'executor.cc',
       'file.cc',

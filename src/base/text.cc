@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ctime>
 
 namespace strewfs {
 namespace {
@@ -78,6 +79,14 @@ std::string format_duration(Duration duration) {
   if (seconds < 120) return fmt::format("{:.3g} s", seconds);
   if (seconds < 7200) return fmt::format("{:.3g} min", seconds / 60);
   return fmt::format("{:.4g} h", seconds / 3600);
+}
+
+std::string format_time(std::int64_t seconds) {
+  const std::time_t time = seconds;
+  std::tm parts{};
+  std::array<char, 64> text{};
+  if (localtime_r(&time, &parts) == nullptr) return std::to_string(seconds);
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T %Z", &parts)};
 }
 
 std::string count_of(std::uint64_t count, std::string_view noun) {

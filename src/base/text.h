@@ -22,6 +22,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string format_size(std::uint64_t size_bytes);
 // "250 ms", "30 s", "2 h".
 std::string format_duration(Duration duration);
+// Seconds since 1970, in local time.
+std::string format_time(std::int64_t seconds);
 // "1 backend", "3 backends".
 std::string count_of(std::uint64_t count, std::string_view noun);
 

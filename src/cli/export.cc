@@ -39,8 +39,8 @@ void print_export(const ExportReport& report, const Unsent& unsent, std::uint64_
 
 // An export reads the backends, and so lacks what only this machine has.
 Unsent find_left_out(Daemon& daemon) {
-  Unsent unsent = find_unsent(daemon.config(), daemon.metadata());
-  // A mount counts the spools too.
+  Unsent unsent = daemon.unsent();
+  // A mount counts the journals too.
   if (const std::uint64_t pending = pending_in_mount(daemon.config()); pending > unsent.bytes) {
     unsent.problems.push_back(fmt::format(
         "{} of changes are only on this machine, in the running mount; run `strewfs sync` first",

@@ -30,8 +30,10 @@ void print_volume(const Json& status) {
   fmt::print("volume    {}, {}\n", status["volume"].get<std::string>(),
              status["mounted"] ? mounted : "not mounted");
   fmt::print("safety    {}\n", safety);
-  fmt::print("uploads   {}\n",
-             pending == 0 ? "nothing pending" : format_size(pending) + " pending");
+  const Json since = status.value("pending_since", Json());
+  fmt::print("uploads   {}{}\n",
+             pending == 0 ? "nothing pending" : format_size(pending) + " pending",
+             since.is_null() ? "" : ", only on this machine since " + format_time(since));
   fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
              format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
   const Json scrubbed = status.value("last_full_scrub", Json());

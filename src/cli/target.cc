@@ -75,7 +75,7 @@ Json run_unmounted(Config config, const Json& request, const OpenOptions& option
   ProgressLine progress;
   Json result = run_command({daemon, false, request, progress.sink()});
   if (daemon.read_only() && !result.contains("pending_bytes")) {
-    for (const std::string& problem : find_unsent(daemon.config(), daemon.metadata()).problems) {
+    for (const std::string& problem : daemon.unsent().problems) {
       log::warning("{}", problem);
     }
   }
@@ -161,6 +161,7 @@ Json report_unopened(const std::string& volume, const Error& error) {
   for (const std::string& problem : unsent.problems)
     report["problems"].push_back(printable(problem));
   report["pending_bytes"] = unsent.bytes;
+  report["pending_since"] = unsent.since ? Json(*unsent.since) : Json();
   return report;
 }
 
@@ -170,7 +171,8 @@ std::uint64_t pending_in_mount(const Config& config) {
       return ask(std::move(*writer), {{"command", "status"}}).at("pending_bytes");
     }
   } catch (const Error& error) {
-    log::debug("{}", error.what());  // it is another user's, or is closing and has spooled
+    log::debug("{}",
+               error.what());  // it is another user's, or is closing and has written its journal
   }
   return 0;
 }
@@ -185,14 +187,6 @@ std::string require_mount_point(const std::string& path) {
   std::optional<std::string> mount_point = find_mount_point(resolve_path(path));
   if (!mount_point) fail(Fault::kUsage, "{} is not in a mounted strewfs folder", path);
   return std::move(*mount_point);
-}
-
-std::string format_time(std::int64_t seconds) {
-  const std::time_t time = seconds;
-  std::tm parts{};
-  std::array<char, 64> text{};
-  if (localtime_r(&time, &parts) == nullptr) return std::to_string(seconds);
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T %Z", &parts)};
 }
 
 void print_json(const Json& report) {

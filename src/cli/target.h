@@ -49,8 +49,6 @@ Json run_on_mount(const std::string& mount_point, const Json& request);
 // The mount point that `path` lies in or at; throws kUsage if there is none.
 std::string require_mount_point(const std::string& path);
 
-// In local time.
-std::string format_time(std::int64_t seconds);
 void print_json(const Json& report);
 
 }  // namespace strewfs

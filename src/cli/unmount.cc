@@ -14,7 +14,8 @@ void store_everything(const std::string& mount_point) {
   } catch (const Error& error) {
     fail(Fault::kFailed,
          "{} stays mounted, since not everything is stored: {}; try again once that is mended, or "
-         "use `umount`, which keeps the rest in the state directory for the next mount",
+         "use `umount` or, under `durability: local`, --later; both keep the rest in the journal "
+         "for the next mount",
          mount_point, error.what());
   }
 }
@@ -25,13 +26,14 @@ ExitCode run_unmount(const Arguments& arguments) {
     fail(Fault::kUsage, "{} is not the mount point; {} is", arguments.value("DIR"), mount_point);
   }
   if (is_dead_mount(mount_point)) {
-    log::warning("its daemon had died; the volume is as of its last commit");
+    log::warning("its daemon had died; the next mount goes on from its journal");
     detach_mount(mount_point, true);
     return ExitCode::kFine;
   }
-  store_everything(mount_point);
+  const bool is_for_later = arguments.has("--later");
+  if (!is_for_later) store_everything(mount_point);
   Connection daemon = connect_to_mount(mount_point);
-  send_request(daemon, {{"command", "await-exit"}});
+  send_request(daemon, {{"command", "await-exit"}, {"later", is_for_later}});
   await_answer(daemon);
   if (!end_mount(mount_point)) {
     fail(Fault::kFailed,
@@ -46,7 +48,11 @@ ExitCode run_unmount(const Arguments& arguments) {
 }  // namespace
 
 Verb unmount_verb() {
-  return {"unmount", "Store everything, then unmount", {{"DIR", "The mount point"}}, run_unmount};
+  return {"unmount",
+          "Store everything, then unmount",
+          {{"DIR", "The mount point"},
+           {"--later", "Leave what is not stored in the journal, for the next mount"}},
+          run_unmount};
 }
 
 }  // namespace strewfs

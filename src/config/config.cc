@@ -154,6 +154,10 @@ void read_tuning(const Setting& top, Config& config) {
     config.commit_interval = time->duration(10ms, 24h);
   }
   if (const auto time = top.find("gc_grace")) config.gc_grace = time->duration(0s, 365 * 24h);
+  if (const auto durability = top.find("durability")) {
+    config.is_local = durability->choice<bool>({{"backends", false}, {"local", true}});
+  }
+  if (const auto size = top.find("journal")) config.journal_bytes = size->size(4 * kMiB, kTiB);
   if (const auto engine = top.find("engine")) {
     config.engine = engine->choice<EngineKind>(
         {{"isa-l", EngineKind::kIsal}, {"jerasure", EngineKind::kJerasure}});

@@ -80,7 +80,7 @@ Json scrub_command(const Command& command) {
   command.daemon.inspect(command.progress,
                          [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
                            report = scrub(metadata, stripes, progress, options);
-                           unsent = find_unsent(command.daemon.config(), metadata);
+                           unsent = command.daemon.unsent();
                          });
   unsent.bytes += command.daemon.pending_bytes();
   return to_json(report, unsent);
@@ -95,13 +95,13 @@ Json repair_command(const Command& command) {
     command.daemon.inspect(command.progress,
                            [&](Metadata& metadata, StripeStore& stripes, const Progress& progress) {
                              report = plan_repair(metadata, stripes, progress, options);
-                             unsent = find_unsent(command.daemon.config(), metadata);
+                             unsent = command.daemon.unsent();
                            });
   } else {
     command.daemon.maintain(command.progress, [&](MetadataWriter& metadata, StripeStore& stripes,
                                                   const Progress& progress) {
       report = repair(metadata, stripes, progress, options);
-      unsent = find_unsent(command.daemon.config(), metadata);
+      unsent = command.daemon.unsent();
     });
   }
   unsent.bytes += command.daemon.pending_bytes();

@@ -72,6 +72,8 @@ Json status_command(const Command& command) {
       {"dead_bytes", stats.dead_bytes},
       {"condemned_bytes", stats.condemned_bytes},
       {"pending_bytes", status.pending_bytes},
+      {"pending_since", status.pending_since ? Json(*status.pending_since) : Json()},
+      {"journal_bytes", status.journal_bytes},
       {"stripes", stats.stripes},
       {"irregular_stripes", stats.irregular_stripes},
       {"damaged_stripes", stats.damaged_stripes},

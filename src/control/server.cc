@@ -42,6 +42,7 @@ void ControlServer::serve(const std::shared_ptr<Connection>& connection) {
     answer(*connection, [&](const ProgressSink& progress) -> Json {
       const Json request = parse_request(*line);
       if (request["command"] == "await-exit") {  // answered now, and again at the exit
+        daemon_.leave_unsent(request.value("later", false));
         const Lock lock(mutex_);
         awaiting_exit_.push_back(connection);
         return {};

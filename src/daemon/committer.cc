@@ -19,49 +19,64 @@ PendingStripes pending_of(const std::vector<UnlistedStripe>& stripes) {
 }  // namespace
 
 Committer::Committer(CatalogStore& catalog, Vfs& vfs, Uploader& uploader, LogWriter& log,
-                     Spool& spool, Clock& clock)
-    : catalog_(catalog), vfs_(vfs), uploader_(uploader), log_(log), spool_(spool), clock_(clock) {}
+                     Journal& journal, Clock& clock)
+    : catalog_(catalog),
+      vfs_(vfs),
+      uploader_(uploader),
+      log_(log),
+      journal_(journal),
+      clock_(clock) {}
 
-void Committer::attempt() {
-  const std::vector<UnlistedStripe> stripes = vfs_.cut();
+// Returns the last entry that is published.
+std::uint64_t Committer::attempt(bool has_lacked_space) {
+  const Cut cut = vfs_.outflow().cut(has_lacked_space);
   try {
-    uploader_.wait_until_stored(pending_of(stripes));  // a commit names only stored stripes
+    store(pending_of(cut.stripes));  // a commit names only stored stripes
   } catch (const Error& error) {
     if (error.fault() == Fault::kFull) publish_deletions(error);
     throw;
   }
-  vfs_.promote(stripes);
+  vfs_.outflow().promote(cut);
   publish();
+  return cut.last_entry;
+}
+
+void Committer::store(const PendingStripes& stripes) {
+  // The journal gets their bytes first, since they leave memory once they are stored.
+  const auto lacks_journal = [](const auto& stripe) {
+    return stripe->is_held_back() && stripe->journaled_bytes() < stripe->size_bytes();
+  };
+  try {
+    if (std::ranges::any_of(stripes, lacks_journal)) journal_.write();
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+  for (const auto& stripe : stripes) {
+    if (stripe->is_held_back()) uploader_.take_up(stripe);
+  }
+  uploader_.wait_until_stored(stripes);
 }
 
 // Deletions that overtake earlier changes may remove the last copy on the backends of what those
 // changes copied. So the earlier changes are made durable here first.
 void Committer::publish_deletions(const Error& lack) {
-  const Changes deletions = vfs_.early_deletions();
+  const Changes deletions = vfs_.outflow().early_deletions();
   try {
-    if (!deletions.empty()) save_spool();
+    if (!deletions.empty()) journal_.sync();
   } catch (const Error& error) {
     publish();
     fail(Fault::kFull,
          "{}; deleted files are freed once the data that waits is safe on the local disk: {}",
          lack.what(), error.what());
   }
-  vfs_.promote_early(deletions);
+  vfs_.outflow().promote_early(deletions);
   publish();
-}
-
-const Changes& Committer::send_ready() {
-  const JobTransaction job = catalog_.begin_job();
-  Branch& branch = job->branch();
-  if (!branch.ready().empty()) Spool::stamp(*job, log_.first_epoch(), ++sends_);
-  return branch.send();
 }
 
 void Committer::publish() {
   const Lock publishing(publishing_);
-  const Changes& changes = send_ready();
+  const Changes& changes = journal_.send();
   if (changes.empty()) return;
-  keep_spool_fitting(changes);
   try {
     log_.publish(changes);
   } catch (const std::exception&) {
@@ -69,41 +84,18 @@ void Committer::publish() {
     throw;
   }
   can_publish_ = true;
-  const Changes published = catalog_.begin_job()->branch().acknowledge();
-  const Lock spooling(spooling_);
-  if (spool_.is_pending() && spool_.is_stored_by(published)) spool_.remove();
-}
-
-// A full local disk must not hold up a commit. After a crash, the old spool becomes a snapshot.
-void Committer::keep_spool_fitting(const Changes& changes) {
-  const Lock spooling(spooling_);
-  try {
-    if (spool_.is_pending() && !spool_.is_stored_by(changes)) save_spool_if_outdated();
-  } catch (const Error& error) {
-    log::warning("{}", error.what());
-  }
-}
-
-bool Committer::save_spool() {
-  const Lock spooling(spooling_);
-  if (catalog_.branch_state().is_empty) return false;
-  save_spool_if_outdated();
-  return true;
-}
-
-void Committer::save_spool_if_outdated() {
-  if (!spool_.is_pending() || spooled_version_ != catalog_.branch_state().version) {
-    spooled_version_ = spool_.save(vfs_, log_);
-  }
+  journal_.acknowledge(log_.head());
 }
 
 void Committer::lead() {
   ++started_;
+  const bool has_lacked_space = failure_ && failure_->fault() == Fault::kFull;
   std::optional<Error> failure;
+  std::uint64_t published_entry = published_entry_;
   {
     const Unlocked unlocked(mutex_);
     try {
-      attempt();
+      published_entry = attempt(has_lacked_space);
     } catch (const Error& error) {
       failure = error;
     } catch (const std::exception& error) {
@@ -114,12 +106,18 @@ void Committer::lead() {
     }
   }
   ended_ = started_;
+  published_entry_ = published_entry;
   failure_ = std::move(failure);
   if (!failure_) last_success_ = ended_;
   attempt_ended_.notify_all();
 }
 
 void Committer::commit(Duration timeout) {
+  const std::uint64_t wanted = catalog_.begin_user()->end_entry();
+  while (commit_batch(timeout) < wanted) continue;
+}
+
+std::uint64_t Committer::commit_batch(Duration timeout) {
   const Instant deadline = clock_.now() + timeout;
   Lock lock(mutex_);
   const std::uint64_t needed = started_ + 1;  // a running attempt has made its cut already
@@ -137,6 +135,7 @@ void Committer::commit(Duration timeout) {
     clock_.sleep_for(kRetryPause);
     lock.lock();
   }
+  return published_entry_;
 }
 
 void Committer::commit_ready(Duration timeout) {
@@ -152,8 +151,8 @@ void Committer::commit_ready(Duration timeout) {
 
 void Committer::commit_if_due(Duration interval) {
   const std::optional<Instant> since = catalog_.changed_since();
-  if (const Lock spooling(spooling_); spool_.is_pending()) interval = {};
-  if (failure() || (since && clock_.now() - *since >= interval)) commit({});
+  const bool is_behind = catalog_.branch_state().has_batches || journal_.wants_commit();
+  if (failure() || is_behind || (since && clock_.now() - *since >= interval)) commit_batch({});
 }
 
 std::optional<Error> Committer::failure() const {

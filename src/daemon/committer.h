@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "base/mutex.h"
-#include "daemon/spool.h"
 #include "fs/vfs.h"
+#include "journal/journal.h"
 #include "log/log_writer.h"
 
 namespace strewfs {
@@ -17,17 +17,17 @@ namespace strewfs {
 // An *attempt* cuts the user's changes, waits for their stripes, and publishes. One runs at a time,
 // led by one of its callers. What is ready can be published meanwhile.
 //
-// The committer also keeps the spool true. A spool fits no commit that is made up after it, so
-// it is saved anew before any commit that does not hold all of it, and removed after one that
-// does. Thread-safe.
+// If changes have gathered in batches, an attempt takes the oldest. Thread-safe.
 class Committer {
  public:
-  Committer(CatalogStore& catalog, Vfs& vfs, Uploader& uploader, LogWriter& log, Spool& spool,
+  Committer(CatalogStore& catalog, Vfs& vfs, Uploader& uploader, LogWriter& log, Journal& journal,
             Clock& clock);
 
   // Returns once every change made before the call is committed; concurrent callers share a
   // commit. While backends are unavailable it goes on trying for `timeout`.
   void commit(Duration timeout);
+  // The same for the oldest batch, if there are any. Returns the last entry that is published.
+  std::uint64_t commit_batch(Duration timeout);
   // The same for the changes of jobs, and whatever else is ready. It waits for no stripe.
   void commit_ready(Duration timeout);
   // Commits if a change has waited for `interval`, or an attempt has failed.
@@ -37,37 +37,29 @@ class Committer {
   // Whether the last commit that was tried went out, whatever became of the user's stripes.
   bool can_publish() const { return can_publish_; }
 
-  // Makes all that is not committed durable in the spool. False if there is nothing.
-  bool save_spool();
-
  private:
-  void attempt();
+  std::uint64_t attempt(bool has_lacked_space);
+  void store(const PendingStripes& stripes);
   void lead() REQUIRES(mutex_);
   void publish();
   void publish_deletions(const Error& lack);
-  const Changes& send_ready() REQUIRES(publishing_);
-  void keep_spool_fitting(const Changes& changes);
-  void save_spool_if_outdated() REQUIRES(spooling_);
 
   CatalogStore& catalog_;
   Vfs& vfs_;
   Uploader& uploader_;
   LogWriter& log_;
-  Spool& spool_;
+  Journal& journal_;
   Clock& clock_;
 
   Mutex publishing_;  // held from taking a commit's changes until they are acknowledged
-  std::uint64_t sends_ GUARDED_BY(publishing_) = 0;
   std::atomic<bool> can_publish_ = true;
-
-  Mutex spooling_;  // guards the spool and its version; never held across a backend call
-  std::optional<std::uint64_t> spooled_version_ GUARDED_BY(spooling_);  // of the branch
 
   mutable Mutex mutex_;
   std::condition_variable attempt_ended_;
   std::uint64_t started_ GUARDED_BY(mutex_) = 0;
   std::uint64_t ended_ GUARDED_BY(mutex_) = 0;
   std::uint64_t last_success_ GUARDED_BY(mutex_) = 0;
+  std::uint64_t published_entry_ GUARDED_BY(mutex_) = 0;
   std::optional<Error> failure_ GUARDED_BY(mutex_);
 };
 

@@ -17,7 +17,9 @@ constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 }  // namespace
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
-    : environment_{environment.runtime, environment.open_backend},
+    : environment_{.runtime = environment.runtime,
+                   .open_backend = environment.open_backend,
+                   .disk = environment.disk},
       open_(std::move(config), environment, options),
       stripes_(open_.store, open_.volume.keys().id, open_.state.damage_path()),
       replica_(open_, options, stripes_, *this),
@@ -55,9 +57,15 @@ void Daemon::add_timers(const OpenOptions& options) {
     add("loading", kGlance, [this] { replica_.load_catalog_if_due(); });
   }
   add_for_publisher("log upkeep", Publisher::kCommitTick, [this] { publisher().keep_log(); });
-  if (read_only()) add("following", kFollowInterval, [this] { refresh(); });
+  if (wants_to_write()) {
+    add("journal", Publisher::kCommitTick, [this] {
+      if (is_publishing() || replica_.is_offline()) replica_.durability().tend();
+    });
+  }
+  const bool awaits_backends = read_only() || replica_.is_offline();
+  if (awaits_backends) add("following", kFollowInterval, [this] { refresh(); });
   add("watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); });
-  if (read_only() && wants_to_write()) add("writing", kGlance, [this] { try_to_publish(); });
+  if (awaits_backends && wants_to_write()) add("writing", kGlance, [this] { try_to_publish(); });
   add("checking", kWatchInterval, [this] {
     if (!loss_watch_.has_suspects(open_.runtime.clock)) return;
     jobs_.run_in_background([&](const Progress& progress) { check_suspects(progress); });
@@ -75,7 +83,7 @@ void Daemon::try_to_publish() {
 }
 
 void Daemon::commit() {
-  if (is_publishing()) publisher().commit();
+  if (is_publishing() || !vfs().read_only()) replica_.durability().commit();
 }
 
 bool Daemon::end_turn() {
@@ -97,6 +105,10 @@ std::vector<std::string> Daemon::settle() {
 
 void Daemon::check_suspects(const Progress& progress) {
   loss_watch_.check_suspects(replica_, stripes_, progress);
+}
+
+Unsent Daemon::unsent() {
+  return find_unsent(open_, replica_.head(), !vfs().read_only());
 }
 
 Status Daemon::status() {
@@ -121,8 +133,10 @@ Status Daemon::gather() {
 Status Daemon::status_from_memory() {
   Status status =
       gather_status(open_, replica_, stats_.get(replica_, stripes_), *stripes_.damage().checks());
-  const Unsent unsent = find_unsent(config(), replica_);
+  const Unsent unsent = this->unsent();
   status.pending_bytes += unsent.bytes;
+  if (unsent.since)
+    status.pending_since = std::min(*unsent.since, status.pending_since.value_or(INT64_MAX));
   status.problems.insert(status.problems.begin(), unsent.problems.begin(), unsent.problems.end());
   if (!unsent.problems.empty()) status.health = std::max(status.health, Health::kDegraded);
   return status;
@@ -153,6 +167,10 @@ void Daemon::look(const Progress& progress, const Inspection& job) {
 
 void Daemon::maintain(const Progress& progress, const Maintenance& job) {
   if (!read_only()) load_catalog();
+  if (replica_.is_offline()) {
+    fail(Fault::kUnavailable,
+         "this needs the backends, which cannot be written; see `strewfs status`");
+  }
   if (!is_publishing()) {
     fail(Fault::kFailed,
          "the volume is mounted read-only here; unmount it and name its config, or run this where "
@@ -185,22 +203,40 @@ Space Daemon::space() {
 
 void Daemon::prepare_to_stop() {
   open_.loading_is_stopped = true;
+  // The machine may be going down, and the journal may hold hours of uploads.
+  if (config().is_local) {
+    leaves_unsent_ = true;
+    stripes_.uploader().stop();
+  }
   jobs_.close();
   if (!read_only()) replica_.await_loading();
-  if (!is_publishing()) return;
+  if (vfs().read_only()) return;
   vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
   vfs().files().abandon_overwrites();
-  publisher().keep_unsent();
+  replica_.keep_unsent();
+}
+
+void Daemon::leave_unsent(bool leaves) {
+  if (leaves && !config().is_local) {
+    fail(Fault::kUsage,
+         "--later needs `durability: local` in {}; without it, use `umount`, which keeps only what "
+         "cannot be stored",
+         config().path);
+  }
+  leaves_unsent_ = leaves;
 }
 
 void Daemon::close() {
   open_.state.announce_closing();
   open_.loading_is_stopped = true;
+  const bool leaves_unsent = leaves_unsent_;
+  if (leaves_unsent) stripes_.uploader().stop();
   jobs_.close();
-  if (is_publishing()) publisher().drain();  // while the timers still keep the lease
+  replica_.keep_unsent();
+  if (is_publishing() && !leaves_unsent) publisher().drain();  // while the timers keep the lease
   periodic_tasks_.clear();
   stripes_.damage().save();
-  replica_.close();
+  replica_.close(leaves_unsent);
 }
 
 }  // namespace strewfs

@@ -11,6 +11,7 @@
 #include "daemon/replica.h"
 #include "daemon/stats_cache.h"
 #include "daemon/status.h"
+#include "daemon/unsent.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/membership.h"
 
@@ -38,6 +39,8 @@ class Daemon final : private VfsHost, private MemberPool {
   Vfs& vfs() { return replica_.vfs(); }
   Metadata& metadata() { return replica_; }
   bool read_only() const { return replica_.read_only(); }
+  // Whether it takes changes, but has yet to reach the backends with them.
+  bool is_offline() const { return replica_.is_offline(); }
   // Whether it is writable, or becomes so once changes can be stored.
   bool wants_to_write() const { return replica_.wants_to_write(); }
 
@@ -56,6 +59,8 @@ class Daemon final : private VfsHost, private MemberPool {
   std::vector<std::string> settle();
   // Written bytes that are not on the backends yet.
   std::uint64_t pending_bytes() const { return replica_.pending_bytes(); }
+  // What else is only on this machine: see unsent.h.
+  Unsent unsent();
   // Takes a short look at the backends first.
   Status status();
   // What the daemon knows already. It asks no backend.
@@ -81,10 +86,20 @@ class Daemon final : private VfsHost, private MemberPool {
   // For a signal, which SIGKILL may soon follow: takes no more changes, and makes those that are
   // not committed durable on the local disk. It waits for no backend.
   void prepare_to_stop();
-  // The last call. Commits what is left, or spools it and throws.
+  // Whether `close` is to leave in the journal what is not stored. Throws kUsage if the config's
+  // durability does not allow that.
+  void leave_unsent(bool leaves);
+  // The last call. Commits what is left, or keeps it in the journal and throws.
   void close();
 
  private:
+  void sync() override { replica_.durability().sync(); }
+  void keep(KeepCause cause) override { replica_.durability().keep(cause); }
+  void keep_pace() override { replica_.durability().keep_pace(); }
+  std::uint64_t journal_room_bytes() override { return replica_.journal()->room_bytes(); }
+  void make_journal_room(std::uint64_t size_bytes) override {
+    replica_.durability().make_journal_room(size_bytes);
+  }
   Space space() override;
   bool refresh() override { return replica_.refresh(); }
   void load_catalog() override { replica_.load_catalog(); }
@@ -108,6 +123,7 @@ class Daemon final : private VfsHost, private MemberPool {
   JobGate jobs_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
   StatsCache stats_;
+  std::atomic<bool> leaves_unsent_ = false;
   std::vector<std::unique_ptr<PeriodicTask>> periodic_tasks_;
 };
 

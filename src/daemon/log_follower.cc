@@ -43,6 +43,14 @@ LogFollower::LogFollower(OpenVolume& open, const OpenOptions& options, const Hea
   }
 }
 
+LogFollower::LogFollower(OpenVolume& open, Commit shown, std::string catalog_path)
+    : open_(open),
+      replicas_(open.volume.replicas()),
+      catalog_path_(std::move(catalog_path)),
+      confirmed_(open.remembered),
+      required_(open.remembered),
+      head_(std::move(shown)) {}
+
 void LogFollower::load(Head head, bool accept_rollback) {
   for (int loads = 1;; ++loads) {
     open_.check_rollback(head, accept_rollback);

@@ -17,6 +17,8 @@ class LogFollower {
   // snapshot or a large commit is shown by a stand-in instead.
   LogFollower(OpenVolume& open, const OpenOptions& options, const Head& head,
               std::string catalog_path);
+  // For a catalog that shows `shown` already.
+  LogFollower(OpenVolume& open, Commit shown, std::string catalog_path);
 
   Commit head();
   std::vector<std::string> problems();

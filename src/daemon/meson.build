@@ -1,5 +1,5 @@
 daemon = declare_dependency(
-  dependencies: jobs,
+  dependencies: journal,
   link_with: static_library(
     'daemon',
     files(
@@ -8,10 +8,12 @@ daemon = declare_dependency(
       'claimant.cc',
       'committer.cc',
       'daemon.cc',
+      'durability.cc',
       'job_gate.cc',
       'log_follower.cc',
       'loss_watch.cc',
       'memory_budget.cc',
+      'offline.cc',
       'open_volume.cc',
       'periodic_task.cc',
       'publisher.cc',
@@ -19,6 +21,7 @@ daemon = declare_dependency(
       'recovery.cc',
       'replica.cc',
       'salvage.cc',
+      'set_aside.cc',
       'spool.cc',
       'state_directory.cc',
       'state_search.cc',
@@ -26,6 +29,6 @@ daemon = declare_dependency(
       'status.cc',
       'unsent.cc',
     ),
-    dependencies: jobs,
+    dependencies: journal,
   ),
 )

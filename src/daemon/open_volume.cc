@@ -15,6 +15,7 @@
 #include "jobs/members/binding.h"
 #include "jobs/members/place_history.h"
 #include "jobs/members/retirements.h"
+#include "journal/kept_catalog.h"
 #include "log/runs.h"
 #include "volume/create.h"
 
@@ -151,6 +152,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
                        const OpenOptions& options)
     : config(std::move(configuration)),
       runtime(environment.runtime),
+      disk(environment.disk),
       state(expected_state(config, options)),
       deadline(runtime.clock.now() +
                (options.waits_for_backends ? timeout_of(config) : Duration())),
@@ -171,6 +173,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
   settle_state(config, volume.keys().id);
   if (state.path() != config.state_dir) state = StateDirectory(config.state_dir);
   store.disk_cache = config.disk_cache;
+  store.bounds_uploads = !config.is_local;
   if (will_write(config, options)) {
     state.lock(options.control_address);
     take_over_other_states(config, runtime.random);
@@ -236,7 +239,7 @@ void OpenVolume::load_deferred(const std::string& path,
   };
   check();
   auto loaded = std::make_unique<Catalog>(path, volume.keys().local,
-                                          MemoryBudget(config.memory_bytes).catalog_bytes);
+                                          MemoryBudget(config.memory_bytes).catalog_bytes, disk);
   loaded->clear();
   feed([&](const Record& record) {
     check();
@@ -247,13 +250,14 @@ void OpenVolume::load_deferred(const std::string& path,
 
 void OpenVolume::load_catalog(const std::string& path, const Commit& head, bool may_defer) {
   catalog.install(nullptr);
-  auto loaded = std::make_unique<Catalog>(path, volume.keys().local,
-                                          MemoryBudget(config.memory_bytes).catalog_bytes);
+  KeptCatalog::Found kept =
+      KeptCatalog::open(disk, path, local_key(), MemoryBudget(config.memory_bytes).catalog_bytes);
+  std::unique_ptr<Catalog> loaded = std::move(kept.catalog);
   const RecordSink load = [&](const Record& record) { loaded->load(record); };
   try {
     std::optional<std::vector<Run>> runs;
-    if (!loaded->position().empty()) {
-      runs = runs_since(head, from_wire<CommitId>(loaded->position()));
+    if (kept.commit) {
+      runs = runs_since(head, kept.commit->id);
       if (!runs) loaded->clear();
     }
     // A view would hide a gap until it was met, and `status` would flatter.

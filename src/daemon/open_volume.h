@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/disk.h"
 #include "config/config.h"
 #include "daemon/state_directory.h"
 #include "log/commit_view.h"
@@ -20,6 +21,7 @@ struct Environment {
   Argon2Cost passphrase_cost;
   // Unlocks the volume in place of the config's; an empty one stands for none.
   std::optional<Secret> passphrase;
+  Disk& disk = local_disk();
 };
 
 struct OpenOptions {
@@ -86,12 +88,15 @@ struct OpenVolume {
   std::shared_ptr<const CatalogView> view_of(const Commit& commit);
   // Starts with `view` as the stand-in.
   void defer_catalog(std::shared_ptr<const CatalogView> view);
+  // Of what the state directory keeps.
+  const Key& local_key() const { return volume.keys().local; }
   void remember(CommitId commit);
   // The share of the memory budget that uncommitted changes may take.
   std::uint64_t max_change_bytes() const;
 
   Config config;  // with the volume's own `state_dir`; not changed once it is open
   const Runtime runtime;
+  Disk& disk;
   StateDirectory state;
   const Instant deadline;  // of the wait for backends that are away as it opens
   Members members;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/wire.h"
 #include "daemon/recorded_policies.h"
+#include "daemon/spool.h"
 #include "jobs/history/forks.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/members/binding.h"
@@ -39,7 +40,7 @@ std::string health_record(const Members& members) {
 }  // namespace
 
 Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
-                     const Listing& commits, Vfs& vfs, Uploader& uploader)
+                     const Listing& commits, Vfs& vfs, Uploader& uploader, Journal& journal)
     : MetadataWriter(open.catalog, open.volume, open.members, open.store.timeout,
                      open.config.memory_bytes),
       open_(open),
@@ -48,10 +49,13 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
       found_(log_->head()),
       vfs_(vfs),
       uploader_(uploader),
-      spool_(open.state.spool_path(), open.volume.keys().local, open.runtime.random),
-      committer_(open.catalog, vfs, uploader, *log_, spool_, open.runtime.clock) {
+      journal_(journal),
+      committer_(open.catalog, vfs, uploader, *log_, journal, open.runtime.clock) {
   Membership membership = name_members(found_.membership, open.config, open.members);
-  policies_ = choose_policies(membership, options);
+  policies_ = options.keep_policies
+                  ? recorded_policies(*view(), membership)
+                  : choose_policies(*view(), membership, open.config, open.volume.generation(),
+                                    options.allow_weaker);
   membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
   log_->publish(membership);
@@ -61,31 +65,68 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
 }
 
 void Publisher::start_writing() {
-  vfs_.start_writing(log_->epoch(), policies(), [&](Catalog& catalog) {
+  const auto begin_epoch = [&](Catalog& catalog, Packer& /*packer*/) {
     // A reader may have seen the inodes of a tail that is dropped, and still hold them.
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
-    std::vector<UnlistedStripe> unlisted = spool_.restore(found_, catalog, uploader_);
     record_policies(catalog, policies());
     record_places(catalog, open_.config);
-    return unlisted;
-  });
-  has_unsent_ = !spool_.unsent().empty();
-  shares_of_unsent_ = spool_.shares_of_unsent(open_.config, &replicas_);
+  };
+  vfs_.outflow().set_first_epoch(log_->epoch());
+  if (vfs_.read_only()) {
+    journal_.kept_catalog().start(open_.catalog, found_);
+    vfs_.start_writing(policies(), [&](Catalog& catalog, Packer& packer) {
+      journal_.replay(vfs_, found_, packer, policies());
+      restore_spool(catalog, packer);
+      begin_epoch(catalog, packer);
+    });
+    journal_.start();
+  } else {
+    vfs_.set_policies(policies());
+    vfs_.amend(begin_epoch);
+  }
+  remove_stored_spools();
+  has_unsent_ = !SetAside(open_).paths().empty();
+  shares_of_unsent_ = SetAside(open_).shares();
   try {
-    if (!spool_.is_pending()) committer_.commit({});
+    if (journal_.size_bytes() == 0) committer_.commit({});
   } catch (const Error& error) {
     log::debug("the first changes wait for a later commit: {}", error.what());
   }
 }
 
-PolicySet Publisher::choose_policies(const Membership& membership, const OpenOptions& options) {
-  const Config& config = open_.config;
-  PolicySet recorded = recorded_policies(*view(), membership);
-  if (!config.policies_given || options.keep_policies) return recorded;
-  check_key_survives(recorded, config.policies, open_.volume.generation());
-  return bind_policies(configured_policies(config, membership), recorded, config, membership,
-                       options.allow_weaker)
-      .policies;
+// One that was set aside can fit too, if it came from another state directory.
+void Publisher::restore_spool(Catalog& catalog, Packer& packer) {
+  for (const std::string& path : spools_in(open_.state.path())) {
+    std::string misfit = "another writer has changed the volume since";
+    std::optional<Spool> spool;
+    try {
+      spool.emplace(path, open_.local_key());
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      misfit = error.what();
+    }
+    if (spool && !spool->is_in(catalog) && spool->fits(found_) && catalog.branch().empty()) {
+      log::info("storing what release 1 left pending");
+      spool->lay_over(catalog, packer, policies(), found_.membership);
+    }
+    if (spool && spool->is_in(catalog)) {
+      stored_spools_.push_back(path);
+    } else if (path == open_.state.spool_path()) {
+      log::warning("what release 1 left pending cannot be added, since {}; it is kept as {}",
+                   misfit, set_aside(open_.disk, path, open_.state.path(), open_.runtime.random));
+    }
+  }
+}
+
+// A spool goes once the journal has its changes, or the backends.
+void Publisher::remove_stored_spools() {
+  try {
+    if (!stored_spools_.empty()) journal_.sync();
+    for (const std::string& path : stored_spools_) remove_spool(open_.disk, path);
+    stored_spools_.clear();
+  } catch (const Error& error) {
+    log::warning("the spool of release 1 stays for now: {}", error.what());
+  }
 }
 
 PolicySet Publisher::policies() {
@@ -119,12 +160,14 @@ void Publisher::keep_other_states(StripeStore& stripes, const Progress& progress
     trim_log();
   }
   if (!has_unsent_) return;
-  for (const std::string& path : spool_.unsent()) {
+  const SetAside unsent(open_);
+  for (const std::string& path : unsent.paths()) {
     try {
-      spool_.keep_as_snapshot(*this, stripes, progress, open_.config, path);
+      if (std::ranges::count(stored_spools_, path) > 0) continue;
+      unsent.keep_as_snapshot(*this, stripes, progress, path);
     } catch (const Error& error) {
       if (error.fault() != Fault::kCorrupt) throw;
-      log::warning("{} cannot become a snapshot: {}", path, error.what());
+      log::warning("{} stays, since not all of it can become a snapshot: {}", path, error.what());
     }
   }
   has_unsent_ = false;
@@ -141,6 +184,10 @@ void Publisher::commit_own() {
 void Publisher::commit() {
   uploader_.hurry();
   committer_.commit(timeout_of(open_.config));
+}
+
+void Publisher::commit_batch() {
+  committer_.commit_batch(timeout_of(open_.config));
 }
 
 std::vector<std::string> Publisher::settle() {
@@ -249,17 +296,8 @@ std::vector<std::string> Publisher::problems() {
   return problems;
 }
 
-void Publisher::keep_unsent() noexcept {
-  try {
-    committer_.save_spool();
-  } catch (const std::exception& error) {
-    log::warning("what is not stored yet cannot be kept on the local disk: {}", error.what());
-  }
-}
-
 void Publisher::drain() {
   uploader_.hurry();
-  keep_unsent();
   try {
     committer_.commit({});
   } catch (const Error& error) {
@@ -268,24 +306,7 @@ void Publisher::drain() {
   }
 }
 
-void Publisher::close_with_spool(const Error& cause) {
-  open_.remember(log_->head().id);
-  try {
-    committer_.save_spool();
-  } catch (const Error& error) {
-    fail(Fault::kFailed,
-         "not everything could be stored ({}), and the latest changes are lost, since they could "
-         "not be kept on the local disk either ({})",
-         cause.what(), error.what());
-  }
-  spool_.keep_catalog(open_.catalog, open_.state.catalog_path());
-  fail(
-      Fault::kUnavailable,
-      "not everything could be stored ({}); the rest is kept in {}, and goes out at the next mount",
-      cause.what(), open_.state.spool_path());
-}
-
-// A mount that has changed nothing must not seem to have, or another machine's spool would no
+// A mount that has changed nothing must not seem to have, or another machine's journal would no
 // longer fit the volume.
 void Publisher::store_usage() {
   const Commit head = log_->head();
@@ -301,21 +322,17 @@ void Publisher::store_usage() {
 
 void Publisher::close() {
   uploader_.hurry();
-  try {
-    committer_.commit({});
-  } catch (const Error& error) {
-    close_with_spool(error);
-  }
+  committer_.commit({});
+  remove_stored_spools();
   try {
     store_usage();
     replicas_.settle();
     keep_log();
     replicas_.settle();
-    open_.catalog.close(to_wire(log_->head().id));
+    journal_.kept_catalog().start(open_.catalog, log_->head());
   } catch (const Error& error) {
     log::warning("all is committed, but the next mount has some tidying to do: {}", error.what());
   }
-  open_.remember(log_->head().id);
 }
 
 }  // namespace strewfs

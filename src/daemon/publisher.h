@@ -7,14 +7,14 @@
 #include "base/mutex.h"
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
-#include "daemon/spool.h"
+#include "daemon/set_aside.h"
 #include "jobs/metadata.h"
 #include "jobs/progress.h"
 #include "jobs/stripe_store.h"
 
 namespace strewfs {
 
-// What a replica needs in order to write: the lease, the committer, the spool, and the upkeep of
+// What a replica needs in order to write: the lease, the committer, and the upkeep of
 // the log. It starts with a turn at the lease. Between turns it takes changes as ever, but leaves
 // the log alone until it has something to commit. Thread-safe.
 class Publisher final : public MetadataWriter {
@@ -22,11 +22,11 @@ class Publisher final : public MetadataWriter {
   // Opens an epoch. `log` has begun, `vfs` shows its head, and the state directory is locked.
   // `commits` is the listing in which that head was found.
   Publisher(OpenVolume& open, const OpenOptions& options, std::unique_ptr<LogWriter> log,
-            const Listing& commits, Vfs& vfs, Uploader& uploader);
+            const Listing& commits, Vfs& vfs, Uploader& uploader, Journal& journal);
 
-  // Lays any spool over the filesystem, and makes that writable. The catalog must be loaded, and
-  // until then only the lease may be kept. If this throws while the filesystem is still read-only,
-  // the catalog is unchanged.
+  // Lays the journal over the filesystem and makes that writable, unless it is already. The catalog
+  // must be loaded, and until then only the lease may be kept. If this throws while the filesystem
+  // is still read-only, the catalog is unchanged.
   void start_writing();
 
   Commit head() override { return log_->head(); }
@@ -35,6 +35,8 @@ class Publisher final : public MetadataWriter {
   std::vector<std::string> problems();
   void commit() override;
   void commit_own() override;
+  // The oldest batch, or all if there is none.
+  void commit_batch();
   bool free_deleted_files() override;
   void adopt_policies(const PolicySet& policies) override;
   LogWriter& log() override { return *log_; }
@@ -49,12 +51,9 @@ class Publisher final : public MetadataWriter {
   // Commits all changes, and gives the lease up. The next commit takes it again.
   void end_turn();
 
-  // Makes what is not committed durable on the local disk. A failure is logged.
-  void keep_unsent() noexcept;
-  // Does that, and then tries once to commit it; `close` reports a failure.
+  // Tries once to commit all; `close` reports a failure.
   void drain();
-  // The last call, with no periodic task running. Throws if something could not be committed:
-  // kUnavailable if it is safe in the spool.
+  // The last call, with no periodic task running. Throws if something could not be committed.
   void close();
 
   Epoch first_open_epoch() const override {
@@ -68,7 +67,7 @@ class Publisher final : public MetadataWriter {
   // Returns the names of those that are still behind.
   std::vector<std::string> settle();
 
-  // Forks, and spools that no longer fit, become snapshots.
+  // Forks, and journals that no longer fit, become snapshots.
   bool has_other_states() const { return fork_count_ > 0 || has_unsent_; }
   bool are_other_states_due() const {
     return has_other_states() && open_.runtime.clock.now() >= next_absorbing_.load();
@@ -76,12 +75,12 @@ class Publisher final : public MetadataWriter {
   void keep_other_states(StripeStore& stripes, const Progress& progress);
 
  private:
-  PolicySet choose_policies(const Membership& membership, const OpenOptions& options);
+  void restore_spool(Catalog& catalog, Packer& packer);
+  void remove_stored_spools();
   void catch_up_members() REQUIRES(upkeep_);
   void trim_log() REQUIRES(upkeep_);
   void store_usage();
   std::vector<std::string> members_behind(CommitId commit);
-  [[noreturn]] void close_with_spool(const Error& cause);
 
   OpenVolume& open_;
   Replicas& replicas_;
@@ -89,10 +88,11 @@ class Publisher final : public MetadataWriter {
   const Commit found_;  // the head, before this writer's first commit
   Vfs& vfs_;
   Uploader& uploader_;
-  Spool spool_;
+  Journal& journal_;
   Mutex policies_mutex_;
   PolicySet policies_ GUARDED_BY(policies_mutex_);
   Committer committer_;
+  std::vector<std::string> stored_spools_;  // of release 1, whose changes the catalog has
   std::atomic<bool> has_unsent_ = false;
   std::optional<NameSet> shares_of_unsent_;
 

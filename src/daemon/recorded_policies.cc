@@ -43,6 +43,16 @@ bool are_in_force(const Config& config, PolicySet in_force, const Membership& me
   return wanted.policies == in_force.policies && wanted.rules == in_force.rules;
 }
 
+PolicySet choose_policies(const CatalogView& catalog, const Membership& membership,
+                          const Config& config, const Generation& generation, bool allow_weaker) {
+  PolicySet recorded = recorded_policies(catalog, membership);
+  if (!config.policies_given) return recorded;
+  check_key_survives(recorded, config.policies, generation);
+  return bind_policies(configured_policies(config, membership), recorded, config, membership,
+                       allow_weaker)
+      .policies;
+}
+
 void record_policies(Catalog& catalog, const PolicySet& policies) {
   const std::string value = to_wire(policies);
   if (catalog.setting(kPoliciesSetting) != value) catalog.put_setting(kPoliciesSetting, value);

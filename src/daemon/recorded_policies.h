@@ -16,6 +16,10 @@ PolicySet configured_policies(const Config& config, const Membership& membership
 bool are_in_force(const Config& config, PolicySet in_force, const Membership& membership);
 
 // They must be bound.
+// What a writer goes by: the config's policies, if it gives any. Throws kUsage if the volume may
+// not take them.
+PolicySet choose_policies(const CatalogView& catalog, const Membership& membership,
+                          const Config& config, const Generation& generation, bool allow_weaker);
 void record_policies(Catalog& catalog, const PolicySet& policies);
 
 // Notes on this machine how the volume's key is protected, for `check-config`.

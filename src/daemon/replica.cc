@@ -14,6 +14,7 @@ namespace {
 
 // A mount that can read already is not held up for long, since it becomes writable by itself.
 constexpr Duration kLongestWaitForQuorum = std::chrono::seconds(5);
+constexpr Duration kLongestWaitBeforeOffline = std::chrono::seconds(1);
 constexpr Duration kFirstPublishingPause = std::chrono::seconds(1);
 constexpr Duration kLongestPublishingPause = std::chrono::seconds(30);
 
@@ -43,35 +44,74 @@ Replica::Replica(OpenVolume& open, OpenOptions options, StripeStore& stripes, Vf
       host_(host),
       wants_to_write_(asks_and_may_write(open.config, options_.access)),
       uploader_(stripes.uploader()) {
-  if (wants_to_write_) open.state.lock(options_.control_address);
-  Head head = first_look();
-  const std::string catalog_path = wants_to_write_ ? open.state.catalog_path() : "";
-  if (wants_to_write_) {
-    try {
-      start_publishing([&](const Commit& commit) {
-        // A spool must be shown from the start, and a migration is not over until the catalog has
-        // been stored with an index.
-        const bool may_defer = options_.loads_in_background && !commit.is_format1() &&
-                               spools_in(open.state.path()).empty();
-        open.load_catalog(catalog_path, commit, may_defer);
-        make_vfs(commit.membership);
-      });
-      return;
-    } catch (const Error& error) {
-      if (!may_pass(error) || (vfs_ && !vfs_->read_only())) throw;
-      obstacle_ = explain_obstacle(error);
-      if (options_.access == OpenOptions::Access::kWrite) throw Error(error.fault(), obstacle_);
-      log::warning("mounting read-only until changes can be stored: {}", obstacle_);
-    }
-    publisher_.reset();
-    vfs_.reset();
-    head = find_head(open.volume.replicas(), open.remembered);
-  }
-  follower_ = std::make_unique<LogFollower>(open, options_, head, catalog_path);
+  if (wants_to_write_ && start_writing_or_offline()) return;
+  const Head head = wants_to_write_ ? find_head(open.volume.replicas(), open.remembered)
+                                    : first_look(open.deadline);
+  // The catalog on the disk is the base of a journal that is left, and must stay so.
+  const bool keeps_catalog = wants_to_write_ && !journal_->is_left();
+  follower_ = std::make_unique<LogFollower>(open, options_, head,
+                                            keeps_catalog ? open.state.catalog_path() : "");
   make_vfs(follower_->head().membership);
   is_deferred_ = open.catalog.stand_in() != nullptr;
-  // The user gave these for the state that the volume is in now, not for whatever comes later.
-  options_.break_lease = options_.accept_rollback = false;
+}
+
+// False if the replica can only follow for now.
+bool Replica::start_writing_or_offline() {
+  open_.state.lock(options_.control_address);
+  const Config& config = open_.config;
+  journal_.emplace(
+      JournalOptions{open_.disk, open_.state.path(), open_.state.catalog_path(), open_.local_key(),
+                     open_.runtime, open_.store.machine, config.is_local, config.journal_bytes},
+      open_.catalog);
+  durability_.emplace(
+      *journal_, open_.catalog, [this] { return publisher(); }, config.is_local, clock());
+
+  const bool may_be_offline =
+      config.is_local && options_.access == OpenOptions::Access::kWriteIfPossible;
+  try {
+    first_look(may_be_offline ? std::min(open_.deadline, clock().now() + kLongestWaitBeforeOffline)
+                              : open_.deadline);
+  } catch (const Error& error) {
+    if (!may_be_offline || !may_pass(error)) throw;
+    if (start_offline(error.what())) return true;
+    first_look(open_.deadline);
+  }
+
+  std::string obstacle;
+  try {
+    start_publishing([&](const Commit& commit) {
+      // A journal must be shown from the start, and a migration is not over until the catalog has
+      // been stored with an index.
+      const bool may_defer = options_.loads_in_background && !commit.is_format1() &&
+                             !journal_->is_left() && spools_in(open_.state.path()).empty();
+      examine_journal(commit);
+      open_.load_catalog(open_.state.catalog_path(), commit, may_defer);
+      make_vfs(commit.membership);
+    });
+    return true;
+  } catch (const Error& error) {
+    if (!may_pass(error) || (vfs_ && !vfs_->read_only())) throw;
+    obstacle = explain_obstacle(error);
+    if (options_.access == OpenOptions::Access::kWrite) throw Error(error.fault(), obstacle);
+  }
+  publisher_.reset();
+  vfs_.reset();
+  if (may_be_offline && start_offline(obstacle)) return true;
+  log::warning("mounting read-only until changes can be stored: {}", obstacle);
+  const Lock lock(mutex_);
+  obstacle_ = obstacle;
+  return false;
+}
+
+void Replica::examine_journal(const Commit& head) {
+  try {
+    if (journal_->is_left()) journal_->examine(Base::of(*open_.view_of(head), head));
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kCorrupt) throw;
+    fail(Fault::kUnavailable,
+         "commit {} cannot be read: {}; if a sync client fills the backends, let it finish",
+         head.id.sequence, error.what());
+  }
 }
 
 // Returns the head as it stands, which says who the members are.
@@ -87,9 +127,9 @@ Head Replica::look_once() {
   return head;
 }
 
-Head Replica::first_look() {
+Head Replica::first_look(Instant deadline) {
   Clock& clock = open_.runtime.clock;
-  const Instant quorum_deadline = std::min(open_.deadline, clock.now() + kLongestWaitForQuorum);
+  const Instant quorum_deadline = std::min(deadline, clock.now() + kLongestWaitForQuorum);
   for (;;) {
     try {
       Head head = look_once();
@@ -98,7 +138,7 @@ Head Replica::first_look() {
         return head;
       }
     } catch (const Error& error) {
-      if (error.fault() != Fault::kUnavailable || clock.now() >= open_.deadline) throw;
+      if (error.fault() != Fault::kUnavailable || clock.now() >= deadline) throw;
     }
     clock.sleep_for(kPauseWhileBackendsAreAway);
     open_.volume.watch(kPauseWhileBackendsAreAway, true);
@@ -112,7 +152,8 @@ void Replica::make_vfs(const Membership& membership) {
                                           .policies = recorded_policies_,
                                           .read_only = true,
                                           .max_change_bytes = open_.max_change_bytes(),
-                                          .dedup_key = open_.volume.keys().dedup});
+                                          .dedup_key = open_.volume.keys().dedup,
+                                          .is_local = open_.config.is_local});
 }
 
 // `show` brings the filesystem to the commit that was read under the lease.
@@ -124,8 +165,8 @@ void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   const Head head = log->begin(open_.remembered, options_.break_lease);
   open_.check_rollback(head, options_.accept_rollback);
   show(head.commit);
-  publisher_ =
-      std::make_unique<Publisher>(open_, options_, std::move(log), head.log, *vfs_, uploader_);
+  publisher_ = std::make_unique<Publisher>(open_, options_, std::move(log), head.log, *vfs_,
+                                           uploader_, *journal_);
   is_deferred_ = open_.catalog.stand_in() != nullptr;
   if (is_deferred_) return;
   try {
@@ -135,15 +176,20 @@ void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
     throw;
   }
   active_publisher_ = publisher_.get();
+  is_offline_ = false;
+}
+
+std::uint64_t Replica::pending_bytes() const {
+  return uploader_.pending_bytes() + vfs_->outflow().held_back_bytes();
 }
 
 bool Replica::read_only() const {
-  if (publisher() != nullptr) return false;
+  if (publisher() != nullptr || is_offline_) return false;
   return follower_ || publisher_->log().is_resting();
 }
 
 void Replica::load_catalog() {
-  if (!is_deferred_) return;
+  if (!is_deferred_ && !is_moving_) return;
   const Lock following(following_);
   if (!is_deferred_) return;
   try {
@@ -198,28 +244,37 @@ std::string Replica::explain_obstacle(const Error& error) {
 }
 
 bool Replica::may_start_publishing() {
-  if (!wants_to_write_ || !follower_ || !vfs_->read_only()) return false;
+  if (!wants_to_write_ || !follower_ || !(is_offline_ || vfs_->read_only())) return false;
   Replicas& replicas = open_.volume.replicas();
   const Lock lock(mutex_);
-  return open_.runtime.clock.now() >= next_try_ && replicas.is_quorum(replicas.online());
+  return !is_overtaken_ && open_.runtime.clock.now() >= next_try_ &&
+         replicas.is_quorum(replicas.online());
 }
 
 void Replica::try_to_publish() {
+  // The user gave these for the state that the volume was in then, not for whatever came later.
+  options_.break_lease = options_.accept_rollback = false;
   std::optional<Lock> following;
   try {
     start_publishing([&](const Commit& commit) {
+      if (is_offline_ && can_go_on_from(commit)) return;
       following.emplace(following_);
+      is_moving_ = true;
+      is_offline_ ? leave_offline_base() : examine_journal(commit);
       follower_->move_to(*vfs_, commit);
     });
-    log::info("changes can be stored, so the mount is writable");
+    log::info("the backends take changes again");
   } catch (const Error& error) {
     const Lock lock(mutex_);
     if (std::exchange(obstacle_, error.what()) != error.what()) {
-      log::warning("the mount stays read-only: {}", obstacle_);
+      log::warning("{}: {}",
+                   is_offline_ ? "changes stay in the journal" : "the mount stays read-only",
+                   obstacle_);
     }
     pause_ = std::clamp(2 * pause_, kFirstPublishingPause, kLongestPublishingPause);
     next_try_ = open_.runtime.clock.now() + pause_;
   }
+  is_moving_ = false;
 }
 
 Commit Replica::head() {
@@ -251,18 +306,57 @@ std::vector<std::string> Replica::problems() {
   std::vector<std::string> problems = follower_ ? follower_->problems() : publisher_->problems();
   const Lock lock(mutex_);
   if (!load_failure_.empty()) problems.push_back("the catalog cannot be loaded: " + load_failure_);
-  if (!obstacle_.empty()) problems.insert(problems.begin(), "read-only: " + obstacle_);
+  const char* state = is_offline_ ? "changes stay in the journal: " : "read-only: ";
+  if (!obstacle_.empty()) problems.insert(problems.begin(), state + obstacle_);
   return problems;
 }
 
-void Replica::close() {
-  if (publisher() != nullptr) return publisher()->close();
-  if (!wants_to_write_ || !follower_ || !vfs_->read_only()) return;
+void Replica::keep_unsent() noexcept {
   try {
-    open_.catalog.close(to_wire(follower_->head().id));
-  } catch (const Error& error) {
-    log::debug("the next mount rebuilds the local catalog: {}", error.what());
+    if (!vfs_->read_only()) journal_->sync();
+  } catch (const std::exception& error) {
+    log::warning("what is not stored yet cannot be kept on the local disk: {}", error.what());
   }
+}
+
+// With no `cause`, the rest was asked to stay.
+void Replica::close_with_journal(const std::optional<Error>& cause) {
+  const std::string unstored =
+      cause ? fmt::format("not everything could be stored ({})", cause->what())
+            : "not everything is stored";
+  try {
+    journal_->sync();
+    journal_->close();
+  } catch (const Error& error) {
+    fail(Fault::kFailed,
+         "{}, and the latest changes are lost, since they could not be kept on the local disk "
+         "either ({})",
+         unstored, error.what());
+  }
+  if (!cause) return;
+  fail(Fault::kUnavailable, "{}; the rest is kept in {}, and goes out at the next mount", unstored,
+       journal_in(open_.state.path()));
+}
+
+void Replica::close(bool leaves_unsent) {
+  if (!wants_to_write_) return;
+  const bool has_unsent = !vfs_->read_only() && !open_.catalog.branch_state().is_empty;
+  std::optional<Error> failure;
+  if (publisher() != nullptr) {
+    try {
+      if (!has_unsent || !leaves_unsent) publisher()->close();
+    } catch (const Error& error) {
+      failure = error;
+    }
+    open_.remember(head().id);
+  } else if (has_unsent && !leaves_unsent) {
+    const Lock lock(mutex_);
+    failure.emplace(Fault::kUnavailable, obstacle_);
+  } else if (follower_ && vfs_->read_only() && !journal_->is_left()) {
+    journal_->kept_catalog().start(open_.catalog, follower_->head());
+  }
+  if (failure || (has_unsent && leaves_unsent)) return close_with_journal(failure);
+  journal_->close();
 }
 
 }  // namespace strewfs

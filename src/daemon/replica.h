@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/mutex.h"
+#include "daemon/durability.h"
 #include "daemon/log_follower.h"
 #include "daemon/open_volume.h"
 #include "daemon/publisher.h"
@@ -12,10 +13,14 @@ namespace strewfs {
 
 // This machine's copy of the volume: a catalog, and the filesystem over it.
 //
-// A replica is in one of two states. With a Publisher it takes changes, and commits them in its
-// turns at the lease. Without one it refuses changes, and a LogFollower takes in what others
-// commit. A replica that was asked to write but found no quorum starts in the second state, and
-// moves to the first once `try_to_publish` succeeds. It never moves back.
+// A replica is in one of three states:
+//
+//   publishing  it takes changes, and its Publisher commits them in its turns at the lease
+//   following   it refuses changes, and a LogFollower takes in what others commit
+//   offline     it takes changes into the journal, on top of the catalog that the local disk kept
+//
+// One that was asked to write but found no quorum starts offline under `durability: local`, and
+// else following. It is publishing once `try_to_publish` succeeds, and never moves back.
 //
 // A large catalog that this machine has no copy of is not loaded at first. The commit's view stands
 // in for it until `load_catalog`, which a mount calls in the background and any change waits for. A
@@ -29,6 +34,10 @@ class Replica final : public Metadata {
   Publisher* publisher() const { return active_publisher_; }
   // Whether it has a publisher, or is waiting to get one.
   bool wants_to_write() const { return wants_to_write_; }
+  bool is_offline() const { return is_offline_; }
+  // Null unless it wants to write.
+  const Journal* journal() const { return journal_ ? &*journal_ : nullptr; }
+  Durability& durability() { return durability_.value(); }
   // A mount that only waits for its catalog is not, unless it then fails to start writing.
   bool read_only() const;
   // The publisher, or the one that only waits for the catalog.
@@ -43,7 +52,7 @@ class Replica final : public Metadata {
   PolicySet policies() override;
   Epoch first_open_epoch() const override;
   bool other_state_needs(const ObjectName& share) const override;
-  std::uint64_t pending_bytes() const { return uploader_.pending_bytes(); }
+  std::uint64_t pending_bytes() const;
   // What the owner should know, a line each.
   std::vector<std::string> problems();
 
@@ -53,16 +62,27 @@ class Replica final : public Metadata {
   bool may_start_publishing();
   // No maintenance job may be running.
   void try_to_publish();
-  // The last call. Throws if something could not be committed, and says what became of it.
-  void close();
+  // Makes what is not committed durable on the local disk. A failure is logged.
+  void keep_unsent() noexcept;
+  // The last call. Commits what is left, unless it `leaves_unsent`. Throws if that fails, and says
+  // what became of it: kUnavailable if it is safe in the journal.
+  void close(bool leaves_unsent);
 
  private:
-  Head first_look();
+  bool start_writing_or_offline();
+  Head first_look(Instant deadline);
   Head look_once();
   void start_publishing(const std::function<void(const Commit&)>& show);
   std::string explain_obstacle(const Error& error);
   void load_and_publish();
   void make_vfs(const Membership& membership);
+  void examine_journal(const Commit& head);
+  void close_with_journal(const std::optional<Error>& cause);
+
+  // In offline.cc.
+  bool start_offline(const std::string& obstacle);
+  bool can_go_on_from(const Commit& head);
+  void leave_offline_base();
 
   OpenVolume& open_;
   OpenOptions options_;
@@ -72,15 +92,21 @@ class Replica final : public Metadata {
   const bool wants_to_write_;
   Uploader& uploader_;
   PolicySet recorded_policies_;  // as the catalog was loaded
+  std::optional<Journal> journal_;
+  std::optional<Durability> durability_;
   std::unique_ptr<Vfs> vfs_;
   std::unique_ptr<LogFollower> follower_;
   std::unique_ptr<Publisher> publisher_;
   std::atomic<Publisher*> active_publisher_ = nullptr;
   std::atomic<bool> is_deferred_ = false;  // `load_catalog` has work to do
+  std::atomic<bool> is_moving_ = false;    // `try_to_publish` is about to make it writable
+  std::atomic<bool> is_offline_ = false;
+  std::vector<std::string> offline_stamps_;  // of the states that the offline changes can follow
 
   Mutex following_;  // held while the follower or `try_to_publish` changes the catalog
   Mutex mutex_;
-  std::string obstacle_ GUARDED_BY(mutex_);  // why it has no publisher, though it wants one
+  std::string obstacle_ GUARDED_BY(mutex_);       // why it has no publisher, though it wants one
+  bool is_overtaken_ GUARDED_BY(mutex_) = false;  // while it was offline
   std::string load_failure_ GUARDED_BY(mutex_);
   Duration pause_ GUARDED_BY(mutex_){};  // after a failed `try_to_publish` or load
   Instant next_try_ GUARDED_BY(mutex_) = Instant::min();

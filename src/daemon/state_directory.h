@@ -11,7 +11,7 @@
 
 namespace strewfs {
 
-// What a machine keeps of a volume between mounts. All of it but the spools can be lost.
+// What a machine keeps of a volume between mounts. All of it but the journals can be lost.
 // state_search.h says where it is.
 class StateDirectory {
  public:

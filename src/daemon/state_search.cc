@@ -10,7 +10,7 @@
 #include "base/wire.h"
 #include "config/backend_reader.h"
 #include "crypto/hash.h"
-#include "daemon/spool.h"
+#include "journal/directory.h"
 
 namespace strewfs {
 namespace {
@@ -176,6 +176,27 @@ std::string name_new_state(const Config& config, const VolumeId& volume,
   return is_taken ? fmt::format("{}-{}", path, hash_of_path(config)) : path;
 }
 
+// The next writer finds out whether the journal fits, if this directory has none of its own.
+void take_unsent(const std::string& from, const std::string& to, Random& random) {
+  Disk& disk = local_disk();
+  std::vector<std::string> paths = spools_in(from);
+  for (const std::string& journal : journals_in(from)) {
+    if (journal == journal_in(from)) move_catalog_into_journal(disk, from);
+    paths.push_back(journal);
+  }
+  for (const std::string& path : paths) {
+    std::error_code absent;
+    if (path != journal_in(from) || !segments_in(journal_in(to)).empty()) {
+      log::info("{} is moved to {}", path, set_aside(disk, path, to, random));
+      continue;
+    }
+    fs::remove_all(journal_in(to), absent);
+    make_stand_in(disk, to);
+    disk.rename(path, journal_in(to));
+    update_stand_in(disk, from);
+  }
+}
+
 }  // namespace
 
 bool locate_state(Config& config) {
@@ -228,9 +249,7 @@ void take_over_other_states(const Config& config, Random& random) {
     try {
       StateDirectory state(other.path);
       if (other.is_of_a_copy || !state.try_lock()) continue;
-      for (const std::string& spool : spools_in(other.path)) {
-        log::info("{} is moved to {}", spool, set_spool_aside(spool, config.state_dir, random));
-      }
+      take_unsent(other.path, config.state_dir, random);
       std::error_code ignored;
       fs::remove(state.catalog_path(), ignored);
       fs::remove_all(other.path + "/cache", ignored);

@@ -36,7 +36,7 @@ struct OtherState {
 };
 std::vector<OtherState> other_states_of(const Config& config);
 
-// Takes the spools out of those that are not in use and not a copy's, and deletes their caches.
+// Takes the journals out of those that are not in use and not a copy's, and deletes their caches.
 // The caller has locked the config's own.
 void take_over_other_states(const Config& config, Random& random);
 

@@ -44,7 +44,9 @@ int spare_backends(const PolicySet& policies, const Membership& membership,
 // acknowledged. The size of the changed records then stands for what is pending.
 std::uint64_t uncommitted_bytes(OpenVolume& open, Replica& replica) {
   const std::uint64_t unstored_bytes = replica.pending_bytes();
-  return unstored_bytes > 0 ? unstored_bytes : open.catalog.branch_state().size_bytes;
+  if (unstored_bytes > 0) return unstored_bytes;
+  const CatalogStore::BranchState branch = open.catalog.branch_state();
+  return branch.has_batches ? replica.journal()->size_bytes() : branch.size_bytes;
 }
 
 void report_stripes(const VolumeStats& stats, std::vector<std::string>& problems) {
@@ -129,6 +131,10 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
       .stats = stats,
       .pending_bytes = uncommitted_bytes(open, replica),
       .problems = replica.problems()};
+  if (const Journal* journal = replica.journal()) {
+    if (status.pending_bytes > 0) status.pending_since = journal->unsent_since();
+    status.journal_bytes = journal->size_bytes();
+  }
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
     const std::string name = name_in_reports(*member, open.members);

@@ -29,7 +29,9 @@ struct Status {
   std::int64_t last_full_scrub = 0;  // on this machine, in seconds since 1970; 0 for none
   Vfs::Totals totals;
   VolumeStats stats;
-  std::uint64_t pending_bytes = 0;
+  std::uint64_t pending_bytes = 0;            // only on this machine
+  std::optional<std::int64_t> pending_since;  // in seconds since 1970
+  std::uint64_t journal_bytes = 0;
   std::vector<std::string> problems;
   std::vector<std::string> notes;  // worth knowing, though nothing is wrong
   std::vector<BackendStatus> backends;

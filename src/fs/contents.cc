@@ -76,10 +76,10 @@ Admission Contents::wait_for_room(InodeId id, std::uint64_t size_bytes,
                                   const std::function<void()>& fetch_bytes) {
   Admission admission;
   noting_refusal(tree_, files_, id, [&] {
-    UserTransaction transaction = files_.begin_change(id);
+    UserTransaction transaction = files_.begin_change(id, ChangeKind::kAny, size_bytes);
     const Policy& policy = tree_.policy_of(id);
     transaction.end();
-    admission = tree_.packer().admit(policy, size_bytes);
+    admission = tree_.admit(policy, size_bytes);
     if (fetch_bytes) fetch_bytes();
   });
   return admission;
@@ -90,7 +90,7 @@ void Contents::write_at_once(InodeId id, std::uint64_t offset, ByteView bytes, H
   const Range range{offset, bytes.size()};
   check_fits(range);
   noting_refusal(tree_, files_, id, [&] {
-    const UserTransaction transaction = files_.begin_change(id);
+    const UserTransaction transaction = files_.begin_change(id, ChangeKind::kAny, bytes.size());
     Inode inode = tree_.regular_file(id);
     for (const Extent& extent : tree_.packer().append(tree_.policy_of(id), id, offset, bytes)) {
       map(tree_, inode, extent);
@@ -164,20 +164,22 @@ std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Se
   return std::max(offset, next.front().offset);
 }
 
-void Contents::sync(InodeId id) {
+void Contents::sync(InodeId id, HandleId handle) {
+  if (tree_.read_only()) return;
   UserTransaction before = tree_.begin();
   const InodeId old_contents = files_.old_contents_of(id);
+  const std::uint64_t changes = files_.changes_through(handle);
   before.end();
   try {
-    tree_.commit();
+    tree_.host().sync();
   } catch (const std::exception&) {
     const UserTransaction after = tree_.begin();
     files_.note_failed_sync(id);
     throw;
   }
-  if (old_contents == InodeId::kNone) return;
   const UserTransaction after = tree_.begin();
-  files_.note_sync(id, old_contents);
+  files_.note_kept(handle, changes);
+  if (old_contents != InodeId::kNone) files_.note_sync(id, old_contents);
 }
 
 }  // namespace strewfs

@@ -19,7 +19,7 @@ class Contents {
  public:
   Contents(Tree& tree, OpenFiles& files) : tree_(tree), files_(files) {}
 
-  // All or nothing. Waits while too much is on its way to the backends.
+  // All or nothing. Waits while too much is on its way to the backends, or the journal is full.
   void write(InodeId id, std::uint64_t offset, ByteView bytes, HandleId handle = HandleId::kNone);
   // Its two halves, for a caller that may give up after the wait. `fetch_bytes` is called once
   // there is room, and its failure counts as the write's.
@@ -37,8 +37,8 @@ class Contents {
   // As lseek(2), with nothing for ENXIO.
   std::optional<std::uint64_t> seek(InodeId id, std::uint64_t offset, Seek wanted);
 
-  // Returns once every change to the volume so far is committed, not only those to `id`.
-  void sync(InodeId id);
+  // Returns once every change to the volume so far is durable, not only those to `id`.
+  void sync(InodeId id, HandleId handle = HandleId::kNone);
 
  private:
   Tree& tree_;

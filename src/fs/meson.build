@@ -10,6 +10,7 @@ fs = declare_dependency(
       'follower.cc',
       'names.cc',
       'open_files.cc',
+      'outflow.cc',
       'policy_rules.cc',
       'read_ahead.cc',
       'rename.cc',

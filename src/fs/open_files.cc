@@ -64,9 +64,9 @@ class OpenFiles::InSteps {
   const InodeId id_;
 };
 
-UserTransaction OpenFiles::begin_change(InodeId id, ChangeKind kind) {
+UserTransaction OpenFiles::begin_change(InodeId id, ChangeKind kind, std::uint64_t size_bytes) {
   while (true) {
-    UserTransaction transaction = tree_.begin_change(kind);
+    UserTransaction transaction = tree_.begin_change(kind, size_bytes);
     if (in_steps_.contains(id)) {
       await_steps(transaction, id);
       continue;
@@ -147,27 +147,57 @@ HandleId OpenFiles::open_for_writing(InodeId id) {
 }
 
 void OpenFiles::admit_overwrite(InodeId id) {
-  UserTransaction transaction = tree_.begin_change();
+  UserTransaction transaction = tree_.begin_change(ChangeKind::kAny, kBlockBytes);
   if (tree_.regular_file(id).size_bytes == 0) return;
   const Policy& policy = tree_.policy_of(id);
   transaction.end();
-  tree_.packer().admit(policy, kBlockBytes);
+  tree_.admit(policy, kBlockBytes);
+}
+
+void OpenFiles::flush(HandleId handle) {
+  UserTransaction before = tree_.begin();
+  const auto open = handles_.find(handle);
+  if (open == handles_.end()) return;
+  const OpenFile file = open->second;
+  before.end();
+
+  const KeepCause cause = file.has_written ? KeepCause::kClosedWithBytes : KeepCause::kClosed;
+  try {
+    tree_.host().keep(file.changes > file.kept_changes ? cause : KeepCause::kInPassing);
+  } catch (const std::exception&) {
+    const UserTransaction after = tree_.begin();
+    note_flush(file.id, true);
+    throw;
+  }
+  const UserTransaction after = tree_.begin();
+  note_flush(file.id, false);
+  note_kept(handle, file.changes);
+}
+
+// Returns whether the file has changed since the last `close`: its old contents have come back, or
+// the kernel has written back pages that were mapped.
+bool OpenFiles::close_handle(HandleId handle) {
+  UserTransaction transaction = tree_.begin();
+  const auto open = handles_.extract(handle);
+  if (open.empty()) return false;
+  const InodeId id = open.mapped().id;
+  bool has_changed =
+      open.mapped().has_written && open.mapped().changes > open.mapped().kept_changes;
+  await_steps(transaction, id);
+  if (const auto found = overwrites_.find(id);
+      found != overwrites_.end() && found->second.handle == handle) {
+    has_changed |= found->second.is_failing();
+    if (found->second.is_failing()) undo(transaction, id);
+    end_overwrite(id);
+  }
+  tree_.packer().note_closed(id);
+  tree_.release(id, 1);
+  return has_changed;
 }
 
 void OpenFiles::release(HandleId handle) noexcept {
   try {
-    UserTransaction transaction = tree_.begin();
-    const auto open = handles_.extract(handle);
-    if (open.empty()) return;
-    const InodeId id = open.mapped().id;
-    await_steps(transaction, id);
-    if (const auto found = overwrites_.find(id);
-        found != overwrites_.end() && found->second.handle == handle) {
-      if (found->second.is_failing()) undo(transaction, id);
-      end_overwrite(id);
-    }
-    tree_.packer().note_closed(id);
-    tree_.release(id, 1);
+    if (close_handle(handle)) tree_.host().keep(KeepCause::kClosed);
   } catch (const std::exception& failure) {
     log::error("cannot finish closing a file: {}", failure.what());
   }
@@ -177,7 +207,13 @@ void OpenFiles::release_all() {
   UserTransaction transaction = tree_.begin();
   const auto handles = handles_;
   transaction.end();
-  for (const auto& [handle, file] : handles) release(handle);
+  for (const auto& [handle, file] : handles) {
+    try {
+      close_handle(handle);  // the daemon's end keeps them all at once
+    } catch (const std::exception& failure) {
+      log::error("cannot finish closing a file: {}", failure.what());
+    }
+  }
 }
 
 void OpenFiles::abandon_overwrites() {
@@ -214,6 +250,7 @@ InodeId OpenFiles::note_truncation(HandleId handle, InodeId id, const Inode& ino
                                    std::uint64_t size_bytes) {
   const auto open = handles_.find(handle);
   const bool is_first = open != handles_.end() && !std::exchange(open->second.has_changed, true);
+  if (open != handles_.end()) ++open->second.changes;
   if (size_bytes > 0) return InodeId::kNone;
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
     Overwrite& overwrite = found->second;
@@ -236,7 +273,8 @@ InodeId OpenFiles::note_truncation(HandleId handle, InodeId id, const Inode& ino
 
 void OpenFiles::note_write(HandleId handle, InodeId id) {
   if (const auto open = handles_.find(handle); open != handles_.end()) {
-    open->second.has_changed = true;
+    open->second.has_changed = open->second.has_written = true;
+    ++open->second.changes;
   }
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
     found->second.write_failed = false;
@@ -258,13 +296,30 @@ void OpenFiles::note_sync(InodeId id, InodeId old_contents) {
   const auto found = overwrites_.find(id);
   if (found == overwrites_.end() || found->second.old_contents != old_contents) return;
   if (in_steps_.contains(id)) return;  // the sync has seen only a part of the change
-  found->second.sync_failed = false;
+  found->second.sync_failed = found->second.flush_failed = false;
   if (!found->second.write_failed) end_overwrite(id);
 }
 
 void OpenFiles::note_failed_sync(InodeId id) {
   if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
     found->second.sync_failed = true;
+  }
+}
+
+void OpenFiles::note_flush(InodeId id, bool has_failed) {
+  if (const auto found = overwrites_.find(id); found != overwrites_.end()) {
+    found->second.flush_failed = has_failed;
+  }
+}
+
+std::uint64_t OpenFiles::changes_through(HandleId handle) const {
+  const auto open = handles_.find(handle);
+  return open != handles_.end() ? open->second.changes : 0;
+}
+
+void OpenFiles::note_kept(HandleId handle, std::uint64_t changes) {
+  if (const auto open = handles_.find(handle); open != handles_.end()) {
+    open->second.kept_changes = std::max(open->second.kept_changes, changes);
   }
 }
 

@@ -16,9 +16,9 @@ namespace strewfs {
 // A program overwrites a file by emptying it and then writing, and the writes can be refused when
 // the old contents are already gone. So a handle whose first change empties a file begins an
 // *overwrite*: the old extents move to a nameless inode. The overwrite ends when the handle is
-// released, or the file is synced. If the last write or sync before the release failed, the old
-// contents come back, and any new bytes that were accepted are kept beside them, in a file named
-// NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
+// released, or the file is synced. If the last write, sync or close before the release failed, the
+// old contents come back, and any new bytes that were accepted are kept beside them, in a file
+// named NAME.NUMBER.strewfs-partial. Otherwise the old contents are dropped.
 //
 // A file of many extents takes its new size at once, and the extents beyond that are *leftovers*,
 // which go in steps. Old contents come back the same way: as leftovers, until the last step gives
@@ -34,6 +34,8 @@ class OpenFiles {
   HandleId open_for_writing(InodeId id);
   // Throws what a write would, unless the file is empty: an `open` that truncates calls this first.
   void admit_overwrite(InodeId id);
+  // For each `close`: returns once the handle's changes would outlive the daemon.
+  void flush(HandleId handle);
   void release(HandleId handle) noexcept;
   // For when the kernel has gone, and so releases nothing any more.
   void release_all();
@@ -44,7 +46,8 @@ class OpenFiles {
   void await_undoing(InodeId id);
 
   // As Tree::begin_change, for a change to the file's bytes.
-  [[nodiscard]] UserTransaction begin_change(InodeId id, ChangeKind kind = ChangeKind::kAny);
+  [[nodiscard]] UserTransaction begin_change(InodeId id, ChangeKind kind = ChangeKind::kAny,
+                                             std::uint64_t size_bytes = 0);
   // Gives the file that size, together with what `amend` does to its inode, and returns the inode.
   // A commit that fails between its steps fails it only within an overwrite, which is then undone.
   Inode truncate(HandleId handle, InodeId id, std::uint64_t size_bytes, ChangeKind kind,
@@ -57,6 +60,9 @@ class OpenFiles {
   InodeId old_contents_of(InodeId id) const;
   void note_sync(InodeId id, InodeId old_contents);
   void note_failed_sync(InodeId id);
+  // The same pair for the changes that have come through a handle.
+  std::uint64_t changes_through(HandleId handle) const;
+  void note_kept(HandleId handle, std::uint64_t changes);
   // The files in which an overwrite is under way.
   std::set<InodeId> overwrites() const;
 
@@ -64,14 +70,19 @@ class OpenFiles {
   struct OpenFile {
     InodeId id{};
     bool has_changed = false;
+    bool has_written = false;
+    // The `open` counts as the first, since it may have made the file.
+    std::uint64_t changes = 1;
+    std::uint64_t kept_changes = 0;
   };
   struct Overwrite {
     HandleId handle{};
     InodeId old_contents{};
     bool write_failed = false;  // the last one
     bool sync_failed = false;
+    bool flush_failed = false;  // the last one
 
-    bool is_failing() const { return write_failed || sync_failed; }
+    bool is_failing() const { return write_failed || sync_failed || flush_failed; }
   };
 
   class InSteps;
@@ -79,6 +90,8 @@ class OpenFiles {
   InodeId note_truncation(HandleId handle, InodeId id, const Inode& inode,
                           std::uint64_t size_bytes);
   Inode set_aside(UserTransaction first, InodeId id, Inode inode, InodeId old_contents);
+  void note_flush(InodeId id, bool has_failed);
+  bool close_handle(HandleId handle);
   void await_steps(UserTransaction& transaction, InodeId id);
   void end_overwrite(InodeId id);
   void undo(UserTransaction& transaction, InodeId id);

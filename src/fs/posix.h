@@ -43,6 +43,13 @@ enum class HandleId : std::uint64_t { kNone = 0 };  // NOLINT(performance-enum-s
 // Lack of space never stops a change that frees space.
 enum class ChangeKind : bool { kAny, kDeletion };
 
+// Why the changes so far are to outlive the daemon.
+enum class KeepCause : std::uint8_t {
+  kInPassing,  // nothing is promised, so nothing is waited for and no failure reported
+  kClosed,
+  kClosedWithBytes,
+};
+
 class OpenFiles;
 class Tree;
 

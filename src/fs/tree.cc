@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::uint64_t kStatBlockBytes = 512;
 constexpr int kMaxReadsOfStandIn = 4;
+// What an ordinary change adds to the journal, besides a file's bytes.
+constexpr std::uint64_t kMostRecordBytes = 4 * kKiB;
 constexpr std::size_t kXattrsPerStep = 32;
 
 timespec to_timespec(Timestamp time) {
@@ -40,7 +42,7 @@ Tree::Tree(CatalogStore& store, Uploader& uploader, VfsHost& host, VfsOptions op
     : store_(store),
       host_(host),
       options_(std::move(options)),
-      packer_(store, uploader, options_.runtime.random, options_.dedup_key),
+      packer_(store, uploader, options_.runtime.random, options_.dedup_key, options_.is_local),
       policies_{options_.policies},
       rules_(policies_.back(), PolicyRules::Stems::kRemembered) {}
 
@@ -54,6 +56,15 @@ void Tree::start_writing(const std::function<void()>& prepare) {
     if (inode(id).links == 0) discard(id);
   }
   refusal_.reset();
+}
+
+bool Tree::stop_writing() {
+  if (!catalog().branch().empty() || !discarded_.empty() || !shortened_.empty()) return false;
+  read_only_ = true;
+  // Another writer may have moved the files and folders whose policies are remembered.
+  rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered);
+  for (auto& [id, held] : held_) held.policy = nullptr;
+  return true;
 }
 
 Inode Tree::new_root() const {
@@ -87,29 +98,74 @@ bool Tree::is_worth_reading_again(std::shared_ptr<const CatalogView> stand_in, c
   return !present || present != failed.lock();
 }
 
-UserTransaction Tree::begin_change(ChangeKind kind) {
-  host_.load_catalog();
-  if (read_only_) refuse(EROFS);
-  {
-    UserTransaction transaction = begin();
-    if (refusal_) throw Error(*refusal_);
-    if (!is_over_budget(kind)) return transaction;
+bool Tree::has_full_batch() {
+  const std::uint64_t limit = options_.max_change_bytes;
+  return limit > 0 && catalog().branch().open().size_bytes() > limit / 2;
+}
+
+UserTransaction Tree::begin_if_taken(ChangeKind kind) {
+  std::optional<UserTransaction> transaction;
+  // The filesystem may have stopped writing just after the first wait, and be about to go on.
+  for (int waits = 0; waits < 2 && (!transaction || read_only_); ++waits) {
+    transaction.reset();
+    host_.load_catalog();
+    transaction.emplace(begin());
   }
+  if (read_only_) refuse(EROFS);
+  if (refusal_) throw Error(*refusal_);
+  if (kind == ChangeKind::kDeletion) {
+    has_deleted_ = true;
+  } else {
+    catalog().require_working_disk();
+  }
+  return std::move(*transaction);
+}
+
+UserTransaction Tree::begin_within_budget(ChangeKind kind) {
+  UserTransaction first = begin_if_taken(kind);
+  const bool is_over = is_over_budget(kind);
+  if (!is_over && !packer_.has_sealed()) return first;
+  packer_.forget_sealed();
+  first.end();
+  host_.keep_pace();
   bool is_stuck = false;
   try {
-    host_.commit();
+    if (is_over) host_.commit();
   } catch (const Error& error) {
     if (kind != ChangeKind::kDeletion || error.fault() != Fault::kFull) throw;
     is_stuck = true;
   }
-  UserTransaction transaction = begin();
-  excused_bytes_ = is_stuck ? catalog().branch().size_bytes() : 0;
-  if (refusal_) throw Error(*refusal_);
+  UserTransaction transaction = begin_if_taken(kind);
+  if (is_over) excused_bytes_ = is_stuck ? catalog().branch().size_bytes() : 0;
   return transaction;
 }
 
-void Tree::commit() {
-  if (!read_only_) host_.commit();
+// A sealed stripe keeps its memory until the journal has it, so the next change sees to that.
+UserTransaction Tree::begin_within_journal(ChangeKind kind, std::uint64_t size_bytes) {
+  const std::uint64_t needed_bytes = size_bytes + kMostRecordBytes;
+  for (;;) {
+    UserTransaction transaction = begin_if_taken(kind);
+    const std::uint64_t tail_bytes = packer_.unjournaled_bytes() + catalog().branch().entry_bytes();
+    if (!packer_.has_sealed() && !has_full_batch() &&
+        tail_bytes + needed_bytes <= host_.journal_room_bytes()) {
+      return transaction;
+    }
+    transaction.end();
+    try {
+      host_.make_journal_room(needed_bytes);
+    } catch (const Error&) {
+      if (kind != ChangeKind::kDeletion) throw;
+      return begin_if_taken(kind);
+    }
+  }
+}
+
+UserTransaction Tree::begin_change(ChangeKind kind, std::uint64_t size_bytes) {
+  return options_.is_local ? begin_within_journal(kind, size_bytes) : begin_within_budget(kind);
+}
+
+Admission Tree::admit(const Policy& policy, std::uint64_t size_bytes) {
+  return options_.is_local ? Admission() : packer_.admit(policy, size_bytes);
 }
 
 Inode Tree::inode(const CatalogView& view, InodeId id) const {
@@ -181,6 +237,7 @@ bool Tree::erase_if_small(InodeId id) {
 }
 
 void Tree::discard(InodeId id) {
+  has_deleted_ = true;
   shortened_.erase(id);
   if (!erase_if_small(id)) discarded_.push_back(id);
 }
@@ -229,8 +286,8 @@ void Tree::free_one_step() {
 bool Tree::free_discarded(bool is_full) {
   UserTransaction transaction = begin();
   for (; !(discarded_.empty() && shortened_.empty()) && !refusal_; pause(transaction)) {
-    const std::uint64_t limit = options_.max_change_bytes;
-    if (limit > 0 && catalog().branch().open().size_bytes() > limit / 2) return true;
+    if (has_full_batch()) return true;
+    has_deleted_ = true;
     if (!is_full && is_over_budget(ChangeKind::kAny)) return true;
     free_one_step();
   }

@@ -26,6 +26,9 @@ class Tree {
   // As Vfs::start_writing. If `prepare` throws, every change is refused from then on.
   void start_writing(const std::function<void()>& prepare);
 
+  // As Vfs::stop_writing.
+  bool stop_writing();
+
   [[nodiscard]] UserTransaction begin() { return store_.begin_user(); }
   // Runs an operation that only reads, on the view that it is given: in a transaction, or with no
   // lock held if that is the stand-in. It runs again if the stand-in has been outgrown meanwhile.
@@ -49,14 +52,20 @@ class Tree {
     const UserTransaction transaction = begin();
     return step();
   }
-  // Waits for the catalog, refuses if changes are not taken, and commits first if too many are
-  // waiting.
-  [[nodiscard]] UserTransaction begin_change(ChangeKind kind = ChangeKind::kAny);
-  // Returns once every change so far is committed. Call it outside a transaction.
-  void commit();
+  // Waits for the catalog, and refuses if changes are not taken. If too many are waiting, it
+  // commits first; or it has the journal make room for them, and for `size_bytes` of the file's.
+  [[nodiscard]] UserTransaction begin_change(ChangeKind kind = ChangeKind::kAny,
+                                             std::uint64_t size_bytes = 0);
+  // Waits until so many bytes may be written, unless the journal is all that they need. Call it
+  // outside a transaction.
+  Admission admit(const Policy& policy, std::uint64_t size_bytes);
+  // Whether the open changes take half of their budget.
+  bool has_full_batch();
+  // Whether a deletion has begun since the last call of the second.
+  bool has_deleted() const { return has_deleted_; }
+  void forget_deletions() { has_deleted_ = false; }
 
   Catalog& catalog() { return store_.current(); }
-  // Packer::admit alone is called outside a transaction.
   Packer& packer() { return packer_; }
 
   // These need no transaction.
@@ -131,6 +140,9 @@ class Tree {
   bool is_worth_reading_again(std::shared_ptr<const CatalogView> stand_in, const Error& error,
                               int attempt);
 
+  UserTransaction begin_if_taken(ChangeKind kind);
+  UserTransaction begin_within_budget(ChangeKind kind);
+  UserTransaction begin_within_journal(ChangeKind kind, std::uint64_t size_bytes);
   bool is_over_budget(ChangeKind kind);
   bool erase_if_small(InodeId id);
   void free_part_of(InodeId id);
@@ -150,6 +162,7 @@ class Tree {
   std::set<InodeId> shortened_;  // the files whose leftovers are to be dropped
   std::condition_variable never_signalled_;
   std::optional<Error> refusal_;
+  bool has_deleted_ = true;          // in the journal, for all that is known
   std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck
 };
 

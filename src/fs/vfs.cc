@@ -24,17 +24,30 @@ bool Vfs::read_only() const {
   return tree_->read_only();
 }
 
-void Vfs::start_writing(Epoch epoch, PolicySet policies,
-                        const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare) {
-  UserTransaction transaction = tree_->begin();
-  tree_->start_writing([&] {
-    tree_->set_policies(std::move(policies));
-    tree_->packer().adopt(prepare(tree_->catalog()));
+void Vfs::start_writing(PolicySet policies, const std::function<void(Catalog&, Packer&)>& prepare) {
+  amend([&](Catalog& catalog, Packer& packer) {
+    tree_->start_writing([&] {
+      tree_->set_policies(std::move(policies));
+      prepare(catalog, packer);
+    });
   });
-  restatement_ = Restatement(epoch);
+}
+
+bool Vfs::stop_writing() {
+  const UserTransaction transaction = tree_->begin();
+  return tree_->stop_writing();
+}
+
+void Vfs::amend(const std::function<void(Catalog&, Packer&)>& change) {
+  UserTransaction transaction = tree_->begin();
+  const std::size_t batches = transaction->branch().batch_count();
+  change(*transaction, tree_->packer());
   Stale stale;
-  for (const auto& [key, change] : tree_->catalog().branch().open().records())
+  for (const auto& [key, unused] : transaction->branch().open().records()) {
     follower_.note_stale(key, stale);
+  }
+  // The keys in batches are not at hand.
+  if (transaction->branch().batch_count() > batches) stale.inodes = tree_->held_inodes();
   transaction.end();
   follower_.announce(std::move(stale));
 }
@@ -43,42 +56,8 @@ void Vfs::wait_to_change(ChangeKind kind) {
   const UserTransaction transaction = tree_->begin_change(kind);
 }
 
-std::vector<UnlistedStripe> Vfs::cut() {
-  UserTransaction transaction = tree_->begin();
-  std::vector<UnlistedStripe> stripes = tree_->packer().seal_all();
-  transaction.cut();
-  being_overwritten_ = files_.overwrites();
-  return stripes;
-}
-
-void Vfs::promote(const std::vector<UnlistedStripe>& stripes) {
-  const UserTransaction transaction = tree_->begin();
-  for (const UnlistedStripe& stripe : stripes) tree_->packer().list(stripe);
-  restatement_.add_to(tree_->catalog());
-  tree_->catalog().branch().promote();
-}
-
-Changes Vfs::early_deletions() {
-  const UserTransaction transaction = tree_->begin();
-  return find_early_deletions(tree_->catalog().branch().waiting(), being_overwritten_);
-}
-
-void Vfs::promote_early(const Changes& deletions) {
-  const UserTransaction transaction = tree_->begin();
-  tree_->catalog().branch().overtake(deletions);
-}
-
-Backlog Vfs::backlog() {
-  const UserTransaction transaction = tree_->begin();
-  Backlog backlog{.stripes = tree_->packer().list_stored()};
-  backlog.changes = tree_->catalog().all_changes();
-  backlog.version = tree_->catalog().branch().version();
-  return backlog;
-}
-
-void Vfs::put_setting_in_order(std::string_view name, std::string_view value) {
-  const UserTransaction transaction = tree_->begin();
-  tree_->catalog().put_setting(name, value);
+void Vfs::keep_in_passing() {
+  if (!read_only()) tree_->host().keep(KeepCause::kInPassing);
 }
 
 bool Vfs::free_discarded(bool is_full) {

@@ -12,10 +12,10 @@
 #include "fs/follower.h"
 #include "fs/names.h"
 #include "fs/open_files.h"
+#include "fs/outflow.h"
 #include "fs/xattrs.h"
 #include "meta/catalog.h"
 #include "meta/catalog_store.h"
-#include "meta/restatement.h"
 #include "pack/packer.h"
 #include "stripe/read/fetcher.h"
 #include "stripe/write/uploader.h"
@@ -28,17 +28,27 @@
 // operation waits for the backends only before or after its transaction: a write first asks for
 // room, and a read first plans and then fetches. So a slow backend holds up only those who need it.
 //
-// A Vfs is either *writing*, and the Committer takes its changes away by `cut` and `promote`, or
-// *read-only*, and `follow` brings it another machine's commits. It can go from the second state to
-// the first.
+// A Vfs is either *writing*, and the journal and the Committer take its changes away through its
+// Outflow, or *read-only*, and `follow` brings it another machine's commits.
 namespace strewfs {
 
-// What the filesystem asks of the volume that it lives in. Thread-safe; called with no lock held.
+// What the filesystem asks of the volume that it lives in. Thread-safe. What may wait is called
+// with no lock held.
 class VfsHost {
  public:
   virtual ~VfsHost() = default;
   // Returns once every change made before the call is committed.
   virtual void commit() = 0;
+  // For `fsync`: returns once those changes are as durable as the config asks.
+  virtual void sync() { commit(); }
+  // Returns once they would outlive the daemon.
+  virtual void keep(KeepCause /*cause*/) {}
+  // A stripe is on its way to the backends, and will soon leave memory.
+  virtual void keep_pace() {}
+  // Where changes go to the journal first: how many more bytes fit, which needs no wait; and a way
+  // to have it take the tail and make room for `size_bytes`, which throws if that cannot be done.
+  virtual std::uint64_t journal_room_bytes() { return 0; }
+  virtual void make_journal_room(std::uint64_t /*size_bytes*/) {}
   // In written bytes. Answers from memory.
   virtual Space space() = 0;
   // A stripe could not be read: a reader takes in the newest commit. True if anything changed, so
@@ -56,13 +66,8 @@ struct VfsOptions {
   // With more uncommitted changes than this, callers commit before they change more. 0: no limit.
   std::uint64_t max_change_bytes = 0;
   Key dedup_key;  // keys chunk boundaries and fingerprints
-};
-
-// The present state, as its difference from the last commit.
-struct Backlog {
-  Changes changes;
-  std::vector<UnstoredStripe> stripes;
-  std::uint64_t version = 0;  // of the branch
+  // Changes are admitted by the journal's room, and not by the backends' health.
+  bool is_local = false;
 };
 
 // POSIX behaviour over the catalog and the store, with no FUSE in it. Thread-safe.
@@ -74,12 +79,14 @@ class Vfs {
   ~Vfs();
 
   bool read_only() const;
-  // Makes a read-only filesystem take changes, from `epoch` on. `prepare` runs first, in a
-  // user transaction: it may change the catalog, and returns the unlisted stripes that its changes
-  // refer to, filled and sealed. Then the root of an empty catalog is made, and files that were
-  // deleted while open are freed.
-  void start_writing(Epoch epoch, PolicySet policies,
-                     const std::function<std::vector<UnlistedStripe>(Catalog&)>& prepare);
+  // Makes a read-only filesystem take changes. `prepare` runs first, in a user transaction: it may
+  // change the catalog, and gives the packer the stripes that its changes refer to. Then the root
+  // of an empty catalog is made, and files that were deleted while open are freed.
+  void start_writing(PolicySet policies, const std::function<void(Catalog&, Packer&)>& prepare);
+  // Makes it read-only again. False, and it goes on, if any change is not committed.
+  bool stop_writing();
+  // Runs `change` in a user transaction, and tells the kernel what it has changed.
+  void amend(const std::function<void(Catalog&, Packer&)>& change);
 
   // As VfsHost::load_catalog.
   void await_catalog();
@@ -94,19 +101,9 @@ class Vfs {
   OpenFiles& files() { return files_; }
   FileReader& reader() { return reader_; }
 
-  // Seals the open stripes, and cuts the branch. Returns every unlisted stripe that is still
-  // referred to, and discards the others.
-  std::vector<UnlistedStripe> cut();
-  // Once the last cut's stripes are stored: lists them, and makes its changes ready.
-  void promote(const std::vector<UnlistedStripe>& stripes);
-  // Once they have failed for lack of space: the deletions in that cut, and a way to make them
-  // ready.
-  Changes early_deletions();
-  void promote_early(const Changes& deletions);
-  // All that is not committed. It disturbs no commit that is under way.
-  Backlog backlog();
-  // Changes a setting behind the user's changes so far: a commit that has it has those too.
-  void put_setting_in_order(std::string_view name, std::string_view value);
+  Outflow& outflow() { return outflow_; }
+  // As VfsHost::keep, in passing.
+  void keep_in_passing();
 
   // Frees what large files have lost to a deletion or a truncation, for as long as the uncommitted
   // changes fit their budget. Returns whether more is left, which a commit makes room for.
@@ -166,8 +163,7 @@ class Vfs {
   Xattrs xattrs_{*tree_};
   Contents contents_{*tree_, files_};
   FileReader reader_;
-  std::set<InodeId> being_overwritten_;  // at the last cut
-  Restatement restatement_{Epoch::kNone};
+  Outflow outflow_{*tree_, files_};
 };
 
 }  // namespace strewfs

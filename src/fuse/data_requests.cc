@@ -52,6 +52,14 @@ void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   });
 }
 
+void on_flush(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+  const HandleId handle = handle_of(file);
+  const auto wait = [&](Mount& mount) {
+    if (handle != HandleId::kNone) mount.vfs.files().flush(handle);
+  };
+  answer_after(request, wait, [&](Mount&) { fuse_reply_err(request, 0); });
+}
+
 void on_release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
   if (handle_of(file) != HandleId::kNone) mount_of(request).vfs.files().release(handle_of(file));
   fuse_reply_err(request, 0);
@@ -89,9 +97,10 @@ void on_read(fuse_req_t request, fuse_ino_t inode, std::size_t size_bytes, off_t
 }
 
 template <typename Reply>
-void reply_once_committed(fuse_req_t request, InodeId id, const Reply& reply) {
+void reply_once_durable(fuse_req_t request, InodeId id, HandleId handle, const Reply& reply) {
   answer_after(
-      request, [&](Mount& mount) { mount.vfs.contents().sync(id); }, [&](Mount&) { reply(); });
+      request, [&](Mount& mount) { mount.vfs.contents().sync(id, handle); },
+      [&](Mount&) { reply(); });
 }
 
 // False if the caller was killed, and the request has been answered.
@@ -125,15 +134,16 @@ void on_write(fuse_req_t request, fuse_ino_t inode, const char* data, std::size_
     if (mount.kill_watch.waiting_count() > kMostWaitsWithBuffers) drop_pages(bytes);
     if (!is_accepted) return;
     if ((file->flags & O_DSYNC) != 0) {  // O_SYNC includes it
-      reply_once_committed(request, id, [&] { fuse_reply_write(request, size_bytes); });
+      reply_once_durable(request, id, handle_of(file),
+                         [&] { fuse_reply_write(request, size_bytes); });
     } else {
       fuse_reply_write(request, size_bytes);
     }
   });
 }
 
-void on_fsync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_info* /*file*/) {
-  reply_once_committed(request, InodeId{inode}, [&] { fuse_reply_err(request, 0); });
+void on_fsync(fuse_req_t request, fuse_ino_t inode, int /*data_only*/, fuse_file_info* file) {
+  reply_once_durable(request, InodeId{inode}, handle_of(file), [&] { fuse_reply_err(request, 0); });
 }
 
 Allocation allocation_of(int mode) {
@@ -194,9 +204,10 @@ void on_copy_file_range(fuse_req_t request, fuse_ino_t from, off_t from_offset,
 
 }  // namespace
 
-// Without a flush handler the kernel stops asking, and without lock handlers it keeps locks itself.
+// Without lock handlers, the kernel keeps locks itself.
 void add_data_requests(fuse_lowlevel_ops& requests) {
   requests.open = on_open;
+  requests.flush = on_flush;
   requests.release = on_release;
   requests.opendir = on_opendir;
   requests.read = on_read;

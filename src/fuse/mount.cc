@@ -23,6 +23,7 @@ void open_handle(Mount& mount, InodeId id, fuse_file_info& file) {
   // Never direct_io, though it is faster: a program that reads the file as it grows would be given
   // zeros from the end of a page that the kernel had cached before the write.
   file.keep_cache = 1;
+  file.noflush = writes ? 0 : 1;
 }
 
 }  // namespace strewfs

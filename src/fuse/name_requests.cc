@@ -124,6 +124,7 @@ void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino
   answer_change(request, [&](Mount& mount) {
     mount.vfs.names().rename({InodeId{parent}, name}, {InodeId{new_parent}, new_name},
                              rename_mode(flags));
+    mount.vfs.keep_in_passing();  // programs save a file by closing it and then renaming it
     fuse_reply_err(request, 0);
   });
 }

@@ -19,7 +19,7 @@ namespace {
 // A smaller write takes less memory than the thread that it holds.
 constexpr std::size_t kLeastParkedBytes = 32 * kKiB;
 constexpr std::size_t kParkedPieceBytes = 64 * kKiB;
-// The catalog and the spool share the disk, and need it more.
+// The catalog and the journal share the disk, and need it more.
 constexpr std::uint64_t kLeastFreeDiskBytes = 512 * kMiB;
 constexpr int kMostBeingParked = 2;
 constexpr int kPacePauseMicroseconds = 200;

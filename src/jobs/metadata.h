@@ -39,7 +39,7 @@ class Metadata {
   virtual void load_catalog() {}
 
   // Epochs below this one are closed. For a reader: those that would be, if it became the writer.
-  // kNone while an unsent spool or a fork waits to become a snapshot.
+  // kNone while an unsent journal or a fork waits to become a snapshot.
   virtual Epoch first_open_epoch() const = 0;
   // Whether such a state may refer to the share.
   virtual bool other_state_needs(const ObjectName& share) const = 0;

@@ -59,19 +59,4 @@ Segment unpack_segment(std::string_view bytes) {
   return segment;
 }
 
-void append_record(std::string& records, std::string_view key,
-                   const std::optional<std::string>& value) {
-  records += value ? to_wire(key, true, *value) : to_wire(key, false);
-}
-
-Record take_record(std::string_view& records) {
-  Record record;
-  bool has_value = false;
-  WireReader wire(records);
-  wire(record.key, has_value);
-  if (has_value) wire(record.value.emplace());
-  records = wire.rest();
-  return record;
-}
-
 }  // namespace strewfs

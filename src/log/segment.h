@@ -36,9 +36,4 @@ std::string pack_segment(const Segment& segment);
 // Throws kCorrupt.
 Segment unpack_segment(std::string_view bytes);
 
-void append_record(std::string& records, std::string_view key,
-                   const std::optional<std::string>& value);
-// Moves `records` past its first record. Throws kCorrupt.
-Record take_record(std::string_view& records);
-
 }  // namespace strewfs

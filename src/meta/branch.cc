@@ -1,94 +1,118 @@
 #include "meta/branch.h"
 
-#include "base/wire.h"
+#include "base/error.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::uint64_t kBytesPerChange = 144;  // a map's node and two allocations
+constexpr std::uint64_t kRecordFramingBytes = 8;
 
-std::uint64_t bytes_in(const std::optional<std::string>& value) {
-  return value ? value->size() : 0;
+std::uint64_t bytes_of(const JournalEntry& entry) {
+  return entry.by_jobs.size() + entry.by_user.size();
+}
+
+// A journal has no use for the rest of what jobs do.
+bool concerns_files(std::string_view key, const std::optional<std::string>& value) {
+  const Table table = table_of(key);
+  return table >= Table::kInode || table == Table::kChunk || (table == Table::kStripe && value);
 }
 
 }  // namespace
-
-const Transaction::Change* Transaction::find(std::string_view key) const {
-  const auto found = records_.find(key);
-  return found == records_.end() ? nullptr : &found->second;
-}
-
-bool Transaction::has_prefix(std::string_view prefix) const {
-  const auto first = records_.lower_bound(prefix);
-  return first != records_.end() && first->first.starts_with(prefix);
-}
-
-void Transaction::note(const std::string& key, const Change& change) {
-  const Table table = table_of(key);
-  if (table != Table::kExtent && table != Table::kChunk) return;
-  if (change.before) stripes_.insert(from_wire<Extent>(*change.before).stripe);
-  if (table == Table::kChunk && change.after) {
-    stripes_.insert(from_wire<Extent>(*change.after).stripe);
-  }
-}
-
-void Transaction::add(std::string key, Change change) {
-  const auto [place, is_new] = records_.try_emplace(std::move(key));
-  Change& kept = place->second;
-  if (is_new) {
-    size_bytes_ += kBytesPerChange + place->first.size() + bytes_in(change.before);
-    kept.before = std::move(change.before);
-  }
-  size_bytes_ += bytes_in(change.after) - bytes_in(kept.after);
-  kept.after = std::move(change.after);
-  note(place->first, kept);
-}
-
-void Transaction::append(Transaction later) {
-  if (empty()) {
-    *this = std::move(later);
-    return;
-  }
-  for (auto& [key, change] : later.take_records()) add(key, std::move(change));
-}
-
-Transaction::Records Transaction::take_records() {
-  stripes_.clear();
-  size_bytes_ = 0;
-  return std::exchange(records_, {});
-}
 
 // A file's extents are split and joined as they change, so they count as one.
 bool Branch::is_entangled(std::string_view key) const {
   const Table table = table_of(key);
   if (table == Table::kExtent) {
-    const std::string file = make_key(table, key_number(key, 0));
-    return waiting_.has_prefix(file) || open_.has_prefix(file);
+    const InodeId file{key_number(key, 0)};
+    const std::string prefix = make_key(table, file);
+    return waiting_.has_prefix(prefix) || open_.has_prefix(prefix) ||
+           (has_batches() && backlog_->has_extents_of(file));
   }
-  return table >= Table::kInode || waiting_.find(key) != nullptr || open_.find(key) != nullptr;
+  return table >= Table::kInode || waiting_.find(key) != nullptr || find_later(key);
 }
 
-Changes Branch::all_changes() const {
-  Changes changes = sent_;
-  overlay(changes, ready_);
-  for (const Transaction* stage : {&waiting_, &open_}) {
-    for (const auto& [key, change] : stage->records()) changes.insert_or_assign(key, change.after);
-  }
-  return changes;
+bool Branch::rests_on(StripeNumber stripe) const {
+  return waiting_.stripes().contains(stripe) || open_.stripes().contains(stripe) ||
+         (backlog_ && backlog_->rests_on(stripe));
+}
+
+std::optional<Transaction::Change> Branch::find_later(std::string_view key) const {
+  if (auto change = has_batches() ? backlog_->find(key) : std::nullopt) return change;
+  const Transaction::Change* change = open_.find(key);
+  return change != nullptr ? std::optional(*change) : std::nullopt;
 }
 
 void Branch::add_open(std::string key, Transaction::Change change) {
   ++version_;
-  open_.add(std::move(key), std::move(change));
+  auto& record = open_.add(std::move(key), std::move(change));
+  if (std::exchange(record.second.awaits_entry, true)) return;
+  gathered_by_user_.push_back(&record);
+  gathered_bytes_ += kRecordFramingBytes + record.first.size() +
+                     (record.second.after ? record.second.after->size() : 0);
+}
+
+void Branch::add_by_job(std::string key, std::optional<std::string> value) {
+  if (concerns_files(key, value)) {
+    const std::size_t before = gathered_by_jobs_.size();
+    append_record(gathered_by_jobs_, key, value);
+    gathered_bytes_ += gathered_by_jobs_.size() - before;
+  }
+  ready_takes_away_ |= table_of(key) == Table::kStripe && !value;
+  add_ready(std::move(key), std::move(value));
 }
 
 void Branch::add_ready(std::string key, std::optional<std::string> value) {
   ++version_;
-  ready_bytes_ += kBytesPerChange + key.size() + bytes_in(value);
+  ready_bytes_ += memory_of_change(key, value);
   ready_.insert_or_assign(std::move(key), std::move(value));
 }
 
+std::uint64_t Branch::end_entry() {
+  if (gathered_bytes_ > 0) force_entry();
+  return last_entry_;
+}
+
+void Branch::force_entry() {
+  JournalEntry entry{.number = last_entry_ + 1, .by_jobs = gathered_by_jobs_};
+  entry.by_user.reserve(gathered_bytes_ - entry.by_jobs.size());
+  for (const auto* record : gathered_by_user_) {
+    append_record(entry.by_user, record->first, record->second.after);
+  }
+  entry_bytes_ += bytes_of(entries_.emplace_back(std::move(entry)));
+  skip_entries_to(last_entry_ + 1);
+}
+
+void Branch::skip_entries_to(std::uint64_t entry) {
+  for (auto* record : std::exchange(gathered_by_user_, {})) record->second.awaits_entry = false;
+  gathered_by_jobs_ = {};
+  gathered_bytes_ = 0;
+  last_entry_ = std::max(last_entry_, entry);
+}
+
+void Branch::drop_entries_to(std::uint64_t entry) {
+  for (; !entries_.empty() && entries_.front().number <= entry; entries_.pop_front()) {
+    entry_bytes_ -= bytes_of(entries_.front());
+  }
+}
+
+void Branch::end_batch() {
+  require(gathered_by_user_.empty());
+  backlog_->push(last_entry_, std::exchange(open_, {}));
+}
+
+void Branch::take_batch() {
+  cut_entry_ = backlog_->batches().front().last_entry;
+  waiting_.append(backlog_->pop());
+}
+
+void Branch::cut() {
+  while (has_batches()) take_batch();
+  cut_entry_ = end_entry();
+  waiting_.append(std::exchange(open_, {}));
+}
+
 void Branch::promote() {
+  promoted_entry_ = cut_entry_;
   ready_bytes_ += waiting_.size_bytes();
   Changes promoted;
   for (Transaction::Records records = waiting_.take_records(); !records.empty();) {
@@ -110,9 +134,13 @@ void Branch::overtake(const Changes& changes) {
     waiting_.add(key, std::move(change));
   }
   for (const auto& [key, value] : changes) add_ready(key, value);
+  ready_takes_away_ = true;
 }
 
 const Changes& Branch::send() {
+  sent_job_entry_ = end_entry();
+  sent_user_entry_ = promoted_entry_;
+  ready_takes_away_ = false;
   ready_.merge(sent_);  // takes only the keys that have not changed since
   sent_ = std::exchange(ready_, {});
   sent_bytes_ += std::exchange(ready_bytes_, 0);
@@ -120,6 +148,14 @@ const Changes& Branch::send() {
 }
 
 Changes Branch::acknowledge() {
+  drop_entries_to(sent_user_entry_);
+  for (JournalEntry& entry : entries_) {
+    if (entry.number <= sent_job_entry_) entry_bytes_ -= std::exchange(entry.by_jobs, {}).size();
+  }
+  // The newest stays, so that the journal can end in it.
+  std::erase_if(entries_, [&](const JournalEntry& entry) {
+    return bytes_of(entry) == 0 && entry.number < last_entry_;
+  });
   sent_bytes_ = 0;
   return std::exchange(sent_, {});
 }

@@ -1,71 +1,52 @@
 #pragma once
 
-#include <map>
-#include <set>
+#include <deque>
+#include <memory>
 #include <utility>
+#include <vector>
 
-#include "meta/record.h"
-#include "meta/schema.h"
+#include "meta/backlog.h"
+#include "meta/transaction.h"
 
 namespace strewfs {
 
-// Changes that are published together, each with the value that it replaced.
-class Transaction {
- public:
-  struct Change {
-    std::optional<std::string> before;
-    std::optional<std::string> after;
-  };
-  using Records = std::map<std::string, Change, std::less<>>;
+// What has changed between two moments at which the catalog was whole. Entries count upwards.
+struct JournalEntry {
+  std::uint64_t number = 0;
+  std::string by_jobs;  // records; they come before the user's
+  std::string by_user;
 
-  const Records& records() const { return records_; }
-  bool empty() const { return records_.empty(); }
-  const Change* find(std::string_view key) const;
-  bool has_prefix(std::string_view prefix) const;
-  // Roughly the memory that it takes.
-  std::uint64_t size_bytes() const { return size_bytes_; }
-  // Whether an extent that it replaces, or a chunk that it changes, lies in the stripe.
-  bool rests_on(StripeNumber stripe) const { return stripes_.contains(stripe); }
-
-  // Of several changes to one key, it keeps the first `before` and the last `after`.
-  void add(std::string key, Change change);
-  void append(Transaction later);
-  Records take_records();
-
- private:
-  void note(const std::string& key, const Change& change);
-
-  Records records_;
-  std::set<StripeNumber> stripes_;
-  std::uint64_t size_bytes_ = 0;
+  static void fields(auto& self, auto& wire) { wire(self.number, self.by_jobs, self.by_user); }
 };
 
 // All that the catalog holds beyond the last acknowledged commit, in the order of publication:
 //
-//   sent -> ready -> waiting -> open
+//   sent -> ready -> waiting -> backlog -> open
 //
 // The user's changes enter at `open`. A *cut* moves them to `waiting`, where they stay until the
 // stripes that they name are stored; then they are *promoted* to `ready`. A commit takes all that
-// is ready, and what it carries is `sent` until it is acknowledged.
+// is ready, and what it carries is `sent` until it is acknowledged. Changes that come faster than
+// they can be published pass through the backlog, in batches.
 //
 // A job's changes enter at `ready`, so they never wait for the user's stripes: gc can free the
 // space that those stripes lack. That is sound as long as they hold whether or not the user's
 // changes follow. So a job's change to what the user has changed too enters at `open`, and a job
-// condemns no stripe that the user's changes rest on. Not thread-safe.
+// condemns no stripe that the user's changes rest on.
+//
+// The branch also tells its changes in the order in which they were made, as entries for the
+// journal. An entry that is published before the journal takes it is dropped. Not thread-safe.
 class Branch {
  public:
   // Whether a job's change to `key` must stay behind the user's changes.
   bool is_entangled(std::string_view key) const;
-  bool rests_on(StripeNumber stripe) const {
-    return waiting_.rests_on(stripe) || open_.rests_on(stripe);
-  }
+  bool rests_on(StripeNumber stripe) const;
   const Transaction& open() const { return open_; }
   const Transaction& waiting() const { return waiting_; }
   const Changes& ready() const { return ready_; }
-  bool empty() const { return sent_.empty() && ready_.empty() && !has_user_changes(); }
-  bool has_user_changes() const { return !waiting_.empty() || !open_.empty(); }
-  // The last word on every key, whatever its stage.
-  Changes all_changes() const;
+  // The first change to `key` behind the waiting ones.
+  std::optional<Transaction::Change> find_later(std::string_view key) const;
+  bool empty() const { return !has_cut_changes() && ready_.empty() && open_.empty(); }
+  bool has_cut_changes() const { return !sent_.empty() || !waiting_.empty() || has_batches(); }
   // Grows with every change.
   std::uint64_t version() const { return version_; }
   // Roughly the memory that `ready` takes, and that all stages take.
@@ -75,12 +56,47 @@ class Branch {
   }
 
   void add_open(std::string key, Transaction::Change change);
+  void add_by_job(std::string key, std::optional<std::string> value);
+  // For what no journal needs: a record that is repeated, or that was in a commit already.
   void add_ready(std::string key, std::optional<std::string> value);
 
-  void cut() { waiting_.append(std::exchange(open_, {})); }
+  // Entries.
+
+  // Ends the entry that is being gathered, unless nothing has changed. Returns `last_entry`.
+  std::uint64_t end_entry();
+  // Ends it even so.
+  void force_entry();
+  std::uint64_t last_entry() const { return last_entry_; }
+  // For changes that came out of the journal: they make no entry, and the next is above `entry`.
+  void skip_entries_to(std::uint64_t entry);
+  // Those that have ended, and that the journal has not written.
+  const std::deque<JournalEntry>& entries() const { return entries_; }
+  void drop_entries_to(std::uint64_t entry);
+  // Roughly the size of those, with the one that is being gathered.
+  std::uint64_t entry_bytes() const { return entry_bytes_ + gathered_bytes_; }
+
+  // Batches.
+
+  // Null until the first call of the second.
+  Backlog* backlog() const { return backlog_.get(); }
+  void set_backlog(std::unique_ptr<Backlog> backlog) { backlog_ = std::move(backlog); }
+  std::size_t batch_count() const { return backlog_ ? backlog_->batches().size() : 0; }
+  bool has_batches() const { return batch_count() > 0; }
+  // Moves the open changes to the backlog.
+  void end_batch();
+  // Moves the oldest batch to `waiting`.
+  void take_batch();
+
+  // Moves all batches, and the open changes, to `waiting`.
+  void cut();
   void promote();
   // Makes `changes` ready ahead of the waiting ones, which then replace those values.
   void overtake(const Changes& changes);
+  // The last entries of the user's changes that are waiting or beyond, and ready or beyond.
+  std::uint64_t cut_entry() const { return cut_entry_; }
+  std::uint64_t promoted_entry() const { return promoted_entry_; }
+  // Whether something that is ready takes away what earlier states of the branch may need.
+  bool ready_takes_away() const { return ready_takes_away_; }
 
   // What the next commit must carry. It stays as it is until the next call of either of these.
   const Changes& send();
@@ -91,10 +107,24 @@ class Branch {
   Changes sent_;
   Changes ready_;
   Transaction waiting_;
+  std::unique_ptr<Backlog> backlog_;
   Transaction open_;
   std::uint64_t sent_bytes_ = 0;
   std::uint64_t ready_bytes_ = 0;
   std::uint64_t version_ = 0;
+  bool ready_takes_away_ = false;
+
+  std::string gathered_by_jobs_;
+  std::vector<Transaction::Records::value_type*> gathered_by_user_;  // in `open_`
+  std::uint64_t gathered_bytes_ = 0;
+  std::deque<JournalEntry> entries_;
+  std::uint64_t entry_bytes_ = 0;
+  std::uint64_t last_entry_ = 0;
+  std::uint64_t cut_entry_ = 0;
+  std::uint64_t promoted_entry_ = 0;
+  // What is sent has the user's changes up to the first, and the jobs' up to the second.
+  std::uint64_t sent_user_entry_ = 0;
+  std::uint64_t sent_job_entry_ = 0;
 };
 
 }  // namespace strewfs

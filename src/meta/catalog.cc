@@ -14,6 +14,8 @@
 namespace strewfs {
 namespace {
 
+// The backlog is written and read in order, so it needs little cache.
+constexpr std::uint64_t kBacklogPart = 16;
 constexpr std::size_t kMaxTouchedStripes = 65536;
 
 // Each alias starts with the table, so that tables do not mix.
@@ -38,11 +40,12 @@ bool has_inodes(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes)
+Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk)
     : path_(path),
       key_(key),
       memory_bytes_(memory_bytes),
-      database_(std::make_unique<Database>(path, key, memory_bytes)) {}
+      disk_(disk),
+      database_(std::make_unique<Database>(path, key, memory_bytes, disk)) {}
 
 Catalog::~Catalog() = default;
 
@@ -50,9 +53,23 @@ const std::string& Catalog::position() const {
   return database_->note();
 }
 
-void Catalog::close(const std::string& position) {
+PageFile::Checkpoint Catalog::begin_checkpoint(const std::string& position) {
   require(branch_.empty());
-  database_->close(position);
+  return database_->begin_checkpoint(position);
+}
+
+void Catalog::end_checkpoint() {
+  database_->end_checkpoint();
+}
+
+void Catalog::require_working_disk() {
+  try {
+    database_->write_waiting_pages();
+    if (Backlog* backlog = branch_.backlog()) backlog->write_waiting_pages();
+  } catch (const Error& error) {
+    fail(error.fault(), "{}; changes are refused until the disk of the state directory takes them",
+         error.what());
+  }
 }
 
 std::unique_ptr<Catalog> Catalog::make_scratch() const {
@@ -62,15 +79,13 @@ std::unique_ptr<Catalog> Catalog::make_scratch() const {
 std::unique_ptr<Catalog> Catalog::make_replacement() const {
   if (path_.empty()) return make_scratch();
   const std::string path = path_ + ".next";
-  unlink(path.c_str());
-  return std::make_unique<Catalog>(path, key_, memory_bytes_);
+  disk_.remove(path);
+  return std::make_unique<Catalog>(path, key_, memory_bytes_, disk_);
 }
 
 void Catalog::change_places(Catalog& replacement) {
   require(branch_.empty() && replacement.branch_.empty());
-  if (!path_.empty() && rename(replacement.path_.c_str(), path_.c_str()) != 0) {
-    fail_errno("cannot replace " + path_);
-  }
+  if (!path_.empty()) disk_.rename(replacement.path_, path_);
   database_.swap(replacement.database_);
   counters_.swap(replacement.counters_);
   stripe_bytes_.swap(replacement.stripe_bytes_);
@@ -97,7 +112,7 @@ void Catalog::change(std::string key, std::optional<std::string> value, KeyIs ke
   if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
     if (table_of(key) == Table::kExtent) note_touched(key, database_->get(key));
     write(key, value);
-    branch_.add_ready(std::move(key), std::move(value));
+    branch_.add_by_job(std::move(key), std::move(value));
     return;
   }
   std::optional<std::string> before;
@@ -169,9 +184,24 @@ void Catalog::cut() {
   branch_.cut();
 }
 
-Changes Catalog::all_changes() {
+std::uint64_t Catalog::end_entry() {
   put_counters();
-  return branch_.all_changes();
+  return branch_.end_entry();
+}
+
+void Catalog::make_backlog() {
+  if (branch_.backlog() != nullptr) return;
+  const std::string path = path_.empty() ? "" : path_ + ".backlog";
+  branch_.set_backlog(std::make_unique<Backlog>(
+      std::make_unique<Database>(path, key_, memory_bytes_ / kBacklogPart, disk_)));
+  if (!path.empty()) disk_.remove(path);  // the journal has all that it holds
+}
+
+void Catalog::end_batch() {
+  make_backlog();
+  end_entry();
+  write_changed_inodes();
+  branch_.end_batch();
 }
 
 Changes Catalog::take_changes() {

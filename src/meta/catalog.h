@@ -10,6 +10,7 @@
 #include "crypto/key.h"
 #include "meta/branch.h"
 #include "meta/catalog_view.h"
+#include "meta/page_file.h"
 
 namespace strewfs {
 
@@ -18,19 +19,24 @@ class Database;
 // The volume's tables, in an encrypted SQLite file that is only a cache of the log. Its branch
 // holds what has changed since the last commit. Not thread-safe.
 //
-// Once the file has failed (a full or damaged disk), every later call throws, so half an operation
-// is never committed.
+// Pages that the disk refuses wait in memory. Once one has been found damaged, every later call
+// throws, so half an operation is never committed.
 class Catalog final : public CatalogView {
  public:
-  // Takes over the file at `path` if it was closed cleanly under this key and is whole, and else
-  // starts empty. With an empty `path` it lives in a nameless temporary file.
-  Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes);
+  // Starts from the checkpoint of the file at `path` if that is whole and under this key, and else
+  // empty. With an empty `path` it lives in a nameless temporary file.
+  Catalog(const std::string& path, const Key& key, std::uint64_t memory_bytes,
+          Disk& disk = local_disk());
   ~Catalog() override;
 
-  // What `close` was given for the file that was taken over; empty if it started empty.
+  const std::string& path() const { return path_; }
+  // What the checkpoint that it started from was given; empty if it started empty.
   const std::string& position() const;
-  // Makes the file good for the next start, as the state at `position`. The last call.
-  void close(const std::string& position);
+  // As the methods of PageFile. The branch must be empty at the first.
+  PageFile::Checkpoint begin_checkpoint(const std::string& position);
+  void end_checkpoint();
+  // Throws while the disk refuses pages, so that few come to wait.
+  void require_working_disk();
 
   // An empty, temporary catalog.
   std::unique_ptr<Catalog> make_scratch() const;
@@ -66,8 +72,10 @@ class Catalog final : public CatalogView {
   Branch& branch() { return branch_; }
   const Branch& branch() const { return branch_; }
   void cut();
-  // All that the branch holds, in a state that is whole.
-  Changes all_changes();
+  std::uint64_t end_entry();
+  // The first may throw, and does nothing the second time. A batch ends with the last entry.
+  void make_backlog();
+  void end_batch();
   // The stripes whose record or whose extents have changed; nothing once they are too many.
   const std::optional<std::set<StripeNumber>>& touched_stripes() const { return touched_; }
   // Empties the branch at once, for a catalog that has no committer.
@@ -147,6 +155,7 @@ class Catalog final : public CatalogView {
   std::string path_;
   Key key_;
   std::uint64_t memory_bytes_;
+  Disk& disk_;
   std::unique_ptr<Database> database_;
   // Inodes change many times in a row, so the open ones reach the database only when it must know.
   Branch branch_;

@@ -36,10 +36,6 @@ LiveView::LiveView(const CatalogStore& store)
   if (stand_in_) lock_.unlock();
 }
 
-void CatalogStore::close(const std::string& position) {
-  begin_user()->close(position);
-}
-
 LiveView CatalogStore::view() const {
   return LiveView(*this);
 }
@@ -73,7 +69,8 @@ CatalogStore::BranchState CatalogStore::branch_state() const {
   const Branch& branch = catalog_->branch();
   return {.is_empty = branch.empty(),
           .has_waiting = !branch.waiting().empty(),
-          .version = branch.version(),
+          .has_batches = branch.has_batches(),
+.version = branch.version(),
           .ready_bytes = branch.ready_bytes(),
           .size_bytes = branch.size_bytes()};
 }
@@ -83,6 +80,11 @@ std::optional<Instant> CatalogStore::changed_since() const {
   return changed_since_;
 }
 
+std::optional<Instant> CatalogStore::unsent_since() const {
+  const Lock lock(mutex_);
+  return cut_since_ ? cut_since_ : changed_since_;
+}
+
 void CatalogStore::enter() {
   writer_.store(std::this_thread::get_id(), std::memory_order_relaxed);
 }
@@ -90,6 +92,8 @@ void CatalogStore::enter() {
 // Changes that are waiting or sent have had their attempt, and the committer knows if that failed.
 void CatalogStore::leave() {
   const Branch& branch = catalog_->branch();
+  if (branch.has_cut_changes() && !cut_since_) cut_since_ = changed_since_.value_or(clock_.now());
+  if (!branch.has_cut_changes() && branch.ready().empty()) cut_since_.reset();
   if (branch.open().empty() && branch.ready().empty()) {
     changed_since_.reset();
   } else if (!changed_since_) {
@@ -100,6 +104,7 @@ void CatalogStore::leave() {
 
 void UserTransaction::cut() {
   store_.current().cut();
+  if (!store_.cut_since_) store_.cut_since_ = store_.changed_since_;
   store_.changed_since_.reset();
 }
 

@@ -44,8 +44,6 @@ class CatalogStore {
   void set_stand_in(std::shared_ptr<const CatalogView> view);
   // Null if there is none.
   std::shared_ptr<const CatalogView> stand_in() const;
-  // As Catalog::close. The last call.
-  void close(const std::string& position);
 
   [[nodiscard]] LiveView view() const;
   [[nodiscard]] UserTransaction begin_user();
@@ -65,6 +63,7 @@ class CatalogStore {
   struct BranchState {
     bool is_empty = true;
     bool has_waiting = false;
+    bool has_batches = false;
     std::uint64_t version = 0;
     std::uint64_t ready_bytes = 0;
     std::uint64_t size_bytes = 0;
@@ -72,6 +71,8 @@ class CatalogStore {
   BranchState branch_state() const;
   // When the oldest change that still needs an attempt to commit was made.
   std::optional<Instant> changed_since() const;
+  // When the oldest change that is not acknowledged was made.
+  std::optional<Instant> unsent_since() const;
 
  private:
   friend class LiveView;
@@ -89,6 +90,7 @@ class CatalogStore {
   std::unique_ptr<Catalog> catalog_ GUARDED_BY(mutex_);
   std::shared_ptr<const CatalogView> stand_in_ GUARDED_BY(mutex_);
   std::optional<Instant> changed_since_ GUARDED_BY(mutex_);
+  std::optional<Instant> cut_since_ GUARDED_BY(mutex_);  // of the changes that have had an attempt
 };
 
 class LiveView {

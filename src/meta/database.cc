@@ -5,6 +5,9 @@
 namespace strewfs {
 namespace {
 
+// On a full disk, all of the cache may come to wait in memory, and what deletions change meanwhile.
+constexpr std::uint64_t kMostFurtherWaitingBytes = 256 * kMiB;
+
 constexpr const char* kSchema = R"(
   CREATE TABLE IF NOT EXISTS records (
     key BLOB PRIMARY KEY, value BLOB NOT NULL, ordering BLOB, target BLOB) WITHOUT ROWID;
@@ -23,8 +26,8 @@ std::optional<std::string_view> null_if_empty(std::string_view alias) {
 
 }  // namespace
 
-Database::Database(const std::string& path, const Key& key, std::uint64_t memory_bytes)
-    : pages_(path, key), vfs_(pages_) {
+Database::Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk)
+    : pages_(disk, path, key, memory_bytes + kMostFurtherWaitingBytes), vfs_(pages_) {
   sqlite3* connection = nullptr;
   const int result = sqlite3_open_v2(
       "catalog", &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
@@ -58,8 +61,8 @@ Database::Database(const std::string& path, const Key& key, std::uint64_t memory
 void Database::check() const {
   if (failure_.empty()) return;
   fail(Fault::kFailed,
-       "the local catalog failed ({}); all that was committed is safe: make sure the state "
-       "directory has room, and mount again",
+       "the local catalog failed ({}); all that was closed or synced is safe: check the disk of "
+       "the state directory, and mount again",
        failure_);
 }
 
@@ -106,9 +109,10 @@ std::vector<Record> Database::run(const Statement& statement,
   return records;
 }
 
-void Database::close(const std::string& note) {
-  execute("COMMIT");
-  pages_.close(note);
+PageFile::Checkpoint Database::begin_checkpoint(const std::string& note) {
+  pages_.write_waiting();  // or the cache would only move into the pages that wait
+  execute("COMMIT; BEGIN");
+  return pages_.begin_checkpoint(note);
 }
 
 std::optional<std::string> Database::get(std::string_view key) {

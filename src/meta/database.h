@@ -13,7 +13,7 @@
 
 namespace strewfs {
 
-// Records in SQLite, in one long transaction: the log is what makes them durable. Each is found by
+// Records in SQLite, in one transaction from each checkpoint to the next. Each is found by
 // its key, and by up to two aliases. After one failure every call throws.
 class Database {
  public:
@@ -24,10 +24,13 @@ class Database {
   };
   enum class By : std::uint8_t { kKey, kOrder };
 
-  Database(const std::string& path, const Key& key, std::uint64_t memory_bytes);
+  Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk = local_disk());
 
   const std::string& note() const { return pages_.note(); }
-  void close(const std::string& note);
+  // As the methods of PageFile.
+  PageFile::Checkpoint begin_checkpoint(const std::string& note);
+  void end_checkpoint() { pages_.end_checkpoint(); }
+  void write_waiting_pages() { pages_.write_waiting(); }
   void check() const;
 
   std::optional<std::string> get(std::string_view key);

@@ -113,7 +113,8 @@ Changes find_early_deletions(const Transaction& waiting,
                              const std::set<InodeId>& being_overwritten) {
   EarlyDeletions deletions(waiting);
   deletions.for_each(make_key(Table::kInode), [&](const WaitingRecord& record) {
-    const auto& [before, after] = record.second;
+    const auto& before = record.second.before;
+    const auto& after = record.second.after;
     if (!before) return;
     const InodeId id{key_number(record.first, 0)};
     const auto published = from_wire<Inode>(*before);

@@ -3,6 +3,7 @@ meta = declare_dependency(
   link_with: static_library(
     'meta',
     files(
+      'backlog.cc',
       'branch.cc',
       'catalog.cc',
       'catalog_store.cc',
@@ -15,6 +16,7 @@ meta = declare_dependency(
       'record.cc',
       'record_cache.cc',
       'restatement.cc',
+      'transaction.cc',
       'tree_tables.cc',
     ),
     dependencies: [config, stripe, dependency('sqlite3')],

@@ -1,6 +1,7 @@
 #include "meta/record.h"
 
 #include "base/error.h"
+#include "base/wire.h"
 
 namespace strewfs {
 namespace {
@@ -46,6 +47,21 @@ std::uint64_t key_number(std::string_view key, std::size_t index) {
 
 std::string_view key_name(std::string_view key, std::size_t numbers_before) {
   return after(key, 1 + numbers_before * kNumberSize);
+}
+
+void append_record(std::string& records, std::string_view key,
+                   const std::optional<std::string>& value) {
+  records += value ? to_wire(key, true, *value) : to_wire(key, false);
+}
+
+Record take_record(std::string_view& records) {
+  Record record;
+  bool has_value = false;
+  WireReader wire(records);
+  wire(record.key, has_value);
+  if (has_value) wire(record.value.emplace());
+  records = wire.rest();
+  return record;
 }
 
 }  // namespace strewfs

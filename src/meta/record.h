@@ -40,6 +40,11 @@ using Changes = std::map<std::string, std::optional<std::string>, std::less<>>;
 // Adds `newer` to `changes`, where it overrules what was there.
 void overlay(Changes& changes, Changes newer);
 
+void append_record(std::string& records, std::string_view key,
+                   const std::optional<std::string>& value);
+// Moves `records` past its first record. Throws kCorrupt.
+Record take_record(std::string_view& records);
+
 // A key is its table, then numbers of eight big-endian bytes, then perhaps a name: so keys sort as
 // their parts do.
 void append_key_part(std::string& key, std::uint64_t number);

@@ -21,8 +21,8 @@ constexpr std::size_t kMaxRestatementsRecalled = 16384;
 void restate_record(Catalog& catalog, const std::string& key) {
   Branch& branch = catalog.branch();
   if (branch.waiting().find(key) != nullptr || branch.ready().contains(key)) return;
-  const Transaction::Change* later = branch.open().find(key);
-  std::optional<std::string> value = later != nullptr ? later->before : catalog.get(key);
+  const std::optional<Transaction::Change> later = branch.find_later(key);
+  std::optional<std::string> value = later ? later->before : catalog.get(key);
   if (value) branch.add_ready(key, std::move(value));
 }
 

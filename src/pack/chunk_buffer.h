@@ -36,6 +36,9 @@ class ChunkBuffer {
   void flush();
   // Null unless that is its number.
   const PendingStripe* find(StripeNumber number) const;
+  StripeNumber number() const { return number_; }
+  // Null while it is empty.
+  const std::shared_ptr<PendingStripe>& bytes() const { return bytes_; }
 
  private:
   // Bytes that follow each other in one file.

@@ -25,14 +25,16 @@ std::uint64_t alignment_for(Range write, Range span) {
 }  // namespace
 
 // Numbers start at random, since a mount cannot know which ones a crashed mount has used.
-Packer::Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key)
+Packer::Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
+               bool holds_back)
     : catalog_(catalog),
       uploader_(uploader),
       dedup_key_(dedup_key),
+      holds_back_(holds_back),
       next_number_(random.draw<std::uint64_t>() >> 2) {}
 
-void Packer::adopt(std::vector<UnlistedStripe> unlisted) {
-  for (UnlistedStripe& stripe : unlisted) unlisted_.emplace(stripe.number, std::move(stripe));
+void Packer::adopt(UnlistedStripe stripe) {
+  unlisted_.emplace(stripe.number, std::move(stripe));
 }
 
 Admission Packer::admit(const Policy& policy, std::uint64_t size_bytes) {
@@ -43,22 +45,22 @@ std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint
                                    ByteView bytes) {
   if (policy.dedup() || policy.compression)
     return {chunk_buffer_for(policy).append(file, offset, bytes)};
-  Tail& tail = tails_[policy.name];
-  if (tail.span.file != file || tail.span.range.end() != offset) tail.span = {file, {offset, 0}};
-  tail.span.range.size += bytes.size();
-  const std::uint64_t alignment = alignment_for({offset, bytes.size()}, tail.span.range);
+  OpenEnd& end = ends_[policy.name];
+  if (end.span.file != file || end.span.range.end() != offset) end.span = {file, {offset, 0}};
+  end.span.range.size += bytes.size();
+  const std::uint64_t alignment = alignment_for({offset, bytes.size()}, end.span.range);
 
   std::vector<Extent> extents;
   while (!bytes.empty()) {
-    if (tail.open == nullptr) tail.open = &open_stripe(policy);
-    PendingStripe& stripe = *tail.open->pending;
+    if (end.open == nullptr) end.open = &open_stripe(policy);
+    PendingStripe& stripe = *end.open->pending;
     const std::uint64_t gap = (offset - stripe.size_bytes()) % alignment;
     if (gap > 0 && gap < stripe.room_bytes()) stripe.append(ByteView(kPadding).first(gap));
     const ByteView part = bytes.first(std::min<std::uint64_t>(bytes.size(), stripe.room_bytes()));
-    extents.push_back({file, offset, part.size(), tail.open->number, stripe.append(part)});
+    extents.push_back({file, offset, part.size(), end.open->number, stripe.append(part)});
     offset += part.size();
     bytes = bytes.subspan(part.size());
-    if (stripe.room_bytes() == 0) seal(tail);
+    if (stripe.room_bytes() == 0) seal(end);
   }
   return extents;
 }
@@ -78,13 +80,13 @@ void Packer::note_closed(InodeId file) {
 }
 
 Extent Packer::append_whole(const Policy& policy, ByteView bytes) {
-  Tail& tail = tails_[policy.name];
-  if (tail.open != nullptr && tail.open->pending->room_bytes() < bytes.size()) seal(tail);
-  if (tail.open == nullptr) tail.open = &open_stripe(policy, bytes.size());
+  OpenEnd& end = ends_[policy.name];
+  if (end.open != nullptr && end.open->pending->room_bytes() < bytes.size()) seal(end);
+  if (end.open == nullptr) end.open = &open_stripe(policy, bytes.size());
   const Extent place{.size = bytes.size(),
-                     .stripe = tail.open->number,
-                     .stripe_offset = tail.open->pending->append(bytes)};
-  if (tail.open->pending->room_bytes() == 0) seal(tail);
+                     .stripe = end.open->number,
+                     .stripe_offset = end.open->pending->append(bytes)};
+  if (end.open->pending->room_bytes() == 0) seal(end);
   return place;
 }
 
@@ -95,61 +97,96 @@ UnlistedStripe& Packer::open_stripe(const Policy& policy, std::uint64_t at_least
   return unlisted_.emplace(number, std::move(stripe)).first->second;
 }
 
-void Packer::seal(Tail& tail) {
-  uploader_.seal(std::exchange(tail.open, nullptr)->pending);
+void Packer::seal(OpenEnd& end) {
+  const std::shared_ptr<PendingStripe> stripe = std::exchange(end.open, nullptr)->pending;
+  has_sealed_ = true;
+  holds_back_ ? uploader_.hold_back(stripe) : uploader_.seal(stripe);
 }
 
 void Packer::start_afresh() {
   for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
   chunk_buffers_.clear();
-  for (auto& [policy, tail] : tails_) {
-    if (tail.open != nullptr) seal(tail);
+  for (auto& [policy, end] : ends_) {
+    if (end.open != nullptr) seal(end);
   }
 }
 
-std::vector<UnlistedStripe> Packer::seal_all() {
+void Packer::seal_all() {
   for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
-  std::vector<UnlistedStripe> live;
-  std::vector<StripeNumber> dead;
-  for (const auto& [number, stripe] : unlisted_) {
-    if (catalog_.current().extents_in(number, 1).empty()) {
-      dead.push_back(number);
-    } else {
-      live.push_back(stripe);
-    }
-  }
-  for (auto& [policy, tail] : tails_) {
-    if (tail.open != nullptr && !std::ranges::binary_search(dead, tail.open->number)) seal(tail);
-  }
-  tails_.clear();
-  for (const StripeNumber number : dead) {
-    uploader_.discard(unlisted_.extract(number).mapped().pending);
+  for (auto& [number, stripe] : unlisted_) {
+    if (stripe.is_dead || !catalog_.current().extents_in(number, 1).empty()) continue;
+    stripe.is_dead = true;
     catalog_.current().erase_chunks_in(number);
   }
-  return live;
+  for (auto& [policy, end] : ends_) {
+    if (end.open != nullptr && !end.open->is_dead) seal(end);
+  }
+  ends_.clear();
+  discard_if([](const UnlistedStripe& stripe) {
+    return stripe.is_dead && stripe.cut_entry == UnlistedStripe::kNotYet;
+  });
+}
+
+void Packer::discard_if(const std::function<bool(const UnlistedStripe&)>& is_spare) {
+  std::erase_if(unlisted_, [&](const auto& unlisted) {
+    if (!is_spare(unlisted.second)) return false;
+    uploader_.discard(unlisted.second.pending);
+    return true;
+  });
+}
+
+void Packer::note_cut(std::uint64_t entry) {
+  for (auto& [number, stripe] : unlisted_) {
+    stripe.cut_entry = std::min(stripe.cut_entry, entry);
+    if (stripe.is_dead) stripe.dead_entry = std::min(stripe.dead_entry, entry);
+  }
+}
+
+std::vector<UnlistedStripe> Packer::needed_at(std::uint64_t entry) {
+  discard_if([&](const UnlistedStripe& stripe) { return stripe.dead_entry <= entry; });
+  std::vector<UnlistedStripe> needed;
+  for (const auto& [number, stripe] : unlisted_) {
+    if (stripe.cut_entry <= entry) needed.push_back(stripe);
+  }
+  return needed;
+}
+
+bool Packer::has_died_unseen(std::uint64_t entry) const {
+  return std::ranges::any_of(unlisted_, [&](const auto& unlisted) {
+    const auto& [number, stripe] = unlisted;
+    return stripe.cut_entry <= entry && !stripe.is_dead &&
+           catalog_.current().extents_in(number, 1).empty();
+  });
+}
+
+std::uint64_t Packer::last_death_of_needed(std::uint64_t entry) const {
+  std::uint64_t last = entry;
+  for (const auto& [number, stripe] : unlisted_) {
+    if (stripe.cut_entry <= entry && stripe.is_dead) last = std::max(last, stripe.dead_entry);
+  }
+  return last;
 }
 
 void Packer::seal_open() {
-  for (auto& [policy, tail] : tails_) {
-    if (tail.open != nullptr) seal(tail);
+  for (auto& [policy, end] : ends_) {
+    if (end.open != nullptr) seal(end);
   }
-  tails_.clear();
+  ends_.clear();
 }
 
 std::vector<UnlistedStripe> Packer::take_sealed() {
   std::vector<UnlistedStripe> sealed;
   for (auto& [number, stripe] : unlisted_) {
-    const auto tail = tails_.find(stripe.policy);
-    if (tail == tails_.end() || tail->second.open != &stripe) sealed.push_back(stripe);
+    const auto end = ends_.find(stripe.policy);
+    if (end == ends_.end() || end->second.open != &stripe) sealed.push_back(stripe);
   }
   for (const UnlistedStripe& stripe : sealed) unlisted_.erase(stripe.number);
   return sealed;
 }
 
 void Packer::discard_all() {
-  tails_.clear();
-  for (const auto& [number, stripe] : std::exchange(unlisted_, {}))
-    uploader_.discard(stripe.pending);
+  ends_.clear();
+  discard_if([](const UnlistedStripe&) { return true; });
 }
 
 // No extent need refer to a listed stripe, so its record never waits for the user's changes.
@@ -160,21 +197,64 @@ void Packer::list(const UnlistedStripe& stripe) {
   const Catalog::JobScope ahead_of_user(catalog_.current());
   catalog_.current().put_stripe(stripe.number,
                                 {*stored, stripe.policy, stripe.pending->spec().coding});
+  if (stripe.pending->journaled_bytes() < stored->size_bytes) {
+    last_reference_ = catalog_.current().branch().last_entry() + 1;
+  }
   unlisted_.erase(stripe.number);
 }
 
-std::vector<UnstoredStripe> Packer::list_stored() {
-  for (auto& [policy, chunk_buffer] : chunk_buffers_) chunk_buffer.flush();
-  seal_open();
-  std::vector<UnstoredStripe> unstored;
-  for (const auto& [number, stripe] : std::map(unlisted_)) {
-    if (std::shared_ptr<const Buffer> bytes = stripe.pending->bytes()) {
-      unstored.push_back({stripe, std::move(bytes)});
-    } else {
-      list(stripe);
-    }
+std::vector<TailStripe> Packer::tail() {
+  has_sealed_ = false;
+  std::vector<TailStripe> stripes;
+  const auto add = [&](const UnlistedStripe& unlisted) {
+    const PendingStripe& pending = *unlisted.pending;
+    const std::uint64_t start = pending.journaled_bytes();
+    TailStripe stripe{unlisted, pending.bytes(), {start, pending.size_bytes() - start}};
+    stripe.is_sealed = pending.is_sealed();
+    const bool is_done = stripe.is_sealed && !(stripe.bytes && pending.is_held_back());
+    if (stripe.fresh.size == 0 && is_done) return;
+    const std::vector<std::uint32_t>& rows = pending.row_sizes();
+    auto first = rows.end();
+    for (std::uint64_t size = 0; size < stripe.fresh.size && first != rows.begin();)
+      size += *--first;
+    stripe.fresh_rows.assign(first, rows.end());
+    stripes.push_back(std::move(stripe));
+  };
+  for (const auto& [number, stripe] : unlisted_) add(stripe);
+  for (const auto& [policy, chunk_buffer] : chunk_buffers_) {
+    if (chunk_buffer.bytes()) add({chunk_buffer.number(), policy, chunk_buffer.bytes()});
   }
-  return unstored;
+  return stripes;
+}
+
+// What a chunk buffer holds is written again once it has been cut into chunks.
+std::uint64_t Packer::unjournaled_bytes() const {
+  const auto lacking = [](const PendingStripe& stripe) {
+    return stripe.size_bytes() - stripe.journaled_bytes();
+  };
+  std::uint64_t sum = 0;
+  for (const auto& [policy, end] : ends_)
+    sum += end.open != nullptr ? lacking(*end.open->pending) : 0;
+  for (const auto& [policy, chunk_buffer] : chunk_buffers_) {
+    if (const auto& bytes = chunk_buffer.bytes()) sum += lacking(*bytes) + bytes->size_bytes();
+  }
+  return sum;
+}
+
+std::uint64_t Packer::uncut_bytes() const {
+  std::uint64_t sum = 0;
+  for (const auto& [number, stripe] : unlisted_) {
+    if (stripe.cut_entry == UnlistedStripe::kNotYet) sum += stripe.pending->size_bytes();
+  }
+  return sum;
+}
+
+std::uint64_t Packer::held_back_bytes() const {
+  std::uint64_t sum = 0;
+  for (const auto& [number, stripe] : unlisted_) {
+    if (stripe.pending->is_held_back() && !stripe.is_dead) sum += stripe.pending->size_bytes();
+  }
+  return sum;
 }
 
 const PendingStripe* Packer::unlisted(StripeNumber number) const {

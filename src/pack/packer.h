@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,14 +22,23 @@ namespace strewfs {
 
 // A stripe that extents refer to, but the catalog does not list yet.
 struct UnlistedStripe {
+  static constexpr std::uint64_t kNotYet = UINT64_MAX;
+
   StripeNumber number{};
   std::string policy;
   std::shared_ptr<PendingStripe> pending;
+  // The last entries of the first cut or batch that needs it, and of the first that no longer does.
+  std::uint64_t cut_entry = kNotYet;
+  std::uint64_t dead_entry = kNotYet;
+  bool is_dead = false;
 };
 
-// An unlisted stripe with a hold on its bytes, which so outlast its being stored.
-struct UnstoredStripe : UnlistedStripe {
-  std::shared_ptr<const Buffer> bytes;
+// An unlisted stripe at one moment, with a hold on its bytes, which so outlast its being stored.
+struct TailStripe : UnlistedStripe {
+  std::shared_ptr<const Buffer> bytes;  // null if it is stored already
+  Range fresh;                          // what the journal lacks
+  std::vector<std::uint32_t> fresh_rows;
+  bool is_sealed = false;
 };
 
 // Puts written bytes into stripes, of which each policy has one open, and keeps the stripes until
@@ -36,10 +46,12 @@ struct UnstoredStripe : UnlistedStripe {
 // or looks one up runs inside its caller's transaction.
 class Packer {
  public:
-  Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key);
+  // If it `holds_back`, a sealed stripe is uploaded only when a commit needs it.
+  Packer(CatalogStore& catalog, Uploader& uploader, Random& random, const Key& dedup_key,
+         bool holds_back = false);
 
-  // Takes over stripes that are sealed already.
-  void adopt(std::vector<UnlistedStripe> unlisted);
+  // Takes over a stripe that is sealed already.
+  void adopt(UnlistedStripe stripe);
 
   // Blocks until `size_bytes` more may be appended. Call it with no lock held.
   Admission admit(const Policy& policy, std::uint64_t size_bytes);
@@ -60,13 +72,33 @@ class Packer {
   // Empties the chunk buffers and seals the open stripes, so that a policy may change under its
   // name.
   void start_afresh();
-  // Seals the open stripes. Returns every unlisted stripe that an extent refers to, and discards
-  // the others.
-  std::vector<UnlistedStripe> seal_all();
+  // For a cut or a batch. The first seals the open stripes, and finds those that no extent refers
+  // to any more. The second follows once the number of its last entry is known.
+  void seal_all();
+  void note_cut(std::uint64_t entry);
+  // The stripes that a commit of the changes up to `entry` needs. Discards those that are dead by
+  // then.
+  std::vector<UnlistedStripe> needed_at(std::uint64_t entry);
+  // Whether one of those has lost its last extent since `seal_all` last looked.
+  bool has_died_unseen(std::uint64_t entry) const;
+  // How far such a commit would have to reach to be spared all of those that are dead by now.
+  std::uint64_t last_death_of_needed(std::uint64_t entry) const;
   // Moves a stripe that is stored by now into the catalog, unless it is there already.
   void list(const UnlistedStripe& stripe);
-  // Seals the open stripes, and lists those that are stored. Returns the others, with their bytes.
-  std::vector<UnstoredStripe> list_stored();
+
+  // For the journal: the stripes and chunk buffers whose bytes are in memory, or that it lacks.
+  std::vector<TailStripe> tail();
+  // Whether a stripe has been sealed since the last call of either of these.
+  bool has_sealed() const { return has_sealed_; }
+  void forget_sealed() { has_sealed_ = false; }
+  // The most that the open stripes and chunk buffers will add to the journal.
+  std::uint64_t unjournaled_bytes() const;
+  // The last entry that lists a stripe of which the journal lacks bytes.
+  std::uint64_t last_reference() const { return last_reference_; }
+  // In the stripes that are in no cut or batch yet, and in those that are held back.
+  std::uint64_t uncut_bytes() const;
+  std::uint64_t held_back_bytes() const;
+
   // For a caller that maps its extents only once they are stored: it takes stripes out of the
   // packer, and lists or discards them itself.
   void seal_open();
@@ -84,21 +116,25 @@ class Packer {
     InodeId file{};
     Range range;
   };
-  struct Tail {
+  struct OpenEnd {
     UnlistedStripe* open = nullptr;
     WriteSpan span;
   };
 
   ChunkBuffer& chunk_buffer_for(const Policy& policy);
   UnlistedStripe& open_stripe(const Policy& policy, std::uint64_t at_least_bytes = 0);
-  void seal(Tail& tail);
+  void seal(OpenEnd& end);
+  void discard_if(const std::function<bool(const UnlistedStripe&)>& is_spare);
 
   CatalogStore& catalog_;
   Uploader& uploader_;
   Key dedup_key_;
+  const bool holds_back_;
+  bool has_sealed_ = false;
+  std::uint64_t last_reference_ = 0;
   std::uint64_t next_number_;
   std::map<StripeNumber, UnlistedStripe> unlisted_;
-  std::map<std::string, Tail> tails_;                 // by policy
+  std::map<std::string, OpenEnd> ends_;               // by policy
   std::map<std::string, ChunkBuffer> chunk_buffers_;  // by policy, for those that dedup or compress
 };
 

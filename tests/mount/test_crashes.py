@@ -1,7 +1,6 @@
 """Killed daemons, second writers, rolled-back backends and spoiled state directories."""
 
 import concurrent.futures
-import errno
 import itertools
 import os
 import random
@@ -12,8 +11,7 @@ import time
 import pytest
 
 from support.commands import run, strewfs, wait_until
-from support.mounts import mount_points, mount_tmpfs
-from support.needs import need_root
+from support.mounts import mount_points
 from support.trees import MiB, assert_same_tree, manifest, noise, opened, write_synced
 
 
@@ -202,27 +200,3 @@ def test_a_stale_state_directory_catches_up(volume, new_volume):
     write_synced(desktop / "file", b"from the desktop")
     desktop.unmount()
     assert (volume.mount() / "file").read_text() == "from the desktop"
-
-
-def test_a_full_state_directory_loses_nothing_committed(new_volume, scratch):
-    need_root()
-    disk = mount_tmpfs(scratch / "disk", 8 * MiB)
-    volume = new_volume(state_dir=str(disk / "state")).init().mount()
-    write_synced(volume / "0", noise(1000, 0))
-    run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4K", expect=1)
-
-    acknowledged = [0]
-    try:
-        for number in range(1, 30):
-            for padding in range(100):
-                (volume / f"{number} {padding:0200}").touch()
-            write_synced(volume / f"{number}", noise(1000, number))
-            acknowledged.append(number)
-    except OSError as error:
-        assert error.errno in (errno.ENOSPC, errno.EIO, errno.EROFS)
-    assert volume.daemon.poll() is None
-    volume.kill()
-
-    (disk / "filler").unlink()
-    volume.mount()
-    assert all((volume / f"{n}").read_bytes() == noise(1000, n) for n in acknowledged)

@@ -37,7 +37,7 @@ def test_deleting_a_snapshot_frees_space_behind_data_that_does_not_fit(limited):
     assert_holds(volume, accepted)
 
 
-def test_a_spool_that_does_not_fit_goes_out_after_a_deletion(limited):
+def test_a_journal_that_does_not_fit_goes_out_after_a_deletion(limited):
     volume = limited()
     write_synced(volume / "large", noise(16 * MiB))
     accepted = fill(volume)
@@ -92,7 +92,7 @@ def test_a_rename_over_a_file_is_not_split_by_early_deletions(limited):
     assert (volume / "doc").read_bytes() == noise(8 * MiB)
 
 
-def test_a_spool_from_a_backup_is_not_laid_over_later_commits(limited, scratch):
+def test_a_journal_from_a_backup_is_not_laid_over_later_commits(limited, scratch):
     volume = limited()
     write_synced(volume / "large", noise(16 * MiB))
     write_synced(volume / "doc", b"v1")
@@ -100,13 +100,13 @@ def test_a_spool_from_a_backup_is_not_laid_over_later_commits(limited, scratch):
     (volume / "doc").chmod(0o600)
     (volume / "large").unlink()
     volume.command("gc")
-    shutil.copy(volume.state_dir / "spool", scratch / "backup")
+    shutil.copytree(volume.state_dir / "journal", scratch / "backup")
     (volume / "small0").unlink()
     volume.command("gc", "--grace", "0s")
     write_synced(volume / "doc", b"version two")
     volume.unmount()
 
-    shutil.copy(scratch / "backup", volume.state_dir / "spool")
+    shutil.copytree(scratch / "backup", volume.state_dir / "journal", dirs_exist_ok=True)
     assert (volume.mount() / "doc").read_bytes() == b"version two"
     assert not (volume / "small0").exists()
 
@@ -118,7 +118,7 @@ def test_early_deletions_wait_for_room_on_the_local_disk_and_say_so(limited, scr
     write_synced(volume / "large", noise(16 * MiB))
     accepted = fill(volume)
     (volume / "large").unlink()
-    assert f"{disk}/state/spool" in volume.command("gc", "--grace", "0s").stdout
+    assert f"{disk}/state/journal" in volume.command("gc", "--grace", "0s").stdout
 
     resize_tmpfs(disk, 64 * MiB)
     volume.command("gc", "--grace", "0s")

@@ -167,10 +167,10 @@ def test_sigterm_keeps_what_was_written_to_a_file_that_is_still_open(volume):
 
 
 @pytest.mark.parametrize("how", ["umount", "SIGTERM"])
-def test_stopping_while_cut_off_spools_for_the_next_mount(cut_off, how):
+def test_stopping_while_cut_off_leaves_a_journal_for_the_next_mount(cut_off, how):
     assert stop(cut_off, how) >= 0
     assert not files_containing(cut_off.state_dir, b"accepted but", b"pending")
-    cut_off.refused_mount()  # a failed attempt must leave the spool alone
+    cut_off.refused_mount()  # a failed attempt must leave the journal alone
 
     cut_off.put_back("b0", "b1")
     assert (cut_off.mount() / "pending").read_bytes() == PENDING

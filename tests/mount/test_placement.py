@@ -47,7 +47,7 @@ def test_a_backend_that_takes_an_absent_ones_name_gets_one_share_of_a_stripe(new
     assert_survives_any_loss(volume, content)
 
 
-def test_a_spool_goes_to_its_policys_backends_though_they_were_renamed(new_volume):
+def test_a_journal_goes_to_its_policys_backends_though_they_were_renamed(new_volume):
     volume = new_volume(4, policies=SUBSET, timeout="1s", commit_interval="1h").init().mount()
     (volume / "pending").write_bytes(noise(MiB))
     with volume.without("b0", "b1", "b2"):
@@ -61,12 +61,12 @@ def test_a_spool_goes_to_its_policys_backends_though_they_were_renamed(new_volum
     assert (volume / "pending").read_bytes() == noise(MiB)
 
 
-def test_a_spooled_convergent_stripe_has_a_row_for_each_chunk(new_volume):
-    def row_sizes(spooled):
+def test_a_journaled_convergent_stripe_has_a_row_for_each_chunk(new_volume):
+    def row_sizes(journaled):
         policy = {"scheme": "caont-rs", "dedup_secret": "shared by the group"}
         volume = new_volume(policies={"default": policy}, timeout="1s", commit_interval="1h")
         (volume.init().mount() / "file").write_bytes(noise(500 * KiB))
-        if spooled:
+        if journaled:
             with volume.without("b0", "b1"):
                 volume.kill(signal.SIGTERM)
             assert list(volume.state_dir.glob("spool*"))
@@ -75,8 +75,8 @@ def test_a_spooled_convergent_stripe_has_a_row_for_each_chunk(new_volume):
         stripes = Reader([volume.directory(name) for name in volume.backends]).catalog.stripes
         return [size for stripe in stripes.values() for size in stripe.row_sizes]
 
-    direct = row_sizes(spooled=False)
-    assert len(direct) > 1 and row_sizes(spooled=True) == direct
+    direct = row_sizes(journaled=False)
+    assert len(direct) > 1 and row_sizes(journaled=True) == direct
 
 
 @EITHER_WAY

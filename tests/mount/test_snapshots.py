@@ -127,7 +127,7 @@ def test_the_losing_one_of_two_histories_becomes_a_snapshot(volume, new_volume, 
     assert other.status()["problems"] == [] and names(other) == []
 
 
-def test_a_spool_that_another_writer_overtook_becomes_a_snapshot(new_volume, scratch):
+def test_a_journal_that_another_writer_overtook_becomes_a_snapshot(new_volume, scratch):
     volume = new_volume(timeout="1s", commit_interval="1h").init().mount()
     write_synced(volume / "common", noise(MiB))
     (volume / "unsent").write_bytes(noise(MiB, "unsent"))
@@ -139,7 +139,7 @@ def test_a_spool_that_another_writer_overtook_becomes_a_snapshot(new_volume, scr
     other.unmount()
 
     volume.mount()
-    wait_until(lambda: not list(volume.state_dir.glob("spool*")), "the spool is a snapshot")
+    wait_until(lambda: not list(volume.state_dir.glob("spool*")), "the journal is a snapshot")
     [name] = names(volume)
     assert name in " ".join(volume.status()["problems"])
     assert sorted(os.listdir(volume.path)) == ["common", "theirs"]

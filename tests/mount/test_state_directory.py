@@ -135,7 +135,7 @@ def test_a_copy_of_the_backends_has_a_state_of_its_own(by_default):
     assert sorted(os.listdir(volume.mount().path)) == ["original", "unsent"]
 
 
-def test_the_directories_of_release_1_are_taken_over_with_their_spools(by_default, states):
+def test_the_directories_of_release_1_are_taken_over_with_their_journals(by_default, states):
     first = use_release_1_name(by_default(), states).init().mount()
     leave_unsent(first, "first")
     second = use_release_1_name(move_config(by_default, first), states).mount("--break-lease")
@@ -144,7 +144,7 @@ def test_the_directories_of_release_1_are_taken_over_with_their_spools(by_defaul
     assert moved.status()["pending_bytes"] >= 2 * MiB
 
     moved.mount()
-    wait_until(lambda: not list(states.glob("*/spool*")), "both spools are stored", 10)
+    wait_until(lambda: not list(states.glob("*/spool*")), "both journals are stored", 10)
     assert (moved / "second").read_bytes() == noise(MiB, "second")
     [snapshot] = json.loads(moved.command("snapshot list", "--json").stdout)["snapshots"]
     moved.remount("--snapshot", snapshot["name"])

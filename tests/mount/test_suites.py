@@ -25,9 +25,10 @@ sendfile = 1
 """
 
 
-def test_pjdfstest_has_no_failure(new_volume, scratch):
+@pytest.mark.parametrize("durability", ["backends", "local"])
+def test_pjdfstest_has_no_failure(new_volume, scratch, durability):
     need_root()
-    volume = new_volume().init().mount("-o", "allow_other,dev,suid")
+    volume = new_volume(durability=durability).init().mount("-o", "allow_other,dev,suid")
     volume.path.chmod(0o755)
     (scratch / "elsewhere").mkdir()
     report = run(
@@ -45,8 +46,11 @@ def test_pjdfstest_has_no_failure(new_volume, scratch):
 
 
 @pytest.mark.parametrize(("scheme", "seed"), [("aes", 1), ("secure-raid", 2)])
-def test_fsx_finds_no_wrong_byte(new_volume, scratch, scaled, scheme, seed):
-    volume = new_volume(4, policies={"default": {"scheme": scheme}}).init().mount()
+@pytest.mark.parametrize("durability", ["backends", "local"])
+def test_fsx_finds_no_wrong_byte(new_volume, scratch, scaled, scheme, seed, durability):
+    policies = {"default": {"scheme": scheme}}
+    # So small a journal makes reads come out of it, and writes wait for it.
+    volume = new_volume(4, policies=policies, durability=durability, journal="8MiB").init().mount()
     (scratch / "fsx.toml").write_text(FSX_SETTINGS)
     run(
         need_program("fsx"),

@@ -38,7 +38,7 @@ def write_elsewhere(new_volume, volume):
 
 def mount_the_unsent_snapshot(volume):
     volume.mount()
-    wait_until(lambda: not list(volume.state_dir.glob("spool*")), "the spool is a snapshot", 10)
+    wait_until(lambda: not list(volume.state_dir.glob("spool*")), "the journal is a snapshot", 10)
     [snapshot] = json.loads(volume.command("snapshot list", "--json").stdout)["snapshots"]
     volume.command("gc", "--grace", "0s")
     volume.cold_remount("--snapshot", snapshot["name"])
@@ -57,23 +57,23 @@ def test_a_warm_mount_reads_no_catalog_though_files_were_deleted(laptop):
 
 
 @pytest.mark.parametrize("catalog", ["whole", "missing", "damaged"])
-def test_an_overtaken_spool_becomes_a_snapshot_whatever_its_catalog(laptop, new_volume, catalog):
+def test_an_overtaken_journal_becomes_a_snapshot_whatever_its_catalog(laptop, new_volume, catalog):
     write_synced(laptop / "common", noise(MiB))
     make_and_delete_files(laptop)
     (laptop / "unsent").write_bytes(noise(MiB, "unsent"))
     unsent = manifest(laptop.path)
     stop_in_an_outage(laptop)
     if catalog == "missing":
-        (laptop.state_dir / "spool.catalog").unlink()
+        (laptop.state_dir / "catalog").unlink()
     elif catalog == "damaged":
-        flip_byte(laptop.state_dir / "spool.catalog", 100)
+        flip_byte(laptop.state_dir / "catalog.seals", 100)
     write_elsewhere(new_volume, laptop).unmount()
 
     mount_the_unsent_snapshot(laptop)
     assert_same_tree(laptop.path, unsent)
 
 
-def test_a_spools_files_are_saved_when_its_catalog_and_its_commit_are_gone(laptop, new_volume):
+def test_a_journals_files_are_saved_when_its_catalog_and_its_commit_are_gone(laptop, new_volume):
     for folder in ("kept/deep", "deleted"):
         (laptop / folder).mkdir(parents=True)
     write_synced(laptop / "diary", b"monday ")
@@ -82,7 +82,7 @@ def test_a_spools_files_are_saved_when_its_catalog_and_its_commit_are_gone(lapto
     with open(laptop / "diary", "ab") as diary:
         diary.write(b"tuesday")
     stop_in_an_outage(laptop)
-    (laptop.state_dir / "spool.catalog").unlink()
+    (laptop.state_dir / "catalog").unlink()
     base = [path for backend in laptop.backends for path in laptop.objects(backend, "log")]
     other = write_elsewhere(new_volume, laptop)
     (other / "deleted").rmdir()
@@ -143,19 +143,20 @@ def test_export_and_scrub_count_what_a_running_mount_has_yet_to_store(laptop, sc
     strewfs("export", laptop.config_file, "/", scratch / "out")
 
 
-def test_a_spool_that_is_stored_already_is_not_reported(laptop):
+def test_a_journal_that_is_stored_already_is_not_reported(laptop):
     (laptop / "unsent").write_bytes(noise(MiB))
-    stop_in_an_outage(laptop)
-    spool = (laptop.state_dir / "spool").read_bytes()
-    laptop.mount().unmount()
-    (laptop.state_dir / "spool").write_bytes(spool)  # as a crash after the commit leaves it
+    segments = {path: path.read_bytes() for path in laptop.state_dir.glob("journal/*")}
+    assert segments
+    laptop.unmount()
+    for path, content in segments.items():  # as a crash after the commit leaves them
+        path.write_bytes(content)
     assert laptop.status()["state"] == "healthy"
 
 
-def test_a_damaged_spool_is_kept_and_reported(laptop):
+def test_a_damaged_journal_is_kept_and_reported(laptop):
     (laptop / "unsent").write_bytes(noise(MiB))
     stop_in_an_outage(laptop)
-    flip_byte(laptop.state_dir / "spool", 20)
+    flip_byte(min(laptop.state_dir.glob("journal/*")), 20_000)
     assert "damaged" in " ".join(laptop.mount().status()["problems"])
-    assert list(laptop.state_dir.glob("spool.unsent-*"))
+    assert list(laptop.state_dir.glob("journal.unsent-*"))
     assert (laptop.state_dir / "spool").exists()  # the manual's sign of what must not be deleted

@@ -41,9 +41,9 @@ def thaw(proxies):
         proxy.thaw()
 
 
-def start_waiting(script, path):
+def start_waiting(script, *paths):
     """Starts a program that prints a line just before the call that is to hang."""
-    program = subprocess.Popen([sys.executable, "-c", script, path], stdout=subprocess.PIPE)
+    program = subprocess.Popen([sys.executable, "-c", script, *paths], stdout=subprocess.PIPE)
     program.stdout.readline()
     time.sleep(0.3)
     assert program.poll() is None
@@ -173,9 +173,9 @@ def test_writers_that_wait_leave_the_mount_answering(remote):
 def test_sync_gives_up_at_its_deadline_and_says_what_is_left(remote):
     volume, proxies = remote(timeout="1h")
     freeze(proxies)
-    (volume / "file").write_bytes(noise(3 * MiB))
+    (volume / "file").write_bytes(noise(MiB))
     message = strewfs("sync", volume.path, "--timeout", "1s", expect=1).stderr
-    assert "3 MiB left to upload" in message
+    assert "1 MiB left to upload" in message
     thaw(proxies)
     strewfs("sync", volume.path, "--timeout", "1min")
 
@@ -192,7 +192,7 @@ def test_sync_keeps_its_deadline_when_the_daemon_is_stopped(volume):
 def test_sync_shows_progress_on_a_terminal(remote):
     volume, proxies = remote()
     freeze(proxies)
-    (volume / "file").write_bytes(noise(3 * MiB))
+    (volume / "file").write_bytes(noise(MiB))
     terminal, side = pty.openpty()
     with subprocess.Popen([STREWFS, "sync", volume.path], stderr=side) as command:
         os.close(side)
@@ -201,7 +201,7 @@ def test_sync_shows_progress_on_a_terminal(remote):
         finally:
             thaw(proxies)
     os.close(terminal)
-    assert b"3 MiB left to upload" in shown and command.returncode == 0
+    assert b"1 MiB left to upload" in shown and command.returncode == 0
 
 
 def test_sync_names_a_backend_that_is_still_behind(remote):
@@ -216,20 +216,24 @@ def test_sync_names_a_backend_that_is_still_behind(remote):
 def test_a_signal_puts_what_is_unsent_on_the_local_disk_first(remote, with_fsync):
     volume, proxies = remote(timeout="1h")
     freeze(proxies)
-    (volume / "file").write_bytes(noise(20 * MiB))
-    if with_fsync:
-        script = "import os, sys; print(flush=True); os.fsync(os.open(sys.argv[1], 0))"
-        waiting = start_waiting(script, volume / "file")
-    volume.daemon.terminate()
-    wait_until((volume.state_dir / "spool").exists, "the spool is written", 20)
-    volume.kill()
-    if with_fsync:
-        assert waiting.wait(20) != 0
+    script = (
+        "import os, sys, time; file = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT); "
+        "os.write(file, open(sys.argv[2], 'rb').read()); print(flush=True); "
+    ) + ("os.fsync(file)" if with_fsync else "time.sleep(60)")
+    (volume.root / "source").write_bytes(noise(MiB))
+    waiting = start_waiting(script, volume / "file", volume.root / "source")
+    try:
+        volume.daemon.terminate()
+        wait_until((volume.state_dir / "journal/synced").exists, "the journal is synced", 20)
+        volume.kill()
+        assert not with_fsync or waiting.wait(20) != 0
+    finally:
+        waiting.kill()
 
     thaw(proxies)
-    assert (volume.mount() / "file").read_bytes() == noise(20 * MiB)
+    assert (volume.mount() / "file").read_bytes() == noise(MiB)
     volume.cold_remount()
-    assert (volume / "file").read_bytes() == noise(20 * MiB)
+    assert (volume / "file").read_bytes() == noise(MiB)
     assert volume.status()["state"] == "healthy"
 
 

@@ -49,7 +49,7 @@ SETTINGS = {
     ),
     b"spool": raw(16),
     b"usage": tuple_of(tuple_of(uint, uint), list_of(tuple_of(uint, uint))),
-    b"stamp": tuple_of(uint, uint),
+    b"marks": list_of(string),
 }
 CONDEMNED = structure(time=time_ns, objects=list_of(structure(member=uint, name=string, size=uint)))
 SNAPSHOT = structure(

@@ -76,7 +76,8 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
 // What another thread of the same process might do.
 void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   run.interrupt([&run](Machine& caller, const Request& request) {
-    if (caller.doing != Machine::Doing::kWork || !caller.writes() || caller.is_overwriting) {
+    if (caller.doing != Machine::Doing::kWork || !caller.writes() || caller.is_overwriting ||
+        caller.is_offline) {
       return false;
     }
     // With no threads, shares are stored and withdrawn amid the uploader's own steps. So are the
@@ -96,18 +97,6 @@ void start_second_writer(Simulation& run, Machine& machine) {
   const bool waits_for_lease = run.chance.one_in(2);
   if (waits_for_lease) run.clock.sleep_for(std::chrono::seconds(61));
   run.mount_writer(machine, !waits_for_lease);
-}
-
-void damage_state(Simulation& run, Machine& machine) {
-  constexpr std::array kFiles = {"/catalog", "/volume", "/spool"};
-  const std::string path = machine.state_dir + run.chance.pick(kFiles);
-  const std::uint64_t place = run.chance.draw();
-  if (access(path.c_str(), F_OK) != 0) return;
-  std::string bytes = read_file(path, kGiB);
-  if (!bytes.empty()) bytes[place % bytes.size()] ^= 1;
-  replace_file(path, as_bytes(bytes));
-  run.journal.note("state directory damaged");
-  if (path.ends_with("/spool")) run.oracle->doubt_spool(machine.number);
 }
 
 void change_weather(Simulation& run, Machine& /*machine*/) {
@@ -202,7 +191,6 @@ constexpr std::array kFaults = {
     Action{3, On::kAny, edit_in_a_call},
     Action{1, On::kIdle, start_second_writer},
     Action{1, On::kIdle, [](Simulation& run, Machine& machine) { run.lose_state(machine); }},
-    Action{1, On::kIdle, damage_state},
     Action{6, On::kAny, change_weather},
     Action{1, On::kAny, fill_provider},
     Action{4, On::kAny, corrupt_objects},

@@ -268,7 +268,7 @@ class FullVolume {
     if (failure) run_.journal.violate("a full volume refuses a deletion: {}", failure->what());
   }
 
-  // A spool that no longer fits may have the file still, as may the snapshot that it becomes.
+  // A journal that no longer fits may have the file still, as may the snapshot that it becomes.
   bool is_filler_held() {
     const Metadata& metadata = writer_->daemon->metadata();
     bool is_held = std::ranges::any_of(

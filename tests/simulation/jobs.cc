@@ -117,7 +117,7 @@ ScrubReport check_by_scrub(Simulation& run) {
 }
 
 bool heal(Simulation& run, Machine& writer) {
-  // A change voids the spools, whose stripes no repair knows of.
+  // A change voids the journals, whose stripes no repair knows of.
   run.scatter(writer);
   delete_flawed_snapshots(run, writer);
   if (!insist_on_job(run, writer,

@@ -9,12 +9,13 @@ namespace {
 
 // Below what a config may ask for, so that a few kilobytes fill several stripes.
 constexpr std::uint64_t kStripeBytes = 16 * kKiB;
+constexpr std::uint64_t kJournalBytes = 384 * kKiB;
 
 }  // namespace
 
 std::string Layout::describe() const {
-  return fmt::format("s={} r={} [{}] [{}]{}", size(), parity, policies[0], policies[1],
-                     passphrase.empty() ? "" : " with a passphrase");
+  return fmt::format("s={} r={} [{}] [{}]{}{}", size(), parity, policies[0], policies[1],
+                     passphrase.empty() ? "" : " with a passphrase", is_local ? ", local" : "");
 }
 
 Layout plain_layout(int backend_count, int parity) {
@@ -49,6 +50,7 @@ Layout draw_layout(Chance& chance) {
   layout.read_mode = chance.pick(kReadModes);
   constexpr std::array kGraces = {"0s", "10s", "1h"};
   layout.gc_grace = chance.pick(kGraces);
+  layout.is_local = chance.one_in(2);
   return layout;
 }
 
@@ -72,6 +74,8 @@ Config make_config(const Layout& layout, const std::string& directory) {
   }
   Config config = parse_config(text + "state_dir: state\n", directory + "/volume.yaml");
   for (Policy& policy : config.policies.policies) policy.stripe_size = kStripeBytes;
+  config.is_local = layout.is_local;
+  config.journal_bytes = kJournalBytes;
   return config;
 }
 

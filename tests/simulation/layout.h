@@ -22,6 +22,7 @@ struct Layout {
   std::string passphrase;  // empty for none
   std::string read_mode = "hedged";
   std::string gc_grace = "1h";
+  bool is_local = false;  // `durability: local`
 
   int size() const { return static_cast<int>(backends.size()); }
   // Without it, one backend would hold the whole key.

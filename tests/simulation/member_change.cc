@@ -174,7 +174,7 @@ void finish_member_change(Simulation& run, Machine& writer) {
   for (Provider* provider : run.frail)
     provider->is_gone = std::ranges::count(members, provider) == 0;
   run.unmarked.clear();
-  run.scatter(writer);  // voids the spools, whose stripes may count on a place that is gone
+  run.scatter(writer);  // voids the journals, whose stripes may count on a place that is gone
   run.fsync(writer);
   // With no repair in between, where it can be: the change itself must have restored the parity.
   if (check_by_scrub(run).is_whole()) {

@@ -5,6 +5,7 @@ simulation = declare_dependency(
     files(
       'administration_actions.cc',
       'coverage.cc',
+      'disk_actions.cc',
       'everyday_actions.cc',
       'fault_actions.cc',
       'hardship_actions.cc',
@@ -16,11 +17,14 @@ simulation = declare_dependency(
       'oracle.cc',
       'overwrite.cc',
       'scratch_directory.cc',
+      'simulated_disk.cc',
       'simulation.cc',
       'snapshot_actions.cc',
       'snapshot_oracle.cc',
       'status_check.cc',
       'world.cc',
+      'world_disk.cc',
+      'world_mounts.cc',
     ),
     dependencies: [daemon, vfs_model, support],
   ),
@@ -37,7 +41,13 @@ test(
   'scenarios',
   executable(
     'scenario_test',
-    files('job_scenarios.cc', 'key_scenarios.cc', 'log_scenarios.cc', 'status_scenarios.cc'),
+    files(
+      'job_scenarios.cc',
+      'journal_scenarios.cc',
+      'key_scenarios.cc',
+      'log_scenarios.cc',
+      'status_scenarios.cc',
+    ),
     dependencies: [simulation, testing],
   ),
 )

@@ -78,6 +78,7 @@ enum class Plant : std::uint8_t {
   kLogOutlivesRestore,   // so nothing shows that a provider has lost its newer shares
   kPausesCounted,        // as time awake, so timeouts run out during them
   kOverwritesUnguarded,  // by their handle, so old contents do not come back
+  kDiskSyncsIgnored,     // so a power cut takes what an fsync has covered
   kPendingHidden,        // by `status`
   kRefusalsHidden,       // by `status`
   kSpareOverstated,      // by `status`

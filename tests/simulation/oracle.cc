@@ -47,7 +47,9 @@ void Oracle::offer(int machine, const SharedState& state) {
 void Oracle::acknowledge(int machine, const SharedState& state) {
   Writer& writer = writers_[machine];
   drop_before(writer.offered, state);
-  writer.spool.reset();
+  for (SharedState* floor : {&writer.kept, &writer.synced}) {
+    if (std::ranges::count(writer.offered, *floor) == 0) floor->reset();
+  }
   if (writer.overtaken_at.empty()) {
     drop_before(possible_, state);
     return;
@@ -59,18 +61,47 @@ void Oracle::acknowledge(int machine, const SharedState& state) {
   }
 }
 
-void Oracle::spool(int machine) {
-  Writer& writer = writers_[machine];
-  writer.spool = {{writer.offered.back()}, writer.offered, writer.contested};
+States Oracle::Writer::promised() const {
+  States states = offered;
+  drop_before(states, kept);
+  return states;
 }
 
-void Oracle::crash_with_spool(int machine) {
+void Oracle::keep(int machine, const SharedState& state) {
   Writer& writer = writers_[machine];
-  writer.spool = {writer.offered, writer.offered, true};
+  if (std::ranges::count(writer.offered, state) > 0) writer.kept = state;
 }
 
-void Oracle::doubt_spool(int machine) {
-  if (auto& spool = writers_[machine].spool) spool->contested = true;
+// What was promised and is in no journal must be on the backends, which only `recover` can check.
+void Oracle::end_process(int machine, bool leaves_journal) {
+  Writer& writer = writers_[machine];
+  writer.has_journal = leaves_journal || writer.kept;
+  writer.is_journal_doubtful = writer.contested;
+}
+
+void Oracle::cut_power(int machine) {
+  Writer& writer = writers_[machine];
+  writer.kept = writer.synced;
+  // The cut may bring back a journal whose removal was not synced.
+  writer.has_journal = !writer.offered.empty() && (writer.has_journal || writer.offered.size() > 1);
+}
+
+void Oracle::doubt_journal(int machine) {
+  writers_[machine].is_journal_doubtful = true;
+}
+
+void Oracle::lose_journal(int machine) {
+  Writer& writer = writers_[machine];
+  writer.has_journal = false;
+  writer.kept = writer.synced = nullptr;
+}
+
+void Oracle::restore_journal(int machine, const States& offers) {
+  writers_[machine] = {.offered = offers,
+                       .contested = true,
+                       .overtaken_at = possible_,
+                       .has_journal = true,
+                       .is_journal_doubtful = true};
 }
 
 void Oracle::begin_mount(int machine) {
@@ -82,21 +113,18 @@ void Oracle::contest(int machine) {
   for (auto& [other, writer] : writers_) {
     if (other == machine) continue;
     writer.contested = true;
-    doubt_spool(other);
+    doubt_journal(other);
   }
 }
 
 Oracle::States Oracle::expected_on(const Writer& writer) const {
   States states = possible_;
-  if (!writer.spool) return states;
-  const auto is_base = [&](const SharedState& state) {
-    return is_among(writer.spool->bases, state);
-  };
-  if (!writer.spool->contested) {
-    drop_before(states, writer.spool->states.front());
-    append(states, writer.spool->states.back());
-  } else if (std::ranges::any_of(possible_, is_base)) {
-    states.insert(states.begin(), writer.spool->states.begin(), writer.spool->states.end());
+  if (!writer.has_journal) return states;
+  const States promised = writer.promised();
+  const auto is_base = [&](const SharedState& state) { return is_among(writer.offered, state); };
+  if (!writer.is_journal_doubtful) return promised;
+  if (std::ranges::any_of(possible_, is_base)) {
+    states.insert(states.begin(), promised.begin(), promised.end());
   }
   return states;
 }
@@ -144,23 +172,48 @@ SharedState Oracle::recover(int machine, const Image& found) {
   SharedState state = match(expected_on(writer), found, "the recovered volume");
   if (!state) return nullptr;
   States got = {state};
-  if (writer.spool && std::ranges::count(writer.spool->states, state) >
-                          0) {  // shown, but perhaps not committed yet
-    journal_.note("spool recovered");
-    writer.offered = writer.spool->bases;
-    writer.spool->contested = writer.contested;
+  if (writer.has_journal && is_among(writer.promised(), state)) {
+    // It is shown, but perhaps not committed yet.
+    journal_.note("journal recovered");
     for (const SharedState& base : possible_) {
-      if (is_among(writer.spool->bases, base)) got.push_back(base);
+      if (is_among(writer.offered, base)) got.push_back(base);
     }
+    std::erase_if(possible_, [&](const SharedState& base) { return !is_among(got, base); });
+    for (const SharedState& offered : writer.offered) append(possible_, offered);
     append(possible_, state);
+    append(writer.offered, state);
+    writer.kept = state;
   } else {
-    writer.spool.reset();
     possible_ = writer.offered = {state};
+    writer.kept = writer.synced = nullptr;
   }
+  writer.has_journal = false;
   for (auto& [other, other_writer] : writers_) {
     if (other_writer.overtaken_at.empty()) other_writer.overtaken_at = got;
   }
   writer.overtaken_at.clear();
+  return state;
+}
+
+// A machine that has looked at the volume since another wrote may have kept any state that it saw.
+SharedState Oracle::recover_offline(int machine, const Image& found) {
+  Writer& writer = writers_[machine];
+  States expected = writer.promised();
+  if (writer.is_journal_doubtful) expected = writer.offered;
+  const bool is_own = find_equal(expected, found) != nullptr;
+  if (!writer.overtaken_at.empty() || expected.empty()) {
+    std::ranges::copy(possible_, std::back_inserter(expected));
+    std::ranges::copy(history_, std::back_inserter(expected));
+  }
+  SharedState state = match(expected, found, "a machine that is offline");
+  if (!state) return nullptr;
+  if (!is_own && !state->origin) {
+    writer.offered.clear();
+    writer.synced = nullptr;
+  }
+  append(writer.offered, state);
+  writer.kept = state;
+  writer.contested |= writer.is_journal_doubtful || !writer.overtaken_at.empty();
   return state;
 }
 

@@ -29,19 +29,27 @@ class Oracle {
   void offer(int machine, const SharedState& state);
   // The writer was told that `state`, which it has offered, is committed.
   void acknowledge(int machine, const SharedState& state);
-  // The writer has closed, and left the last state that it offered in its spool.
-  void spool(int machine);
-  // The writer has crashed with a spool on the disk, which may hold any state that it offered.
-  void crash_with_spool(int machine);
-  // The spool may or may not be of use any more.
-  void doubt_spool(int machine);
-  void lose_spool(int machine) { writers_[machine].spool.reset(); }
+  // The writer was told that `state`, which it has offered, would outlive it; and that all such
+  // would outlast a power cut too.
+  void keep(int machine, const SharedState& state);
+  void sync(int machine) { writers_[machine].synced = writers_[machine].kept; }
+  // The writer's process has ended, with or without leaving a journal.
+  void end_process(int machine, bool leaves_journal);
+  void cut_power(int machine);
+  // The journal may or may not be of use any more.
+  void doubt_journal(int machine);
+  void lose_journal(int machine);
+  // The machine gets a copy of a state directory whose writer had made those offers.
+  const std::vector<SharedState>& offers_of(int machine) { return writers_[machine].offered; }
+  void restore_journal(int machine, const std::vector<SharedState>& offers);
 
   // A machine begins or ends an attempt to become the writer, which may push the others out.
   void begin_mount(int machine);
   void contest(int machine);
   // It has become the writer, and shows `found`. Returns the state that this is; null if none.
   SharedState recover(int machine, const Image& found);
+  // The same for a machine that has mounted from its own disk, and so has pushed nobody out.
+  SharedState recover_offline(int machine, const Image& found);
   // A reader that is up to date shows `found`.
   void check_reader(const Image& found);
 
@@ -54,16 +62,17 @@ class Oracle {
 
  private:
   using States = std::vector<SharedState>;
-  struct Spooled {
-    States states;           // what it may hold
-    States bases;            // what it may be laid over
-    bool contested = false;  // it may not fit any more
-  };
   struct Writer {
     States offered;  // from its last acknowledged state on
+    // It may come back with none before these. Null if it was promised no more than the first.
+    SharedState kept;
+    SharedState synced;
     bool contested = false;
-    States overtaken_at;  // what its successor found, and what that may have been laid over
-    std::optional<Spooled> spool;
+    States overtaken_at;       // what its successor found, and what that may have been laid over
+    bool has_journal = false;  // that its last process left
+    bool is_journal_doubtful = false;  // it may not fit any more
+
+    States promised() const;
   };
 
   States expected_on(const Writer& writer) const;

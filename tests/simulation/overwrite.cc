@@ -59,8 +59,7 @@ void Overwrite::write() {
 }
 
 void Overwrite::sync() {
-  const auto job = [&](Daemon& daemon) { daemon.vfs().contents().sync(file_); };
-  sync_failed_ = world_.work_and_commit(machine_, "fsync of an overwrite", job).has_value();
+  sync_failed_ = world_.sync_file(machine_, file_, handle_).has_value();
   if (!sync_failed_ && !write_failed_) old_.reset();
 }
 

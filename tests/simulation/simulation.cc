@@ -28,6 +28,12 @@ bool suits(const Machine& machine, Action::On on) {
   return false;
 }
 
+// An offline machine does not go on by itself after a change of members, even its own.
+bool is_told_to_remount(Machine& machine) {
+  return machine.is_offline &&
+         machine.daemon->status().problems.at(0).find("mount again") != std::string::npos;
+}
+
 bool has_quorum(Daemon& daemon) {
   const Replicas& replicas = daemon.metadata().replicas();
   return replicas.is_quorum(replicas.online());
@@ -37,6 +43,7 @@ bool has_quorum(Daemon& daemon) {
 
 Simulation::Simulation(const Options& options)
     : World(options), harsh(chance.one_in(2)), status_looks(chance.one_in(3)) {
+  if (layout.is_local) journal.note("run with local durability");
   journal.note(harsh ? "run with lasting damage" : "run with passing faults");
   for (const Policy& policy : config.policies.policies) {
     journal.note(fmt::format("policy under {}", traits_of(policy.coding.scheme).name));
@@ -46,8 +53,8 @@ Simulation::Simulation(const Options& options)
   choose_frail();
   // Each run leaves some actions out, so that the others get further.
   for (const Action& action : everyday_actions()) actions_.push_back(action);
-  for (const auto table : {fault_actions(), hardship_actions(), job_actions(), snapshot_actions(),
-                           administration_actions()}) {
+  for (const auto table : {fault_actions(), hardship_actions(), disk_actions(), job_actions(),
+                           snapshot_actions(), administration_actions()}) {
     for (const Action& action : table) {
       if (!chance.one_in(4)) actions_.push_back(action);
     }
@@ -118,6 +125,7 @@ void Simulation::on_call(const Request& request) {
   if (!interruption_ || caller->doing == Machine::Doing::kNothing) return;
   // It has just become the writer, which the oracle learns only when its periodic tasks return.
   if (caller->awaits_quorum() && !caller->daemon->read_only()) return;
+  if (caller->is_offline && !caller->daemon->is_offline()) return;
   if (calls_until_interruption_ > 0) {
     const bool is_change = request.verb == Verb::kPut || request.verb == Verb::kRemove;
     if (is_change || !counts_only_changes_) --calls_until_interruption_;
@@ -125,14 +133,6 @@ void Simulation::on_call(const Request& request) {
   }
   auto interruption = std::exchange(interruption_, nullptr);
   if (!interruption(*caller, request)) interruption_ = std::move(interruption);
-}
-
-// It must see all sound providers return at once: a stripe that is written while one seems away
-// may not survive damage to the frail as well.
-void Simulation::mend_line(Machine& machine) {
-  if (!machine.daemon || !std::exchange(machine.line->cut, false)) return;
-  journal.note("line mended");
-  calmly(machine, [] {});
 }
 
 bool Simulation::can_have_quorum() const {
@@ -143,6 +143,10 @@ bool Simulation::can_have_quorum() const {
 void Simulation::end_passing_faults() {
   journal.note("all passing faults end");
   interruption_ = nullptr;
+  for (Machine& machine : machines) {
+    machine.disk_changes_left.reset();
+    machine.disk->condition = SimulatedDisk::Condition::kFine;
+  }
   for (const std::vector<Provider*>& some : {providers(), frail}) {
     for (Provider* provider : some) {
       provider->weather = Weather::kFine;
@@ -163,6 +167,7 @@ Machine* Simulation::insist_on_writer() {
   Machine* writer = nullptr;
   for (Machine& machine : machines) {
     mend_line(machine);
+    if (machine.is_offline && (change || oracle->is_overtaken(machine.number))) crash(machine);
     if (machine.writes() && !oracle->is_overtaken(machine.number)) writer = &machine;
   }
   if (!change && !can_have_quorum()) return nullptr;
@@ -176,10 +181,13 @@ Machine* Simulation::insist_on_writer() {
   }
   if (writer != nullptr && (!may_need_recovery || has_quorum(*writer->daemon))) {
     run_periodic_tasks(*writer);
+  }
+  if (writer != nullptr && writer->writes() &&
+      (!may_need_recovery || has_quorum(*writer->daemon))) {
     write(*writer);
     const Failure failure = fsync(*writer);
     if (!failure) return writer;
-    if (!oracle->is_contested(writer->number)) {
+    if (!oracle->is_contested(writer->number) && !is_told_to_remount(*writer)) {
       journal.violate("fsync fails though all backends are back: {}", failure->what());
     }
   }

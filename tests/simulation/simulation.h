@@ -24,6 +24,7 @@ struct Action {
 std::span<const Action> everyday_actions();
 std::span<const Action> fault_actions();
 std::span<const Action> hardship_actions();
+std::span<const Action> disk_actions();
 std::span<const Action> job_actions();
 std::span<const Action> snapshot_actions();
 std::span<const Action> administration_actions();
@@ -60,7 +61,6 @@ class Simulation : public World {
   void reap();
   // Whether some machine is suspended in a call.
   bool is_amid_call() const;
-  void mend_line(Machine& machine);
   void end_passing_faults();
   // Ends every passing fault, and insists that the volume can then be written. Returns the writer;
   // null if too many markers are damaged for there to be one. It finishes any change of members.

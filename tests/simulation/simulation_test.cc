@@ -53,6 +53,10 @@ const std::vector<Planted> kPlanted = {
 INSTANTIATE_TEST_SUITE_P(Simulation, Catches, testing::ValuesIn(kPlanted),
                          [](const auto& row) { return row.param.name; });
 
+TEST(Simulation, CatchesAnFsyncThatDoesNotOutlastAPowerCut) {
+  EXPECT_TRUE(is_caught(Plant::kDiskSyncsIgnored, "states since the last fsync"));
+}
+
 TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
   log::set_level(log::Level::kOff);
   const auto story_of = [](std::uint64_t seed) {

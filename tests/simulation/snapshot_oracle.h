@@ -36,7 +36,7 @@ class SnapshotOracle {
   bool is_flawed(const std::string& name) const { return entries_.at(name).is_flawed; }
   bool has_had_flawed() const { return has_had_flawed_; }
 
-  // From now on a spool may lack the catalog that a close keeps beside it. Its snapshot may then
+  // From now on a journal may lack the catalog that it was made to. Its snapshot may then
   // have only the files that it changed.
   void allow_salvage() { allows_salvage_ = true; }
 

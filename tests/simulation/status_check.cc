@@ -44,10 +44,13 @@ void check_pending(Simulation& run, Machine& machine, const Status& status) {
     run.journal.note("status shows changes pending");
     return;
   }
+  if (status.journal_bytes > 0 && !machine.is_offline && !machine.disk->has_refused) {
+    run.journal.violate("the journal keeps its files, though nothing is pending");
+  }
   if (!machine.state && machine.model->image() != run.oracle->last_offer(machine.number).image) {
     run.journal.violate("status says that nothing is pending, though changes are unsent");
   }
-  run.oracle->acknowledge(machine.number, run.offer(machine));
+  if (!machine.is_offline) run.oracle->acknowledge(machine.number, run.offer(machine));
 }
 
 void check_backend(Simulation& run, Machine& machine, const Status& status,
@@ -155,7 +158,9 @@ Status check_status(Simulation& run, Machine& machine, Look look) {
   run.journal.trace("status", std::to_string(machine.number), join(status.problems, "; "));
   if (machine.writes()) check_pending(run, machine, status);
   // These have other members than the layout lists.
-  if (run.change || (machine.writes() && run.oracle->is_overtaken(machine.number))) return status;
+  if (run.change || machine.is_offline ||
+      (machine.writes() && run.oracle->is_overtaken(machine.number)))
+    return status;
   for (const BackendStatus& backend : status.backends) {
     if (std::ranges::count(run.layout.backends, backend.name, &Layout::Backend::name) > 0) {
       check_backend(run, machine, status, backend, look);

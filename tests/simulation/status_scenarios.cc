@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "jobs/scrub/scrub.h"
+#include "journal/directory.h"
 #include "log/reserve_size.h"
 #include "tests/simulation/scenario.h"
 
@@ -36,16 +37,13 @@ TEST_F(Scenario, ABackendThatRefusesAPutAndThenLosesAListingIsOffline) {
   EXPECT_FALSE(laptop.daemon->status_from_memory().backends.at(0).report.online);
 }
 
-TEST_F(Scenario, StatusDoesNotPromiseToStoreASpoolThatIsDamagedPastItsHeader) {
+TEST_F(Scenario, StatusDoesNotPromiseToStoreAJournalThatIsDamagedPastItsHeader) {
   ASSERT_OK(mount_writer(laptop));
   ASSERT_OK(write(laptop));
   laptop.line->cut = true;
   ASSERT_NE(outcome(close(laptop)), "ok");
-  const std::string path = laptop.state_dir + "/spool";
-  std::string bytes = read_file(path, kGiB);
-  bytes.back() ^= 1;
-  replace_file(path, as_bytes(bytes));
-  oracle->doubt_spool(laptop.number);
+  const SegmentFile segment = segments_in(journal_in(laptop.state_dir)).back();
+  damage_file(laptop, segment.path, segment.size_bytes - 1);
   ASSERT_OK(mount_writer(laptop));
   run_periodic_tasks(laptop);
   EXPECT_THAT(laptop.daemon->status().problems, testing::Contains(HasSubstr("file is damaged")));

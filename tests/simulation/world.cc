@@ -17,30 +17,13 @@ std::unique_ptr<Random> random_from(std::uint64_t seed) {
   return make_stream_random(Key(sha256(as_bytes(to_wire(seed)))));
 }
 
-// As the kernel would, so that the random operations have every file to choose from.
-void look_up_all(Vfs& vfs, Model& model, const Image& image) {
-  for (const auto& [path, file] : image) {
-    if (path.empty()) continue;
-    const std::size_t slash = path.rfind('/');
-    const Place place{image.at(path.substr(0, slash)).id, std::string_view(path).substr(slash + 1)};
-    vfs.names().lookup(place);
-    model.lookup(place);
-  }
-}
-
-// An empty one only stands in for those that were set aside.
-bool has_spool(const Machine& machine) {
-  struct stat file{};
-  return stat((machine.state_dir + "/spool").c_str(), &file) == 0 && file.st_size > 0;
-}
+}  // namespace
 
 std::vector<InodeId> regular_files(const Model& model) {
   std::vector<InodeId> files = model.held();
   std::erase_if(files, [&](InodeId id) { return !S_ISREG(model.mode(id)); });
   return files;
 }
-
-}  // namespace
 
 Commit head_of(Daemon& daemon) {
   return daemon.metadata().head();
@@ -67,6 +50,7 @@ World::World(const Options& options)
   for (int number = 0; Machine& machine : machines) {
     machine.state_dir = fmt::format("{}/state{}", directory.path(), number);
     machine.number = number++;
+    give_disk(machine);
   }
   volume_ = initialise_volume(config_of(machines[0]), environment_of(machines[0]));
   make_first_files();
@@ -118,7 +102,8 @@ Environment World::environment_of(Machine& machine) {
               [this, line = machine.line](const BackendConfig& backend) {
                 return network.connect(provider_of(layout, backend.name), line);
               },
-          .passphrase_cost = kCheapCost};
+          .passphrase_cost = kCheapCost,
+          .disk = *machine.disk};
 }
 
 std::vector<Provider*> World::providers() {
@@ -155,101 +140,6 @@ void World::calmly(Machine& machine, const std::function<void()>& job) {
     journal.violate("with no backend away, on machine {}: {}", machine.number, error.what());
   }
   network.calm = before;
-}
-
-Failure World::open(Machine& machine, std::string_view name, const OpenOptions& options) {
-  return attempt(machine, Doing::kOpeningOrClosing, name, [&] {
-    with_passphrase(machine, [&](const Environment& environment) {
-      machine.daemon = std::make_unique<Daemon>(config_of(machine), options, environment);
-    });
-  });
-}
-
-void World::with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job) {
-  Environment environment = environment_of(machine);
-  for (std::vector<std::string> untried = passphrases;; untried.erase(untried.begin())) {
-    environment.passphrase = Secret(std::string(untried.front()));
-    try {
-      job(environment);
-      return;
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kDenied || untried.size() == 1) throw;
-    }
-  }
-}
-
-void World::visit(const std::string& snapshot, const std::function<void(Daemon&)>& job) {
-  Machine visitor{.state_dir = directory.path() + "/visitor"};
-  remove_tree(visitor.state_dir);
-  const bool before = std::exchange(network.calm, true);
-  Failure failure;
-  try {
-    with_passphrase(visitor, [&](const Environment& environment) {
-      Daemon daemon(config_of(visitor), {.snapshot = snapshot}, environment);
-      job(daemon);
-    });
-  } catch (const Error& error) {
-    failure = error;
-  }
-  network.calm = before;
-  if (failure) throw Error(*failure);
-}
-
-Failure World::recover(Machine& machine, std::vector<std::string>& lost) {
-  oracle->begin_mount(machine.number);
-  Failure failure = attempt(machine, Doing::kOpeningOrClosing, "recover", [&] {
-    with_passphrase(machine, [&](const Environment& environment) {
-      const Recovery recovery =
-          recover_volume(config_of(machine), {.break_lease = true}, false, environment);
-      if (!recovery.had_quorum) lost = recovery.lost;
-    });
-  });
-  oracle->contest(machine.number);
-  return failure;
-}
-
-Failure World::mount_writer(Machine& machine, bool break_lease, bool keep_policies, Access access) {
-  oracle->begin_mount(machine.number);
-  Failure failure = open(machine, break_lease ? "mount breaking the lease" : "mount",
-                         {.access = access,
-                          .allow_weaker = true,
-                          .break_lease = break_lease,
-                          .keep_policies = chance.one_in(4) || keep_policies});
-  oracle->contest(machine.number);
-  if (failure) return failure;
-  if (!machine.daemon->read_only()) return take_up_writing(machine);
-  journal.note("mount awaits a quorum");
-  machine.snapshot.clear();
-  return std::nullopt;
-}
-
-Failure World::take_up_writing(Machine& machine) {
-  const Epoch epoch = head_of(*machine.daemon).id.epoch;
-  if (epoch < std::exchange(last_epoch_, std::max(epoch, last_epoch_))) {
-    crash(machine);
-    return Error(Fault::kFailed, "it was overtaken in the last moments of mounting");
-  }
-  calmly(machine, [&] {
-    Vfs& vfs = machine.daemon->vfs();
-    machine.state = oracle->recover(machine.number, image_of(vfs));
-    if (!machine.state) return;
-    journal.note("recovery verified");
-    if (std::exchange(has_writer_crashed_, false)) note_what_survived(journal, vfs);
-    notice_snapshots(*machine.daemon);
-    snapshots.check_list(all_snapshots(*vfs.catalog().view()));
-    machine.model = machine.state->model;
-    machine.model->remount();
-    look_up_all(vfs, *machine.model, machine.state->image);
-  });
-  return std::nullopt;
-}
-
-Failure World::mount_reader(Machine& machine, const std::string& snapshot) {
-  Failure failure =
-      open(machine, "read-only mount", {.access = Access::kRead, .snapshot = snapshot});
-  machine.snapshot = snapshot;
-  if (!failure) check_reader(machine);
-  return failure;
 }
 
 void World::check_reader(Machine& machine) {
@@ -309,41 +199,12 @@ SharedState World::offer(Machine& machine) {
   return machine.state;
 }
 
-Failure World::close(Machine& machine) {
-  const SharedState state = offer(machine);
-  Failure failure =
-      attempt(machine, Doing::kOpeningOrClosing, "close", [&] { machine.daemon->close(); });
-  if (state && failure) oracle->spool(machine.number);
-  if (state && !failure) oracle->acknowledge(machine.number, state);
-  machine.daemon.reset();
-  crash(machine);
-  return failure;
-}
-
-void World::crash(Machine& machine) {
-  has_writer_crashed_ |= machine.daemon && machine.writes();
-  if (machine.daemon && machine.writes() && has_spool(machine)) {
-    oracle->crash_with_spool(machine.number);
-    snapshots.allow_salvage();
-  }
-  if (machine.line) machine.line->cut = true;
-  machine.daemon.reset();
-  machine.model.reset();
-  machine.state.reset();
-  machine.doomed = machine.has_failed_fsync = false;
-}
-
-void World::stop(Machine& machine, const std::function<void()>& follow) {
-  change_files(machine, [&] {
-    machine.daemon->prepare_to_stop();
-    follow();
-    return std::string("signal");
-  });
-  const SharedState state = offer(machine);
-  const bool is_spooled = has_spool(machine);
-  journal.note(is_spooled ? "killed after a signal, with a spool" : "killed after a signal");
-  crash(machine);
-  is_spooled ? oracle->spool(machine.number) : oracle->acknowledge(machine.number, state);
+// It must see all sound providers return at once: a stripe that is written while one seems away
+// may not survive damage to the frail as well.
+void World::mend_line(Machine& machine) {
+  if (!machine.daemon || !std::exchange(machine.line->cut, false)) return;
+  journal.note("line mended");
+  calmly(machine, [] {});
 }
 
 void World::pause(Machine& machine, const std::function<void()>& meanwhile) {
@@ -352,21 +213,16 @@ void World::pause(Machine& machine, const std::function<void()>& meanwhile) {
   if (network.plant() != Plant::kPausesCounted) machine.clock->leave_out(clock.now() - start);
 }
 
-void World::lose_state(Machine& machine) {
-  journal.note("state directory lost", machine.state_dir);
-  remove_tree(machine.state_dir);
-  oracle->lose_spool(machine.number);
-}
-
 Failure World::change_files(Machine& machine, const std::function<std::string()>& operation) {
   const bool is_amid_work = machine.doing == Doing::kWork;
   clock.sleep_for(std::chrono::milliseconds(1));
   const auto before = std::exchange(clock.held, clock.calendar());
+  machine.has_used_disk = false;
   Failure failure = attempt(machine, Doing::kEditing, "file operation",
                             [&] { journal.trace("", "", operation()); });
   clock.held = before;
   machine.state.reset();
-  if (is_amid_work) offer(machine);
+  if (is_amid_work || machine.has_used_disk) offer(machine);
   return failure;
 }
 
@@ -402,6 +258,7 @@ Failure World::scatter(Machine& machine) {
       const std::string bytes = to_wire(chance.draw());
       machine.daemon->vfs().contents().write(file, piece * bytes.size(), as_bytes(bytes));
       machine.model->write(file, piece * bytes.size(), bytes);
+      machine.state.reset();
     }
     return fmt::format("scatter {}", static_cast<std::uint64_t>(file));
   });
@@ -422,7 +279,8 @@ Failure World::work_and_commit(Machine& machine, std::string_view name,
   const SharedState state = offer(machine);
   Failure failure = work(machine, name, job);
   // A job succeeds without the user's changes if those lack space.
-  if (!failure && !machine.daemon->vfs().catalog().branch_state().has_waiting) {
+  const CatalogStore::BranchState branch = machine.daemon->vfs().catalog().branch_state();
+  if (!failure && !branch.has_waiting && !branch.has_batches && !machine.is_offline) {
     oracle->acknowledge(machine.number, state);
   }
   return failure;
@@ -435,11 +293,13 @@ Failure World::fsync(Machine& machine) {
 }
 
 void World::run_periodic_tasks(Machine& machine) {
-  const bool may_take_over = machine.awaits_quorum();
-  if (may_take_over) oracle->begin_mount(machine.number);
+  const bool may_take_over = machine.awaits_quorum() || machine.is_offline;
+  if (machine.awaits_quorum()) oracle->begin_mount(machine.number);
+  if (machine.is_offline) oracle->contest(machine.number);
   work(machine, "periodic tasks", [](Daemon& daemon) { daemon.run_periodic_tasks(); });
   if (!may_take_over) return;
   oracle->contest(machine.number);
+  if (machine.is_offline) return come_online(machine);
   if (!machine.daemon->read_only() && !take_up_writing(machine))
     journal.note("mount became writable");
 }

@@ -13,6 +13,7 @@
 #include "tests/simulation/network.h"
 #include "tests/simulation/oracle.h"
 #include "tests/simulation/scratch_directory.h"
+#include "tests/simulation/simulated_disk.h"
 #include "tests/simulation/snapshot_oracle.h"
 #include "tests/unit/fs/random_operations.h"
 
@@ -24,6 +25,7 @@ struct Machine {
   std::string state_dir;
   std::optional<MachineClock> clock;
   std::shared_ptr<Line> line;
+  std::optional<SimulatedDisk> disk;
   std::unique_ptr<Daemon> daemon;
   std::optional<Model> model;  // what a writer's files must be
   SharedState state;           // the same, unless they were edited since
@@ -32,7 +34,11 @@ struct Machine {
   // What a call that is under way came from.
   enum class Doing : std::uint8_t { kNothing, kWork, kEditing, kOpeningOrClosing };
   Doing doing = Doing::kNothing;
-  bool doomed = false;            // it has crashed in the middle of a call, which is yet to return
+  bool doomed = false;       // it has crashed in the middle of a call, which is yet to return
+  bool loses_power = false;  // with that crash
+  std::optional<std::uint64_t> disk_changes_left;  // until it crashes in one
+  bool has_used_disk = false;                      // during the edit that is under way
+  bool is_offline = false;        // it takes changes, and has yet to reach the backends
   bool is_overwriting = false;    // a file, which other threads leave alone meanwhile
   bool has_failed_fsync = false;  // and has tried no commit since
 
@@ -45,6 +51,8 @@ struct Machine {
 constexpr Argon2Cost kCheapCost{.memory_kib = 8, .passes = 1, .lanes = 1};
 
 Commit head_of(Daemon& daemon);
+// Those that the model holds.
+std::vector<InodeId> regular_files(const Model& model);
 // In both the filesystem and the model.
 InodeId make_file(Machine& machine, Place place, std::uint32_t mode);
 
@@ -69,22 +77,38 @@ class World {
   // A mount is checked against the oracle, all files being read.
   Failure mount_writer(Machine& machine, bool break_lease = false, bool keep_policies = false,
                        OpenOptions::Access access = OpenOptions::Access::kWrite);
+  // With its line cut. The line stays so.
+  Failure mount_offline(Machine& machine);
   Failure mount_reader(Machine& machine, const std::string& snapshot = "");
   void check_reader(Machine& machine);
   // Reads every snapshot on a machine that has never seen the volume.
   void check_snapshots();
   // Compares all of a writer's files with its model.
   void check_writer(Machine& machine);
-  Failure close(Machine& machine);
+  Failure close(Machine& machine, bool leaves_unsent = false);
   void crash(Machine& machine);
   // The writer gets a signal, and is killed before it can close. `follow` tells the model what
   // the signal has done to the files.
   void stop(Machine& machine, const std::function<void()>& follow);
   // The machine is not awake during `meanwhile`.
   void pause(Machine& machine, const std::function<void()>& meanwhile);
-  void lose_state(Machine& machine);
+  void mend_line(Machine& machine);
   // Re-forms the volume if it has no quorum. `lost` is told whom it goes on without.
   Failure recover(Machine& machine, std::vector<std::string>& lost);
+
+  // The local disk. Those that change it from outside need a machine that is not running.
+
+  // Writes to a file and closes it, perhaps with an fsync between.
+  Failure save(Machine& machine, bool syncs);
+  Failure sync_file(Machine& machine, InodeId file, HandleId handle);
+  // As sync(1).
+  void sync_disk(Machine& machine);
+  void cut_power(Machine& machine);
+  void lose_state(Machine& machine);
+  void damage_file(Machine& machine, const std::string& path, std::uint64_t place);
+  // The first takes a copy of a running writer's, and the second puts that in the place of any.
+  void back_up_state(Machine& machine);
+  void restore_state(Machine& machine);
 
   // One random file operation; or a write to one of the files, which is rarely refused.
   Failure edit(Machine& machine);
@@ -132,12 +156,20 @@ class World {
   std::vector<std::string> passphrases;
   std::optional<Oracle> oracle;
   SnapshotOracle snapshots{journal};
+  std::optional<std::vector<SharedState>> backup;  // what its writer had offered
   std::array<Machine, 3> machines;
 
  private:
   Failure attempt(Machine& machine, Machine::Doing doing, std::string_view name,
                   const std::function<void()>& job);
+  void give_disk(Machine& machine);
+  void settle_disk(Machine& machine);
+  void end_process(Machine& machine, bool is_crash);
+  Failure take_up(Machine& machine);
   Failure take_up_writing(Machine& machine);
+  Failure take_up_offline(Machine& machine);
+  void come_online(Machine& machine);
+  void adopt_state(Machine& machine);
   Failure open(Machine& machine, std::string_view name, const OpenOptions& options);
   void with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job);
   void notice_snapshots(Daemon& daemon);

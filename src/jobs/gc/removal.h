@@ -33,8 +33,8 @@ struct Orphans {
 };
 
 // Shares of closed epochs that no record names, as crashes leave them. It takes a complete view.
-// The caller condemns them, so that a commit comes before their removal: that voids any spool that
-// may name them, and the grace gives a fork time to show.
+// The caller condemns them, so that a commit comes before their removal: that voids any journal
+// that may name them, and the grace gives a fork time to show.
 Orphans find_orphans(Metadata& metadata, const Progress& progress);
 
 }  // namespace strewfs

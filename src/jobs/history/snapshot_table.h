@@ -39,7 +39,7 @@ struct Snapshot {
   enum class Origin : std::uint8_t {
     kOwner = 0,
     kFork = 1,    // the losing one of two histories
-    kUnsent = 2,  // a spool that another writer overtook
+    kUnsent = 2,  // a journal that another writer overtook
   };
 
   std::string name;  // the record's key

@@ -9,6 +9,18 @@ PendingStripe::PendingStripe(StripeSpec spec, std::uint64_t capacity_bytes)
       capacity_bytes_(capacity_bytes),
       bytes_(std::make_shared<Buffer>(capacity_bytes)) {}
 
+PendingStripe::PendingStripe(StripeSpec spec, std::uint64_t size_bytes,
+                             std::vector<std::uint32_t> row_sizes,
+                             std::shared_ptr<const KeptBytes> kept)
+    : spec_(std::move(spec)),
+      capacity_bytes_(size_bytes),
+      size_bytes_(size_bytes),
+      sealed_(true),
+      is_held_back_(true),
+      journaled_bytes_(size_bytes),
+      row_sizes_(std::move(row_sizes)),
+      kept_(std::move(kept)) {}
+
 std::uint64_t PendingStripe::append(ByteView bytes) {
   require(!sealed_ && bytes.size() <= room_bytes());
   const std::uint64_t offset = size_bytes_;
@@ -21,9 +33,39 @@ std::uint64_t PendingStripe::append(ByteView bytes) {
 
 bool PendingStripe::read(std::uint64_t offset, MutableByteView out) const {
   require(offset + out.size() <= size_bytes_);
-  const std::shared_ptr<const Buffer> buffer = bytes();
+  Lock lock(mutex_);
+  const std::shared_ptr<const Buffer> buffer = bytes_;
+  const std::shared_ptr<const KeptBytes> kept = kept_;
+  lock.unlock();
   if (buffer) copy_bytes(buffer->view().subspan(offset, out.size()), out);
-  return buffer != nullptr;
+  if (kept) kept->read(offset, out);
+  return buffer || kept;
+}
+
+void PendingStripe::rest_on(std::shared_ptr<const KeptBytes> kept) {
+  const Lock lock(mutex_);
+  if (!is_held_back_) return;
+  kept_ = std::move(kept);
+  bytes_ = nullptr;
+}
+
+void PendingStripe::move_into_memory() {
+  wake();
+  is_held_back_ = true;
+  journaled_bytes_ = 0;
+}
+
+void PendingStripe::wake() {
+  Lock lock(mutex_);
+  if (const std::shared_ptr<const KeptBytes> kept = kept_) {
+    lock.unlock();
+    const auto buffer = std::make_shared<const Buffer>(size_bytes_);
+    kept->read(0, buffer->view());
+    lock.lock();
+    bytes_ = buffer;
+    kept_ = nullptr;
+  }
+  is_held_back_ = false;
 }
 
 std::optional<Stripe> PendingStripe::stored() const {

@@ -26,8 +26,13 @@ Uploader::Uploader(const StoreOptions& options)
       workers_(options.runtime.make_executor("upload", kUploadWorkers, Shutdown::kJoin)) {}
 
 Uploader::~Uploader() {
+  stop();
+}
+
+void Uploader::stop() {
   const Lock lock(mutex_);
   closing_ = true;
+  changed_.notify_all();
 }
 
 void Uploader::set_epoch(Epoch epoch) {
@@ -41,6 +46,25 @@ void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
   if (!upload) return;  // discarded
   upload->stage = UploadStage::kQueued;
   lock.unlock();
+  submit(upload);
+}
+
+void Uploader::hold_back(const std::shared_ptr<PendingStripe>& stripe) {
+  stripe->seal();
+  stripe->is_held_back_ = true;
+  const Lock lock(mutex_);
+  if (const std::shared_ptr<Upload> upload = find(stripe)) retire(*upload);
+}
+
+void Uploader::take_up(const std::shared_ptr<PendingStripe>& stripe) {
+  std::shared_ptr<Upload> upload;
+  {
+    const Admission admission = admit(stripe->spec(), stripe->size_bytes());
+    upload = std::make_shared<Upload>(Upload{stripe, stripe->spec().coding, UploadStage::kQueued});
+    stripe->wake();
+    const Lock lock(mutex_);
+    uploads_.push_back(upload);
+  }
   submit(upload);
 }
 
@@ -107,6 +131,7 @@ void Uploader::wait_until_stored(const PendingStripes& stripes, Reserve reserve)
 
 // Stripes that move on from one dead backend to the next would each take a timeout of their own.
 void Uploader::give_up_if_silent(Instant waiting_since) const {
+  if (closing_) fail(Fault::kFailed, "the volume is being unmounted");
   const Instant cutoff = clock_.now() - options_.timeout;
   if (waiting_since > cutoff) return;
   for (const auto& member : options_.members) {

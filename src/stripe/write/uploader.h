@@ -79,6 +79,10 @@ class Uploader {
   std::uint64_t full_stripe_bytes(const StripeSpec& spec) const;
   // Starts storing it. It must not be empty. Never throws: a refused thread fails the stripe.
   void seal(const std::shared_ptr<PendingStripe>& stripe);
+  // Seals it, and forgets it until the second call. That waits and throws as `admit` does, and then
+  // starts storing it.
+  void hold_back(const std::shared_ptr<PendingStripe>& stripe);
+  void take_up(const std::shared_ptr<PendingStripe>& stripe);
   // Gives up a stripe that nothing refers to and no commit names: open, sealed or stored.
   void discard(const std::shared_ptr<PendingStripe>& stripe);
 
@@ -92,6 +96,8 @@ class Uploader {
   // A user waits for a commit: a full or refusing backend that is in its way is tried once more,
   // whatever its pause. Does not block.
   void hurry();
+  // For good: stores nothing more, and makes whoever waits for that give up.
+  void stop();
   // For a job that frees room and needs some of it itself.
   Prober::Precedence take_precedence() { return Prober::Precedence(prober_); }
   // The discarded stripes whose shares are still stored. Removing those is then up to the caller.

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "daemon/daemon.h"
 #include "daemon/recovery.h"
-#include "daemon/spool.h"
+#include "daemon/set_aside.h"
 #include "jobs/export/export.h"
 #include "jobs/gc/gc.h"
 #include "jobs/gc/removal.h"
@@ -249,7 +249,7 @@ TEST_F(Machines, AMountThatCannotStartWritingGivesUpItsTurn) {
   Daemon mount(config("cold"), {.access = Access::kWriteIfPossible, .loads_in_background = true},
                environment);
   ASSERT_FALSE(mount.read_only());
-  std::filesystem::create_directories(scratch / "cold/spool/in the way");
+  std::filesystem::create_directories(scratch / "cold/journal/synced/in the way");
   for (int i = 0; i < 3; ++i) {
     mount.run_periodic_tasks();
     clock.sleep_for(Lease::kTerm / 2);
@@ -435,7 +435,7 @@ TEST_F(Machines, SettlingGivesABackendTheCommitThatPassedItBy) {
   EXPECT_EQ(newest(2), newest(0));
 }
 
-TEST_F(Machines, NothingIsRemovedThatAnUnsentSpoolNeeds) {
+TEST_F(Machines, NothingIsRemovedThatAnUnsentJournalNeeds) {
   for (const bool can_keep_at_once : {true, false}) {
     init();
     const std::string content = seeded_bytes(kMiB);
@@ -478,13 +478,12 @@ TEST_F(Machines, AnUnsentSpoolThatCannotBeReadMayNeedAnyShare) {
     write_fully(open_file(scratch / name, O_WRONLY | O_CREAT).get(), as_bytes("damaged"));
   }
   init();
-  const Spool spool(scratch / "state/spool", Key(), environment.runtime.random);
-  ASSERT_EQ(spool.unsent().size(), 1);
-  OpenVolume open(config("first"), environment);
-  EXPECT_FALSE(spool.shares_of_unsent(open.config, &open.volume.replicas()));
+  OpenVolume open(config("state"), environment);
+  ASSERT_EQ(SetAside(open).paths().size(), 1);
+  EXPECT_FALSE(SetAside(open).shares());
 }
 
-TEST_F(Machines, GcMakesRoomForAnUnsentSpoolOnFullBackends) {
+TEST_F(Machines, GcMakesRoomForAnUnsentJournalOnFullBackends) {
   init();
   auto daemon = start("first");
   write(*daemon, "unsent", seeded_bytes(kMiB));

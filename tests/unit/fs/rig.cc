@@ -78,9 +78,9 @@ void Rig::commit() {
 
 void Rig::finish_commit() {
   PendingStripes stripes;
-  for (const UnlistedStripe& stripe : cut_) stripes.push_back(stripe.pending);
+  for (const UnlistedStripe& stripe : cut_.stripes) stripes.push_back(stripe.pending);
   uploader_.wait_until_stored(stripes);
-  vfs_->promote(std::exchange(cut_, {}));
+  vfs_->outflow().promote(std::exchange(cut_, {}));
   catalog_.begin_job()->branch().send();
   Changes changes = catalog_.begin_job()->branch().acknowledge();
   if (storage_.on_commit) storage_.on_commit(changes);

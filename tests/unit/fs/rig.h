@@ -49,7 +49,7 @@ class Rig final : public VfsHost {
   bool refresh() override { return on_refresh && on_refresh(); }
 
   // The halves of `commit`. Files may change in between, and the first may come again.
-  void begin_commit() { cut_ = vfs_->cut(); }
+  void begin_commit() { cut_ = vfs_->outflow().cut(false); }
   void finish_commit();
 
   CatalogStore& catalog() { return catalog_; }
@@ -66,7 +66,7 @@ class Rig final : public VfsHost {
   Uploader uploader_{store_options_};
   Fetcher fetcher_{store_options_};
   CatalogStore catalog_;
-  std::vector<UnlistedStripe> cut_;
+  Cut cut_;
   int commit_count_ = 0;
   std::unique_ptr<Vfs> vfs_;
 };

@@ -33,7 +33,12 @@ class CatalogFile : public testing::Test {
   void fill_and_close() const {
     Catalog catalog = open();
     fill(catalog);
-    catalog.close("here");
+    checkpoint(catalog, "here");
+  }
+
+  void checkpoint(Catalog& catalog, const std::string& position) const {
+    catalog.begin_checkpoint(position).store(local_disk(), path, false);
+    catalog.end_checkpoint();
   }
 
   bool starts_empty() const {
@@ -46,14 +51,30 @@ class CatalogFile : public testing::Test {
   Key key = kernel_random().draw_key();
 };
 
-TEST_F(CatalogFile, IsTakenOverOnceAfterItWasClosed) {
+TEST_F(CatalogFile, IsAsAtItsLastCheckpointWhateverWasWrittenSince) {
   fill_and_close();
-  {
+  for (int crashes = 0; crashes < 2; ++crashes) {
     Catalog catalog = open();
     EXPECT_EQ(catalog.position(), "here");
     EXPECT_EQ(catalog.entries(InodeId::kRoot, 0, Catalog::kAll).size(), 300U);
+    catalog.clear();
+    fill(catalog);
+    catalog.begin_checkpoint("never stored");
+    fill(catalog);
   }
-  EXPECT_TRUE(starts_empty());  // that one was not closed
+  EXPECT_EQ(open().counters().inodes, 301U);
+}
+
+TEST_F(CatalogFile, UsesTheRoomOfOldCheckpointsAgain) {
+  fill_and_close();
+  const std::uintmax_t first_size = std::filesystem::file_size(path);
+  Catalog catalog = open();
+  for (int round = 0; round < 10; ++round) {
+    catalog.clear();
+    fill(catalog);
+    checkpoint(catalog, "again");
+  }
+  EXPECT_LE(std::filesystem::file_size(path), 2 * first_size);
 }
 
 TEST_F(CatalogFile, ShowsNoName) {
@@ -71,14 +92,23 @@ TEST_F(CatalogFile, StartsEmptyUnderAnotherKey) {
 
 TEST_F(CatalogFile, StartsEmptyIfAnyPartIsChangedOrCut) {
   fill_and_close();
-  const std::string whole = read_file(path, kGiB);
-  for (std::size_t from_end = 1; from_end < whole.size(); from_end = from_end * 2 + 1) {
-    std::string changed = whole;
-    changed[whole.size() - from_end] ^= 1;
-    replace_file(path, as_bytes(changed));
-    EXPECT_TRUE(starts_empty()) << from_end;
-    replace_file(path, as_bytes(whole).first(whole.size() - from_end));
-    EXPECT_TRUE(starts_empty()) << from_end;
+  for (const std::string& file : {PageFile::seals_path(path), path}) {
+    const std::string pages = read_file(path, kGiB);
+    const std::string whole = read_file(file, kGiB);
+    const auto starts_empty_with = [&](ByteView bytes) {
+      replace_file(file, bytes);
+      const bool is_empty = starts_empty();
+      replace_file(path, as_bytes(pages));
+      replace_file(file, as_bytes(whole));
+      return is_empty;
+    };
+    ASSERT_FALSE(starts_empty_with(as_bytes(whole)));
+    for (std::size_t from_end = 1; from_end < whole.size(); from_end = from_end * 2 + 1) {
+      std::string changed = whole;
+      changed[whole.size() - from_end] ^= 1;
+      EXPECT_TRUE(starts_empty_with(as_bytes(changed))) << from_end;
+      EXPECT_TRUE(starts_empty_with(as_bytes(whole).first(whole.size() - from_end))) << from_end;
+    }
   }
 }
 

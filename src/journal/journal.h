@@ -1,0 +1,124 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "fs/vfs.h"
+#include "journal/kept_catalog.h"
+#include "journal/segments.h"
+
+// The journal keeps the branch on the local disk: the changes to the catalog in the order in which
+// they were made, and the bytes of the stripes that those name.
+//
+// What is only in memory is its *tail*. Writing the tail makes one *group*, which a crash keeps
+// wholly or not at all, so that a machine comes back as it was at one of those moments. Groups lie
+// in *segments*, which go once all in them is published. A tail that is published first is never
+// written.
+//
+// Each commit has a *mark* that says how far into the journal it reaches. So the next mount skips
+// what has landed, acknowledged or not. If another writer has changed the volume since, the journal
+// does not *fit*. It is set aside with its catalog, and becomes a snapshot.
+//
+//   frames.h          the encryption of a file      format.h          what its frames hold
+//   segments.h        writing and removing files    journal_reader.h  reading them back
+//   kept_catalog.h    the base, on the same disk    replay.h          making the changes again
+//
+// `writing_` is held while a tail is taken and written, and while a commit is made up or
+// acknowledged. It comes before the catalog's lock, and is never held across a sync.
+namespace strewfs {
+
+struct JournalOptions {
+  Disk& disk;
+  std::string state_directory;
+  std::string catalog_path;
+  Key key;
+  Runtime runtime;
+  MachineId machine{};
+  bool is_local = false;  // `durability: local`
+  std::optional<std::uint64_t> limit_bytes;
+};
+
+// Thread-safe once it has started. The state directory must be locked.
+class Journal {
+ public:
+  Journal(JournalOptions options, CatalogStore& catalog);
+
+  // Starting. One of the first two comes before the last two.
+
+  // Whether an earlier process has left anything.
+  bool is_left() const;
+  // Reads what was left. If that is unpublished and does not fit `base`, it is set aside, and the
+  // catalog with it, which must not be open.
+  void examine(const Base& base);
+  // The same for a base from the local disk, which may be out of date: false if it does not fit.
+  // Unless that base `is_acknowledged`, the entries that it has are kept too.
+  bool try_to_fit(const Base& base, bool is_acknowledged);
+  // Lays what was left over the catalog, which shows `head`. It runs inside a transaction.
+  void replay(Vfs& vfs, const Commit& head, Packer& packer, const PolicySet& policies);
+  void start();
+
+  // Writing. Each throws if the disk refuses.
+
+  // Writes the tail. False, with nothing written, if the journal is full, or if some of the bytes
+  // have left memory for the backends: another writer may sweep shares that no commit names.
+  bool try_write();
+  // Writes it even so.
+  void write();
+  // Writes it, and makes all that is written outlast a power cut.
+  void sync();
+  // So many more bytes of tail are sure to fit.
+  std::uint64_t room_bytes() const { return room_bytes_; }
+  // Makes that at least `size_bytes`, or throws kFull.
+  void reserve(std::uint64_t size_bytes);
+
+  // Publishing, by one thread at a time.
+
+  // Marks what is ready, and returns it as Branch::send does.
+  const Changes& send();
+  void acknowledge(const Commit& head);
+  // Whether it holds so much, or such old changes, that a commit should not wait.
+  bool wants_commit() const;
+
+  KeptCatalog& kept_catalog() { return kept_catalog_; }
+  std::uint64_t size_bytes() const { return segments_.size_bytes(); }
+  // When the oldest change that is not published was made, in seconds since 1970.
+  std::optional<std::int64_t> unsent_since() const;
+  // The last call. Gives back the room that is set aside.
+  void close();
+
+ private:
+  // What it takes for a journal to be begun.
+  enum class Entries : bool { kOfUser, kAny };
+
+  bool write_tail(const TailRequest& request, Entries wanted = Entries::kOfUser) REQUIRES(writing_);
+  void write_group(Tail& tail) REQUIRES(writing_);
+  void begin_segment() REQUIRES(writing_);
+  void update_room() REQUIRES(writing_);
+  void mark(Catalog& catalog) REQUIRES(writing_);
+  std::optional<std::int64_t> changed_since() const;
+
+  const JournalOptions options_;
+  CatalogStore& catalog_;
+  Vfs* vfs_ = nullptr;  // from the replay on
+  const MountId mount_;
+  const std::uint64_t limit_bytes_;
+  const std::uint64_t batch_bytes_;
+  KeptCatalog kept_catalog_;
+  Segments segments_;
+  std::optional<JournalReader> reader_;  // these two until the replay
+  Unpublished left_;
+  std::atomic<std::uint64_t> room_bytes_ = 0;
+  std::atomic<std::uint64_t> replayed_entry_ = 0;  // the last; 0 once it is published
+
+  Mutex writing_;
+  Base base_ GUARDED_BY(writing_);                      // as acknowledged
+  Mark published_ GUARDED_BY(writing_);                 // how far that reaches
+  Mark sent_ GUARDED_BY(writing_);                      // of the last commit that was made up
+  std::uint64_t first_entry_ GUARDED_BY(writing_) = 0;  // this mount's are above it
+  // The stripes that will let go of their memory once all of their bytes are written.
+  std::map<StripeNumber, std::shared_ptr<JournaledBytes>> growing_ GUARDED_BY(writing_);
+};
+
+}  // namespace strewfs

@@ -1,0 +1,254 @@
+#include "journal/journal_reader.h"
+
+#include <algorithm>
+
+#include "jobs/history/snapshot_table.h"
+#include <filesystem>
+#include <ranges>
+
+#include "base/error.h"
+#include "jobs/members/binding.h"
+
+namespace strewfs {
+namespace {
+
+constexpr std::string_view kSyncNoteLabel = "journal synced";
+constexpr std::size_t kSyncNoteDigits = 20;
+// A header fits in this, so a longer file was not cut short inside its header.
+constexpr std::uint64_t kMostHeaderBytes = 4 * kKiB;
+
+void for_each_record(std::string_view records, const RecordSink& sink) {
+  while (!records.empty()) sink(take_record(records));
+}
+
+}  // namespace
+
+std::string encode_sync_note(const Key& key, std::uint64_t entry, Random& random) {
+  return seal_envelope(key, kSyncNoteLabel, fmt::format("{:0{}}", entry, kSyncNoteDigits), random);
+}
+
+UnlistedStripe KeptStripe::revive(StripeNumber number, const PolicySet& policies,
+                                  const Membership& membership) const {
+  const auto namesake = std::ranges::find(policies.policies, policy, &Policy::name);
+  StripeSpec wanted = namesake != policies.policies.end() ? namesake->stripe_spec() : spec;
+  wanted.members = follow_successors(wanted.members, membership);
+  std::vector<std::uint32_t> rows;
+  if (traits_of(wanted.coding.scheme).convergent) {
+    rows = row_sizes;
+    for (std::uint64_t done = row_sizes.empty() ? 0 : size_bytes; done < size_bytes;
+         done += rows.back()) {
+      rows.push_back(std::min<std::uint64_t>(JournaledBytes::kFrameBytes, size_bytes - done));
+    }
+  }
+  return {number, policy,
+          std::make_shared<PendingStripe>(std::move(wanted), size_bytes, std::move(rows), bytes)};
+}
+
+void Unpublished::for_each_change(const Group& group, const RecordSink& sink) const {
+  const RecordSink replayed = [&](const Record& record) {
+    if (is_replayed(record.key)) sink(record);
+  };
+  for (const JournalEntry& entry : group.entries) {
+    if (!published.has_jobs_of(entry.number)) for_each_record(entry.by_jobs, replayed);
+    if (entry.number > published.user) for_each_record(entry.by_user, replayed);
+  }
+}
+
+// Goes through the groups of the segments, and notes what they hold.
+class JournalReader::Scan {
+ public:
+  Scan(const JournalReader& reader, const Mark& published, Check check)
+      : reader_(reader), check_(check), found_{.published = published} {}
+
+  // Takes the whole groups of a segment, up to `last_entry`. Returns the last entry of those.
+  std::uint64_t add(const Found& segment, std::uint64_t last_entry) {
+    Unpublished::Segment& added = found_.segments.emplace_back(
+        Unpublished::Segment{segment.file, segment.header.id, segment.header.after});
+    path_ = std::make_shared<const std::string>(segment.file.path);
+    FrameReader file(reader_.disk_, *path_, reader_.key_);
+    std::vector<Frame> bytes;
+    for (auto frame = file.next(file.next({})); frame && added.last_entry < last_entry;
+         frame = file.next(frame)) {
+      if (frame->kind == FrameKind::kBytes) {
+        if (check_ == Check::kBytesToo && !file.read(*frame)) break;
+        bytes.push_back(*frame);
+        continue;
+      }
+      const std::optional<std::string_view> plain = file.read(*frame);
+      if (!plain) break;
+      const auto group = from_wire<Group>(*plain);
+      add_parts(group, std::exchange(bytes, {}));
+      add_entries(group);
+      added.groups.push_back(*frame);
+      added.last_entry = group.entries.at(group.entries.size() - 1).number;
+    }
+    return added.last_entry;
+  }
+
+  Unpublished finish() {
+    std::erase_if(found_.stored_stripes, [&](const auto& stored) {
+      const auto kept = found_.kept_stripes.find(stored.first);
+      if (kept == found_.kept_stripes.end()) return false;
+      if (kept->second.size_bytes == stored.second.stripe.size_bytes) return true;
+      found_.kept_stripes.erase(kept);
+      return false;
+    });
+    return std::move(found_);
+  }
+
+ private:
+  void add_parts(const Group& group, const std::vector<Frame>& frames) {
+    std::size_t next = 0;
+    for (const StripePart& part : group.parts) {
+      if (part.offset == 0) {
+        const auto bytes = std::make_shared<JournaledBytes>(reader_.disk_, reader_.key_);
+        bytes_[part.number] = bytes;
+        found_.kept_stripes[part.number] = {
+            .policy = part.policy, .spec = part.spec, .bytes = bytes};
+      }
+      // A stripe that began in a segment which is gone has been published.
+      const auto known = bytes_.find(part.number);
+      const bool follows_on = known != bytes_.end() && known->second->size_bytes() == part.offset;
+      for (std::uint64_t done = 0; done < part.size_bytes; done += frames[next++].size_bytes) {
+        if (next == frames.size()) fail(Fault::kCorrupt, "{} lacks bytes that it names", *path_);
+        if (follows_on) known->second->add(path_, frames[next]);
+      }
+      if (!follows_on) continue;
+      KeptStripe& stripe = found_.kept_stripes[part.number];
+      stripe.size_bytes += part.size_bytes;
+      std::ranges::copy(part.row_sizes, std::back_inserter(stripe.row_sizes));
+    }
+  }
+
+  void add_entries(const Group& group) {
+    const RecordSink add_stripe = [&](const Record& record) {
+      if (table_of(record.key) != Table::kStripe || !record.value) return;
+      found_.stored_stripes[StripeNumber{key_number(record.key, 0)}] =
+          from_wire<StripeRecord>(*record.value);
+    };
+    for (const JournalEntry& entry : group.entries) {
+      if (entry.number <= found_.published.user) continue;
+      for_each_record(entry.by_user, [&](const Record& record) {
+        found_.has_user_changes |= is_tree_key(record.key);
+      });
+      for_each_record(entry.by_jobs, add_stripe);
+    }
+  }
+
+  const JournalReader& reader_;
+  const Check check_;
+  Unpublished found_;
+  std::shared_ptr<const std::string> path_;
+  std::map<StripeNumber, std::shared_ptr<JournaledBytes>> bytes_;
+};
+
+JournalReader::JournalReader(Disk& disk, std::string journal, const Key& key)
+    : disk_(disk), journal_(std::move(journal)), key_(key) {
+  for (SegmentFile& segment : segments_in(journal_)) {
+    FrameReader file(disk_, segment.path, key_);
+    const std::optional<Frame> frame = file.next({});
+    if (const auto plain = frame ? file.read(*frame) : std::nullopt) {
+      segments_.push_back({std::move(segment), from_wire<SegmentHeader>(*plain)});
+    } else if (frame || (!file.is_blank() && segment.size_bytes > kMostHeaderBytes)) {
+      has_damaged_header_ = true;
+    }
+  }
+}
+
+// A copy of the state directory may have gone on from a mount's earlier entries, and has then used
+// the numbers of its later ones for other changes.
+bool JournalReader::is_ours(const Mark& mark) const {
+  const auto newest_first = segments_ | std::views::reverse;
+  const auto last = std::ranges::find(newest_first, mark.mount,
+                                      [](const Found& segment) { return segment.header.mount; });
+  if (last == newest_first.end()) return false;
+  return last == newest_first.begin() || mark.last <= std::prev(last)->header.after;
+}
+
+const JournalReader::Found* JournalReader::first_after(const Mark& published) const {
+  for (const Found& segment : segments_ | std::views::reverse) {
+    if (segment.header.after <= published.user) return &segment;
+  }
+  return nullptr;
+}
+
+// Of several, the earlier ones are writes that failed, and were made again.
+const JournalReader::Found* JournalReader::successor_of(const Found& segment) const {
+  for (const Found& later : segments_ | std::views::reverse) {
+    if (later.header.previous == segment.header.id) return &later;
+  }
+  return nullptr;
+}
+
+std::optional<Mark> JournalReader::fit(const Base& base) const {
+  std::optional<Mark> published;
+  if (!base.marks.empty() && is_ours(base.marks.front())) published = base.marks.front();
+  const std::string stamp = base.stamp();
+  for (const Found& segment : segments_) {
+    if (segment.header.stamp == stamp) published = segment.header.published;
+  }
+  return published && first_after(*published) != nullptr ? published : std::nullopt;
+}
+
+std::vector<CommitId> JournalReader::bases() const {
+  std::vector<CommitId> ids;
+  for (const Found& segment : segments_ | std::views::reverse) {
+    if (ids.empty() || ids.back() != segment.header.base) ids.push_back(segment.header.base);
+  }
+  return ids;
+}
+
+Mark JournalReader::oldest_mark() const {
+  if (segments_.empty()) return {};
+  Mark mark = segments_.front().header.published;
+  mark.user = std::max(mark.user, segments_.front().header.after);
+  return mark;
+}
+
+bool JournalReader::is_published_in(const Base& base) const {
+  const auto has_all = [&](const Mark& mark) {
+    const Unpublished rest = read(mark, Check::kEntries);
+    return !rest.has_user_changes && !rest.is_damaged;
+  };
+  const auto is_ours_and_has_all = [&](const Mark& mark) {
+    return is_ours(mark) && first_after(mark) != nullptr && has_all(mark);
+  };
+  if (const std::optional<Mark> published = fit(base)) return has_all(*published);
+  return std::ranges::any_of(base.marks, is_ours_and_has_all) || has_all(oldest_mark());
+}
+
+std::uint64_t JournalReader::last_synced_entry() const {
+  std::error_code missing;
+  if (!std::filesystem::exists(sync_note_path(journal_), missing)) return 0;
+  std::array<std::uint8_t, kEnvelopeOverhead + kSyncNoteDigits> envelope{};
+  disk_.open(sync_note_path(journal_), Disk::Mode::kRead)->read(0, envelope);
+  const std::optional<std::string> digits = open_envelope(key_, kSyncNoteLabel, as_text(envelope));
+  return digits ? std::stoull(*digits) : 0;
+}
+
+Unpublished JournalReader::read(const Mark& published, Check check) const {
+  Scan scan(*this, published, check);
+  for (const Found* segment = first_after(published); segment != nullptr;) {
+    const Found* next = successor_of(*segment);
+    const std::uint64_t expected = next != nullptr ? next->header.after : UINT64_MAX;
+    segment = scan.add(*segment, expected) == expected ? next : nullptr;
+  }
+  Unpublished found = scan.finish();
+  found.is_damaged =
+      has_damaged_header_ || last_synced_entry() > std::max(found.last_entry(), published.user);
+  return found;
+}
+
+void JournalReader::for_each_group(const Unpublished& unpublished,
+                                   const std::function<void(const Group&)>& visit) const {
+  for (const Unpublished::Segment& segment : unpublished.segments) {
+    FrameReader file(disk_, segment.file.path, key_);
+    for (const Frame& frame : segment.groups) {
+      const std::optional<std::string_view> plain = file.read(frame);
+      if (!plain) fail(Fault::kCorrupt, "{} has changed while it was read", segment.file.path);
+      visit(from_wire<Group>(*plain));
+    }
+  }
+}
+
+}  // namespace strewfs

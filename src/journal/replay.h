@@ -1,0 +1,17 @@
+#pragma once
+
+#include "journal/journal_reader.h"
+#include "meta/catalog.h"
+#include "pack/packer.h"
+
+namespace strewfs {
+
+// Makes the changes of `unpublished` again, as the user's and in the batches that they had. The
+// catalog shows the commit that they follow. Their stripes are held back, and are encoded under new
+// ids when their turn comes. It runs inside a transaction.
+//
+// Throws kCorrupt if a file lies in a stripe that neither the journal nor the catalog has.
+void replay(const JournalReader& reader, const Unpublished& unpublished, Catalog& catalog,
+            Packer& packer, const PolicySet& policies, const Membership& membership);
+
+}  // namespace strewfs

@@ -1,0 +1,309 @@
+// The journal's traps, and a machine that works without its backends.
+#include <filesystem>
+
+#include "jobs/history/snapshots.h"
+#include "jobs/walk.h"
+#include "journal/directory.h"
+#include "tests/simulation/scenario.h"
+
+namespace strewfs::simulation {
+namespace {
+
+// Each story is told under both kinds of durability.
+class Journaling : public Scenario, public testing::WithParamInterface<bool> {
+ protected:
+  Journaling() : Scenario(layout_for(GetParam())) {}
+
+  static Layout layout_for(bool is_local) {
+    Layout layout = plain_layout(3, 1);
+    layout.is_local = is_local;
+    return layout;
+  }
+
+  // A few bytes, which no stripe of their own sends ahead.
+  void close_a_file(Machine& machine, const std::string& name, std::size_t size_bytes = 500) {
+    Vfs& vfs = machine.daemon->vfs();
+    HandleId handle{};
+    ASSERT_OK(change_files(machine, [&] {
+      const InodeId file = make_file(machine, {InodeId::kRoot, name}, S_IFREG | 0644);
+      handle = vfs.files().open_for_writing(file);
+      const std::string bytes = chance.noise(size_bytes);
+      vfs.contents().write(file, 0, as_bytes(bytes), handle);
+      machine.model->write(file, 0, bytes);
+      return name;
+    }));
+    ASSERT_OK(work(machine, "close", [&](Daemon&) { vfs.files().flush(handle); }));
+    oracle->keep(machine.number, offer(machine));
+    vfs.files().release(handle);
+  }
+
+  static bool shows(Machine& machine, const std::string& name) {
+    return machine.model->image().contains('/' + name);
+  }
+
+  static std::vector<Snapshot> snapshots_of(Machine& machine) {
+    return all_snapshots(*machine.daemon->metadata().view());
+  }
+
+  bool snapshot_has(const std::string& snapshot, const std::string& name) {
+    bool has_it = false;
+    visit(snapshot, [&](Daemon& daemon) { has_it = image_of(daemon.vfs()).contains('/' + name); });
+    return has_it;
+  }
+
+  // The commit reaches one backend, which makes it the head, and no answer comes back.
+  void lose_the_answer_to_a_commit(Machine& machine) {
+    network.before_call = [has_put = false](const Request& request) mutable {
+      request.line.cut |= has_put;
+      has_put |= request.verb == Verb::kPut && request.name.starts_with(kLogFolder);
+    };
+    const std::size_t commits = names_in(0, kLogFolder).size();
+    ASSERT_NE(outcome(fsync(machine)), "ok");
+    network.before_call = nullptr;
+    ASSERT_EQ(names_in(0, kLogFolder).size(), commits + 1);
+  }
+
+  static bool has_stand_in(const Machine& machine) {
+    return std::filesystem::exists(machine.state_dir + "/spool");
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Durability, Journaling, testing::Bool());
+
+TEST_P(Journaling, AClosedFileOutlivesTheDaemonAndAfterASyncThePower) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "closed");
+  crash(laptop);
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_TRUE(shows(laptop, "closed"));
+
+  close_a_file(laptop, "synced");
+  sync_disk(laptop);
+  cut_power(laptop);
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_TRUE(shows(laptop, "synced"));
+}
+
+TEST_P(Journaling, ReplaySkipsACommitThatLandedWithoutAnAnswer) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "landed");
+  lose_the_answer_to_a_commit(laptop);
+  mend_line(laptop);
+  close_a_file(laptop, "later");
+  crash(laptop);
+
+  const std::size_t shares = names_in(0, kShareFolder).size();
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(fsync(laptop));
+  EXPECT_TRUE(shows(laptop, "landed") && shows(laptop, "later"));
+  EXPECT_EQ(names_in(0, kShareFolder).size(), shares + 1);
+  EXPECT_THAT(snapshots_of(laptop), testing::IsEmpty());
+}
+
+TEST_P(Journaling, WhatLandedWithoutAnAnswerIsNoSnapshotAfterAnotherWriter) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "landed");
+  lose_the_answer_to_a_commit(laptop);
+  crash(laptop);
+  ASSERT_OK(mount_writer(desktop, true));
+  write_and_fsync(desktop);
+  ASSERT_OK(close(desktop));
+
+  ASSERT_OK(mount_writer(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_TRUE(shows(laptop, "landed"));
+  EXPECT_THAT(snapshots_of(laptop), testing::IsEmpty());
+}
+
+// The network itself checks that no provider is sent two different shares under one id.
+TEST_P(Journaling, TwoCopiesOfAStateDirectoryBothKeepTheirChanges) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "common");
+  back_up_state(laptop);
+  close_a_file(laptop, "original");
+  crash(laptop);
+
+  restore_state(desktop);
+  ASSERT_OK(mount_writer(desktop, true));
+  close_a_file(desktop, "clone");
+  EXPECT_TRUE(shows(desktop, "common") && !shows(desktop, "original"));
+  ASSERT_OK(close(desktop));
+
+  ASSERT_OK(mount_writer(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_TRUE(shows(laptop, "clone"));
+  ASSERT_EQ(snapshots_of(laptop).size(), 1);
+  EXPECT_TRUE(snapshot_has(snapshots_of(laptop)[0].name, "original"));
+  check_snapshots();
+}
+
+TEST_P(Journaling, ARestoredStateDirectoryUndoesNothing) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "old");
+  back_up_state(laptop);
+  ASSERT_OK(change_files(laptop, [&] {
+    laptop.daemon->vfs().names().unlink({InodeId::kRoot, "old"});
+    laptop.model->remove({InodeId::kRoot, "old"}, false);
+    return std::string("delete");
+  }));
+  ASSERT_OK(close(laptop));
+
+  restore_state(laptop);
+  ASSERT_OK(mount_writer(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_FALSE(shows(laptop, "old"));
+  EXPECT_THAT(snapshots_of(laptop), testing::IsEmpty());
+}
+
+TEST_P(Journaling, WaitingBytesAreStoredUnderThePolicyOfTheirDay) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "waiting");
+  crash(laptop);
+  layout.policies[0] = "scheme: caont-rs, dedup: true, chunk_size: 1KiB";
+  apply_layout();
+
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(fsync(laptop));
+  const Vfs::Whereabouts where = laptop.daemon->vfs().explain("/waiting");
+  ASSERT_EQ(where.stripes.size(), 1);
+  EXPECT_EQ(where.stripes[0].stripe.coding.scheme, SchemeKind::kCaontRs);
+  crash(laptop);
+  EXPECT_EQ(outcome(mount_reader(desktop)), "ok");
+}
+
+TEST_P(Journaling, AJournalOutlastsAChangeOfTheKeysSplit) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "waiting");
+  crash(laptop);
+  ASSERT_OK(mount_writer(desktop, true));
+  ASSERT_OK(passwd(desktop, "second"));
+  ASSERT_OK(close(desktop));
+
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_TRUE(shows(laptop, "waiting"));
+  ASSERT_OK(fsync(laptop));
+}
+
+TEST_P(Journaling, AFileNamedSpoolIsThereForAsLongAsAnythingIsUnsent) {
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_FALSE(has_stand_in(laptop));
+  close_a_file(laptop, "first");
+  EXPECT_TRUE(has_stand_in(laptop));
+  ASSERT_OK(fsync(laptop));
+  EXPECT_FALSE(has_stand_in(laptop));
+
+  close_a_file(laptop, "second");
+  crash(laptop);
+  ASSERT_OK(mount_writer(desktop, true));
+  write_and_fsync(desktop);
+  ASSERT_OK(close(desktop));
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_TRUE(has_stand_in(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_FALSE(has_stand_in(laptop));
+}
+
+TEST_P(Journaling, AcceptedChangesReachTheBackendsThoughTheDiskIsFull) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(write(laptop));
+  laptop.disk->condition = SimulatedDisk::Condition::kFull;
+  ASSERT_OK(close(laptop));
+  ASSERT_OK(mount_reader(desktop));
+}
+
+class Offline : public Journaling {
+ protected:
+  std::size_t count_commits_to_drain(Machine& machine) {
+    mend_line(machine);
+    std::set<CommitId> changes;
+    for (int ticks = 0; ticks < 100 && machine.daemon->status().pending_bytes > 0; ++ticks) {
+      clock.sleep_for(std::chrono::seconds(5));
+      run_periodic_tasks(machine);
+      changes.insert(head_of(*machine.daemon).last_change);
+    }
+    return changes.size();
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Local, Offline, testing::Values(true));
+
+TEST_P(Offline, ABacklogGoesOutInBatchesAndEachStays) {
+  ASSERT_OK(mount_offline(laptop));
+  ASSERT_TRUE(laptop.is_offline);
+  for (int i = 0; i < 10; ++i) close_a_file(laptop, fmt::format("file{}", i), 25 * kKiB);
+  crash(laptop);
+  ASSERT_OK(mount_offline(laptop));
+
+  EXPECT_GE(count_commits_to_drain(laptop), 5);
+  EXPECT_EQ(laptop.daemon->status().journal_bytes, 0);
+  ASSERT_OK(fsync(laptop));
+  ASSERT_OK(mount_reader(desktop));
+}
+
+TEST_P(Offline, AFileThatIsDeletedWhileItWaitsIsNeverUploaded) {
+  ASSERT_OK(mount_offline(laptop));
+  close_a_file(laptop, "brief", 200 * kKiB);
+  ASSERT_OK(change_files(laptop, [&] {
+    const InodeId file = laptop.model->image().at("/brief").id;
+    laptop.daemon->vfs().names().unlink({InodeId::kRoot, "brief"});
+    laptop.daemon->vfs().names().forget(file, 1);
+    laptop.model->remove({InodeId::kRoot, "brief"}, false);
+    laptop.model->forget(file);
+    return std::string("delete");
+  }));
+  count_commits_to_drain(laptop);
+  EXPECT_THAT(names_in(0, kShareFolder), testing::IsEmpty());
+}
+
+TEST_P(Offline, ACommitWithNoAnswerCountsWhetherOrNotItLanded) {
+  for (const bool has_landed : {true, false}) {
+    ASSERT_OK(mount_writer(laptop));
+    const std::string name = has_landed ? "landed" : "lost";
+    close_a_file(laptop, name);
+    if (has_landed) {
+      lose_the_answer_to_a_commit(laptop);
+    } else {
+      before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
+      ASSERT_NE(outcome(fsync(laptop)), "ok");
+    }
+    cut_power(laptop);
+
+    ASSERT_OK(mount_offline(laptop));
+    close_a_file(laptop, name + " and more");
+    count_commits_to_drain(laptop);
+    ASSERT_OK(close(laptop));
+    visit("", [&](Daemon& daemon) { EXPECT_TRUE(image_of(daemon.vfs()).contains('/' + name)); });
+  }
+}
+
+TEST_P(Offline, ItPublishesNothingOverAnotherWritersChanges) {
+  ASSERT_OK(mount_offline(laptop));
+  close_a_file(laptop, "on the train");
+  ASSERT_OK(mount_writer(desktop));
+  close_a_file(desktop, "at home");
+  ASSERT_OK(close(desktop));
+
+  mend_line(laptop);
+  rest(laptop);
+  EXPECT_THAT(laptop.daemon->status().problems, testing::Contains(HasSubstr("mount again")));
+  ASSERT_NE(outcome(close(laptop)), "ok");
+  ASSERT_OK(mount_writer(laptop));
+  run_periodic_tasks(laptop);
+  EXPECT_TRUE(shows(laptop, "at home"));
+  ASSERT_EQ(snapshots_of(laptop).size(), 1);
+  EXPECT_TRUE(snapshot_has(snapshots_of(laptop)[0].name, "on the train"));
+}
+
+TEST_P(Offline, WithNoChangesOfItsOwnItFollowsAnotherWriter) {
+  ASSERT_OK(mount_offline(laptop));
+  ASSERT_OK(mount_writer(desktop));
+  close_a_file(desktop, "at home");
+  ASSERT_OK(close(desktop));
+
+  mend_line(laptop);
+  rest(laptop);
+  EXPECT_TRUE(journal.tally().contains("offline mount caught up"));
+}
+
+}  // namespace
+}  // namespace strewfs::simulation
