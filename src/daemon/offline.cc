@@ -18,13 +18,14 @@ bool Replica::start_offline(const std::string& obstacle) {
                         MemoryBudget(open_.config.memory_bytes).catalog_bytes);
   if (!kept.commit || !kept.is_durable) return false;
   Commit& commit = *kept.commit;
-  offline_stamps_ = {Base::of(*kept.catalog, commit).stamp()};
+  std::optional<Base> acknowledged = Base::of(*kept.catalog, commit);
+  offline_stamps_ = {acknowledged->stamp()};
   for (const std::string& marks : kept.unconfirmed_marks) {
     offline_stamps_.push_back(Base{from_wire<std::vector<Mark>>(marks)}.stamp());
   }
   for (const auto& [key, value] : kept.unconfirmed) kept.catalog->load({key, value});
-  if (!journal_->try_to_fit(Base::of(*kept.catalog, commit), kept.unconfirmed.empty()))
-    return false;
+  if (kept.unconfirmed.empty()) acknowledged.reset();
+  if (!journal_->try_to_fit(Base::of(*kept.catalog, commit), acknowledged)) return false;
 
   open_.volume.set_membership(commit.membership);
   open_.catalog.install(std::move(kept.catalog));

@@ -203,7 +203,10 @@ void SetAside::keep_as_snapshot(MetadataWriter& metadata, StripeStore& stripes,
         [&](const RecordSink& sink) { state->for_each("", sink); });
     log::warning("what a mount left unsent is kept as the snapshot {}", name);
   }
-  if (contents.is_damaged) fail(Fault::kCorrupt, "it is damaged, or needs other keys");
+  if (contents.is_damaged) {
+    note_damage(open_.disk, path);
+    fail(Fault::kCorrupt, "it is damaged, or needs other keys");
+  }
   metadata.commit_own();  // an earlier try may have made the snapshot, and failed to commit it
   remove(path);
 }

@@ -44,9 +44,9 @@ int spare_backends(const PolicySet& policies, const Membership& membership,
 // acknowledged. The size of the changed records then stands for what is pending.
 std::uint64_t uncommitted_bytes(OpenVolume& open, Replica& replica) {
   const std::uint64_t unstored_bytes = replica.pending_bytes();
-  if (unstored_bytes > 0) return unstored_bytes;
   const CatalogStore::BranchState branch = open.catalog.branch_state();
-  return branch.has_batches ? replica.journal()->size_bytes() : branch.size_bytes;
+  if (branch.has_batches) return std::max(unstored_bytes, replica.journal()->size_bytes());
+  return unstored_bytes > 0 ? unstored_bytes : branch.size_bytes;
 }
 
 void report_stripes(const VolumeStats& stats, std::vector<std::string>& problems) {

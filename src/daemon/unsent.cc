@@ -74,11 +74,11 @@ Unsent find_unsent(OpenVolume& open, const Commit& head, bool is_writing) {
       const Spool spool(path, open.local_key());
       return spool.is_in(*open.catalog.view());
     }
-    const JournalReader reader(open.disk, path, open.local_key());
-    const Base base = Base::of(*open.catalog.view(), head);
-    if (path == own) return reader.is_published_in(base);
-    // No mount stores one that stays set aside because it is damaged.
-    if (reader.read(reader.oldest_mark()).is_damaged) fail(Fault::kCorrupt, "it is damaged");
+    if (path == own) {
+      const Base base = Base::of(*open.catalog.view(), head);
+      return JournalReader(open.disk, path, open.local_key()).is_published_in(base);
+    }
+    if (is_noted_as_damaged(path)) fail(Fault::kCorrupt, "it is damaged");
     return false;
   });
 }

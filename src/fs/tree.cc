@@ -143,7 +143,7 @@ UserTransaction Tree::begin_within_budget(ChangeKind kind) {
 // A sealed stripe keeps its memory until the journal has it, so the next change sees to that.
 UserTransaction Tree::begin_within_journal(ChangeKind kind, std::uint64_t size_bytes) {
   const std::uint64_t needed_bytes = size_bytes + kMostRecordBytes;
-  for (;;) {
+  for (bool is_first = true;; is_first = false) {
     UserTransaction transaction = begin_if_taken(kind);
     const std::uint64_t tail_bytes = packer_.unjournaled_bytes() + catalog().branch().entry_bytes();
     if (!packer_.has_sealed() && !has_full_batch() &&
@@ -152,7 +152,8 @@ UserTransaction Tree::begin_within_journal(ChangeKind kind, std::uint64_t size_b
     }
     transaction.end();
     try {
-      host_.make_journal_room(needed_bytes);
+      // Writing the tail empties it, but for what is still to be cut into chunks.
+      host_.make_journal_room(needed_bytes + (is_first ? 0 : tail_bytes));
     } catch (const Error&) {
       if (kind != ChangeKind::kDeletion) throw;
       return begin_if_taken(kind);

@@ -94,6 +94,21 @@ std::vector<std::string> spools_in(const std::string& state_directory) {
   return spools;
 }
 
+void note_damage(Disk& disk, const std::string& journal) {
+  disk.open(journal + "/damaged", Disk::Mode::kUpdateOrCreate);
+}
+
+bool is_noted_as_damaged(const std::string& journal) {
+  std::error_code missing;
+  return fs::exists(journal + "/damaged", missing);
+}
+
+void remove_catalog_from_journal(Disk& disk, const std::string& journal) {
+  for (const fs::path& path : paths_in(journal)) {
+    if (path.filename().native().starts_with(kCatalogName)) disk.remove(path);
+  }
+}
+
 void move_catalog_into_journal(Disk& disk, const std::string& state_directory) {
   const fs::path journal = journal_in(state_directory);
   for (const fs::path& path : paths_in(state_directory)) {

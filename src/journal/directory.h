@@ -33,8 +33,14 @@ std::vector<SegmentFile> segments_in(const std::string& journal);
 std::vector<std::string> journals_in(const std::string& state_directory);
 std::vector<std::string> spools_in(const std::string& state_directory);
 
+// Spares each report the reading of a journal that was found damaged.
+void note_damage(Disk& disk, const std::string& journal);
+bool is_noted_as_damaged(const std::string& journal);
+
 // Moves the catalog of a state directory into its journal, unless that has one.
 void move_catalog_into_journal(Disk& disk, const std::string& state_directory);
+// Removes the one that a journal has brought from another state directory, if any.
+void remove_catalog_from_journal(Disk& disk, const std::string& journal);
 // Moves a journal, or a spool and its catalog, into a state directory as one that is set aside.
 // Returns its new path.
 std::string set_aside(Disk& disk, const std::string& path, const std::string& state_directory,

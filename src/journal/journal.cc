@@ -48,21 +48,23 @@ bool Journal::is_left() const {
                              &SegmentFile::size_bytes);
 }
 
-bool Journal::try_to_fit(const Base& base, bool is_acknowledged) {
+bool Journal::try_to_fit(const Base& base, const std::optional<Base>& acknowledged) {
   left_ = {};
   if (!is_left()) return true;
   reader_.emplace(options_.disk, journal_in(options_.state_directory), options_.key);
   const std::optional<Mark> published = reader_->fit(base);
   if (!published) return false;
-  Unpublished left = reader_->read(*published);
+  Unpublished left = reader_->read(*published, JournalReader::Check::kBytesToo,
+                                   acknowledged ? reader_->fit(*acknowledged) : std::nullopt);
   if (!left.is_sound()) return false;
-  if (left.has_user_changes || !is_acknowledged) left_ = std::move(left);
+  if (left.has_user_changes || acknowledged) left_ = std::move(left);
   return true;
 }
 
 void Journal::examine(const Base& base) {
-  if (try_to_fit(base, true) || reader_->is_published_in(base)) return;
+  if (try_to_fit(base) || reader_->is_published_in(base)) return;
   const bool is_damaged = reader_->read(reader_->oldest_mark()).is_damaged;
+  if (is_damaged) note_damage(options_.disk, journal_in(options_.state_directory));
   move_catalog_into_journal(options_.disk, options_.state_directory);
   log::warning("what the last mount left unsent cannot be added, since {}; it is kept as {}",
                is_damaged ? "its journal is damaged, or needs other keys"
@@ -74,7 +76,7 @@ void Journal::examine(const Base& base) {
 // No other thread uses the journal while the filesystem is read-only, so it takes no lock.
 void Journal::replay(Vfs& vfs, const Commit& head, Packer& packer,
                      const PolicySet& policies) NO_THREAD_SAFETY_ANALYSIS {
-  vfs_ = &vfs;
+  vfs_ = nullptr;
   Catalog& catalog = catalog_.current();
   const Base base = Base::of(catalog, head);
   const Unpublished left = std::exchange(left_, {});
@@ -89,6 +91,7 @@ void Journal::replay(Vfs& vfs, const Commit& head, Packer& packer,
   base_ = base;
   published_ = sent_ = left.published;
   first_entry_ = catalog.branch().last_entry();
+  vfs_ = &vfs;
 }
 
 // A commit's mark names this mount, so the journal must name it too before there is one.
@@ -167,6 +170,7 @@ void Journal::write_group(Tail& tail) {
 }
 
 bool Journal::write_tail(const TailRequest& request, Entries wanted) {
+  if (vfs_ == nullptr) return true;
   std::optional<Tail> tail = vfs_->outflow().tail(request);
   if (!tail) return false;
   const bool has_user_changes = std::ranges::any_of(

@@ -26,7 +26,8 @@
 //   kept_catalog.h    the base, on the same disk    replay.h          making the changes again
 //
 // `writing_` is held while a tail is taken and written, and while a commit is made up or
-// acknowledged. It comes before the catalog's lock, and is never held across a sync.
+// acknowledged. It comes before the catalog's lock. A sync does not hold it, but an acknowledgement
+// waits for a sync.
 namespace strewfs {
 
 struct JournalOptions {
@@ -53,8 +54,8 @@ class Journal {
   // catalog with it, which must not be open.
   void examine(const Base& base);
   // The same for a base from the local disk, which may be out of date: false if it does not fit.
-  // Unless that base `is_acknowledged`, the entries that it has are kept too.
-  bool try_to_fit(const Base& base, bool is_acknowledged);
+  // If that base had no answer, all that the last `acknowledged` one lacks is kept too.
+  bool try_to_fit(const Base& base, const std::optional<Base>& acknowledged = std::nullopt);
   // Lays what was left over the catalog, which shows `head`. It runs inside a transaction.
   void replay(Vfs& vfs, const Commit& head, Packer& packer, const PolicySet& policies);
   void start();
@@ -101,7 +102,7 @@ class Journal {
 
   const JournalOptions options_;
   CatalogStore& catalog_;
-  Vfs* vfs_ = nullptr;  // from the replay on
+  Vfs* vfs_ = nullptr;  // once a replay has ended; half of one must not be written
   const MountId mount_;
   const std::uint64_t limit_bytes_;
   const std::uint64_t batch_bytes_;

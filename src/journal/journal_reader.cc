@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "jobs/history/snapshot_table.h"
 #include <filesystem>
 #include <ranges>
+#include "jobs/history/snapshot_table.h"
 
 #include "base/error.h"
 #include "jobs/members/binding.h"
@@ -226,9 +226,10 @@ std::uint64_t JournalReader::last_synced_entry() const {
   return digits ? std::stoull(*digits) : 0;
 }
 
-Unpublished JournalReader::read(const Mark& published, Check check) const {
+Unpublished JournalReader::read(const Mark& published, Check check,
+                                const std::optional<Mark>& earlier) const {
   Scan scan(*this, published, check);
-  for (const Found* segment = first_after(published); segment != nullptr;) {
+  for (const Found* segment = first_after(earlier.value_or(published)); segment != nullptr;) {
     const Found* next = successor_of(*segment);
     const std::uint64_t expected = next != nullptr ? next->header.after : UINT64_MAX;
     segment = scan.add(*segment, expected) == expected ? next : nullptr;

@@ -72,7 +72,9 @@ class JournalReader {
   bool is_published_in(const Base& base) const;
 
   enum class Check : bool { kEntries, kBytesToo };
-  Unpublished read(const Mark& published, Check check = Check::kBytesToo) const;
+  // With an `earlier` mark, the segments that only that one lacks are among the result's too.
+  Unpublished read(const Mark& published, Check check = Check::kBytesToo,
+                   const std::optional<Mark>& earlier = std::nullopt) const;
   void for_each_group(const Unpublished& unpublished,
                       const std::function<void(const Group&)>& visit) const;
 

@@ -37,6 +37,7 @@ void Segments::take_over(const Unpublished& kept) {
         {file.path, found->id, file.since, file.size_bytes, found->last_entry, found->last_entry});
     size_bytes_ += file.size_bytes;
   }
+  remove_catalog_from_journal(disk_, directory_);
   disk_.sync_directory(directory_);
   update_stand_in(disk_, state_directory_);
 }

@@ -145,12 +145,17 @@ def test_a_writer_waits_for_a_full_journal_while_it_drains(laptop):
     assert (volume / "large").read_bytes() == noise(20 * MiB)
 
 
+@pytest.mark.parametrize("dedup", [False, True])
 @pytest.mark.parametrize("what_is_full", ["journal", "disk"])
-def test_no_room_refuses_the_new_bytes_and_spares_the_old_file(laptop, scratch, what_is_full):
+def test_no_room_refuses_the_new_bytes_and_spares_the_old_file(
+    laptop, scratch, what_is_full, dedup
+):
     need_root()
     disk = mount_tmpfs(scratch / "disk", (16 if what_is_full == "disk" else 64) * MiB)
     limit = "8MiB" if what_is_full == "journal" else "1GiB"
-    volume = laptop(journal=limit, state_dir=str(disk / "state"))
+    volume = laptop(
+        journal=limit, state_dir=str(disk / "state"), policies={"default": {"dedup": dedup}}
+    )
     with volume.without(*volume.backends):
         write_synced(volume / "doc", noise(MiB, "old"))
         write_synced(volume / "spare", b"spare")

@@ -276,6 +276,20 @@ TEST_P(Offline, ACommitWithNoAnswerCountsWhetherOrNotItLanded) {
   }
 }
 
+TEST_P(Offline, AnOfflineMountKeepsTheBatchOfACommitThatHadNoAnswer) {
+  ASSERT_OK(mount_writer(laptop));
+  close_a_file(laptop, "a batch", 60 * kKiB);
+  close_a_file(laptop, "the rest");
+  before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
+  ASSERT_NE(outcome(fsync(laptop)), "ok");
+  crash(laptop);
+  ASSERT_OK(mount_offline(laptop));
+  crash(laptop);
+
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_TRUE(shows(laptop, "a batch") && shows(laptop, "the rest"));
+}
+
 TEST_P(Offline, ItPublishesNothingOverAnotherWritersChanges) {
   ASSERT_OK(mount_offline(laptop));
   close_a_file(laptop, "on the train");
