@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
 #include "base/error.h"
@@ -33,6 +34,14 @@ void read_section(const std::string& path, const std::string& name, Settings& se
   }
   if (const auto* section = file.GetSection(name.c_str())) {
     for (const auto& [key, value] : *section) settings[to_lower(key.pItem)] = Secret(value);
+  }
+  // The parser has a copy of every profile's keys, which it frees without wiping.
+  CSimpleIniCaseA::TNamesDepend sections;
+  file.GetAllSections(sections);
+  for (const auto& section : sections) {
+    for (const auto& [key, value] : *file.GetSection(section.pItem)) {
+      if (*value != '\0') explicit_bzero(const_cast<char*>(value), std::strlen(value));
+    }
   }
 }
 

@@ -28,6 +28,7 @@ Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle)
     const Timestamp now = inode.changed = tree_.now();
     if (change.size_bytes) inode.modified = now;
     if (change.permissions) inode.mode = (inode.mode & S_IFMT) | (*change.permissions & ALLPERMS);
+    inode.mode &= ~(change.cleared_permissions & ALLPERMS);
     inode.uid = change.uid.value_or(inode.uid);
     inode.gid = change.gid.value_or(inode.gid);
     if (change.accessed) inode.accessed = to_timestamp(*change.accessed, now);

@@ -16,6 +16,7 @@ struct AttributeChange {
   std::optional<std::uint64_t> size_bytes;
   std::optional<timespec> accessed;  // UTIME_NOW means what it does to utimensat(2)
   std::optional<timespec> modified;
+  std::uint32_t cleared_permissions = 0;  // of whichever the file has by then
 
   ChangeKind kind() const { return size_bytes == 0 ? ChangeKind::kDeletion : ChangeKind::kAny; }
 };

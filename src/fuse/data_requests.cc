@@ -26,9 +26,11 @@ void on_opendir(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) 
 void truncate_on_open(Mount& mount, fuse_req_t request, InodeId id, HandleId handle) {
   try {
     AttributeChange change{.size_bytes = 0};
-    change.permissions = permissions_after(change, mount, request, id);
+    // The kernel holds no lock on the file here, so a `chmod` may come between.
+    const std::optional<std::uint32_t> permissions = permissions_after(change, mount, request, id);
+    if (permissions) change.cleared_permissions = (S_ISUID | S_ISGID) & ~*permissions;
     mount.vfs.attributes().set(id, change, handle);
-    if (change.permissions) mount.invalidator->drop_attributes(id);
+    if (permissions) mount.invalidator->drop_attributes(id);
   } catch (const std::exception&) {
     mount.vfs.files().release(handle);
     throw;

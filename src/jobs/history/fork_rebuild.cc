@@ -255,7 +255,8 @@ class ForkRebuild {
   bool copy_own_extents(InodeId id, Inode& inode, std::uint64_t expected_bytes) {
     walk_extents(*own_, id, [&](const Extent& extent) { fill(extent, inode); });
     // The expected bytes may include leftovers, which are not copied.
-    if (inode.mapped_bytes == std::min(expected_bytes, inode.size_bytes)) return true;
+    expected_bytes = std::min(expected_bytes, inode.size_bytes);
+    if (inode.mapped_bytes == expected_bytes) return true;
     const std::optional<Inode> other = donor_->inode(id);
     const bool is_same = other && have_same_contents(*other, inode);
     bool is_certain = true;

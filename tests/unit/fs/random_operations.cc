@@ -65,7 +65,7 @@ class RandomOperations::Draw {
         &Self::draw_rename, &Self::draw_rename, &Self::draw_set,     &Self::draw_xattr,
         &Self::draw_read,   &Self::draw_write,  &Self::draw_write,   &Self::draw_write,
         &Self::draw_write,  &Self::draw_share,  &Self::draw_allocate};
-    return (this->*kDraws.at(below(kDraws.size())))();
+    return std::function<Operation(Draw&)>(kDraws.at(below(kDraws.size())))(*this);
   }
 
  private:
