@@ -5,7 +5,7 @@ import contextlib
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -42,19 +42,25 @@ def set_attributes(file: Path, count: int) -> None:
         os.setxattr(file, f"user.{number}", bytes(64 * KiB))
 
 
-def linear_work(options: argparse.Namespace) -> Iterator[Figure]:
+def time_in_pieces(
+    work: Callable[[Path, int], None], count: int, pieces: int, options: argparse.Namespace
+) -> float:
     settings = {"policies": {"other": {"scheme": "shamir"}}, "directories": {"/other": "other"}}
+    with local_volume(options.dir, **settings) as volume:
+        volume.mount()
+        return sum(
+            seconds_for(partial(work, volume / f"{n}", count // pieces)) for n in range(pieces)
+        )
+
+
+def linear_work(options: argparse.Namespace) -> Iterator[Figure]:
     for work, count, what in (
         (nest, 2000, "nested folders under a directory rule"),
         (set_attributes, 700, "attributes of 64 KiB on one file"),
     ):
-        with local_volume(options.dir, **settings) as volume:
-            volume.mount()
-            few, many = (
-                seconds_for(partial(work, volume / f"{n}", n)) / n for n in (count // 10, count)
-            )
-        growth = f"{many / few:.2f}× that of {count // 10}"
-        yield Figure(f"{count:,} {what}", 1e6 * many, "µs each", growth)
+        whole, apart = (time_in_pieces(work, count, pieces, options) for pieces in (1, 10))
+        growth = f"{whole / apart:.2f}× ten times {count // 10}"
+        yield Figure(f"{count:,} {what}", whole, "s", growth)
 
 
 def bad_listings(options: argparse.Namespace) -> Iterator[Figure]:
