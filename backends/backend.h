@@ -81,6 +81,8 @@ class Backend {
   virtual void create(Call& call) = 0;
   // Nothing if the backend cannot tell.
   virtual std::optional<Space> space(Call& /*call*/) { return std::nullopt; }
+  // Whether its puts cross a network or are paced. Does not block, and may know only after a put.
+  virtual bool is_remote() const { return false; }
 };
 
 // The folder of a volume's markers. An unmounted mount point looks like an empty directory, so a

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <condition_variable>
 #include <set>
@@ -32,10 +33,14 @@ class DirectoryBackend final : public Backend {
                    const ListingLimits& limits, Clock& clock)
       : path_(std::move(path)), limits_(limits), clock_(clock), pacer_(upload_limit, clock) {}
 
+  bool is_remote() const override { return is_on_network_ || pacer_.is_limited(); }
+
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
     const WriteTurn turn(*this, name, call);
     const Descriptor root = open_online_root(call);
+    if (!has_put_.exchange(true))
+      is_on_network_ = directory_io::is_on_network_filesystem(root.get());
     // Truncating a whole object to write it again would put an acknowledged copy at risk.
     if (!directory_io::already_holds(root.get(), name, bytes, call)) {
       write_object(root.get(), name, bytes, call);
@@ -242,6 +247,8 @@ class DirectoryBackend final : public Backend {
   Clock& clock_;
   Pacer pacer_;
   PolledReader polled_{path_};
+  std::atomic<bool> has_put_ = false;
+  std::atomic<bool> is_on_network_ = false;
 
   Mutex mutex_;                           // never held across a system call on the backend
   ObjectName marker_ GUARDED_BY(mutex_);  // the one seen last, which spares a listing

@@ -135,6 +135,15 @@ bool is_on_local_disk(int file) {
   return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
+bool is_on_network_filesystem(int file) {
+  constexpr std::array<std::uint32_t, 7> kTypes{
+      FUSE_SUPER_MAGIC, NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC,
+      CEPH_SUPER_MAGIC, AFS_FS_MAGIC,    V9FS_MAGIC};
+  struct statfs filesystem{};
+  return fstatfs(file, &filesystem) != 0 ||
+         std::ranges::count(kTypes, static_cast<std::uint32_t>(filesystem.f_type)) > 0;
+}
+
 void write_and_close(Descriptor file, const ObjectName& name, ByteView bytes, Pacer& pacer,
                      Call& call) {
   const std::size_t done = pacer.is_limited() ? 0 : write_direct(file.get(), bytes, call);

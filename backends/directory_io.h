@@ -18,6 +18,8 @@ namespace strewfs::directory_io {
 [[noreturn]] void fail_to(std::string_view verb, std::string_view name);
 
 bool is_on_local_disk(int file);
+// FUSE counts, since cloud mounts use it. A filesystem may be neither.
+bool is_on_network_filesystem(int file);
 
 // Writes an empty file in order, syncs it and closes it.
 void write_and_close(Descriptor file, const ObjectName& name, ByteView bytes, Pacer& pacer,

@@ -47,6 +47,8 @@ class RetryingBackend final : public Backend {
   RetryingBackend(std::unique_ptr<Protocol> protocol, const ListingLimits& limits, Clock& clock)
       : protocol_(std::move(protocol)), limits_(limits), clock_(clock) {}
 
+  bool is_remote() const override { return true; }
+
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
     persist(call, [&] { protocol_->put(name, bytes, call); });

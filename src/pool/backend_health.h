@@ -8,6 +8,7 @@
 
 #include "base/mutex.h"
 #include "pool/member.h"
+#include "pool/uplink_meter.h"
 #include "pool/witness.h"
 #include "pool/write_block.h"
 
@@ -24,7 +25,8 @@ struct Latency {
 // Thread-safe.
 class BackendHealth {
  public:
-  BackendHealth(std::string name, Clock& clock) : name_(std::move(name)), writes_(name_, clock) {}
+  BackendHealth(std::string name, Clock& clock)
+      : name_(std::move(name)), writes_(name_, clock), uplink_(clock) {}
 
   const std::string& name() const { return name_; }
   MemberId id() const { return id_; }
@@ -34,6 +36,7 @@ class BackendHealth {
   // A member that is being replaced or removed is read, and is given no new share.
   bool is_leaving() const { return is_leaving_; }
   WriteBlock& writes() { return writes_; }
+  UplinkMeter& uplink() { return uplink_; }
   // Whether it has that much space, as far as it has said, besides what is kept for commits.
   bool has_room_for(std::uint64_t share_bytes) const;
   Latency latency() const;
@@ -75,6 +78,7 @@ class BackendHealth {
   std::atomic<bool> is_outsider_ = false;
   std::atomic<bool> is_leaving_ = false;
   WriteBlock writes_;
+  UplinkMeter uplink_;
 
   mutable Mutex mutex_;  // taken before the lock of `writes_`
   MemberReport tally_ GUARDED_BY(mutex_){.problem = "its marker has not been read yet"};

@@ -54,6 +54,7 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   // Ends the jobs that have been silent for the timeout, and then takes the member offline.
   void expire_silent();
 
+  bool is_remote() const { return backend_->is_remote(); }
   Duration timeout() const { return timeout_; }
   Instant silent_since(const Job& job) const;
   // Of any call at all.

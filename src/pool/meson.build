@@ -10,6 +10,7 @@ pool = declare_dependency(
       'numbered_names.cc',
       'request_group.cc',
       'space_reserve.cc',
+      'uplink_meter.cc',
       'write_block.cc',
     ),
     dependencies: [backends, crypto],

@@ -21,7 +21,9 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   const std::shared_ptr<Witness> witness = health_.witness();
   if (witness) witness->before_put(name);
   try {
+    UplinkMeter::Put metered(health_.uplink(), bytes.size());
     backend_.put(name, bytes, call);
+    metered.note_stored();
   } catch (const Error& error) {
     const bool is_full = error.fault() == Fault::kFull;
     if (!is_full && !is_refusal(error, call)) {

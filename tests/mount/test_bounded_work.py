@@ -2,16 +2,17 @@
 
 import concurrent.futures
 import contextlib
+import errno
 import os
 import time
 from pathlib import Path
 
 import pytest
 
-from support.commands import run
+from support.commands import run, wait_until
 from support.memory import memory_growth
 from support.servers import Nginx
-from support.trees import KiB, MiB, noise, opened
+from support.trees import KiB, MiB, fails_with, noise, opened
 
 
 def bytes_read(volume):
@@ -67,6 +68,27 @@ def test_many_waiting_writers_stay_within_the_budget(start, proxied):
     assert held and not any(b"readable" in each for each in held)
     volume.cold_remount()
     assert all((volume / f"{n}").read_bytes() == content for n, content in enumerate(contents))
+
+
+def test_a_link_is_given_little_until_it_has_shown_its_speed(start, proxied):
+    server = start(Nginx, tls=False)
+    volume, proxies = proxied(server, server, server, timeout="2s", commit_interval="1h")
+    content, accepted = noise(16 * MiB), 0
+    with opened(volume.mount() / "file") as file:
+        for proxy in proxies:
+            proxy.freeze()
+        try:
+            with fails_with(errno.EIO):
+                while accepted < len(content):
+                    accepted += os.write(file, content[accepted : accepted + 128 * KiB])
+        finally:
+            for proxy in proxies:
+                proxy.thaw()
+        assert MiB <= accepted <= 3 * MiB
+        wait_until(lambda: volume.status()["state"] == "healthy", "the backends are back")
+        os.fsync(file)
+    volume.cold_remount()
+    assert (volume / "file").read_bytes() == content[:accepted]
 
 
 def write_side_by_side(volume, name, contents, commit_at):

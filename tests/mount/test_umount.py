@@ -129,7 +129,8 @@ def test_a_users_mount_is_waited_for_too(new_volume, scratch, by_root):
 
 def test_umount_fails_if_the_rest_can_be_kept_nowhere(new_volume, scratch):
     disk = mount_tmpfs(scratch / "small disk", MiB)
-    volume = with_unsent_data(new_volume, timeout="1s", state_dir=str(disk / "state"))
+    volume = new_volume(commit_interval="1h", timeout="1s", state_dir=str(disk / "state"))
+    (volume.init().mount() / "file").write_bytes(noise(3 * MiB))
     with volume.without(*volume.backends):
         assert "is unmounted, but" in run("umount", volume.path, expect=32).stderr
 

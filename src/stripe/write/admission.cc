@@ -1,10 +1,15 @@
 // The Uploader's back-pressure: which writes fit into memory and onto the backends, and how large a
 // new stripe may be.
+//
+// An fsync waits for every write before it. So on a slow uplink only a *window* of the memory is
+// used: what the backends take in a few seconds. Stripes shrink with it, so that several still
+// overlap. Until the rate is known the window is the least one, and the first stripes measure it.
 
 #include <algorithm>
 #include <utility>
 
 #include "pool/backend_health.h"
+#include "pool/call_queue.h"
 #include "stripe/write/upload.h"
 
 namespace strewfs {
@@ -13,6 +18,14 @@ namespace {
 // One stripe fills while the others keep the links busy.
 constexpr std::uint64_t kPipelineDepth = 4;
 constexpr std::uint64_t kLeastStripeBytes = 64 * kKiB;
+// Of all shares together: two and a half seconds at 10 Mbit/s.
+constexpr std::uint64_t kLeastWindowBytes = 3 * kMiB;
+// Stripes shrink to no less than this part of a full one, or gc would upload them again to join
+// them.
+constexpr std::uint64_t kLeastStripePart = 8;
+// Small writes may go beyond the window, so that a document does not queue behind a large copy.
+constexpr std::uint64_t kSmallWriteBytes = 64 * kKiB;
+constexpr std::uint64_t kSmallWritesRoomBytes = 512 * kKiB;
 
 std::uint64_t memory_for(const Coding& coding, std::uint64_t written_bytes) {
   return written_bytes + (share_bytes_for(coding, written_bytes) * coding.share_count());
@@ -22,6 +35,32 @@ std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_byte
   const std::uint64_t size = memory_bytes / divide_up(memory_for(coding, kMiB), kKiB) * kKiB;
   const std::uint64_t step = size >= row_capacity(coding) ? row_capacity(coding) : 4 * kKiB;
   return std::max(size / step * step, kLeastStripeBytes);
+}
+
+// What all shares on their way may take. The slowest member sets the pace, since each gets its
+// turn.
+std::optional<std::uint64_t> window_share_bytes(const PlacementPlan& plan) {
+  std::optional<std::uint64_t> least;
+  std::size_t local_count = 0;
+  for (const Member* member : plan.candidates) {
+    if (!member->calls().is_remote()) {
+      ++local_count;
+    } else if (const std::optional<std::uint64_t> bytes =
+                   member->health().uplink().window_bytes()) {
+      least = std::min(*bytes, least.value_or(*bytes));
+    }
+  }
+  if (!least && local_count >= plan.width) return std::nullopt;
+  return std::max(least.value_or(0) * plan.candidates.size(), kLeastWindowBytes);
+}
+
+// The memory that stripes on their way out may take now.
+std::uint64_t window_memory_bytes(const StoreOptions& options, const PlacementPlan& plan) {
+  const std::optional<std::uint64_t> share_bytes =
+      options.bounds_uploads && !plan.obstacle ? window_share_bytes(plan) : std::nullopt;
+  if (!share_bytes) return options.upload_memory_bytes;
+  const std::uint64_t written_bytes = *share_bytes / plan.width * plan.coding.data;
+  return std::min(memory_for(plan.coding, written_bytes), options.upload_memory_bytes);
 }
 
 bool is_any_blocked(const Members& members) {
@@ -96,8 +135,11 @@ bool Uploader::has_room(const PlacementPlan& plan, const Load& load,
     for (Member* member : plan.candidates) member->health().set_promised(load.share_bytes);
     throw Error(*lack);
   }
+  const std::uint64_t room_bytes =
+      window_memory_bytes(options_, plan) +
+      (size_bytes <= kSmallWriteBytes ? memory_for(plan.coding, kSmallWritesRoomBytes) : 0);
   const bool fits = load.memory_bytes + admitted_bytes_ + memory_for(plan.coding, size_bytes) <=
-                    options_.upload_memory_bytes;
+                    std::min(room_bytes, options_.upload_memory_bytes);
   // Memory that open stripes or another policy's failures hold is not freed by waiting.
   return !lack && (fits || (!load.moving && admitted_bytes_ == 0));
 }
@@ -113,8 +155,17 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
     if (other->stage != UploadStage::kOpen) continue;
     spare_bytes -= std::min(spare_bytes, memory_for(other->coding, other->stripe->capacity_bytes_));
   }
-  const std::uint64_t size_bytes =
+  std::uint64_t size_bytes =
       std::min(spec.stripe_size, stripe_size_within(coding, spare_bytes / kPipelineDepth));
+  if (const std::uint64_t window_bytes = window_memory_bytes(options_, plan);
+      window_bytes < options_.upload_memory_bytes) {
+    const double part =
+        std::max(1.0 / kLeastStripePart, static_cast<double>(window_bytes) /
+                                             static_cast<double>(options_.upload_memory_bytes));
+    const auto memory_bytes = static_cast<std::uint64_t>(
+        part * static_cast<double>(memory_for(coding, full_stripe_bytes(spec))));
+    size_bytes = std::min(size_bytes, stripe_size_within(coding, memory_bytes));
+  }
   auto stripe = std::make_shared<PendingStripe>(spec, std::max(size_bytes, at_least_bytes));
   uploads_.push_back(std::make_shared<Upload>(Upload{stripe, coding}));
   return stripe;
