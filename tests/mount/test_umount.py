@@ -11,7 +11,7 @@ import pytest
 from support.commands import STREWFS, run, strewfs
 from support.mounts import is_mounted, mount_tmpfs
 from support.needs import need_root
-from support.trees import MiB, noise, opened
+from support.trees import KiB, MiB, noise, opened
 
 CLONE_FS = 0x200
 CLONE_NEWNS = 0x20000
@@ -37,17 +37,21 @@ def _helper():
             os.chdir(here)
 
 
+# It fits a slow link's first stripe, so `close` sends none of it.
+UNSENT = noise(768 * KiB)
+
+
 def slow_volume(new_volume, **settings):
-    """Sending 3 MiB takes it a second or so."""
+    """Sending UNSENT takes it a second or so."""
     volume = new_volume(commit_interval="1h", **settings)
     for name, place in volume.config["backends"].items():
-        volume.config["backends"][name] = {"url": place, "upload_limit": "1MiB"}
+        volume.config["backends"][name] = {"url": place, "upload_limit": "256KiB"}
     return volume
 
 
 def with_unsent_data(new_volume, **settings):
     volume = slow_volume(new_volume, **settings)
-    (volume.init().mount() / "file").write_bytes(noise(3 * MiB))
+    (volume.init().mount() / "file").write_bytes(UNSENT)
     return volume
 
 
@@ -64,7 +68,7 @@ def test_umount_returns_once_everything_is_stored(new_volume, named):
     volume.kill()  # as a shutdown would
     assert not is_mounted(volume.path)
     volume.cold_remount()
-    assert (volume / "file").read_bytes() == noise(3 * MiB)
+    assert (volume / "file").read_bytes() == UNSENT
     volume.unmount()
     assert not Path("/run/mount/utab").read_text()
 
@@ -75,7 +79,7 @@ def test_in_an_outage_umount_ends_with_the_rest_on_the_local_disk(new_volume):
         said = run("umount", volume.path).stderr
         volume.kill()
     assert "is unmounted" in said and str(volume.state_dir) in said
-    assert (volume.mount() / "file").read_bytes() == noise(3 * MiB)
+    assert (volume.mount() / "file").read_bytes() == UNSENT
 
 
 def test_a_busy_mount_stays_and_a_dead_one_goes(volume):
@@ -120,18 +124,21 @@ def test_a_users_mount_is_waited_for_too(new_volume, scratch, by_root):
     as_user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": volume.root}
     run(program, "init", volume.config_file, **as_user)
     run(program, "mount", volume.config_file, volume.path, **as_user)
-    run("sh", "-c", "head -c 3M /dev/zero >mnt/file", **as_user)
+    run("sh", "-c", "head -c 768K /dev/zero >mnt/file", **as_user)
 
     assert run("umount", volume.path, **({} if by_root else as_user)).stderr == ""
     strewfs("export", volume.config_file, "/file", scratch / "copy")
-    assert (scratch / "copy").read_bytes() == bytes(3 * MiB)
+    assert (scratch / "copy").read_bytes() == bytes(768 * KiB)
 
 
 def test_umount_fails_if_the_rest_can_be_kept_nowhere(new_volume, scratch):
     disk = mount_tmpfs(scratch / "small disk", MiB)
     volume = new_volume(commit_interval="1h", timeout="1s", state_dir=str(disk / "state"))
-    (volume.init().mount() / "file").write_bytes(noise(3 * MiB))
+    volume.init().mount().sync()
+    run("dd", "if=/dev/zero", f"of={disk}/filler", expect=1)
     with volume.without(*volume.backends):
+        # A file would not do: it cannot be closed unless it is kept somewhere.
+        os.setxattr(volume.path, "user.unsent", noise(64 * KiB))
         assert "is unmounted, but" in run("umount", volume.path, expect=32).stderr
 
 
@@ -140,7 +147,7 @@ def test_a_mount_from_fstab_is_waited_for(new_volume, scratch):
     volume = slow_volume(new_volume).init()
     (scratch / "fstab").write_text(f"{volume.config_file} {volume.path} fuse.strewfs defaults 0 0")
     run("mount", "--fstab", scratch / "fstab", volume.path)
-    (volume / "file").write_bytes(noise(3 * MiB))
+    (volume / "file").write_bytes(UNSENT)
     run("umount", volume.path)
     strewfs("export", volume.config_file, "/file", scratch / "copy")
-    assert (scratch / "copy").read_bytes() == noise(3 * MiB)
+    assert (scratch / "copy").read_bytes() == UNSENT
