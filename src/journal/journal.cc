@@ -238,9 +238,10 @@ void Journal::mark(Catalog& catalog) {
   ++mark.count;
   mark.user = std::max(mark.user, branch.promoted_entry());
   mark.last = mark.jobs.back().last = branch.last_entry();
-  mark.jobs.erase(mark.jobs.begin(),
-                  std::find_if(mark.jobs.begin(), mark.jobs.end() - 1,
-                               [&](const Mark::Span& span) { return span.last > mark.user; }));
+  mark.jobs.erase(mark.jobs.begin(), std::find_if(mark.jobs.begin(), mark.jobs.end() - 1,
+                                                  [user = mark.user](const Mark::Span& span) {
+                                                    return span.last > user;
+                                                  }));
   if (branch.ready_takes_away()) {
     mark.needed = mark.last;
     mark.joined = std::max(mark.joined, branch.cut_entry());

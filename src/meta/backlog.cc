@@ -39,7 +39,7 @@ Backlog::Backlog(std::unique_ptr<Database> database) : database_(std::move(datab
 
 Backlog::~Backlog() = default;
 
-void Backlog::push(std::uint64_t last_entry, Transaction changes) {
+void Backlog::push(std::uint64_t last_entry, const Transaction& changes) {
   batches_.push_back({last_entry, changes.size_bytes()});
   for (const StripeNumber stripe : changes.stripes()) stripes_[stripe] = last_entry;
   const std::string batch = batch_prefix(last_entry);

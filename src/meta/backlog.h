@@ -25,7 +25,7 @@ class Backlog {
   ~Backlog();
 
   const std::deque<Batch>& batches() const { return batches_; }
-  void push(std::uint64_t last_entry, Transaction changes);
+  void push(std::uint64_t last_entry, const Transaction& changes);
   Transaction pop();
 
   // The change to `key` in the oldest batch that has one.

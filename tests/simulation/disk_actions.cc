@@ -56,8 +56,16 @@ void work_offline(Simulation& run, Machine& machine) {
   if (!run.layout.is_local) return;
   run.chance.one_in(2) ? run.crash(machine) : void(run.close(machine));
   if (run.mount_offline(machine) || !machine.writes()) return;
-  save_much(run, machine);
-  if (!machine.doomed && run.chance.one_in(2)) run.mend_line(machine);
+  if (!run.chance.one_in(3)) save_much(run, machine);
+  Machine& other = run.chance.pick(run.machines);
+  if (!other.daemon && other.doing == Machine::Doing::kNothing && run.chance.one_in(2) &&
+      !run.mount_writer(other, true) && other.writes()) {
+    if (!run.chance.one_in(4)) run.write(other);
+    run.close(other);
+  }
+  if (!machine.daemon || machine.doomed || run.chance.one_in(3)) return;
+  run.mend_line(machine);
+  run.run_periodic_tasks(machine);
 }
 
 void change_disk(Simulation& run, Machine& machine) {
