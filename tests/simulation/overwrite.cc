@@ -73,6 +73,7 @@ void Overwrite::release() {
     }
     return std::string("release");
   });
+  world_.offer(machine_);  // with no `close` before it, the release may have committed
 }
 
 void Overwrite::abandon() {

@@ -174,6 +174,12 @@ Machine* Simulation::insist_on_writer() {
   const bool may_need_recovery = change && change->may_cost_quorum;
 
   if (writer != nullptr) calmly(*writer, [] {});
+  if (writer != nullptr && writer->is_offline) {
+    // Its first try may only teach it who the members are by now.
+    run_periodic_tasks(*writer);
+    clock.sleep_for(Lease::kTerm / 2);
+    if (!writer->writes()) writer = nullptr;
+  }
   if (writer != nullptr && change) {
     // Retaking the lease may show that a newcomer is a member, which the next probe then admits.
     run_periodic_tasks(*writer);
