@@ -1,7 +1,7 @@
 // What goes wrong with machines and providers.
-#include <unistd.h>
 
-#include "base/file.h"
+#include <filesystem>
+
 #include "pool/space_reserve.h"
 #include "tests/simulation/simulation.h"
 
@@ -73,6 +73,23 @@ void sleep_in_a_call(Simulation& run, Machine& /*machine*/) {
   });
 }
 
+// A write that finds no room in the journal waits for a commit, and with no threads that may be the
+// very one which it has interrupted.
+bool may_lack_journal_room(const Simulation& run, Machine& machine) {
+  constexpr std::uint64_t kMostUsedBytes = 80 * kKiB;
+  if (!run.layout.is_local) return false;
+  if (machine.disk->condition != SimulatedDisk::Condition::kFine || machine.disk_changes_left) {
+    return true;
+  }
+  std::uint64_t used_bytes = 2 * machine.daemon->pending_bytes();
+  for (const auto& file : std::filesystem::recursive_directory_iterator(machine.state_dir)) {
+    const bool counts = file.path().parent_path().filename() == "journal" ||
+                        file.path().filename().native().starts_with("catalog.redo");
+    if (counts) used_bytes += file.file_size();
+  }
+  return used_bytes > kMostUsedBytes;
+}
+
 // What another thread of the same process might do.
 void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
   run.interrupt([&run](Machine& caller, const Request& request) {
@@ -86,6 +103,7 @@ void edit_in_a_call(Simulation& run, Machine& /*machine*/) {
         changes_a_share(request) || request.name.starts_with(kReserveFolder) ||
         (request.name == kMarkerFolder && request.provider.weather == Weather::kReadOnly);
     if (is_amid_upload || caller.daemon->vfs().catalog().is_in_transaction()) return false;
+    if (may_lack_journal_room(run, caller)) return false;
     run.journal.note("files edited in a call", request.name);
     run.write(caller);
     run.edit(caller);
