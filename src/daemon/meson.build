@@ -27,6 +27,7 @@ daemon = declare_dependency(
       'state_search.cc',
       'stats_cache.cc',
       'status.cc',
+      'unlocking.cc',
       'unsent.cc',
     ),
     dependencies: journal,

@@ -14,13 +14,15 @@
 #include "daemon/state_search.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/place_history.h"
-#include "jobs/members/retirements.h"
 #include "journal/kept_catalog.h"
 #include "log/runs.h"
 #include "volume/create.h"
 
 namespace strewfs {
 namespace {
+
+// A machine that is meant to work with no network does not wait for one.
+constexpr Duration kLocalOfflineTimeout = std::chrono::seconds(1);
 
 Members make_members(const Config& config, const Environment& environment) {
   Members::List members;
@@ -43,43 +45,10 @@ StateDirectory expected_state(Config& config, const OpenOptions& options) {
   return state;
 }
 
-UnlockRequest make_unlock_request(const Config& config, const StateDirectory& state,
-                                  const std::optional<Secret>& given) {
-  UnlockRequest request{.pin = config.volume, .signature = config.signature};
-  if (const auto memory = state.recall(); memory && !request.pin) request.pin = memory->volume;
-  if (given) {
-    if (!given->empty()) request.passphrase = [secret = *given] { return secret; };
-  } else if (config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
-    request.passphrase = [&config] { return obtain_passphrase(config.key.passphrase, false); };
-  }
-  return request;
-}
-
-// Tries again until `deadline` while too few backends answer, but asks for the passphrase only
-// once.
-Volume unlock_volume(const Config& config, const Members& members, const Runtime& runtime,
-                     UnlockRequest request, Instant deadline) {
-  std::optional<Secret> passphrase;
-  if (request.passphrase) {
-    request.passphrase = [&passphrase, obtain = request.passphrase] {
-      if (!passphrase) passphrase = obtain();
-      return *passphrase;
-    };
-  }
-  for (bool has_warned = false;; has_warned = true) {
-    try {
-      return {members, runtime, request};
-    } catch (const Error& error) {
-      const std::vector<std::string> retired = recall_retirements(config);
-      if (error.fault() != Fault::kDenied && !retired.empty()) {
-        fail(error.fault(), "the volume cannot be opened with this config: {} ({})",
-             join(retired, "; "), error.what());
-      }
-      if (error.fault() != Fault::kUnavailable || runtime.clock.now() >= deadline) throw;
-      if (!has_warned) log::warning("waiting for the backends: {}", error.what());
-    }
-    runtime.clock.sleep_for(kPauseWhileBackendsAreAway);
-  }
+Volume open_unlocked(const Unlocking& unlocking, bool& is_from_kept_key) {
+  UnlockResult result = unlock_volume(unlocking);
+  is_from_kept_key = result.is_from_kept_key;
+  return {unlocking.members, unlocking.runtime, std::move(result.key), result.folders};
 }
 
 Changes first_records(const Config& config, const Membership& membership, const Runtime& runtime) {
@@ -104,6 +73,11 @@ bool is_large(const Commit& commit) {
   std::uint64_t record_bytes = 0;
   for (const Run& run : commit.runs) record_bytes += run.record_bytes;
   return record_bytes > 4 * kPartBytes;
+}
+
+bool may_start_offline(const Config& config, const OpenOptions& options) {
+  return config.is_local && options.access == OpenOptions::Access::kWriteIfPossible &&
+         will_write(config, options);
 }
 
 Duration timeout_of(const Config& config) {
@@ -157,8 +131,9 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
       deadline(runtime.clock.now() +
                (options.waits_for_backends ? timeout_of(config) : Duration())),
       members(make_members(config, environment)),
-      volume(unlock_volume(config, members, runtime,
-                           make_unlock_request(config, state, environment.passphrase), deadline)),
+      volume(open_unlocked({config, state, members, runtime, environment.passphrase, deadline,
+                            may_start_offline(config, options)},
+                           is_from_kept_key)),
       store{.runtime = runtime,
             .members = members,
             .keys = volume.keys().ring,
@@ -173,6 +148,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
   settle_state(config, volume.keys().id);
   if (state.path() != config.state_dir) state = StateDirectory(config.state_dir);
   store.disk_cache = config.disk_cache;
+  if (config.is_local) store.offline_timeout = kLocalOfflineTimeout;
   store.bounds_uploads = !config.is_local;
   if (will_write(config, options)) {
     state.lock(options.control_address);
@@ -184,6 +160,9 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
     is_pinned = true;
   }
   if (config.volume) is_pinned = true;
+  volume.on_generation([this, is_writer = will_write(config, options)](const UnlockedKey& key) {
+    update_kept_key(config, state, key, is_writer, runtime.random);
+  });
 }
 
 bool OpenVolume::is_known_volume() const {

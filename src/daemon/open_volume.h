@@ -6,6 +6,7 @@
 #include "base/disk.h"
 #include "config/config.h"
 #include "daemon/state_directory.h"
+#include "daemon/unlocking.h"
 #include "log/commit_view.h"
 #include "log/head.h"
 #include "meta/catalog_store.h"
@@ -45,8 +46,6 @@ struct OpenOptions {
   std::string snapshot;
 };
 
-constexpr Duration kPauseWhileBackendsAreAway = std::chrono::milliseconds(250);
-
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
 Duration timeout_of(const Config& config);
 
@@ -61,6 +60,9 @@ VolumeId initialise_volume(const Config& config, const Environment& environment,
 
 // Whether the commit's catalog is so large that reading only a part of it is worth while.
 bool is_large(const Commit& commit);
+
+// Whether it is a mount that starts from the local disk if the backends are away.
+bool may_start_offline(const Config& config, const OpenOptions& options);
 
 // A config, unlocked: what a writer and a reader both stand on.
 struct OpenVolume {
@@ -100,6 +102,7 @@ struct OpenVolume {
   StateDirectory state;
   const Instant deadline;  // of the wait for backends that are away as it opens
   Members members;
+  bool is_from_kept_key = false;  // and not from the markers
   Volume volume;
   CommitId remembered;
   bool is_pinned = false;

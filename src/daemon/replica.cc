@@ -8,6 +8,7 @@
 #include "jobs/repair/repair.h"
 #include "log/runs.h"
 #include "volume/migration.h"
+#include "volume/reshare.h"
 
 namespace strewfs {
 namespace {
@@ -66,8 +67,10 @@ bool Replica::start_writing_or_offline() {
   durability_.emplace(
       *journal_, open_.catalog, [this] { return publisher(); }, config.is_local, clock());
 
-  const bool may_be_offline =
-      config.is_local && options_.access == OpenOptions::Access::kWriteIfPossible;
+  const bool may_be_offline = may_start_offline(config, options_);
+  // The markers have been waited for already.
+  const bool is_cut_off = open_.is_from_kept_key || !replicas().is_quorum(replicas().online());
+  if (may_be_offline && is_cut_off && start_offline("too few backends answer")) return true;
   try {
     first_look(may_be_offline ? std::min(open_.deadline, clock().now() + kLongestWaitBeforeOffline)
                               : open_.deadline);
@@ -159,6 +162,7 @@ void Replica::make_vfs(const Membership& membership) {
 // `show` brings the filesystem to the commit that was read under the lease.
 void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   open_.require_known_volume();
+  if (open_.is_from_kept_key || is_offline_) confirm_key(open_.volume);
   auto log = std::make_unique<LogWriter>(
       open_.volume.replicas(), this_process(open_.state.identity()),
       [this](const LogWriter& writer) { migrate_markers(open_.volume, writer); });

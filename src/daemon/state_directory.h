@@ -47,6 +47,7 @@ class StateDirectory {
 
   std::string catalog_path() const { return path_ + "/catalog"; }
   std::string spool_path() const { return path_ + "/spool"; }
+  std::string key_path() const { return path_ + "/key"; }
   std::string damage_path() const { return path_ + "/damage"; }
   // The same for as long as the directory lasts, and for no other directory.
   std::string identity() const;

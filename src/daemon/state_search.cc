@@ -252,6 +252,7 @@ void take_over_other_states(const Config& config, Random& random) {
       take_unsent(other.path, config.state_dir, random);
       std::error_code ignored;
       fs::remove(state.catalog_path(), ignored);
+      fs::remove(state.key_path(), ignored);
       fs::remove_all(other.path + "/cache", ignored);
     } catch (const Error& error) {
       log::warning("cannot take over the state directory {}: {}", other.path, error.what());

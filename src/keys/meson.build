@@ -6,6 +6,7 @@ keys = declare_dependency(
       'commit_signer.cc',
       'feature_lists.cc',
       'format1.cc',
+      'kept_key.cc',
       'marker.cc',
       'unlock.cc',
       'wrapped_key.cc',

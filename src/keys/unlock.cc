@@ -36,6 +36,13 @@ Generations group_by_generation(const ReadFolders& folders) {
   return ordered;
 }
 
+Generations group_authentic(ReadFolders folders, const VolumeKeys& keys) {
+  for (auto& [member, folder] : folders) {
+    std::erase_if(folder.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
+  }
+  return group_by_generation(folders);
+}
+
 ReadFolders to_folders(const Survey<MarkerFolder>& asked) {
   ReadFolders folders;
   for (const auto& [member, folder] : asked.answers) folders.emplace_back(member, folder);
@@ -161,25 +168,23 @@ MarkerFolder read_markers(Backend& backend, Call& call) {
 }
 
 Generations authentic_generations(const Survey<MarkerFolder>& asked, const VolumeKeys& keys) {
-  ReadFolders folders = to_folders(asked);
-  for (auto& [member, folder] : folders) {
-    std::erase_if(folder.markers, [&](const Marker& marker) { return !marker.is_authentic(keys); });
-  }
-  return group_by_generation(folders);
+  return group_authentic(to_folders(asked), keys);
 }
 
 bool suffices(const std::vector<Marker>& group) {
   return group.size() > group.front().generation.secrecy;
 }
 
-MarkerFolders gather_markers(const Members& members, Clock& clock) {
+MarkerFolders gather_markers(const Members& members, Clock& clock, Instant deadline) {
   std::vector<Member*> everyone;
   for (const auto& member : members) everyone.push_back(member.get());
-  const auto asked = survey<MarkerFolder>(clock, everyone, read_markers, [&](const auto& so_far) {
+  const auto are_enough = [&](const Survey<MarkerFolder>& so_far) {
     return std::ranges::any_of(group_by_generation(to_folders(so_far)), [&](const auto& group) {
       return suffices(group) && 2 * group.size() > members.size();
     });
-  });
+  };
+  const auto asked =
+      survey<MarkerFolder>(clock, everyone, read_markers, are_enough, kGrace, deadline);
 
   MarkerFolders folders{.read = to_folders(asked),
                         .unanswered = members.size() - asked.answers.size()};
@@ -228,6 +233,16 @@ UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request, R
                                                : "the markers do not give this volume's key");
   }
   throw refusal.value_or(shortfall.value_or(Error(Fault::kFailed, "no marker fits the volume")));
+}
+
+std::optional<UnlockedKey> newest_key(const MarkerFolders& folders, const VolumeKeys& keys) {
+  for (std::vector<Marker>& group : group_authentic(folders.read, keys)) {
+    const Generation generation = group.front().generation;
+    if (!suffices(group) || generation.format != kFormatVersion) continue;
+    group.resize(generation.secrecy + 1);
+    return UnlockedKey{keys, generation, join_wrapped_key(group)};
+  }
+  return std::nullopt;
 }
 
 }  // namespace strewfs

@@ -52,11 +52,17 @@ struct MarkerFolders {
   std::size_t denied = 0;             // those of them that refused access
 };
 
-// Asks every member; the slow are left out once most have answered and the key is to be had.
-MarkerFolders gather_markers(const Members& members, Clock& clock);
+// Asks every member; the slow are left out once most have answered and the key is to be had, or
+// at `deadline`.
+MarkerFolders gather_markers(const Members& members, Clock& clock,
+                             Instant deadline = Instant::max());
 
 // Joins the key from the newest generation that gives it, or says why none does: with kDenied if
 // the passphrase, or the lack of one, is the cause.
 UnlockedKey unlock(const MarkerFolders& folders, const UnlockRequest& request, Random& random);
+
+// The newest generation of format 2 that `folders` give whole and that `keys` vouch for. That needs
+// no passphrase.
+std::optional<UnlockedKey> newest_key(const MarkerFolders& folders, const VolumeKeys& keys);
 
 }  // namespace strewfs

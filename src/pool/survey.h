@@ -32,13 +32,13 @@ struct Survey {
 // How long the slow are still waited for once enough have answered.
 constexpr Duration kGrace = std::chrono::seconds(2);
 
-// Asks `members` side by side, until all have answered or `grace` after `enough` first holds.
-// `question` may outlive the call, so it owns all that it touches.
+// Asks `members` side by side, until all have answered or `grace` after `enough` first holds, or
+// until `deadline`. `question` may outlive the call, so it owns all that it touches.
 template <typename T>
 Survey<T> survey(Clock& clock, const std::vector<Member*>& members,
                  const std::function<T(Backend&, Call&)>& question,
                  const std::function<bool(const Survey<T>&)>& enough = nullptr,
-                 Duration grace = kGrace) {
+                 Duration grace = kGrace, Instant deadline = Instant::max()) {
   RequestGroup requests(clock);
   const auto values = std::make_shared<std::vector<T>>(members.size());
   for (std::size_t i = 0; i < members.size(); ++i) {
@@ -47,7 +47,6 @@ Survey<T> survey(Clock& clock, const std::vector<Member*>& members,
     });
   }
   Survey<T> result;
-  Instant deadline = Instant::max();
   while (std::optional<RequestGroup::Outcome> outcome = requests.next(deadline)) {
     if (outcome->error) {
       result.failures.push_back(std::move(*outcome));

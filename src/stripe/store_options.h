@@ -29,6 +29,8 @@ struct StoreOptions {
   bool kernel_random = false;
   ReadMode read_mode = ReadMode::kHedged;
   Duration timeout{};
+  // How long a read waits for a silent member that is known to be offline, if not for `timeout`.
+  std::optional<Duration> offline_timeout;
   std::uint64_t upload_memory_bytes = 0;  // for pending stripes and their shares
   std::uint64_t read_memory_bytes = 0;    // for read-ahead and reads under way
   // Whether fsync waits for uploads, so that only what the uplink moves in a few seconds is

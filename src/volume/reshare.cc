@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "log/reserve_size.h"
 #include "pool/backend_health.h"
@@ -222,6 +223,25 @@ void check_key_protection(int secrecy, bool has_passphrase) {
   fail(Fault::kUsage,
        "with no passphrase and a key secrecy of 0, one backend alone could read the volume key; "
        "use a passphrase (`strewfs key passwd`), or add backends and run `strewfs key reshare`");
+}
+
+void confirm_key(Volume& volume) {
+  Replicas& replicas = volume.replicas();
+  const auto asked =
+      survey<MarkerFolder>(replicas.runtime().clock, replicas.online(), read_markers);
+  replicas.require_quorum(asked.answered(), asked.failures);
+  const Generations found = authentic_generations(asked, volume.keys());
+  if (std::ranges::none_of(found, suffices)) {
+    fail(Fault::kUnavailable,
+         "too few backends show their share of the key to tell whether it has changed; bring the "
+         "others online");
+  }
+  const SlotsId before = volume.generation().slots_id;
+  catch_up(volume, found);
+  if (volume.generation().slots_id == before) return;
+  log::warning(
+      "the passphrase was changed while this machine was away; see that `key:` in the "
+      "config fits the change before the next mount");
 }
 
 std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change) {

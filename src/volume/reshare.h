@@ -30,6 +30,10 @@ struct Reshare {
 // buries a marker under more than are read.
 std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const Reshare& change);
 
+// For a machine that has been away: reads the markers, and takes over a generation that has
+// replaced the volume's own. Throws kUnavailable unless a quorum answers, and gives the key.
+void confirm_key(Volume& volume);
+
 // Throws kUsage if one backend alone could read such a key.
 void check_key_protection(int secrecy, bool has_passphrase);
 

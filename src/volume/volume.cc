@@ -56,9 +56,13 @@ Volume::Volume(const Members& members, const Runtime& runtime, const UnlockReque
 
 Volume::Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
                const MarkerFolders& folders)
+    : Volume(members, runtime, unlock(folders, request, runtime.random), folders) {}
+
+Volume::Volume(const Members& members, const Runtime& runtime, UnlockedKey key,
+               const MarkerFolders& folders)
     : members_(members),
       clock_(runtime.clock),
-      key_(unlock(folders, request, runtime.random)),
+      key_(std::move(key)),
       replicas_(members, runtime, key_.keys) {
   // Authentic markers first, so that a damaged one cannot take another backend's place.
   for (const bool readable : {true, false}) {
@@ -82,10 +86,17 @@ WrappedKey Volume::wrapped_key() const {
 }
 
 void Volume::set_generation(const Generation& generation, const WrappedKey& wrapped) {
-  const Lock lock(generation_mutex_);
+  Lock lock(generation_mutex_);
   key_.generation = generation;
   key_.wrapped = wrapped;
   outdated_.clear();
+  lock.unlock();
+  if (on_generation_) on_generation_({keys(), generation, wrapped});
+}
+
+void Volume::on_generation(std::function<void(const UnlockedKey&)> listener) {
+  on_generation_ = std::move(listener);
+  on_generation_({keys(), generation(), wrapped_key()});
 }
 
 void Volume::note_generation(const Member& member, const MarkerFolder& folder,

@@ -28,12 +28,18 @@ class Volume {
  public:
   // Reads the markers, joins the key, and brings online the backends whose markers are authentic.
   Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request);
+  // The same with a key that is unlocked already, and the markers that were read so far.
+  Volume(const Members& members, const Runtime& runtime, UnlockedKey key,
+         const MarkerFolders& folders);
 
   const VolumeKeys& keys() const { return key_.keys; }
   // The generation that gave the key, or that was stored since, and what it splits.
   Generation generation() const;
   WrappedKey wrapped_key() const;
   void set_generation(const Generation& generation, const WrappedKey& wrapped);
+  // Tells `listener` the key now, and after each `set_generation`. Call it before other threads
+  // run.
+  void on_generation(std::function<void(const UnlockedKey&)> listener);
   // The online members that showed only markers of earlier generations when last looked at.
   std::vector<Member*> members_with_old_markers() const;
   // How many of the online backends the key could do without, under the generation that spares the
@@ -59,6 +65,7 @@ class Volume {
   const Members& members_;
   Clock& clock_;
   UnlockedKey key_;  // its keys never change; the rest is under `generation_mutex_`
+  std::function<void(const UnlockedKey&)> on_generation_;
   mutable Mutex generation_mutex_;
   std::set<const Member*> outdated_ GUARDED_BY(generation_mutex_);
   std::map<const Member*, std::vector<Generation>> shown_ GUARDED_BY(generation_mutex_);

@@ -212,11 +212,21 @@ void RangeRead::await_news() {
   if (const auto outcome = requests_.next(deadline)) return take_outcome(*outcome);
 
   for (std::size_t index = 0; index < gets_.size(); ++index) {
+    if (is_in_vain(index)) {
+      Member* member = gets_[index].source->member;
+      take_outcome({index, member, Error(Fault::kUnavailable, member->name() + " is offline")});
+    }
     if (due_time(index) > clock_.now()) continue;
     gets_[index].late = true;
     set_states(gets_[index], State::kLate);
     must_plan_ = true;
   }
+}
+
+bool RangeRead::is_in_vain(std::size_t index) const {
+  const Get& get = gets_[index];
+  return options_.offline_timeout && get.running && !get.source->member->online() &&
+         clock_.now() - requests_.silent_since(index) >= *options_.offline_timeout;
 }
 
 Instant RangeRead::due_time(std::size_t index) const {
@@ -235,7 +245,7 @@ Instant RangeRead::due_time(std::size_t index) const {
 
 void RangeRead::take_outcome(const RequestGroup::Outcome& outcome) {
   Get& get = gets_[outcome.index];
-  get.running = false;
+  if (!std::exchange(get.running, false)) return;  // it was given up
   if (!outcome.error) {
     set_states(get, State::kFetched);
     if (get.bytes->size() > kSmallGetBytes) {

@@ -100,6 +100,7 @@ class RangeRead {
                                     std::shared_ptr<Buffer> bytes);
   void set_states(const Get& get, State state);
   void await_news();
+  bool is_in_vain(std::size_t index) const;
   Instant due_time(std::size_t index) const;
   void take_outcome(const RequestGroup::Outcome& outcome);
 

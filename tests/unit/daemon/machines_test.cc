@@ -320,6 +320,43 @@ TEST_F(Machines, AStripeUnderAnUnknownKeyIsNoDamageAndStopsRemoval) {
   EXPECT_EQ(fault_of([&] { collect(*writer); }), Fault::kFailed);
 }
 
+TEST_F(Machines, AMachineThatWasOfflineReadsTheMarkersAndTheHeadBeforeItWrites) {
+  const std::string laptop = "durability: local\nkey: {passphrase_command: echo words}\n";
+  environment.passphrase_cost = {.memory_kib = 8, .passes = 1, .lanes = 1};
+  init(3, laptop);
+  const auto mount = [&] {
+    return std::make_unique<Daemon>(config("first", laptop),
+                                    OpenOptions{.access = Access::kWriteIfPossible}, environment);
+  };
+  mount()->close();
+  for (const auto& backend : backends) backend->fail_with(Fault::kUnavailable);
+  const auto offline = mount();
+  write(*offline, "file", seeded_bytes(9 * kMiB));
+  offline->run_periodic_tasks();
+
+  std::set<std::string> folders_read;
+  std::size_t share_puts = 0;
+  for (const auto& backend : backends) {
+    backend->fail_with(std::nullopt);
+    backend->set_hook([&](const FakeBackend::Request& request, Call&) {
+      const std::string folder = request.name.substr(0, request.name.find('/'));
+      if (request.verb == Verb::kGet) folders_read.insert(folder);
+      if (request.verb != Verb::kPut) return;
+      EXPECT_TRUE(folders_read.contains("marker")) << request.name;
+      // The claim comes first, or the head that is read could be overtaken.
+      EXPECT_TRUE(folder == "lease" || folders_read.contains("log")) << request.name;
+      if (folder == "data") ++share_puts;
+    });
+  }
+  for (int i = 0; i < 10; ++i) {
+    clock.sleep_for(std::chrono::seconds(2));
+    offline->run_periodic_tasks();
+  }
+  EXPECT_GT(share_puts, 0U);
+  EXPECT_EQ(offline->status().pending_bytes, 0U);
+  for (const auto& backend : backends) backend->set_hook({});
+}
+
 TEST_F(Machines, RecoveryMayTakeLongerThanALease) {
   init(4, "policies: {default: {parity: 2}}\n");
   const InodeId id = store("first", "file", "kept");
