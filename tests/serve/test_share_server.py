@@ -84,14 +84,17 @@ def test_space_is_freed_when_the_last_user_deletes(servers, volume_of):
 
 
 def test_one_users_repair_mends_a_damaged_cell_for_both(servers, volume_of):
+    """The file fits the first stripe of a link whose speed is not known yet."""
     anna, ben = volume_of("anna"), volume_of("ben")
     for volume in anna, ben:
-        (volume / "file").write_bytes(noise(3 * MiB))
+        (volume / "file").write_bytes(noise(768 * KiB))
         volume.sync()
-    container = max(servers[0].data.glob("containers/*/*"), key=lambda path: path.stat().st_size)
-    flip_byte(container, 500 * KiB)
+    # A share has 256 KiB, and a piece of the space reserve twice that.
+    containers = servers[0].data.glob("containers/*/*")
+    [container] = (path for path in containers if 256 * KiB < path.stat().st_size < 512 * KiB)
+    flip_byte(container, 100 * KiB)
     ben.cold_remount()
-    assert (ben / "file").read_bytes() == noise(3 * MiB)
+    assert (ben / "file").read_bytes() == noise(768 * KiB)
     anna.command("scrub", expect=3)
     anna.command("repair")
     for volume in anna, ben:
