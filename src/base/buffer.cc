@@ -17,7 +17,7 @@ constexpr std::size_t kLargeBytes = 128 * kKiB;
 constexpr std::size_t kMaxIdleBytes = 48 * kMiB;
 // So that the small buffers of reads are still recycled while stripes take up the limit.
 constexpr std::size_t kLeastIdleBytes = 2 * kMiB;
-constexpr std::align_val_t kVectorAlignment{64};
+constexpr std::size_t kVectorAlignment = 64;
 
 // Sizes are rounded up by at most an eighth, so that near sizes share mappings.
 std::size_t mapped_size(std::size_t size_bytes) {
@@ -93,10 +93,19 @@ IdleMappings& idle_mappings() {
   return *mappings;
 }
 
+// glibc's aligned allocation cannot reuse what it has freed while the slivers beside that are
+// taken, so its heap grows by tens of MiB under many threads. The byte before the data says where
+// it began.
+std::uint8_t* allocate_small(std::size_t size_bytes) {
+  auto* start = static_cast<std::uint8_t*>(operator new(size_bytes + kVectorAlignment));
+  const std::size_t skip =
+      kVectorAlignment - (reinterpret_cast<std::uintptr_t>(start) % kVectorAlignment);
+  start[skip - 1] = skip;
+  return start + skip;
+}
+
 std::uint8_t* allocate(std::size_t size_bytes) {
-  if (size_bytes < kLargeBytes) {
-    return static_cast<std::uint8_t*>(operator new(size_bytes, kVectorAlignment));
-  }
+  if (size_bytes < kLargeBytes) return allocate_small(size_bytes);
   const std::size_t mapped_bytes = mapped_size(size_bytes);
   if (std::uint8_t* recycled = idle_mappings().take(mapped_bytes)) return recycled;
   do {
@@ -115,8 +124,9 @@ std::uint8_t* allocate(std::size_t size_bytes) {
 Buffer::Buffer(std::size_t size_bytes) : data_(allocate(size_bytes)), size_(size_bytes) {}
 
 Buffer::~Buffer() {
+  if (data_ == nullptr) return;
   if (size_ < kLargeBytes) {
-    operator delete(data_, kVectorAlignment);
+    operator delete(data_ - data_[-1]);
   } else {
     idle_mappings().give({data_, mapped_size(size_)});
   }
