@@ -5,6 +5,7 @@
 #include "cli/mounts.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
+#include "config/paths.h"
 
 namespace strewfs {
 namespace {
@@ -43,7 +44,7 @@ void print_explain(const Json& report) {
 }
 
 ExitCode run_explain(const Arguments& arguments) {
-  const std::string path = resolve_path(arguments.value("PATH"));
+  const std::string path = follow_links(arguments.value("PATH"));
   const std::string mount_point = require_mount_point(path);
   const std::string inner = path == mount_point ? "/" : path.substr(mount_point.size());
   const Json report =

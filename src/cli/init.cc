@@ -57,7 +57,7 @@ ExitCode run_init(const Arguments& arguments) {
   const bool writes_config = arguments.has("BACKEND");
   if (writes_config) refuse_existing_config(path);
   const std::string text = writes_config ? draft_config(arguments.values("BACKEND")) : "";
-  Config config = writes_config ? parse_config(text, resolve_path(path)) : load_config(path);
+  Config config = writes_config ? parse_config(text, follow_links(path)) : load_config(path);
   require_enough_backends(config);
   const VolumeId id =
       writes_config ? initialise_with_new_config(config, text) : initialise_volume(config, {});

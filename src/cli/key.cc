@@ -30,7 +30,7 @@ PassphraseSource source_in(const Arguments& arguments, std::string_view age) {
   if (arguments.has(file) && arguments.has(command)) {
     fail(Fault::kUsage, "give either {} or {}", file, command);
   }
-  if (arguments.has(file)) return {Kind::kFile, resolve_path(arguments.value(file))};
+  if (arguments.has(file)) return {Kind::kFile, arguments.value(file)};
   if (arguments.has(command)) return {Kind::kCommand, arguments.value(command)};
   return {};
 }

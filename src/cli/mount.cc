@@ -9,6 +9,7 @@
 #include "cli/target.h"
 #include "cli/umount_helper.h"
 #include "cli/verbs.h"
+#include "config/paths.h"
 #include "control/server.h"
 #include "daemon/daemon.h"
 #include "daemon/memory_budget.h"
@@ -18,7 +19,7 @@ namespace strewfs {
 namespace {
 
 std::string prepare_mount_point(const std::string& directory, const Config& config) {
-  std::string path = resolve_path(directory);
+  std::string path = follow_links(directory);
   if (find_mount_point(path) == path) {
     if (!is_dead_mount(path)) fail(Fault::kFailed, "a volume is mounted at {} already", path);
     detach_mount(path, true);

@@ -18,21 +18,10 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/handle.h"
+#include "config/paths.h"
 #include "fuse/session.h"
 
 namespace strewfs {
-
-std::string resolve_path(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  if (realpath(path.c_str(), resolved.data()) != nullptr) return resolved.data();
-  const std::string trimmed = path.substr(0, path.find_last_not_of('/') + 1);
-  if (trimmed.empty() || trimmed == ".") fail_errno("cannot resolve " + path);
-  const std::size_t slash = trimmed.rfind('/');
-  const std::string parent =
-      resolve_path(slash == std::string::npos ? "." : trimmed.substr(0, slash + 1));
-  return (parent == "/" ? "" : parent) + "/" + trimmed.substr(slash + 1);
-}
-
 namespace {
 
 struct MountEntry {
@@ -75,7 +64,7 @@ std::optional<std::string> find_mount_point(const std::string& path) {
 }
 
 std::string config_of(const std::string& volume) {
-  const std::string path = resolve_path(volume);
+  const std::string path = follow_links(volume);
   const std::optional<MountEntry> mount = find_mount(path);
   return mount && mount->point == path ? mount->source : volume;
 }

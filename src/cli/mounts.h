@@ -8,9 +8,6 @@
 // The strewfs mounts of this machine.
 namespace strewfs {
 
-// Absolute, with links resolved as far as they can be, also where a dead mount is in the way.
-std::string resolve_path(const std::string& path);
-
 // The mount point that the resolved `path` lies in or at.
 std::optional<std::string> find_mount_point(const std::string& path);
 

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/mounts.h"
+#include "config/paths.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
 #include "daemon/state_search.h"
@@ -40,8 +41,8 @@ std::optional<Connection> connect_to_writer(const Config& config) {
 // A daemon that was started in another environment, on which the config and the default state
 // directory may depend.
 std::optional<Connection> find_in_mount_table(const std::string& path, bool may_be_read_only) {
-  std::optional<Connection> daemon = connect_to_mount_of(resolve_path(path), false);
-  if (!daemon && may_be_read_only) daemon = connect_to_mount_of(resolve_path(path), true);
+  std::optional<Connection> daemon = connect_to_mount_of(follow_links(path), false);
+  if (!daemon && may_be_read_only) daemon = connect_to_mount_of(follow_links(path), true);
   return daemon;
 }
 
@@ -133,7 +134,7 @@ Json run_on_mount(const std::string& mount_point, const Json& request) {
 Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options,
                    const Environment& environment) {
   if (!is_regular_file(volume)) {
-    const std::optional<std::string> mount_point = find_mount_point(resolve_path(volume));
+    const std::optional<std::string> mount_point = find_mount_point(follow_links(volume));
     if (!mount_point) {
       fail(Fault::kUsage, "{} is neither a config file nor a mounted strewfs folder", volume);
     }
@@ -178,13 +179,13 @@ std::uint64_t pending_in_mount(const Config& config) {
 }
 
 std::string config_path_of(const std::string& volume) {
-  if (is_regular_file(volume)) return resolve_path(volume);
+  if (is_regular_file(volume)) return follow_links(volume);
   const std::string path = run_on_volume(volume, {{"command", "config"}}, {})["path"];
   return std::string(as_text(from_hex(path).value_or(Bytes())));
 }
 
 std::string require_mount_point(const std::string& path) {
-  std::optional<std::string> mount_point = find_mount_point(resolve_path(path));
+  std::optional<std::string> mount_point = find_mount_point(follow_links(path));
   if (!mount_point) fail(Fault::kUsage, "{} is not in a mounted strewfs folder", path);
   return std::move(*mount_point);
 }

@@ -4,6 +4,7 @@
 #include "cli/mounts.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
+#include "config/paths.h"
 
 namespace strewfs {
 namespace {
@@ -22,7 +23,7 @@ void store_everything(const std::string& mount_point) {
 
 ExitCode run_unmount(const Arguments& arguments) {
   const std::string mount_point = require_mount_point(arguments.value("DIR"));
-  if (mount_point != resolve_path(arguments.value("DIR"))) {
+  if (mount_point != follow_links(arguments.value("DIR"))) {
     fail(Fault::kUsage, "{} is not the mount point; {} is", arguments.value("DIR"), mount_point);
   }
   if (is_dead_mount(mount_point)) {

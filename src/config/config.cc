@@ -197,7 +197,7 @@ Config load_config(const std::string& path, const Variables& variables) {
 
 Config parse_config(std::string_view text, const std::string& path, const Variables& variables) {
   Config config;
-  config.path = follow_links(path.starts_with('/') ? path : current_directory() + '/' + path);
+  config.path = follow_links(path);
   const ConfigFile file{path, absolute_path("..", config.path), variables};
   const YamlNode root = parse_yaml(text, path);
   const Setting top(file, root, std::string(kWholeConfig));

@@ -61,7 +61,8 @@ std::string absolute_path(std::string_view path, std::string_view base) {
 
 std::string follow_links(const std::string& path) {
   int links_left = kMaxLinks;
-  const std::string result = walk("", path, links_left);
+  const std::string result =
+      walk("", path.starts_with('/') ? path : current_directory() + '/' + path, links_left);
   return result.empty() ? "/" : result;
 }
 

@@ -14,7 +14,8 @@ std::string current_directory();
 // Without "." or spare slashes. `base` is absolute and holds no links.
 std::string absolute_path(std::string_view path, std::string_view base);
 
-// The absolute `path` with its links followed, dangling ones too. It need not exist.
+// `path`, absolute and with its links followed. Unlike realpath, this follows dangling links too,
+// and takes a path that does not exist or that leads through a dead mount.
 std::string follow_links(const std::string& path);
 // The same for each, but a path on a mount that does not answer soon is left as it is.
 std::vector<std::string> follow_links_promptly(std::vector<std::string> paths);

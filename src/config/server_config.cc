@@ -108,8 +108,7 @@ Secret read_config_text(const std::string& path) {
 
 ServerConfig load_server_config(const std::string& path) {
   const YamlNode root = parse_yaml(read_config_text(path).reveal(), path);
-  const std::string real =
-      follow_links(path.starts_with('/') ? path : current_directory() + '/' + path);
+  const std::string real = follow_links(path);
   const ConfigFile file{path, absolute_path("..", real)};
   const Setting top(file, root, std::string(kWholeConfig));
   top.check_keys(kServerKeys);

@@ -53,8 +53,7 @@ class Exporter {
     top.inode = current_inode(vfs_, top.id);
     top_path_ = top.path == "/" ? "" : top.path;
 
-    place_ = follow_links(destination.starts_with('/') ? destination
-                                                       : current_directory() + '/' + destination);
+    place_ = follow_links(destination);
     keep_out_of_backends(place_);
     if (S_ISDIR(top.inode.mode)) {
       copy_top_directory(top, destination);
