@@ -68,7 +68,12 @@ def test_a_pages_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("sn", "snapshot"), ("key re", "reshare"), ("mount vault.yaml --br", "--break-lease")],
+    [
+        ("sn", "snapshot"),
+        ("p", "pause pin"),
+        ("key re", "reshare"),
+        ("mount vault.yaml --br", "--break-lease"),
+    ],
 )
 def test_bash_completes_commands_and_flags(typed, offered):
     script = (

@@ -2,10 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cli/mounts.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
-#include "config/paths.h"
 
 namespace strewfs {
 namespace {
@@ -44,11 +42,7 @@ void print_explain(const Json& report) {
 }
 
 ExitCode run_explain(const Arguments& arguments) {
-  const std::string path = follow_links(arguments.value("PATH"));
-  const std::string mount_point = require_mount_point(path);
-  const std::string inner = path == mount_point ? "/" : path.substr(mount_point.size());
-  const Json report =
-      run_on_mount(mount_point, {{"command", "explain"}, {"path", to_hex(as_bytes(inner))}});
+  const Json report = run_on_path(arguments.value("PATH"), "explain");
   if (arguments.has("--json")) {
     print_json(report);
   } else {

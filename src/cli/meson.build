@@ -19,6 +19,8 @@ cli = declare_dependency(
       'key.cc',
       'mount.cc',
       'mounts.cc',
+      'pause.cc',
+      'pin.cc',
       'prometheus.cc',
       'recover.cc',
       'repair.cc',

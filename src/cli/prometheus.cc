@@ -28,6 +28,9 @@ constexpr std::array kVolumeMetrics = {
     Metric{"condemned_bytes", "condemned_bytes", "Bytes on the backends that await removal."},
     Metric{"pending_bytes", "pending_bytes", "Written bytes that are only on this machine."},
     Metric{"journal_bytes", "journal_bytes", "The size of the running mount's journal."},
+    Metric{"paused", "paused", "Whether uploads and upkeep are paused."},
+    Metric{"pinned_bytes", "pinned_bytes", "Bytes in the files that this machine keeps."},
+    Metric{"pinned_missing_bytes", "pinned_missing_bytes", "Pinned bytes that are not here yet."},
     Metric{"stripes", "stripes", "Stripes that files or snapshots need."},
     Metric{"irregular_stripes", "irregular_stripes", "Stripes that had to do without a backend."},
     Metric{"damaged_stripes", "damaged_stripes", "Stripes with a share that is known to be bad."},
@@ -66,7 +69,8 @@ std::string label(std::string_view name, const std::string& value) {
 }
 
 void print_sample(const Metric& metric, const std::string& labels, const Json& report) {
-  const Json value = report.value(metric.key, Json());
+  Json value = report.value(metric.key, Json());
+  if (value.is_boolean()) value = static_cast<int>(value == true);
   if (value.is_number()) fmt::print("strewfs_{}{{{}}} {}\n", metric.name, labels, value.dump());
 }
 

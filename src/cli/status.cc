@@ -20,6 +20,20 @@ Json fetch_status(const std::string& volume) {
   }
 }
 
+void print_pins(const Json& status) {
+  const Json pins = status.value("pins", Json::array());
+  if (pins.empty()) return;
+  const std::uint64_t missing = status["pinned_missing_bytes"];
+  fmt::print(
+      "pinned    {}, {}{}\n", format_size(status["pinned_bytes"]),
+      missing == 0 ? "all on this machine" : format_size(missing) + " of which is not here yet",
+      status["pins_current"] ? "" : " (as last checked)");
+  for (const Json& pin : pins) {
+    fmt::print("          {}: {}\n", pin["path"].get<std::string>(),
+               pin["exists"] ? format_size(pin["size_bytes"]) : "nothing has this name");
+  }
+}
+
 void print_volume(const Json& status) {
   const int survives = status["survives"];
   const std::uint64_t pending = status["pending_bytes"];
@@ -34,6 +48,10 @@ void print_volume(const Json& status) {
   fmt::print("uploads   {}{}\n",
              pending == 0 ? "nothing pending" : format_size(pending) + " pending",
              since.is_null() ? "" : ", only on this machine since " + format_time(since));
+  if (status.value("paused", false)) {
+    fmt::print("paused    since {}, until `strewfs resume`\n", format_time(status["paused_since"]));
+  }
+  print_pins(status);
   fmt::print("data      {} live, {} dead, in {}\n", format_size(status["live_bytes"]),
              format_size(status["dead_bytes"]), count_of(status["inodes"], "inode"));
   const Json scrubbed = status.value("last_full_scrub", Json());

@@ -64,8 +64,11 @@ Json sync_directory(const Arguments& arguments) {
 }
 
 ExitCode run_sync(const Arguments& arguments) {
-  const Json behind = sync_directory(arguments).value("behind", Json::array());
-  for (const Json& backend : behind) {
+  const Json report = sync_directory(arguments);
+  if (report.value("paused", false)) {
+    log::warning("all is uploaded, but the mount stays paused until `strewfs resume`");
+  }
+  for (const Json& backend : report.value("behind", Json::array())) {
     log::warning("all is committed, but backend {} has yet to catch up; see `strewfs status`",
                  backend.get<std::string>());
   }

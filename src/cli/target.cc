@@ -131,6 +131,13 @@ Json run_on_mount(const std::string& mount_point, const Json& request) {
   return ask(connect_to_mount(mount_point), request);
 }
 
+Json run_on_path(const std::string& path, std::string_view command) {
+  const std::string resolved = follow_links(path);
+  const std::string mount_point = require_mount_point(resolved);
+  const std::string inner = resolved == mount_point ? "/" : resolved.substr(mount_point.size());
+  return run_on_mount(mount_point, {{"command", command}, {"path", to_hex(as_bytes(inner))}});
+}
+
 Json run_on_volume(const std::string& volume, const Json& request, const OpenOptions& options,
                    const Environment& environment) {
   if (!is_regular_file(volume)) {

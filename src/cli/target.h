@@ -45,6 +45,8 @@ std::uint64_t pending_in_mount(const Config& config);
 std::string config_path_of(const std::string& volume);
 
 Json run_on_mount(const std::string& mount_point, const Json& request);
+// Runs a command on the file or directory at `path`, in the daemon of its mount.
+Json run_on_path(const std::string& path, std::string_view command);
 
 // The mount point that `path` lies in or at; throws kUsage if there is none.
 std::string require_mount_point(const std::string& path);

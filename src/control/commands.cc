@@ -12,6 +12,11 @@ namespace {
 constexpr Duration kSyncReportInterval = std::chrono::milliseconds(200);
 
 Json sync_command(const Command& command) {
+  const bool is_paused = command.daemon.pause().is_on();
+  if (is_paused && command.daemon.is_offline()) {
+    fail(Fault::kFailed,
+         "the mount was paused before it reached the backends; run `strewfs resume`");
+  }
   std::atomic<bool> is_committed = false;
   PeriodicTask reporter("sync", kSyncReportInterval, [&] {
     const std::uint64_t left = command.daemon.pending_bytes();
@@ -35,12 +40,26 @@ Json sync_command(const Command& command) {
            format_size(status.pending_bytes));
     }
   }
-  return {{"behind", command.daemon.settle()}};
+  return {{"behind", command.daemon.settle()}, {"paused", is_paused}};
+}
+
+Json pause_command(const Command& command) {
+  command.daemon.pause().begin(command.progress);
+  return {{"fsync_uploads", command.daemon.wants_to_write() && !command.daemon.config().is_local}};
+}
+
+Json resume_command(const Command& command) {
+  command.daemon.pause().end();
+  return Json::object();
 }
 
 using Handler = std::pair<std::string_view, Json (*)(const Command&)>;
 constexpr std::array kHandlers = {
     Handler{"sync", sync_command},
+    Handler{"pause", pause_command},
+    Handler{"resume", resume_command},
+    Handler{"pin", pin_command},
+    Handler{"unpin", unpin_command},
     Handler{"status", status_command},
     Handler{"explain", explain_command},
     Handler{"scrub", scrub_command},

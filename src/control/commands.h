@@ -34,6 +34,10 @@ Json repair_command(const Command& command);
 Json gc_command(const Command& command);
 Json restripe_command(const Command& command);
 
+Json pin_command(const Command& command);
+Json unpin_command(const Command& command);
+void add_pins_to_status(const Command& command, Json& report);
+
 Json config_command(const Command& command);
 Json backend_command(const Command& command);
 Json reshare_command(const Command& command);

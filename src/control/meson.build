@@ -8,6 +8,7 @@ control = declare_dependency(
       'administration.cc',
       'commands.cc',
       'jobs.cc',
+      'pins.cc',
       'protocol.cc',
       'reports.cc',
       'server.cc',

@@ -56,6 +56,7 @@ Json status_command(const Command& command) {
   const Status status = command.daemon.status();
   const Vfs::Totals& totals = status.totals;
   const VolumeStats& stats = status.stats;
+  const std::optional<std::int64_t> paused_since = command.daemon.pause().since();
   Json report = {
       {"state", kHealthNames.at(static_cast<std::size_t>(status.health))},
       {"volume", to_hex(status.volume)},
@@ -74,6 +75,8 @@ Json status_command(const Command& command) {
       {"pending_bytes", status.pending_bytes},
       {"pending_since", status.pending_since ? Json(*status.pending_since) : Json()},
       {"journal_bytes", status.journal_bytes},
+      {"paused", paused_since.has_value()},
+      {"paused_since", paused_since ? Json(*paused_since) : Json()},
       {"stripes", stats.stripes},
       {"irregular_stripes", stats.irregular_stripes},
       {"damaged_stripes", stats.damaged_stripes},
@@ -88,6 +91,7 @@ Json status_command(const Command& command) {
   for (const std::string& note : status.notes) report["notes"].push_back(printable(note));
   for (const BackendStatus& backend : status.backends)
     report["backends"].push_back(to_json(backend));
+  add_pins_to_status(command, report);
   return report;
 }
 

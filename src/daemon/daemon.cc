@@ -14,6 +14,11 @@ constexpr Duration kGlance = std::chrono::milliseconds(200);
 constexpr int kMaxStatusAttempts = 3;
 constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 
+PinKeeper::Role pin_role_of(const OpenOptions& options, bool wants_to_write) {
+  if (!options.control_address.empty() && options.snapshot.empty()) return PinKeeper::Role::kMount;
+  return wants_to_write ? PinKeeper::Role::kWrite : PinKeeper::Role::kReport;
+}
+
 }  // namespace
 
 Daemon::Daemon(Config config, const OpenOptions& options, const Environment& environment)
@@ -23,7 +28,8 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
       open_(std::move(config), environment, options),
       stripes_(open_.store, open_.volume.keys().id, open_.state.damage_path()),
       replica_(open_, options, stripes_, *this),
-      jobs_(open_.runtime.clock) {
+      jobs_(open_.runtime.clock),
+      pins_(open_, vfs(), stripes_.pinned(), pin_role_of(options, wants_to_write())) {
   if (is_publishing()) forget_lost_chunks(publisher(), stripes_.damage());
   open_.volume.watch(kGlance, true);  // learns their space
   add_timers(options);
@@ -33,6 +39,7 @@ Daemon::Daemon(Config config, const OpenOptions& options, const Environment& env
 Daemon::~Daemon() {
   open_.loading_is_stopped = true;
   jobs_.close();
+  pins_.stop();
 }
 
 void Daemon::add_timers(const OpenOptions& options) {
@@ -44,7 +51,7 @@ void Daemon::add_timers(const OpenOptions& options) {
                                      std::function<void()> work) {
     if (!wants_to_write()) return;
     add(std::move(name), interval, [this, work = std::move(work)] {
-      if (is_publishing()) work();
+      if (is_publishing()) pause_.run_unless_on(work);
     });
   };
   add_for_publisher("commit", Publisher::kCommitTick, [this] { publisher().commit_if_due(); });
@@ -72,6 +79,7 @@ void Daemon::add_timers(const OpenOptions& options) {
   });
   add_for_publisher("other states", kWatchInterval, [this] { keep_other_states(); });
   add_for_publisher("upkeep", kWatchInterval, [this] { look_after_data(); });
+  add("pins", kWatchInterval, [this] { pins_.tend([this] { return !pause_.is_on(); }); });
 }
 
 void Daemon::try_to_publish() {
@@ -209,6 +217,7 @@ void Daemon::prepare_to_stop() {
     stripes_.uploader().stop();
   }
   jobs_.close();
+  pins_.stop();
   if (!read_only()) replica_.await_loading();
   if (vfs().read_only()) return;
   vfs().refuse_changes(Error(Fault::kPosix, "the volume is being unmounted", ENOTCONN));
@@ -232,9 +241,11 @@ void Daemon::close() {
   const bool leaves_unsent = leaves_unsent_;
   if (leaves_unsent) stripes_.uploader().stop();
   jobs_.close();
+  pins_.stop();
   replica_.keep_unsent();
   if (is_publishing() && !leaves_unsent) publisher().drain();  // while the timers keep the lease
   periodic_tasks_.clear();
+  pins_.close();
   stripes_.damage().save();
   replica_.close(leaves_unsent);
 }

@@ -7,7 +7,9 @@
 #include "daemon/job_gate.h"
 #include "daemon/loss_watch.h"
 #include "daemon/open_volume.h"
+#include "daemon/pause.h"
 #include "daemon/periodic_task.h"
+#include "daemon/pin_keeper.h"
 #include "daemon/replica.h"
 #include "daemon/stats_cache.h"
 #include "daemon/status.h"
@@ -38,6 +40,8 @@ class Daemon final : private VfsHost, private MemberPool {
   const Members& members() const { return open_.members; }
   Vfs& vfs() { return replica_.vfs(); }
   Metadata& metadata() { return replica_; }
+  PinKeeper& pins() { return pins_; }
+  Pause& pause() { return pause_; }
   bool read_only() const { return replica_.read_only(); }
   // Whether it takes changes, but has yet to reach the backends with them.
   bool is_offline() const { return replica_.is_offline(); }
@@ -121,6 +125,8 @@ class Daemon final : private VfsHost, private MemberPool {
   LossWatch loss_watch_{open_.members, stripes_.damage()};
   Replica replica_;
   JobGate jobs_;
+  Pause pause_{open_.runtime.clock, stripes_.uploader(), jobs_};
+  PinKeeper pins_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
   StatsCache stats_;
   std::atomic<bool> leaves_unsent_ = false;

@@ -28,6 +28,11 @@ void Durability::commit() {
        "the backends cannot be written, so the changes wait in the journal; see `strewfs status`");
 }
 
+bool Durability::is_paused() const {
+  const Publisher* publisher = publisher_();
+  return publisher != nullptr && publisher->is_paused();
+}
+
 bool Durability::try_to_commit() {
   try {
     commit();
@@ -51,7 +56,8 @@ void Durability::keep(KeepCause cause) {
   try {
     const bool is_written = journal_.try_write();
     const Publisher* publisher = publisher_();
-    const bool may_commit = publisher != nullptr && publisher->can_store();
+    const bool may_commit =
+        publisher != nullptr && publisher->can_store() && !(is_local_ && is_paused());
     if (!is_written && cause != KeepCause::kInPassing && !(may_commit && try_to_commit())) {
       journal_.write();
     }
@@ -72,7 +78,7 @@ bool Durability::try_to_free_room() {
   KeptCatalog& kept = journal_.kept_catalog();
   if (catalog_.branch_state().is_empty) return kept.log_bytes() > 0 && kept.checkpoint(catalog_);
   Publisher* publisher = publisher_();
-  if (publisher == nullptr || !publisher->can_store()) return false;
+  if (publisher == nullptr || !publisher->can_store() || is_paused()) return false;
   try {
     publisher->commit_batch();
     return true;
@@ -91,14 +97,17 @@ void Durability::make_journal_room(std::uint64_t size_bytes) {
       return;
     } catch (const Error& error) {
       if (try_to_free_room()) continue;
-      if (!is_refusing_.exchange(true)) log::error("changes are refused: {}", error.what());
+      if (!is_refusing_.exchange(true)) {
+        log::error("changes are refused: {}{}", error.what(),
+                   is_paused() ? "; uploads are paused until `strewfs resume`" : "");
+      }
       throw;
     }
   }
 }
 
 void Durability::tend() {
-  if (is_local_) keep(KeepCause::kInPassing);
+  if (is_local_ || is_paused()) keep(KeepCause::kInPassing);
   KeptCatalog& kept = journal_.kept_catalog();
   const Instant now = clock_.now();
   if (!kept.wants_checkpoint() || !catalog_.branch_state().is_empty) idle_since_ = now;

@@ -34,6 +34,7 @@ class Durability {
   void tend();
 
  private:
+  bool is_paused() const;
   bool try_to_commit();
   bool try_to_free_room();
 

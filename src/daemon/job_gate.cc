@@ -49,6 +49,7 @@ class JobGate::Turn {
     const Lock lock(gate_.mutex_);
     if (gate_.closed_) throw Interruption("the volume is being unmounted");
     if (!is_command_ && gate_.commands_ > 0) throw Interruption("a command comes first");
+    if (!is_command_ && gate_.is_paused_) throw Interruption("the mount is paused");
   }
 
  private:
@@ -87,6 +88,11 @@ bool JobGate::run_in_background(const Job& job) {
   } catch (const Interruption&) {
     return false;
   }
+}
+
+void JobGate::set_paused(bool is_paused) {
+  const Lock lock(mutex_);
+  is_paused_ = is_paused;
 }
 
 void JobGate::close() {

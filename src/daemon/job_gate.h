@@ -21,6 +21,8 @@ class JobGate {
   void run_command(const Progress& progress, const Job& job);
   // Runs only while no command wants to. False if it did not start, or had to give way.
   bool run_in_background(const Job& job);
+  // During a pause, a background job gives way as it does to a command.
+  void set_paused(bool is_paused);
   // Ends the running job at its next step, and lets no other start.
   void close();
 
@@ -32,6 +34,7 @@ class JobGate {
   std::condition_variable freed_;
   bool taken_ GUARDED_BY(mutex_) = false;
   int commands_ GUARDED_BY(mutex_) = 0;  // running or waiting
+  bool is_paused_ GUARDED_BY(mutex_) = false;
   bool closed_ GUARDED_BY(mutex_) = false;
 };
 

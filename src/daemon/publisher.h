@@ -63,6 +63,7 @@ class Publisher final : public MetadataWriter {
   // Whether a job's commits can go out, as far as is known; and whether the user's changes do.
   bool can_publish() const;
   bool can_store() const { return can_publish() && !committer_.failure(); }
+  bool is_paused() const { return uploader_.is_paused(); }
   // Waits, within the timeout, for the online members that the commits so far did not wait for.
   // Returns the names of those that are still behind.
   std::vector<std::string> settle();

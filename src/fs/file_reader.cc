@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "fs/tree.h"
 #include "pack/compression.h"
+#include "stripe/cache/pinned_bytes.h"
 
 namespace strewfs {
 namespace {
@@ -70,7 +71,35 @@ bool FileReader::note_use(InodeId id) {
 }
 
 FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
-  return tree_.read([&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
+  Plan found =
+      tree_.read([&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
+  read_pinned(found, offset, out);
+  return found;
+}
+
+// Fills in what is on the local disk, and takes it out of the plan.
+void FileReader::read_pinned(Plan& plan, std::uint64_t offset, MutableByteView out) {
+  if (pinned_ == nullptr || pinned_->use() == PinnedBytes::Use::kNone) return;
+  const std::size_t found = std::erase_if(plan.needed, [&](const Piece& piece) {
+    return read_extent(piece.extent, out.subspan(piece.extent.offset - offset, piece.extent.size),
+                       [&](MutableByteView stored) {
+                         return pinned_->read(piece.extent.stripe, piece.range.offset, stored);
+                       });
+  });
+  if (found > 0 && plan.needed.empty()) plan.ahead.clear();
+  std::erase_if(plan.ahead, [&](const Piece& piece) {
+    return piece.extent.size > 0 && pinned_->holds({piece.extent.stripe, piece.range});
+  });
+}
+
+void FileReader::read_stripe(StripeNumber number, std::uint64_t offset, MutableByteView out) {
+  UserTransaction transaction = tree_.begin();
+  const PendingStripe* pending = tree_.packer().unlisted(number);
+  if (pending != nullptr && pending->read(offset, out)) return;
+  const std::shared_ptr<const Stripe> stripe = stored_stripe(*transaction, number);
+  transaction.end();
+  if (!stripe) fail(Fault::kCorrupt, "the catalog does not list a stripe that a file refers to");
+  fetcher_.read(stripe, offset, out);
 }
 
 FileReader::Plan FileReader::plan(const CatalogView& catalog, InodeId id, std::uint64_t offset,
@@ -134,7 +163,7 @@ void FileReader::plan_rest_of_file(const CatalogView& catalog, Plan& plan, Inode
     if (extent.stripe == last_stripe && plan.ahead.back().range.end() == extent.stripe_offset) {
       plan.ahead.back().range.size += extent.stored().size;  // compressed blocks in a row
     } else if (auto stripe = stored_stripe(catalog, extent.stripe)) {
-      plan.ahead.push_back({std::move(stripe), extent.stored()});
+      plan.ahead.push_back({std::move(stripe), extent.stored(), extent});
       last_stripe = extent.stripe;
     }
   }

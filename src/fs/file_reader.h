@@ -14,6 +14,8 @@
 
 namespace strewfs {
 
+class PinnedBytes;
+
 // Reads regular files, from memory or through the fetcher, and reads ahead. Thread-safe.
 class FileReader {
  public:
@@ -24,6 +26,11 @@ class FileReader {
   std::size_t read(InodeId id, std::uint64_t offset, MutableByteView out);
   // All of a small file, if that needs no backend; else nothing.
   std::optional<Buffer> read_if_at_hand(InodeId id);
+  // Fills `out` with a stripe's written bytes, whether or not it is stored yet. Throws as
+  // Fetcher::read does.
+  void read_stripe(StripeNumber number, std::uint64_t offset, MutableByteView out);
+  // What `pinned` holds is not fetched. Call it before any read.
+  void read_first_from(PinnedBytes& pinned) { pinned_ = &pinned; }
   // As Tree::note_use.
   bool note_use(InodeId id);
 
@@ -45,6 +52,7 @@ class FileReader {
 
   Plan plan(InodeId id, std::uint64_t offset, MutableByteView out);
   Plan plan(const CatalogView& catalog, InodeId id, std::uint64_t offset, MutableByteView out);
+  void read_pinned(Plan& plan, std::uint64_t offset, MutableByteView out);
   void fetch(const Plan& plan, std::uint64_t offset, MutableByteView out);
   [[noreturn]] void give_up(InodeId id, const Error& cause);
   void refresh();
@@ -58,6 +66,7 @@ class FileReader {
 
   Tree& tree_;
   Fetcher& fetcher_;
+  PinnedBytes* pinned_ = nullptr;
   SequentialReaders sequential_;
   NeighbourReaders neighbours_;
 };

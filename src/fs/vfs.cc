@@ -82,6 +82,11 @@ void Vfs::on_stale(std::function<void(Stale)> listener) {
   follower_.on_stale(std::move(listener));
 }
 
+void Vfs::set_pack_listener(PackListener* listener) {
+  const UserTransaction transaction = tree_->begin();
+  tree_->packer().set_listener(listener);
+}
+
 void Vfs::await_catalog() {
   tree_->host().load_catalog();
 }

@@ -123,6 +123,9 @@ class Vfs {
   // request. It must not block. Once it is replaced, it is not called again.
   void on_stale(std::function<void(Stale)> listener);
 
+  // As Packer::set_listener.
+  void set_pack_listener(PackListener* listener);
+
   // What the filesystem shows, for whoever wants to read the records themselves.
   const CatalogStore& catalog() const;
   // As Tree::read.

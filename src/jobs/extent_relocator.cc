@@ -116,6 +116,8 @@ void ExtentRelocator::copy(const Extent& extent, ByteView bytes) {
          keep_whole ? std::vector{packer_.append_whole(*policy, part)}
                     : packer_.append(*policy, extent.inode, extent.offset + skip, part)) {
       copies.add({from, place.size}, place.stripe, place.stripe_offset);
+      pinned_move_.carry({extent.stripe, {from, place.size}}, {place.stripe, place.stored()},
+                         part.subspan(from - range.offset, place.size));
       from += place.size;
       ++copy_count_;
     }

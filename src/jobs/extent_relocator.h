@@ -55,7 +55,8 @@ class ExtentRelocator {
   const Progress& progress_;
   const Reserve reserve_;
   FilePolicies policies_;
-  Packer packer_;                           // its own, so that no file's writes come between
+  Packer packer_;  // its own, so that no file's writes come between
+  PinnedBytes::Move pinned_move_{stripes_.pinned()};
   std::optional<StripeNumber> cut_stripe_;  // the last, and where its rows end if they vary
   std::vector<std::uint64_t> row_ends_;
   std::vector<Extent> waiting_;

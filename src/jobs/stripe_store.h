@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "jobs/damage.h"
+#include "stripe/cache/pinned_bytes.h"
 #include "stripe/read/fetcher.h"
 #include "stripe/write/uploader.h"
 
@@ -17,6 +18,7 @@ class StripeStore {
   StripeStore(const StoreOptions& options, const VolumeId& volume, std::string damage_path)
       : options_(options),
         damage_(std::move(damage_path), volume, options.runtime.clock),
+        pinned_(options.runtime.random),
         fetcher_(options),
         uploader_(options) {
     fetcher_.on_damage(
@@ -31,12 +33,14 @@ class StripeStore {
   const StoreOptions& options() const { return options_; }
   Uploader& uploader() { return uploader_; }
   Fetcher& fetcher() { return fetcher_; }
+  PinnedBytes& pinned() { return pinned_; }
   // Every bad share that a read meets is noted here.
   Damage& damage() { return damage_; }
 
  private:
   const StoreOptions& options_;
   Damage damage_;
+  PinnedBytes pinned_;
   Fetcher fetcher_;
   Uploader uploader_;
 };

@@ -87,6 +87,7 @@ void Catalog::change_places(Catalog& replacement) {
   require(branch_.empty() && replacement.branch_.empty());
   if (!path_.empty()) disk_.rename(replacement.path_, path_);
   database_.swap(replacement.database_);
+  ++change_count_;
   counters_.swap(replacement.counters_);
   stripe_bytes_.swap(replacement.stripe_bytes_);
 }
@@ -108,6 +109,7 @@ void Catalog::note_touched(std::string_view key, const std::optional<std::string
 
 void Catalog::change(std::string key, std::optional<std::string> value, KeyIs key_is) {
   database_->check();
+  ++change_count_;
   note_touched(key, value);
   if (job_scopes_ > 0 && !branch_.is_entangled(key)) {
     if (table_of(key) == Table::kExtent) note_touched(key, database_->get(key));
@@ -136,6 +138,7 @@ void Catalog::forget_sums(Table table) {
 }
 
 void Catalog::load(const Record& record) {
+  ++change_count_;
   write(record.key, record.value);
   forget_sums(table_of(record.key));
 }

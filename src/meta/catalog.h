@@ -76,6 +76,8 @@ class Catalog final : public CatalogView {
   // The first may throw, and does nothing the second time. A batch ends with the last entry.
   void make_backlog();
   void end_batch();
+  // Grows whenever a record changes or is loaded.
+  std::uint64_t change_count() const { return change_count_; }
   // The stripes whose record or whose extents have changed; nothing once they are too many.
   const std::optional<std::set<StripeNumber>>& touched_stripes() const { return touched_; }
   // Empties the branch at once, for a catalog that has no committer.
@@ -160,6 +162,7 @@ class Catalog final : public CatalogView {
   // Inodes change many times in a row, so the open ones reach the database only when it must know.
   Branch branch_;
   int job_scopes_ = 0;
+  std::uint64_t change_count_ = 0;
   std::optional<std::set<StripeNumber>> touched_{std::in_place};
   mutable std::optional<Counters> counters_;
   bool counters_changed_ = false;

@@ -9,6 +9,7 @@ void CatalogStore::install(std::unique_ptr<Catalog> catalog) {
   std::weak_ptr<const CatalogView> replaced;
   {
     const Lock lock(mutex_);
+    earlier_changes_ += 1 + (catalog_ ? catalog_->change_count() : 0);
     catalog_ = std::move(catalog);
     changed_since_.reset();
     replaced = std::exchange(stand_in_, nullptr);
@@ -64,13 +65,18 @@ std::unique_ptr<Catalog> CatalogStore::make_replacement() const {
   return catalog_->make_replacement();
 }
 
+std::uint64_t CatalogStore::change_count() const {
+  const Lock lock(mutex_);
+  return earlier_changes_ + (catalog_ ? catalog_->change_count() : 0);
+}
+
 CatalogStore::BranchState CatalogStore::branch_state() const {
   const Lock lock(mutex_);
   const Branch& branch = catalog_->branch();
   return {.is_empty = branch.empty(),
           .has_waiting = !branch.waiting().empty(),
           .has_batches = branch.has_batches(),
-.version = branch.version(),
+          .version = branch.version(),
           .ready_bytes = branch.ready_bytes(),
           .size_bytes = branch.size_bytes()};
 }

@@ -58,6 +58,7 @@ class CatalogStore {
   // As the Catalog's methods of these names.
   bool is_stripe_in_use(StripeNumber number) const;
   std::unique_ptr<Catalog> make_replacement() const;
+  std::uint64_t change_count() const;
 
   // How the branch stands, at one moment.
   struct BranchState {
@@ -88,6 +89,7 @@ class CatalogStore {
   std::atomic<std::thread::id> writer_;     // the thread that is in a transaction
   mutable Mutex mutex_;
   std::unique_ptr<Catalog> catalog_ GUARDED_BY(mutex_);
+  std::uint64_t earlier_changes_ GUARDED_BY(mutex_) = 0;  // of the catalogs before that
   std::shared_ptr<const CatalogView> stand_in_ GUARDED_BY(mutex_);
   std::optional<Instant> changed_since_ GUARDED_BY(mutex_);
   std::optional<Instant> cut_since_ GUARDED_BY(mutex_);  // of the changes that have had an attempt

@@ -191,6 +191,13 @@ void ChunkBuffer::store_and_map(const BufferedSpan& chunk) {
   extent.inode = chunk.file;
   extent.offset = chunk.offset;
   catalog_.current().map(extent);
+  PackListener* listener = packer_.listener_of(chunk.file);
+  if (listener == nullptr) return;
+  // A known chunk's block is not at hand. Blocks are read whole, so any other of its size serves.
+  std::optional<ByteView> stored = chunk.bytes;
+  if (extent.is_compressed())
+    stored = compressor_ ? compressor_->compress(chunk.bytes) : std::nullopt;
+  if (stored && stored->size() == extent.stored().size) listener->take(extent, *stored);
 }
 
 std::optional<std::size_t> ChunkBuffer::first_chunk(const BufferedSpan& span) const {

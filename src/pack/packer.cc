@@ -58,11 +58,16 @@ std::vector<Extent> Packer::append(const Policy& policy, InodeId file, std::uint
     if (gap > 0 && gap < stripe.room_bytes()) stripe.append(ByteView(kPadding).first(gap));
     const ByteView part = bytes.first(std::min<std::uint64_t>(bytes.size(), stripe.room_bytes()));
     extents.push_back({file, offset, part.size(), end.open->number, stripe.append(part)});
+    if (PackListener* listener = listener_of(file)) listener->take(extents.back(), part);
     offset += part.size();
     bytes = bytes.subspan(part.size());
     if (stripe.room_bytes() == 0) seal(end);
   }
   return extents;
+}
+
+PackListener* Packer::listener_of(InodeId file) {
+  return listener_ != nullptr && listener_->wants(catalog_.current(), file) ? listener_ : nullptr;
 }
 
 ChunkBuffer& Packer::chunk_buffer_for(const Policy& policy) {

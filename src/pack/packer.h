@@ -41,6 +41,15 @@ struct TailStripe : UnlistedStripe {
   bool is_sealed = false;
 };
 
+// Is shown written bytes as they find their place, inside the transaction that maps them.
+class PackListener {
+ public:
+  virtual ~PackListener() = default;
+  virtual bool wants(const CatalogView& catalog, InodeId file) = 0;
+  // `stored` is what lies in the stripe at `extent.stored()`.
+  virtual void take(const Extent& extent, ByteView stored) noexcept = 0;
+};
+
 // Puts written bytes into stripes, of which each policy has one open, and keeps the stripes until
 // the catalog lists them. Not thread-safe. Whatever fills or empties a chunk buffer, lists a stripe
 // or looks one up runs inside its caller's transaction.
@@ -52,6 +61,11 @@ class Packer {
 
   // Takes over a stripe that is sealed already.
   void adopt(UnlistedStripe stripe);
+
+  // Null for none.
+  void set_listener(PackListener* listener) { listener_ = listener; }
+  // The listener, if it wants the file's bytes.
+  PackListener* listener_of(InodeId file);
 
   // Blocks until `size_bytes` more may be appended. Call it with no lock held.
   Admission admit(const Policy& policy, std::uint64_t size_bytes);
@@ -129,6 +143,7 @@ class Packer {
   CatalogStore& catalog_;
   Uploader& uploader_;
   Key dedup_key_;
+  PackListener* listener_ = nullptr;
   const bool holds_back_;
   bool has_sealed_ = false;
   std::uint64_t last_reference_ = 0;

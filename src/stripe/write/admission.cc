@@ -87,7 +87,8 @@ Uploader::Load Uploader::measure_load(const StripeSpec& spec) const {
   for (const auto& upload : uploads_) {
     load.memory_bytes += memory_for(upload->coding, upload->stripe->size_bytes());
     load.share_bytes += share_bytes_for(upload->coding, upload->stripe->size_bytes());
-    load.moving |= upload->stage == UploadStage::kQueued || upload->stage == UploadStage::kRunning;
+    load.moving |= upload->is_under_way() || upload->stage == UploadStage::kPaused;
+    if (upload->stage == UploadStage::kPaused) load.paused.push_back(upload);
     if (upload->failure && upload->stripe->spec() == spec) load.troubled.push_back(upload);
   }
   return load;
@@ -121,6 +122,11 @@ Admission Uploader::admit(const StripeSpec& spec, std::uint64_t size_bytes) {
       const auto failed = std::ranges::find(load.troubled, UploadStage::kFailed, &Upload::stage);
       if (failed != load.troubled.end()) throw Error(*(*failed)->failure);
     }
+    if (!load.paused.empty()) {
+      note_exception_to_pause();
+      retry(load.paused);
+      continue;
+    }
     give_up_if_silent(start);
     clock_.wait_until(changed_, lock, clock_.now() + kRecheckInterval);
   }
@@ -136,7 +142,7 @@ bool Uploader::has_room(const PlacementPlan& plan, const Load& load,
     throw Error(*lack);
   }
   const std::uint64_t room_bytes =
-      window_memory_bytes(options_, plan) +
+      (is_paused_ ? options_.upload_memory_bytes : window_memory_bytes(options_, plan)) +
       (size_bytes <= kSmallWriteBytes ? memory_for(plan.coding, kSmallWritesRoomBytes) : 0);
   const bool fits = load.memory_bytes + admitted_bytes_ + memory_for(plan.coding, size_bytes) <=
                     std::min(room_bytes, options_.upload_memory_bytes);

@@ -12,7 +12,7 @@ namespace strewfs {
 // How often a caller that waits for uploads looks whether the backends have fallen silent.
 constexpr Duration kRecheckInterval = std::chrono::milliseconds(100);
 
-enum class UploadStage : std::uint8_t { kOpen, kQueued, kRunning, kFailed, kDone };
+enum class UploadStage : std::uint8_t { kOpen, kPaused, kQueued, kRunning, kFailed, kDone };
 
 // Guarded by the uploader's mutex.
 struct Uploader::Upload {
@@ -24,14 +24,20 @@ struct Uploader::Upload {
   std::optional<Error> failure;  // stays while it is tried again
   int failure_count = 0;
   Reserve reserve = Reserve::kKeep;
+  bool is_from_before_pause = false;
   bool has_lacked_space = false;  // changes only while it does not run
+
+  bool is_under_way() const {
+    return stage == UploadStage::kQueued || stage == UploadStage::kRunning;
+  }
 };
 
 struct Uploader::Load {
   std::uint64_t memory_bytes = 0;
   std::uint64_t share_bytes = 0;  // the most that one member is still to get
   bool moving = false;            // some stripe is under way, so waiting will change things
-  Uploads troubled;               // the stripes of one policy that have failed before
+  Uploads paused;
+  Uploads troubled;  // the stripes of one policy that have failed before
 };
 
 // Errs high, to cover tags and padding.

@@ -44,7 +44,8 @@ void Uploader::seal(const std::shared_ptr<PendingStripe>& stripe) {
   Lock lock(mutex_);
   const std::shared_ptr<Upload> upload = find(stripe);
   if (!upload) return;  // discarded
-  upload->stage = UploadStage::kQueued;
+  upload->stage = is_paused_ ? UploadStage::kPaused : UploadStage::kQueued;
+  if (is_paused_) return;
   lock.unlock();
   submit(upload);
 }
@@ -59,7 +60,13 @@ void Uploader::hold_back(const std::shared_ptr<PendingStripe>& stripe) {
 void Uploader::take_up(const std::shared_ptr<PendingStripe>& stripe) {
   std::shared_ptr<Upload> upload;
   {
-    const Admission admission = admit(stripe->spec(), stripe->size_bytes());
+    Admission admission;
+    try {
+      admission = admit(stripe->spec(), stripe->size_bytes());
+    } catch (const Error& error) {
+      // These bytes are accepted already, so only a real try may find that they do not fit.
+      if (error.fault() != Fault::kFull || failure()) throw;
+    }
     upload = std::make_shared<Upload>(Upload{stripe, stripe->spec().coding, UploadStage::kQueued});
     stripe->wake();
     const Lock lock(mutex_);
@@ -142,6 +149,7 @@ void Uploader::give_up_if_silent(Instant waiting_since) const {
 }
 
 void Uploader::retry() {
+  if (is_paused_) return;
   if (!failure()) {  // otherwise the stripes that wait say what size to probe with
     for (const auto& member : options_.members) prober_.probe_if_due(*member, 0);
   }
@@ -156,12 +164,35 @@ void Uploader::retry() {
   }
 }
 
+void Uploader::set_paused(bool is_paused) {
+  const Lock lock(mutex_);
+  is_paused_ = is_paused;
+  has_noted_exception_ = false;
+  for (const auto& upload : uploads_) upload->is_from_before_pause = upload->is_under_way();
+  if (!is_paused) retry(uploads_);
+}
+
+bool Uploader::has_uploads_from_before_pause() const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(uploads_, [](const auto& upload) {
+    return upload->is_from_before_pause && upload->is_under_way();
+  });
+}
+
+void Uploader::note_exception_to_pause() {
+  if (!is_paused_ || has_noted_exception_.exchange(true)) return;
+  log::warning("uploading during the pause, since a program or a command waits for that");
+}
+
 void Uploader::hurry() {
+  note_exception_to_pause();
   for (const auto& member : options_.members) member->health().writes().note_user_waits();
 }
 
 void Uploader::retry(Uploads uploads) {
-  std::erase_if(uploads, [](const auto& upload) { return upload->stage != UploadStage::kFailed; });
+  std::erase_if(uploads, [](const auto& upload) {
+    return upload->stage != UploadStage::kFailed && upload->stage != UploadStage::kPaused;
+  });
   if (uploads.empty()) return;
   for (const auto& upload : uploads) {
     upload->stage = UploadStage::kQueued;

@@ -20,6 +20,7 @@
 // side (ShareUpload). Until that has succeeded, reads are served from the PendingStripe.
 //
 //   open     it takes writes, until it is sealed
+//   paused   it was sealed during a pause, and waits for its end or for a caller who needs it
 //   queued   it waits for a worker. It comes back here, to be placed anew, if a member refuses
 //   running  a worker is storing it
 //   failed   no placement is left. Its bytes wait in memory, until `retry` queues it again
@@ -100,6 +101,11 @@ class Uploader {
   void stop();
   // For a job that frees room and needs some of it itself.
   Prober::Precedence take_precedence() { return Prober::Precedence(prober_); }
+  // During a pause, nothing starts but for a caller who waits in `admit` or `wait_until_stored`.
+  void set_paused(bool is_paused);
+  bool is_paused() const { return is_paused_; }
+  // Whether a stripe that was under way as the pause began still is.
+  bool has_uploads_from_before_pause() const;
   // The discarded stripes whose shares are still stored. Removing those is then up to the caller.
   std::vector<Stripe> take_discarded();
 
@@ -120,7 +126,8 @@ class Uploader {
   Load measure_load(const StripeSpec& spec) const REQUIRES(mutex_);
   bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const
       REQUIRES(mutex_);
-  // Lets go of the lock while it submits them.
+  void note_exception_to_pause();
+  // Queues those that have failed or are paused. Lets go of the lock while it submits them.
   void retry(Uploads uploads) REQUIRES(mutex_);
   void submit(const std::shared_ptr<Upload>& upload);
   void work_on(const std::shared_ptr<Upload>& upload);
@@ -137,6 +144,8 @@ class Uploader {
   MemoryGate single_file_{clock_, 0};
   std::atomic<Epoch> epoch_ = Epoch::kNone;
   std::atomic<bool> closing_ = false;
+  std::atomic<bool> is_paused_ = false;
+  std::atomic<bool> has_noted_exception_ = false;
   Prober prober_;
 
   mutable Mutex mutex_;  // never held across a submit or a backend call
