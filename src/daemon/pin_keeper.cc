@@ -22,6 +22,7 @@ constexpr Duration kFirstFetchPause = std::chrono::seconds(1);
 constexpr Duration kLongestFetchPause = std::chrono::minutes(1);
 // A command fetches again what has been moved into its tree meanwhile, so many times.
 constexpr int kMostFetchesOfAPin = 8;
+constexpr int kMostSurveysOfAPin = 4;
 // The buffers of a fetch come on top of the budget, and are kept to this part of it.
 constexpr std::uint64_t kFetchMemoryPart = 8;
 
@@ -101,6 +102,9 @@ void PinKeeper::load_list() {
     list = PinList::load(directory_ + "/list", key_);
   } catch (const Error& error) {
     failure = fmt::format("the pins are not known, since {}; pin them again", error.what());
+    if (lock_) {
+      for (const auto& [stripe, size_bytes] : pinned_.list()) spared_.insert(stripe);
+    }
   }
   const Lock lock(mutex_);
   list_ = std::move(list);
@@ -169,9 +173,8 @@ void PinKeeper::replan(const Progress& progress) {
 
 void PinKeeper::evict(const Progress& progress) {
   bool is_done = true;
-  if (const Lock lock(mutex_); !list_failure_.empty()) return;
   try {
-    is_done = evict_unpinned(open_.catalog, pinned_, status().list.pins, needs_, met_,
+    is_done = evict_unpinned(open_.catalog, pinned_, status().list.pins, needs_, spared_, met_,
                              clock_.calendar(), progress);
   } catch (const Error& error) {
     log::debug("{}", error.what());
@@ -229,10 +232,18 @@ void PinKeeper::tend(const std::function<bool()>& may_fetch) {
   });
 }
 
+// Bytes that a job or a commit moves during a survey escape it, so a plan that finds nothing
+// missing is believed only if nothing has changed meanwhile, or once several agree.
 FetchPlan PinKeeper::plan_for(const std::vector<Pin>& pins, const Progress& progress) {
-  const PinSurvey survey = survey_pins(open_.catalog, pins, clock_, progress);
   StripeNeeds met = met_;
-  return plan_fetch(open_.catalog, pinned_, pins, survey.stripes, met, progress);
+  for (int surveys = 1;; ++surveys) {
+    const std::uint64_t changes = open_.catalog.change_count();
+    const PinSurvey survey = survey_pins(open_.catalog, pins, clock_, progress);
+    FetchPlan plan = plan_fetch(open_.catalog, pinned_, pins, survey.stripes, met, progress);
+    if (plan.missing_bytes > 0 || open_.catalog.change_count() == changes ||
+        surveys == kMostSurveysOfAPin)
+      return plan;
+  }
 }
 
 // What the other pins still lack has been promised room too.
@@ -256,11 +267,12 @@ std::uint64_t PinKeeper::pin(const std::string& path, const Progress& progress) 
     for (const StripeNumber stripe : pinned_.take_damaged()) met_.erase(stripe);
     if (!status().list.pins.empty()) make_round(report);
     std::vector<Pin> pins = followed_pins();
-    if (std::ranges::count(pins, path, &Pin::path) == 0) pins.push_back(*pin);
-    FetchPlan plan = plan_for({*pin}, report);
-    if (plan.missing_bytes > 0) require_room(path, pins, report);
+    std::erase_if(pins, [&](const Pin& other) { return other.path == path; });
+    pins.push_back(*pin);
+    if (plan_for({*pin}, report).missing_bytes > 0) require_room(path, pins, report);
     set_pins(std::move(pins));
     make_round(report);
+    FetchPlan plan = plan_for({*pin}, report);
     for (int fetches = 1; plan.missing_bytes > 0; ++fetches) {
       const std::optional<Error> failure = fetch({*pin}, plan, report);
       const std::uint64_t missing_before = plan.missing_bytes;
@@ -295,6 +307,7 @@ std::size_t PinKeeper::unpin(const std::string& path, const Progress& progress) 
            printable(path), printable(pin.path));
     }
     set_pins(std::move(pins));
+    spared_.clear();
     make_round(report);
     save_list(status().list);
   });

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -101,6 +102,9 @@ class PinKeeper final : private PackListener {
   StripeNeeds needs_;
   StripeNeeds met_;
   FetchPlan plan_;
+  // The copies that were there when the list proved unreadable. They stay until an unpin or the
+  // next mount, so that pinning again needs no download.
+  std::set<StripeNumber> spared_;
   Instant next_round_ = Instant::min();
   Instant next_eviction_ = Instant::max();
   Instant next_fetch_ = Instant::min();
@@ -111,7 +115,6 @@ class PinKeeper final : private PackListener {
   PinList list_ GUARDED_BY(mutex_);
   PinCoverage coverage_ GUARDED_BY(mutex_){list_.pins};
   std::optional<std::uint64_t> surveyed_at_ GUARDED_BY(mutex_);  // the catalog's count of changes
-  // Nothing is evicted while the list is unreadable, so that pinning again needs no download.
   std::string list_failure_ GUARDED_BY(mutex_);
   std::string fetch_failure_ GUARDED_BY(mutex_);
 };

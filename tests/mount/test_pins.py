@@ -293,6 +293,18 @@ def test_a_pinned_file_stays_pinned_however_an_editor_saves_it(new_volume, save)
     assert_here(volume, {"docs/large": noise(MiB, "saved")})
 
 
+def test_a_pin_does_not_swallow_another_or_leave_a_name_that_was_pinned_again(new_volume):
+    volume = filled(new_volume())
+    for name in "other0", "other1", "other2":
+        strewfs("pin", volume / name)
+    (volume / "other0").rename(volume / "other1")
+    (volume / "other2").rename(volume / "moved")
+    strewfs("pin", volume / "moved")
+    for name in "other0", "other2":
+        (volume / name).write_bytes(b"new")
+    assert set(pins_of(volume)) == {"/other0", "/other1", "/moved"}
+
+
 def compact(volume):
     for number in range(len(FILES)):
         (volume / f"other{number}").unlink()
@@ -450,6 +462,20 @@ def test_a_damaged_copy_is_never_served_and_is_fetched_again(pinned, harm):
     assert_here(volume, FILES)
 
 
+@pytest.mark.parametrize("harm", [flip, tear])
+def test_damage_that_was_found_is_not_trusted_at_the_next_mount(pinned, harm):
+    volume = pinned()
+    volume.unmount()
+    harm(max(copies(volume), key=lambda path: path.stat().st_size))
+    volume.mount()
+    strewfs("pause", volume.path)
+    assert {name: (volume / name).read_bytes() for name in FILES} == FILES
+    volume.remount()
+    settled(volume)
+    volume.remount()
+    assert_here(volume, FILES)
+
+
 def test_a_damaged_list_is_reported_and_costs_no_download(pinned):
     volume = pinned()
     volume.unmount()
@@ -457,5 +483,6 @@ def test_a_damaged_list_is_reported_and_costs_no_download(pinned):
     volume.mount()
     assert "pin them again" in "".join(volume.status()["notes"])
     with no_download(volume):
+        strewfs("pin", volume / "docs/folder")
         strewfs("pin", volume / "docs")
     assert volume.status()["notes"] == []

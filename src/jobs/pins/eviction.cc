@@ -53,12 +53,13 @@ std::optional<std::vector<Range>> ranges_to_keep(CatalogStore& catalog, PinnedBy
 }  // namespace
 
 bool evict_unpinned(CatalogStore& catalog, PinnedBytes& pinned, const std::vector<Pin>& pins,
-                    const StripeNeeds& needs, StripeNeeds& met, Timestamp now,
-                    const Progress& progress) {
+                    const StripeNeeds& needs, const std::set<StripeNumber>& spared,
+                    StripeNeeds& met, Timestamp now, const Progress& progress) {
   PinCoverage coverage(pins);
   bool is_done = true;
   for (const auto& copy : pinned.list()) {
     const StripeNumber stripe = copy.first;
+    if (spared.contains(stripe)) continue;
     const StripeNeed need = needs.contains(stripe) ? needs.at(stripe) : StripeNeed();
     const std::uint64_t fair_bytes =
         (2 * need.size_bytes) + (need.extents * kExtentOverheadBytes) + kLeastFreedBytes;

@@ -22,6 +22,13 @@ std::string present_path(const CatalogView& catalog, const Pin& pin) {
   return fmt::format("{}/{}", *folder == "/" ? "" : *folder, pin.name());
 }
 
+// The pin, for whatever has its name or takes it next.
+Pin pin_by_name(const CatalogView& catalog, const Pin& pin) {
+  const std::string path = present_path(catalog, pin);
+  return pin_at(catalog, path)
+      .value_or(Pin{.parent = pin.parent, .path = path, .is_directory = pin.is_directory});
+}
+
 Pin follow_pin(const CatalogView& catalog, Pin pin, Timestamp now) {
   pin.path = present_path(catalog, pin);
   const std::optional<std::string> own_path = catalog.path_of(pin.inode);
@@ -34,7 +41,7 @@ Pin follow_pin(const CatalogView& catalog, Pin pin, Timestamp now) {
     if (named->inode == pin.inode) return pin;
     if (goes_by_name) return *named;
   }
-  if (!own_path) return {.parent = pin.parent, .path = pin.path, .is_directory = pin.is_directory};
+  if (!own_path) return pin_by_name(catalog, pin);
   Pin moved = pin_at(catalog, *own_path).value();
   moved.former_path = pin.path;
   moved.moved_seconds = now.seconds;
@@ -56,13 +63,23 @@ std::optional<Pin> pin_at(const CatalogView& catalog, const std::string& path) {
 std::vector<Pin> follow_pins(const CatalogView& catalog, const std::vector<Pin>& pins,
                              Timestamp now) {
   std::vector<Pin> followed;
-  std::set<std::string> paths;
+  std::set<std::string> staying;
   for (const Pin& before : pins) {
-    Pin pin = follow_pin(catalog, before, now);
-    pin.size_bytes = before.size_bytes;
-    if (paths.insert(pin.path).second) followed.push_back(std::move(pin));
+    const Pin& pin = followed.emplace_back(follow_pin(catalog, before, now));
+    if (pin.path == present_path(catalog, before)) staying.insert(pin.path);
   }
-  return followed;
+  std::vector<Pin> distinct;
+  std::set<std::string> paths;
+  for (std::size_t i = 0; i < pins.size(); ++i) {
+    Pin& pin = followed[i];
+    const bool has_moved = pin.path != present_path(catalog, pins[i]);
+    if (has_moved && (staying.contains(pin.path) || paths.contains(pin.path))) {
+      pin = pin_by_name(catalog, pins[i]);
+    }
+    pin.size_bytes = pins[i].size_bytes;
+    if (paths.insert(pin.path).second) distinct.push_back(std::move(pin));
+  }
+  return distinct;
 }
 
 PinList PinList::load(const std::string& path, const Key& key) {

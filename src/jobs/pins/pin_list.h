@@ -41,6 +41,7 @@ std::optional<Pin> pin_at(const CatalogView& catalog, const std::string& path);
 // The pins as the tree has changed. Each follows its inode when that moves. But programs save a
 // file by giving its name to another, so there the name counts first. A pin whose inode is gone
 // waits for whatever takes its name.
+// One that would move onto another pin keeps its old name.
 std::vector<Pin> follow_pins(const CatalogView& catalog, const std::vector<Pin>& pins,
                              Timestamp now);
 

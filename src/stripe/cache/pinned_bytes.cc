@@ -28,7 +28,7 @@ void copy_range(StripeCopy& from, StripeCopy& to, Range range) {
   for (const Range gap : gaps) {
     while (at < gap.offset) {
       const MutableByteView piece = buffer.view().first(std::min(gap.offset - at, kTrimPieceBytes));
-      if (from.read(at, piece) == StripeCopy::Outcome::kRead) to.add(at, piece);
+      if (from.read(at, piece, true) == StripeCopy::Outcome::kRead) to.add(at, piece);
       at += piece.size();
     }
     at = gap.end();
@@ -68,7 +68,7 @@ std::shared_ptr<StripeCopy> PinnedBytes::copy_of(StripeNumber stripe) {
 
 bool PinnedBytes::read(StripeNumber stripe, std::uint64_t offset, MutableByteView out) {
   if (use_ == Use::kNone) return false;
-  const StripeCopy::Outcome outcome = copy_of(stripe)->read(offset, out);
+  const StripeCopy::Outcome outcome = copy_of(stripe)->read(offset, out, use_ == Use::kKeep);
   if (outcome == StripeCopy::Outcome::kDamaged) {
     const Lock lock(mutex_);
     if (damaged_.insert(stripe).second) {

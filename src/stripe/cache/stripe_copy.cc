@@ -16,8 +16,8 @@ namespace strewfs {
 namespace {
 
 constexpr std::uint64_t kCopyBlockBytes = 64 * kKiB;
-// Two numbers on the wire, and then zeros.
-constexpr std::size_t kPlainHeadBytes = 20;
+// A range and a kind on the wire, and then zeros.
+constexpr std::size_t kPlainHeadBytes = 21;
 constexpr std::size_t kHeadBytes = kPlainHeadBytes + kEnvelopeOverhead;
 
 std::uint64_t size_of_blocks(std::uint64_t size_bytes) {
@@ -51,9 +51,15 @@ void StripeCopy::load() {
   if (!file && errno != ENOENT) is_loaded_ = false;  // descriptors may only be short for now
   file_ = file ? std::make_shared<const Descriptor>(std::move(file)) : nullptr;
   if (!file_) return;
+  may_have_tail_ = true;
   std::uint64_t synced_bytes = 0;
   for (const Record& record : read_heads(synced_bytes)) {
-    if (record.blocks_at > synced_bytes && !is_whole(*file_, record)) continue;
+    if (record.kind == Kind::kDamaged) forget(record.range);
+    if (record.kind != Kind::kBytes) continue;
+    if (record.blocks_at > synced_bytes && !is_whole(*file_, record)) {
+      end_ = record.blocks_at - kHeadBytes;
+      return;
+    }
     remember(record);
   }
 }
@@ -64,13 +70,10 @@ std::vector<StripeCopy::Record> StripeCopy::read_heads(std::uint64_t& synced_byt
   while (const auto head = read_envelope(*file_, {end_, kHeadBytes}, key_, label)) {
     Record record{.blocks_at = end_ + kHeadBytes};
     WireReader wire(*head);
-    wire(record.range.offset, record.range.size);
-    end_ = record.blocks_at + size_of_blocks(record.range.size);
-    if (record.range.size == 0) {
-      synced_bytes = record.range.offset;
-    } else {
-      records.push_back(record);
-    }
+    wire(record.range.offset, record.range.size, record.kind);
+    end_ = record.blocks_at + (record.kind == Kind::kBytes ? size_of_blocks(record.range.size) : 0);
+    if (record.kind == Kind::kSynced) synced_bytes = record.range.size;
+    records.push_back(record);
   }
   return records;
 }
@@ -130,7 +133,7 @@ std::vector<Range> StripeCopy::lacking(Range wanted) {
   return gaps_in(wanted);
 }
 
-StripeCopy::Outcome StripeCopy::read(std::uint64_t offset, MutableByteView out) {
+StripeCopy::Outcome StripeCopy::read(std::uint64_t offset, MutableByteView out, bool may_write) {
   const Range wanted{offset, out.size()};
   Lock lock(mutex_);
   load();
@@ -146,7 +149,7 @@ StripeCopy::Outcome StripeCopy::read(std::uint64_t offset, MutableByteView out) 
       const std::optional<std::string> bytes = read_block(*file, span.record, block);
       if (!bytes) {
         lock.lock();
-        if (file == file_) forget(block);
+        if (file == file_) note_damage(block, may_write);
         return Outcome::kDamaged;
       }
       const Range part = block.intersect(needed);
@@ -158,21 +161,35 @@ StripeCopy::Outcome StripeCopy::read(std::uint64_t offset, MutableByteView out) 
   return Outcome::kRead;
 }
 
-// After a failure, the next record takes the place of what was written of this one.
-void StripeCopy::append(std::uint64_t offset, ByteView bytes) {
-  const Record record{{offset, bytes.size()}, end_ + kHeadBytes};
-  std::string head = to_wire(offset, record.range.size);
+void StripeCopy::note_damage(Range block, bool may_write) {
+  forget(block);
+  try {
+    if (may_write) append(Kind::kDamaged, block);
+  } catch (const Error& error) {
+    log::debug("pinned data: {}", error.what());
+  }
+}
+
+// What lies beyond the last whole record goes first, or a later sync would vouch for it.
+void StripeCopy::append(Kind kind, Range range, ByteView bytes) {
+  if (may_have_tail_ && ftruncate(file_->get(), static_cast<off_t>(end_)) != 0) {
+    fail_errno("cannot shorten " + path_);
+  }
+  const Record record{kind, range, end_ + kHeadBytes};
+  std::string head = to_wire(range.offset, range.size, kind);
   head.resize(kPlainHeadBytes);
   std::string sealed = seal_envelope(key_, to_wire(number_), head, random_);
   sealed.reserve(kHeadBytes + size_of_blocks(bytes.size()));
-  for (std::uint64_t at = offset; at < record.range.end(); at += kCopyBlockBytes) {
-    const Range block = block_at(record.range, at);
+  for (std::uint64_t done = 0; done < bytes.size(); done += kCopyBlockBytes) {
+    const Range block = block_at(range, range.offset + done);
     sealed += seal_envelope(key_, to_wire(number_, block.offset, block.size),
-                            as_text(bytes.subspan(at - offset, block.size)), random_);
+                            as_text(bytes.subspan(done, block.size)), random_);
   }
+  may_have_tail_ = true;
   write_fully_at(file_->get(), end_, as_bytes(sealed));
+  may_have_tail_ = false;
   end_ += sealed.size();
-  if (!bytes.empty()) remember(record);
+  if (kind == Kind::kBytes) remember(record);
 }
 
 void StripeCopy::add(std::uint64_t offset, ByteView bytes) {
@@ -184,7 +201,7 @@ void StripeCopy::add(std::uint64_t offset, ByteView bytes) {
   if (!file_) {
     file_ = std::make_shared<const Descriptor>(open_file(path_, O_RDWR | O_CREAT | O_NOFOLLOW));
   }
-  append(offset, bytes);
+  append(Kind::kBytes, {offset, bytes.size()}, bytes);
 }
 
 void StripeCopy::sync() {
@@ -196,7 +213,7 @@ void StripeCopy::sync() {
   lock.unlock();
   sync_file(file->get(), path_);
   lock.lock();
-  if (file == file_) append(synced_bytes, {});
+  if (file == file_) append(Kind::kSynced, {0, synced_bytes});
 }
 
 std::uint64_t StripeCopy::offers() {

@@ -21,8 +21,9 @@
 // an envelope whose label says which bytes of which stripe it is. Those bytes never change, so
 // whatever opens is right, wherever it lies and whichever crash came between.
 //
-// A head with an empty range says how much of the file was synced. Records beyond that may be torn,
-// so their blocks are checked as the file is opened.
+// Two kinds of head have no blocks. One says that a range was found damaged. The other says how
+// much of the file was synced: records beyond that may be torn, so their blocks are checked as the
+// file is opened, and it ends at the first that fails.
 namespace strewfs {
 
 // Thread-safe. Nothing but `add`, `sync` and `replace` throws.
@@ -36,8 +37,8 @@ class StripeCopy {
   std::vector<Range> lacking(Range wanted);
 
   enum class Outcome : std::uint8_t { kRead, kLacking, kDamaged };
-  // It lacks what was found damaged from then on.
-  Outcome read(std::uint64_t offset, MutableByteView out);
+  // It lacks what was found damaged from then on. If it `may_write`, the file says so too.
+  Outcome read(std::uint64_t offset, MutableByteView out, bool may_write);
   // Stores the bytes, unless it has them all.
   void add(std::uint64_t offset, ByteView bytes);
   // Makes the file's bytes outlast a power cut.
@@ -50,7 +51,9 @@ class StripeCopy {
   bool replace(const std::string& draft, std::uint64_t offers_seen);
 
  private:
+  enum class Kind : std::uint8_t { kBytes, kSynced, kDamaged };
   struct Record {
+    Kind kind = Kind::kBytes;
     Range range;
     std::uint64_t blocks_at = 0;  // in the file
   };
@@ -66,7 +69,8 @@ class StripeCopy {
   std::vector<Range> gaps_in(Range wanted) const REQUIRES(mutex_);
   void remember(const Record& record) REQUIRES(mutex_);
   void forget(Range range) REQUIRES(mutex_);
-  void append(std::uint64_t offset, ByteView bytes) REQUIRES(mutex_);
+  void append(Kind kind, Range range, ByteView bytes = {}) REQUIRES(mutex_);
+  void note_damage(Range block, bool may_write) REQUIRES(mutex_);
   std::optional<std::string> read_block(const Descriptor& file, const Record& record,
                                         Range block) const;
   bool is_whole(const Descriptor& file, const Record& record) const;
@@ -81,6 +85,7 @@ class StripeCopy {
   std::shared_ptr<const Descriptor> file_ GUARDED_BY(mutex_);  // null while there is none
   std::uint64_t end_ GUARDED_BY(mutex_) = 0;                   // of its last whole record
   std::map<std::uint64_t, Span> spans_ GUARDED_BY(mutex_);     // by where they end
+  bool may_have_tail_ GUARDED_BY(mutex_) = false;              // beyond `end_`
   std::uint64_t offers_ GUARDED_BY(mutex_) = 0;
 };
 
