@@ -36,6 +36,7 @@ TEST_P(Catches, ThePlantedFault) {
 const std::vector<Planted> kPlanted = {
     {"ACommitMadeBeforeItsSharesAreStored", Plant::kSharesStoredLate, "Input/output error"},
     {"AnFsyncThatReturnsBeforeItsCommitIsStored", Plant::kCommitsStoredLate, ""},
+    {"AnFsyncThatDoesNotOutlastAPowerCut", Plant::kDiskSyncsIgnored, "states since the last fsync"},
     {"AnOvertakenWriterThatAcknowledges", Plant::kClaimsHidden, "overtaken acknowledged"},
     {"ARemovalOfALiveShareByAFailedRead", Plant::kRemovalsTakeMore, "Input/output error"},
     {"ARemovalOfALiveShareByTheDamageReported", Plant::kRemovalsTakeMore, "no provider has lost"},
@@ -52,10 +53,6 @@ const std::vector<Planted> kPlanted = {
 
 INSTANTIATE_TEST_SUITE_P(Simulation, Catches, testing::ValuesIn(kPlanted),
                          [](const auto& row) { return row.param.name; });
-
-TEST(Simulation, CatchesAnFsyncThatDoesNotOutlastAPowerCut) {
-  EXPECT_TRUE(is_caught(Plant::kDiskSyncsIgnored, "states since the last fsync"));
-}
 
 TEST(Simulation, ASeedTellsTheSameStoryEachTime) {
   log::set_level(log::Level::kOff);
