@@ -17,6 +17,7 @@ Json sync_command(const Command& command) {
     fail(Fault::kFailed,
          "the mount was paused before it reached the backends; run `strewfs resume`");
   }
+  command.daemon.reconnect(command.progress);
   std::atomic<bool> is_committed = false;
   PeriodicTask reporter("sync", kSyncReportInterval, [&] {
     const std::uint64_t left = command.daemon.pending_bytes();

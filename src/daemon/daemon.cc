@@ -83,11 +83,21 @@ void Daemon::add_timers(const OpenOptions& options) {
 }
 
 void Daemon::try_to_publish() {
-  if (!replica_.may_start_publishing()) return;
-  jobs_.run_in_background([&](const Progress&) {
-    replica_.try_to_publish();
-    if (is_publishing()) forget_lost_chunks(publisher(), stripes_.damage());
-  });
+  if (!replica_.may_start_publishing(false)) return;
+  jobs_.run_in_background([&](const Progress&) { start_publishing(); });
+}
+
+void Daemon::reconnect(const Progress& progress) {
+  if (!is_offline()) return;
+  open_.volume.watch(kStatusTimeout, true);
+  jobs_.run_command(progress, [&](const Progress&) { start_publishing(); });
+}
+
+// As a job. The one before it may have done this already.
+void Daemon::start_publishing() {
+  if (!replica_.may_start_publishing(true)) return;
+  replica_.try_to_publish();
+  if (is_publishing()) forget_lost_chunks(publisher(), stripes_.damage());
 }
 
 void Daemon::commit() {

@@ -54,6 +54,8 @@ class Daemon final : private VfsHost, private MemberPool {
   // Does each part of it once instead, on this thread.
   void run_periodic_tasks();
 
+  // A mount that started without the backends tries them now, and not when its timer is due.
+  void reconnect(const Progress& progress);
   void commit() override;
   // Commits, and gives the lease up until the next change or command needs it. False if a job is
   // running, or the volume is not being written here.
@@ -111,6 +113,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Status gather();
   void add_timers(const OpenOptions& options);
   void try_to_publish();
+  void start_publishing();
   Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();
   void look_after_data();

@@ -247,11 +247,11 @@ std::string Replica::explain_obstacle(const Error& error) {
                      error.what());
 }
 
-bool Replica::may_start_publishing() {
+bool Replica::may_start_publishing(bool is_awaited) {
   if (!wants_to_write_ || !follower_ || !(is_offline_ || vfs_->read_only())) return false;
   Replicas& replicas = open_.volume.replicas();
   const Lock lock(mutex_);
-  return !is_overtaken_ && open_.runtime.clock.now() >= next_try_ &&
+  return !is_overtaken_ && (is_awaited || open_.runtime.clock.now() >= next_try_) &&
          replicas.is_quorum(replicas.online());
 }
 

@@ -58,8 +58,8 @@ class Replica final : public Metadata {
 
   // Takes in the newest commit, unless there is a publisher. True if anything changed.
   bool refresh() override;
-  // Whether `try_to_publish` is worth a call now.
-  bool may_start_publishing();
+  // Whether `try_to_publish` is worth a call now. A try that `is_awaited` needs no pause before it.
+  bool may_start_publishing(bool is_awaited);
   // No maintenance job may be running.
   void try_to_publish();
   // Makes what is not committed durable on the local disk. A failure is logged.

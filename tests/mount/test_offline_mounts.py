@@ -95,6 +95,14 @@ def test_a_volume_works_while_every_backend_is_cut_off(start, proxied, new_volum
     assert (other.mount("-o", "ro") / "new").read_bytes() == b"written on a train"
 
 
+def test_sync_finds_the_backends_as_soon_as_they_are_back(laptop, new_volume):
+    with offline(laptop):
+        write_synced(laptop.mount() / "new", b"written on a train")
+    laptop.sync()
+    other = elsewhere(new_volume, laptop).mount("-o", "ro")
+    assert (other / "new").read_bytes() == b"written on a train"
+
+
 def test_more_than_memory_is_written_offline_and_outlives_a_kill(laptop, new_volume):
     laptop.config["memory"] = "64MiB"
     content = noise(80 * MiB)
