@@ -254,7 +254,7 @@ TEST(ReadAhead, FetchesEachCellOnceInFewRequests) {
     }
   }
   EXPECT_EQ(rig.bytes_fetched(), 3 * 512 * kTaggedCell);
-  EXPECT_EQ(rig.count(Verb::kGet), 3 * 8 * 2);
+  EXPECT_EQ(rig.count(Verb::kGet), 3 * 4 * 2);  // this budget gives slices of 2 MiB
 }
 
 TEST(ReadAhead, StaysWithinItsBudgetAndEvictsWhatWasConsumedFirst) {
