@@ -22,7 +22,8 @@ constexpr int kMostFreeHeapBytes = 2 * kMiB;
 // An eighth is left for the records that are being committed or merged, and for waiting threads.
 std::uint64_t sixteenths(std::uint64_t memory_bytes, std::uint64_t count) {
   const std::uint64_t left_bytes = std::min(memory_bytes, kProgramBytes + (memory_bytes / 8));
-  return std::max(memory_bytes - left_bytes, std::min(memory_bytes, kLeastWorkingBytes)) / 16 * count;
+  return std::max(memory_bytes - left_bytes, std::min(memory_bytes, kLeastWorkingBytes)) / 16 *
+         count;
 }
 
 }  // namespace

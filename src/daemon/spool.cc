@@ -94,7 +94,8 @@ std::string convert_seals(const std::string& path, const Key& key) {
 }  // namespace
 
 // Each frame is its length in decimal digits, then an envelope that is bound to its place.
-Spool::Spool(std::string file_path, const Key& local_key) : path(std::move(file_path)), key(local_key) {
+Spool::Spool(std::string file_path, const Key& local_key)
+    : path(std::move(file_path)), key(local_key) {
   const std::unique_ptr<DiskFile> file = local_disk().open(path, Disk::Mode::kRead);
   for (std::uint64_t index = 0, offset = 0;; ++index) {
     const Range range{offset + kLengthDigits, read_digits(*file, offset, kLengthDigits)};

@@ -24,7 +24,8 @@ class Database {
   };
   enum class By : std::uint8_t { kKey, kOrder };
 
-  Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk = local_disk());
+  Database(const std::string& path, const Key& key, std::uint64_t memory_bytes,
+           Disk& disk = local_disk());
 
   const std::string& note() const { return pages_.note(); }
   // As the methods of PageFile.
