@@ -94,7 +94,7 @@ void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_le
   const Membership before = replicas_.membership();
   replicas_.set_membership(survivors);
   Handover handover(replicas_, survivors);
-  const auto claim_and_copy = [&](bool by_force) {
+  const auto claim_and_copy = [&](bool by_force) REQUIRES(committing_) {
     claim_lease(seen.epoch, entry_of_new_writer(by_force));
     Commit found = find_head(replicas_, seen).commit;
     if (found.id.epoch > epoch() || found.membership != before) {

@@ -120,7 +120,7 @@ void Oracle::contest(int machine) {
 Oracle::States Oracle::expected_on(const Writer& writer) const {
   States states = possible_;
   if (!writer.has_journal) return states;
-  const States promised = writer.promised();
+  States promised = writer.promised();
   const auto is_base = [&](const SharedState& state) { return is_among(writer.offered, state); };
   if (!writer.is_journal_doubtful) return promised;
   if (std::ranges::any_of(possible_, is_base)) {
