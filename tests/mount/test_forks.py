@@ -1,6 +1,7 @@
 """Two machines write apart, on copies of the backends that a sync client then joins."""
 
 import os
+import random
 import shutil
 from pathlib import Path
 
@@ -159,11 +160,15 @@ def test_only_the_first_append_of_a_mount_repeats_the_extents(volume):
         volume.command("sync")
         return max(path.stat().st_size for path in set(volume.objects("b0", "log")) - before)
 
-    for number in range(100):
-        append_synced(volume / "log", noise(100, number))
+    # Extents that do not compress away, in too few commits to swell the next one's header.
+    chance = random.Random(0)
+    with open(volume / "log", "wb", buffering=0) as file:
+        for _ in range(2000):
+            file.seek(chance.randrange(1, 60_000), os.SEEK_CUR)
+            file.write(noise(chance.randrange(1, 250)))
     volume.remount()
     first = append_and_measure()
-    assert append_and_measure() < first
+    assert append_and_measure() <= first / 2
 
 
 def test_a_history_is_kept_though_the_other_side_mounted_more_often_than_a_commit_recalls(pair):

@@ -1,9 +1,11 @@
 """Reclaiming space: gc, compaction, and what a mount does by itself."""
 
+import contextlib
 import errno
 import json
 import os
 import random
+import shutil
 import subprocess
 import time
 
@@ -144,11 +146,14 @@ def test_compaction_keeps_chunks_shared_and_known(new_volume, policy):
 def leave_orphans(volume):
     """Crashes once shares are stored that no commit names, and returns those."""
     before = shares(volume)
-    (volume / "lost").write_bytes(noise(9 * MiB))
-    wait_until(
-        lambda: len([p for p in shares(volume) - before if "." not in p.name]) == 3, "stored"
-    )
-    volume.kill()
+    # Closing the file would commit it, and the journal would bring it back.
+    with contextlib.suppress(OSError), open(volume / "lost", "wb", buffering=0) as file:
+        file.write(noise(9 * MiB))
+        wait_until(
+            lambda: len([p for p in shares(volume) - before if "." not in p.name]) == 3, "stored"
+        )
+        volume.kill()
+    shutil.rmtree(volume.state_dir / "journal", ignore_errors=True)
     return shares(volume) - before
 
 
