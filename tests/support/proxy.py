@@ -18,9 +18,14 @@ import re
 import secrets
 import socket
 import ssl
+import subprocess
 import threading
 import time
 import urllib.parse
+
+# A child closes the files that it inherits, and closing one on a mount may wait for a proxy. After
+# vfork, the parent would hold the interpreter's lock meanwhile.
+subprocess._USE_VFORK = False
 
 HOST = "127.0.0.1"
 PIECE_BYTES = 128 * 1024
