@@ -90,6 +90,11 @@ void Oracle::doubt_journal(int machine) {
   writers_[machine].is_journal_doubtful = true;
 }
 
+void Oracle::damage_journal(int machine) {
+  doubt_journal(machine);
+  writers_[machine].kept = writers_[machine].synced;
+}
+
 void Oracle::lose_journal(int machine) {
   Writer& writer = writers_[machine];
   writer.has_journal = false;

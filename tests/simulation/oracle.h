@@ -38,6 +38,8 @@ class Oracle {
   void cut_power(int machine);
   // The journal may or may not be of use any more.
   void doubt_journal(int machine);
+  // Damage after its last sync looks like a power cut, and costs as much.
+  void damage_journal(int machine);
   void lose_journal(int machine);
   // The machine gets a copy of a state directory whose writer had made those offers.
   const std::vector<SharedState>& offers_of(int machine) { return writers_[machine].offered; }

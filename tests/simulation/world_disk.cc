@@ -114,7 +114,7 @@ void World::damage_file(Machine& machine, const std::string& path, std::uint64_t
   if (!bytes.empty()) bytes[place % bytes.size()] ^= 1;
   replace_file(path, as_bytes(bytes));
   snapshots.allow_salvage();
-  if (path.starts_with(journal_in(machine.state_dir))) oracle->doubt_journal(machine.number);
+  if (path.starts_with(journal_in(machine.state_dir))) oracle->damage_journal(machine.number);
 }
 
 void World::back_up_state(Machine& machine) {
