@@ -186,7 +186,8 @@ void World::come_online(Machine& machine) {
   if (epoch < std::exchange(last_epoch_, std::max(epoch, last_epoch_))) return crash(machine);
   calmly(machine,
          [&] { machine.state = oracle->recover(machine.number, image_of(machine.daemon->vfs())); });
-  oracle->begin_mount(machine.number);
+  // It may have taken the lease long ago, so another machine's claim may be newer than its own.
+  oracle->contest(machine.number);
   // The model cannot follow the files that are held through a move to another writer's state.
   if (!machine.state || machine.state->image != own->image) {
     journal.note("offline mount caught up");
