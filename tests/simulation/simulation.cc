@@ -80,6 +80,11 @@ void Simulation::run() {
 
 void Simulation::step() {
   ++step_count;
+  // While one machine is held up in a call, all the others may have crashed.
+  const auto can_act = [](const Machine& machine) {
+    return !machine.doomed && machine.doing == Machine::Doing::kNothing;
+  };
+  if (std::ranges::none_of(machines, can_act)) reap();
   for (;;) {
     const Action& action = chance.pick_by_weight(actions_);
     std::vector<Machine*> suited;
