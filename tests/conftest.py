@@ -11,6 +11,7 @@ import pytest
 
 from support.commands import STREWFS
 from support.mounts import mount_tmpfs, scratch_directory
+from support.needs import need_root
 from support.trees import GiB, make_varied_tree
 from support.volume import Volume
 
@@ -104,3 +105,12 @@ def new_volume(scratch, watched):
 def volume(new_volume):
     """A mounted volume with default settings, on the directories b0, b1 and b2."""
     return new_volume().init().mount()
+
+
+@pytest.fixture
+def multi_user(new_volume):
+    """A mounted volume that other users may enter, and that honours set-id bits."""
+    need_root()
+    volume = new_volume().init().mount("-o", "allow_other,suid")
+    volume.path.chmod(0o755)
+    return volume

@@ -93,7 +93,7 @@ void Daemon::reconnect(const Progress& progress) {
   jobs_.run_command(progress, [&](const Progress&) { start_publishing(); });
 }
 
-// As a job. The one before it may have done this already.
+// Runs as a job, and checks again since an earlier job may have started the publisher.
 void Daemon::start_publishing() {
   if (!replica_.may_start_publishing(true)) return;
   replica_.try_to_publish();

@@ -58,7 +58,7 @@ class Replica final : public Metadata {
 
   // Takes in the newest commit, unless there is a publisher. True if anything changed.
   bool refresh() override;
-  // Whether `try_to_publish` is worth a call now. A try that `is_awaited` needs no pause before it.
+  // Whether `try_to_publish` is worth a call now. `is_awaited` skips the backoff after a failure.
   bool may_start_publishing(bool is_awaited);
   // No maintenance job may be running.
   void try_to_publish();

@@ -6,8 +6,6 @@ import os
 import socket
 import stat
 
-import pytest
-
 from support.commands import run
 from support.needs import need_root
 from support.trees import KiB, fails_with, noise, opened
@@ -139,29 +137,21 @@ def as_nobody(script, *arguments, **options):
     return run("sh", "-c", script, *arguments, **user, **options)
 
 
-@pytest.fixture
-def shared(new_volume):
-    need_root()
-    volume = new_volume().init().mount("-o", "allow_other,suid")
-    volume.path.chmod(0o755)
-    return volume
+def test_other_users_need_allow_other_and_then_obey_the_modes(multi_user):
+    (multi_user / "public").write_text("content")
+    (multi_user / "private").touch(mode=0o600)
+    assert as_nobody('cat "$0"', multi_user / "public").stdout == "content"
+    as_nobody('cat "$0"', multi_user / "private", expect=1)
+    as_nobody('rm -f "$0"', multi_user / "public", expect=1)
+    multi_user.remount()
+    as_nobody('cat "$0"', multi_user / "public", expect=1)
 
 
-def test_other_users_need_allow_other_and_then_obey_the_modes(shared):
-    (shared / "public").write_text("content")
-    (shared / "private").touch(mode=0o600)
-    assert as_nobody('cat "$0"', shared / "public").stdout == "content"
-    as_nobody('cat "$0"', shared / "private", expect=1)
-    as_nobody('rm -f "$0"', shared / "public", expect=1)
-    shared.remount()
-    as_nobody('cat "$0"', shared / "public", expect=1)
-
-
-def test_a_setgid_directory_hands_down_its_group(shared):
-    (shared / "team").mkdir()
-    os.chown(shared / "team", 0, 50)
-    (shared / "team").chmod(0o2777)
-    as_nobody('mkdir "$0/folder" && touch "$0/folder/file"', shared / "team")
-    folder, file = (shared / "team/folder").stat(), (shared / "team/folder/file").stat()
+def test_a_setgid_directory_hands_down_its_group(multi_user):
+    (multi_user / "team").mkdir()
+    os.chown(multi_user / "team", 0, 50)
+    (multi_user / "team").chmod(0o2777)
+    as_nobody('mkdir "$0/folder" && touch "$0/folder/file"', multi_user / "team")
+    folder, file = (multi_user / "team/folder").stat(), (multi_user / "team/folder/file").stat()
     assert (folder.st_uid, folder.st_gid, file.st_gid) == (NOBODY, 50, 50)
     assert folder.st_mode & stat.S_ISGID and not file.st_mode & stat.S_ISGID

@@ -8,7 +8,6 @@ import struct
 import pytest
 
 from support.commands import run
-from support.needs import need_root
 from support.trees import fails_with, opened
 
 NOBODY, STAFF = 65534, 50
@@ -38,14 +37,6 @@ UNMARKED = {
     "copy": "os.copy_file_range(os.open(path, os.O_RDONLY), os.open(path, os.O_WRONLY), 3, 0, 7)",
 }
 ALL_WRITES = WRITES | UNMARKED
-
-
-@pytest.fixture
-def shared(new_volume):
-    need_root()
-    volume = new_volume().init().mount("-o", "allow_other,suid")
-    volume.path.chmod(0o755)
-    return volume
 
 
 def make_program(path, mode, owner=0):
@@ -78,14 +69,14 @@ def mode_of(path):
     ],
 )
 def test_a_change_of_bytes_clears_the_bits_unless_the_caller_may_keep_them(
-    shared, caller, owner, writes, before, after
+    multi_user, caller, owner, writes, before, after
 ):
     for name, statement in writes.items():
-        change(caller, statement, make_program(shared / name, before, owner))
+        change(caller, statement, make_program(multi_user / name, before, owner))
     expected = dict.fromkeys(writes, oct(after))
-    assert {name: mode_of(shared / name) for name in writes} == expected
-    shared.cold_remount()
-    assert {name: mode_of(shared / name) for name in writes} == expected
+    assert {name: mode_of(multi_user / name) for name in writes} == expected
+    multi_user.cold_remount()
+    assert {name: mode_of(multi_user / name) for name in writes} == expected
 
 
 @pytest.mark.parametrize(
@@ -102,47 +93,47 @@ def test_a_change_of_bytes_clears_the_bits_unless_the_caller_may_keep_them(
     ],
 )
 def test_chown_clears_the_bits_and_other_changes_keep_them(
-    shared, caller, statement, before, after
+    multi_user, caller, statement, before, after
 ):
-    change(caller, statement, make_program(shared / "program", before, NOBODY))
-    assert mode_of(shared / "program") == oct(after)
+    change(caller, statement, make_program(multi_user / "program", before, NOBODY))
+    assert mode_of(multi_user / "program") == oct(after)
 
 
-def test_a_stranger_cannot_clear_the_bits_with_a_chown_that_changes_nothing(shared):
+def test_a_stranger_cannot_clear_the_bits_with_a_chown_that_changes_nothing(multi_user):
     statement = "with contextlib.suppress(PermissionError): os.chown(path, -1, -1)"
-    change("nobody", statement, make_program(shared / "program", 0o6755))
-    assert mode_of(shared / "program") == oct(0o6755)
+    change("nobody", statement, make_program(multi_user / "program", 0o6755))
+    assert mode_of(multi_user / "program") == oct(0o6755)
 
 
-def test_chown_leaves_a_directory_its_bits(shared):
-    (shared / "team").mkdir()
-    (shared / "team").chmod(0o6775)
-    os.chown(shared / "team", NOBODY, STAFF)
-    os.chown(shared / "team", -1, -1)
-    assert mode_of(shared / "team") == oct(0o6775)
+def test_chown_leaves_a_directory_its_bits(multi_user):
+    (multi_user / "team").mkdir()
+    (multi_user / "team").chmod(0o6775)
+    os.chown(multi_user / "team", NOBODY, STAFF)
+    os.chown(multi_user / "team", -1, -1)
+    assert mode_of(multi_user / "team") == oct(0o6775)
 
 
 @pytest.mark.parametrize("caller", ["root", "nobody"])
-def test_any_change_of_bytes_removes_the_capabilities(shared, caller):
+def test_any_change_of_bytes_removes_the_capabilities(multi_user, caller):
     for name, statement in ALL_WRITES.items():
-        os.setxattr(make_program(shared / name, 0o777), CAPABILITY, NET_RAW)
-        change(caller, statement, shared / name)
-    assert [name for name in ALL_WRITES if CAPABILITY in os.listxattr(shared / name)] == []
+        os.setxattr(make_program(multi_user / name, 0o777), CAPABILITY, NET_RAW)
+        change(caller, statement, multi_user / name)
+    assert [name for name in ALL_WRITES if CAPABILITY in os.listxattr(multi_user / name)] == []
 
 
-def test_chown_removes_the_capabilities(shared):
-    os.setxattr(make_program(shared / "program", 0o755), CAPABILITY, NET_RAW)
-    os.chown(shared / "program", NOBODY, -1)
-    assert CAPABILITY not in os.listxattr(shared / "program")
+def test_chown_removes_the_capabilities(multi_user):
+    os.setxattr(make_program(multi_user / "program", 0o755), CAPABILITY, NET_RAW)
+    os.chown(multi_user / "program", NOBODY, -1)
+    assert CAPABILITY not in os.listxattr(multi_user / "program")
 
 
-def test_privileges_that_a_file_gains_between_two_writes_go_with_the_second(shared):
-    with opened(make_program(shared / "program", 0o777)) as descriptor:
+def test_privileges_that_a_file_gains_between_two_writes_go_with_the_second(multi_user):
+    with opened(make_program(multi_user / "program", 0o777)) as descriptor:
         os.write(descriptor, b"first")
         os.setxattr(descriptor, CAPABILITY, NET_RAW)
         os.write(descriptor, b"second")
         with fails_with(errno.ENODATA):
             os.getxattr(descriptor, CAPABILITY)
         os.fchmod(descriptor, 0o6777)
-        change("nobody", WRITES["write"], shared / "program")
-    assert mode_of(shared / "program") == oct(0o777)
+        change("nobody", WRITES["write"], multi_user / "program")
+    assert mode_of(multi_user / "program") == oct(0o777)
