@@ -37,6 +37,15 @@ std::string location(const AzureOptions& options) {
   return options.endpoint.empty() ? url : url + " at " + options.endpoint;
 }
 
+std::string location(const RcloneOptions& options) {
+  return fmt::format("rclone:{}:{}", options.remote, options.path);
+}
+
+std::shared_ptr<Backend> open_place(const RcloneOptions& place,
+                                    const http::ClientOptions& /*client*/, Clock& /*clock*/) {
+  fail(Fault::kUsage, "{} cannot be opened", location(place));
+}
+
 std::shared_ptr<Backend> open_place(const DirectoryOptions& place,
                                     const http::ClientOptions& client, Clock& clock) {
   return open_directory(place, client.upload_bytes_per_second, client.listing_limits(), clock);

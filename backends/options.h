@@ -44,10 +44,23 @@ struct AzureOptions {
   Secret sas;            // a query string, without the '?'
 };
 
+struct RcloneOptions {
+  std::string remote;       // its name in rclone's config, without the colon
+  std::string path;         // as the user wrote it, with no slash at the end; may be empty
+  std::string config_file;  // absolute; empty for the one that rclone finds by itself
+
+  // What rclone's config says of the remote that holds the bytes, which lies behind any `alias` or
+  // `crypt`. The last two are empty where it does not say, as when it is encrypted.
+  std::string base_remote;  // `remote` itself, unless that wraps another
+  std::string type;         // "drive", "sftp"
+  std::string server_url;   // "https://host[:port]" under any protocol; empty for Drive and such
+};
+
 struct BackendOptions {
-  std::variant<DirectoryOptions, S3Options, WebDavOptions, AzureOptions> place;
+  std::variant<DirectoryOptions, S3Options, WebDavOptions, AzureOptions, RcloneOptions> place;
   std::string ca_file;
   std::optional<std::uint64_t> upload_bytes_per_second;
+  std::optional<std::uint32_t> connections;  // the most calls that may run at once
 };
 
 }  // namespace strewfs

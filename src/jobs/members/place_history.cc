@@ -48,6 +48,12 @@ std::string holder_of(const AzureOptions& place) {
   return holder_of_url(place.endpoint.empty() ? "https://blob.core.windows.net" : place.endpoint);
 }
 
+// Two remotes of one type may be one account, so the type is their domain.
+std::string holder_of(const RcloneOptions& place) {
+  if (!place.server_url.empty()) return holder_of_url(place.server_url);
+  return fmt::format("rclone-{}/{}", place.type, place.base_remote);
+}
+
 std::string wider_holder(const std::string& holder) {
   const std::size_t slash = holder.rfind('/');
   return slash == std::string::npos ? "" : holder.substr(0, slash);

@@ -30,6 +30,7 @@ class Conformance : public testing::Test {
   }
 
   static std::string& end_of(DirectoryOptions& place) { return place.path; }
+  static std::string& end_of(RcloneOptions& place) { return place.path; }
   static std::string& end_of(WebDavOptions& place) { return place.url; }
   static std::string& end_of(auto& place) { return place.prefix; }
 
