@@ -3,11 +3,13 @@
 #include "base/error.h"
 #include "crypto/openssl.h"
 #include "crypto/random.h"
+#include "crypto/stream_cipher.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kSaltSize = kEnvelopeOverhead - sizeof(Tag);
+// GCM encrypts in counter mode. Under a nonce of zeros its text begins at counter block 2.
+constexpr std::uint64_t kKeyStreamBytesBeforeText = 2 * 16;
 
 const EVP_CIPHER* gcm_for(ByteView key) {
   static const std::array ciphers = {fetch_cipher("AES-128-GCM"), fetch_cipher("AES-192-GCM"),
@@ -71,10 +73,10 @@ bool Gcm::decrypt(const Nonce& nonce, ByteView associated, ByteView encrypted, B
 
 std::string seal_envelope(const Key& key, std::string_view label, std::string_view plain,
                           Random& random, std::string_view salt_start) {
-  require(salt_start.size() <= kSaltSize / 2);
+  require(salt_start.size() <= kEnvelopeSaltBytes / 2);
   std::string envelope(plain.size() + kEnvelopeOverhead, '\0');
-  const MutableByteView salt = writable(envelope).first(kSaltSize);
-  const MutableByteView body = writable(envelope).subspan(kSaltSize, plain.size());
+  const MutableByteView salt = writable(envelope).first(kEnvelopeSaltBytes);
+  const MutableByteView body = writable(envelope).subspan(kEnvelopeSaltBytes, plain.size());
   std::ranges::copy(salt_start, envelope.begin());
   random.fill(salt.subspan(salt_start.size()));
   Gcm gcm(key.derive("strewfs envelope", salt).view());
@@ -88,11 +90,21 @@ std::optional<std::string> open_envelope(const Key& key, std::string_view label,
   if (envelope.size() < kEnvelopeOverhead) return std::nullopt;
   const ByteView bytes = as_bytes(envelope);
   std::string plain(envelope.size() - kEnvelopeOverhead, '\0');
-  Gcm gcm(key.derive("strewfs envelope", bytes.first(kSaltSize)).view());
-  if (!gcm.decrypt({}, as_bytes(label), bytes.subspan(kSaltSize, plain.size()),
+  Gcm gcm(key.derive("strewfs envelope", bytes.first(kEnvelopeSaltBytes)).view());
+  if (!gcm.decrypt({}, as_bytes(label), bytes.subspan(kEnvelopeSaltBytes, plain.size()),
                    bytes.last(sizeof(Tag)), writable(plain))) {
     return std::nullopt;
   }
+  return plain;
+}
+
+std::string decrypt_within_envelope(const Key& key, std::string_view salt, std::uint64_t offset,
+                                    std::string_view encrypted) {
+  StreamCipher cipher(StreamCipher::Algorithm::kAesCtr,
+                      key.derive("strewfs envelope", as_bytes(salt)).view());
+  cipher.seek(0, kKeyStreamBytesBeforeText + offset);
+  std::string plain(encrypted.size(), '\0');
+  cipher.apply(as_bytes(encrypted), writable(plain));
   return plain;
 }
 

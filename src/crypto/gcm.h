@@ -45,10 +45,15 @@ class Random;
 // An envelope is a random salt, then `plain` under AES-256-GCM with a key derived for that salt
 // alone, then the tag. It opens only under the same `label`. Up to 16 bytes of `salt_start` are
 // readable without the key, and cannot be changed without it.
-constexpr std::size_t kEnvelopeOverhead = 32 + sizeof(Tag);
+constexpr std::size_t kEnvelopeSaltBytes = 32;
+constexpr std::size_t kEnvelopeOverhead = kEnvelopeSaltBytes + sizeof(Tag);
 std::string seal_envelope(const Key& key, std::string_view label, std::string_view plain,
                           Random& random, std::string_view salt_start = {});
 std::optional<std::string> open_envelope(const Key& key, std::string_view label,
                                          std::string_view envelope);
+// Decrypts the bytes that lie `offset` bytes after an envelope's salt. Nothing authenticates them,
+// so the caller must hold the result to a digest that it trusts before any other use.
+std::string decrypt_within_envelope(const Key& key, std::string_view salt, std::uint64_t offset,
+                                    std::string_view encrypted);
 
 }  // namespace strewfs

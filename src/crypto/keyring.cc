@@ -17,7 +17,7 @@ std::string salt_start_for(std::uint64_t number) {
 
 // Format 1 has wholly random salts, and only the first key.
 std::uint64_t key_number_in(std::string_view envelope) {
-  if (envelope.size() < kEnvelopeOverhead || !envelope.starts_with(kNumberedSalt)) {
+  if (envelope.size() < kEnvelopeSaltBytes || !envelope.starts_with(kNumberedSalt)) {
     return Keyring::kFirst;
   }
   std::uint64_t number = 0;
@@ -69,7 +69,13 @@ std::optional<std::string> Keyring::open(std::string_view label, std::string_vie
   return open_envelope(keys_[key_number_in(envelope)].metadata, label, envelope);
 }
 
+std::string Keyring::decrypt_within(std::string_view salt, std::uint64_t offset,
+                                    std::string_view encrypted) const {
+  return decrypt_within_envelope(at(key_number_in(salt)).metadata, salt, offset, encrypted);
+}
+
 std::optional<std::uint64_t> Keyring::unknown_key_of(std::string_view envelope) const {
+  if (envelope.size() < kEnvelopeOverhead) return std::nullopt;
   const std::uint64_t number = key_number_in(envelope);
   return number < keys_.size() ? std::nullopt : std::optional(number);
 }

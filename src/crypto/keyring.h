@@ -49,6 +49,9 @@ class Keyring {
   std::string seal(std::string_view label, std::string_view plain, Random& random) const;
   // Nothing if it is not authentic, or has an `unknown_key`.
   std::optional<std::string> open(std::string_view label, std::string_view envelope) const;
+  // As `decrypt_within_envelope`, under the key that `salt` names. Throws as `at` does.
+  std::string decrypt_within(std::string_view salt, std::uint64_t offset,
+                             std::string_view encrypted) const;
   // The number that `envelope` shows, if the ring lacks that key. Anybody can have written it.
   std::optional<std::uint64_t> unknown_key_of(std::string_view envelope) const;
 

@@ -50,7 +50,11 @@ bool CommitSigner::accepts(const ObjectName& name, std::string_view object) cons
 }
 
 std::string CommitSigner::digest_of(const ObjectName& name, std::string_view object) const {
-  return sha2(key_ ? key_->hash() : HashKind::kSha256, as_bytes(envelope_of(name, object)));
+  return hash(envelope_of(name, object));
+}
+
+std::string CommitSigner::hash(std::string_view bytes) const {
+  return sha2(key_ ? key_->hash() : HashKind::kSha256, as_bytes(bytes));
 }
 
 void require_private_key(const std::optional<SignatureKey>& key) {

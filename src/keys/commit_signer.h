@@ -27,6 +27,8 @@ class CommitSigner {
   // What a commit or a part names `object` by. It leaves the signature out, since anybody can turn
   // one ECDSA signature into another that is as valid.
   std::string digest_of(const ObjectName& name, std::string_view object) const;
+  // The volume's hash of any bytes.
+  std::string hash(std::string_view bytes) const;
 
  private:
   bool needs_signature(const ObjectName& name) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <tuple>
 
 #include "base/wire.h"
 #include "log/format1.h"
@@ -40,6 +41,14 @@ ObjectName Run::part_name(std::uint32_t part) const {
 
 CommitId Run::origin() const {
   return {epoch, is_commit ? number : number >> kRunCounterBits};
+}
+
+bool Run::operator==(const Run& other) const {
+  const auto identity = [](const Run& run) {
+    return std::tie(run.is_commit, run.epoch, run.number, run.last_sequence, run.part_count,
+                    run.record_bytes, run.digest);
+  };
+  return identity(*this) == identity(other);
 }
 
 std::uint64_t first_run_number(std::uint64_t sequence) {

@@ -26,6 +26,17 @@ struct CommitId {
 // The answer to a question about a history, of which a commit recalls only the recent part.
 enum class Truth : std::uint8_t { kNo, kYes, kUnknown };
 
+// A stretch of what an envelope holds, which can be fetched and verified without the rest.
+struct Slice {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;  // 0: there is none
+  std::string digest;      // of its bytes in the clear
+
+  std::uint64_t end() const { return std::uint64_t{offset} + size; }
+
+  static void fields(auto& self, auto& wire) { wire(self.offset, self.size, self.digest); }
+};
+
 // Records in key order: a commit's own, or those of several commits merged.
 struct Run {
   static constexpr bool kIsSized = true;
@@ -37,13 +48,20 @@ struct Run {
   std::uint32_t part_count = 1;
   std::uint64_t record_bytes = 0;
   std::string digest;  // of part 0, which holds the digests of the others
+  // The root of the index in part 0, and that part's salt. They only spare a lookup the fetching of
+  // all of part 0, so a run is the same without them.
+  Slice root;
+  std::string salt;
 
   ObjectName part_name(std::uint32_t part) const;
   // The first commit that could name it. So its name alone tells which history it belongs to.
   CommitId origin() const;
 
-  bool operator==(const Run&) const = default;
-  static void fields(auto& self, auto& wire) { unsized_fields(self, wire); }
+  bool operator==(const Run& other) const;
+  static void fields(auto& self, auto& wire) {
+    unsized_fields(self, wire);
+    if (wire.has_more()) wire(self.root, self.salt);
+  }
   // Those that are also stored with no size before them, and so can never be more.
   static void unsized_fields(auto& self, auto& wire) {
     wire(self.is_commit, self.epoch, self.number, self.last_sequence, self.part_count,

@@ -77,9 +77,13 @@ class Replicas {
     ObjectName name;
     std::optional<std::string> digest;
     std::vector<Member*> sources;  // empty: any member
+    // With `slices`, which follow each other without a gap, only those are fetched. They are
+    // verified by their own digests, so they and the envelope's `salt` must be trusted.
+    std::vector<Slice> slices;
+    std::string salt;
   };
   struct Fetched {
-    SealedObject sealed;
+    SealedObject sealed;  // null for slices
     std::string plain;
   };
   // An authentic copy of each; of a signed volume's commit, a signed one. Throws kCorrupt if every

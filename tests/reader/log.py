@@ -28,20 +28,31 @@ from reader.wire import (
 
 COMMIT_ID = tuple_of(uint, uint)
 MEMBER = structure(member=uint, name=string, places=list_of(uint))
-RUN = structure(
-    is_commit=boolean,
-    epoch=uint,
-    number=uint,
-    last_sequence=uint,
-    part_count=uint,
-    record_bytes=uint,
-    digest=string,
-)
+SLICE = tuple_of(uint, uint, string)
+NO_SLICE = (0, 0, b"")
+
+
+def run_of(later):
+    """`later` reads a field that only a run with a size has room for."""
+    return structure(
+        is_commit=boolean,
+        epoch=uint,
+        number=uint,
+        last_sequence=uint,
+        part_count=uint,
+        record_bytes=uint,
+        digest=string,
+        root=later(SLICE, NO_SLICE),
+        salt=later(string, b""),
+    )
+
+
+RUN = run_of(lambda _kind, default: lambda _stream: default)
 FORMAT_2_START = b"\xff" * 9 + b"\x02"
 UNDER_KEY_0 = b"strewkey" + bytes(8)
 
 
-def commit_of(nested, before, after):
+def commit_of(nested, run, before, after):
     """The formats differ in how a structure is nested, and in the fields at both ends."""
     former = structure(record=nested(MEMBER), replacement=uint, inherits=boolean, drained=boolean)
     membership = structure(
@@ -54,17 +65,20 @@ def commit_of(nested, before, after):
         last_change=COMMIT_ID,
         membership=nested(membership),
         lineage=list_of(COMMIT_ID),
-        runs=list_of(nested(RUN)),
-        fallback=list_of(nested(RUN)),
-        kept=list_of(nested(RUN)),
+        runs=list_of(run),
+        fallback=list_of(run),
+        kept=list_of(run),
         absorbed=list_of(COMMIT_ID),
         **after,
     )
 
 
-FORMAT_1_COMMIT = commit_of(lambda kind: kind, {}, {})
+FORMAT_1_COMMIT = commit_of(lambda kind: kind, RUN, {}, {})
 FORMAT_2_COMMIT = commit_of(
-    sized, {"features": FEATURES}, {"parents": list_of(COMMIT_ID), "first_of_format_2": COMMIT_ID}
+    sized,
+    sized(run_of(trailing)),
+    {"features": FEATURES},
+    {"parents": list_of(COMMIT_ID), "first_of_format_2": COMMIT_ID},
 )
 SEGMENT = structure(
     commit=string,
