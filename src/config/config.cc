@@ -154,6 +154,7 @@ void read_tuning(const Setting& top, Config& config) {
     config.commit_interval = time->duration(10ms, 24h);
   }
   if (const auto time = top.find("gc_grace")) config.gc_grace = time->duration(0s, 365 * 24h);
+  if (const auto time = top.find("lease")) config.lease = time->duration(3s, 1h);
   if (const auto durability = top.find("durability")) {
     config.is_local = durability->choice<bool>({{"backends", false}, {"local", true}});
   }

@@ -64,6 +64,7 @@ struct Config {
   Duration timeout = std::chrono::seconds(30);
   Duration commit_interval = std::chrono::seconds(5);
   Duration gc_grace = std::chrono::hours(1);
+  Duration lease = std::chrono::seconds(60);   // its term
   bool is_local = false;                       // `durability: local`
   std::optional<std::uint64_t> journal_bytes;  // its limit; by default it goes by the disk
   EngineKind engine = EngineKind::kIsal;
