@@ -9,6 +9,7 @@ config = declare_dependency(
       'draft.cc',
       'encoding.cc',
       'key_note.cc',
+      'moment.cc',
       'passphrase.cc',
       'paths.cc',
       'places.cc',
