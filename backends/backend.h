@@ -49,6 +49,8 @@ class Call {
   std::atomic<bool> cancelled_ = false;
 };
 
+class VersionStore;
+
 // One place that stores immutable objects. Thread-safe. Calls block, and fail with kUnavailable,
 // kDenied or kFull; kNotFound only when the backend says so with certainty. Messages hold no
 // credential, and leave it to the caller to name the backend.
@@ -83,6 +85,11 @@ class Backend {
   virtual std::optional<Space> space(Call& /*call*/) { return std::nullopt; }
   // Whether its puts cross a network or are paced. Does not block, and may know only after a put.
   virtual bool is_remote() const { return false; }
+  // Reads the files that its credentials came from again, and sends no request. True if they have
+  // changed, so that a login which was refused is worth another try.
+  virtual bool renew_credentials() { return false; }
+  // The earlier versions of its objects; null if this kind of backend never has any.
+  virtual VersionStore* versions() { return nullptr; }
 };
 
 // The folder of a volume's markers. An unmounted mount point looks like an empty directory, so a

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,18 +15,23 @@ struct DirectoryOptions {
   std::string path;  // absolute
 };
 
+// Puts in the credentials that their files hold now, or throws. Empty if none came from a file.
+template <typename Options>
+using Renewal = std::function<void(Options&)>;
+
 enum class S3Addressing : std::uint8_t { kAutomatic, kPath, kVirtualHost };
 
 struct S3Options {
   std::string bucket;
   std::string prefix;    // not encoded; no slash at either end; may be empty
   std::string endpoint;  // "https://host[:port]"; empty for AWS
-  std::string region;    // empty: the profile's, else us-east-1
+  std::string region;    // empty for us-east-1
   S3Addressing addressing = S3Addressing::kAutomatic;
   Secret access_key;
   Secret secret_key;
   Secret session_token;
   std::string profile;  // of the AWS credentials file, in place of the three above
+  Renewal<S3Options> renew;
 };
 
 struct WebDavOptions {
@@ -33,6 +39,7 @@ struct WebDavOptions {
   std::string user;
   Secret password;
   Secret bearer_token;
+  Renewal<WebDavOptions> renew;
 };
 
 struct AzureOptions {
@@ -42,6 +49,7 @@ struct AzureOptions {
   std::string endpoint;  // "http://host:port/account" for an emulator; empty for Azure
   Secret key;            // base64
   Secret sas;            // a query string, without the '?'
+  Renewal<AzureOptions> renew;
 };
 
 struct RcloneOptions {
