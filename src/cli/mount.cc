@@ -97,7 +97,8 @@ ExitCode run_mount(const Arguments& arguments) {
     hook.emplace(session.source, session.mount_point);
     readiness.announce();
   };
-  serve_mount(daemon->vfs(), session, on_ready, [&] { daemon->prepare_to_stop(); });
+  serve_mount(daemon->vfs(), daemon->activity(), session, on_ready,
+              [&] { daemon->prepare_to_stop(); });
   hook.reset();
   control.stop();
   const std::optional<Error> failure = shut_down(std::move(daemon));

@@ -80,6 +80,8 @@ constexpr std::array kHandlers = {
 
 Json run_command(const Command& command) {
   const std::string wanted = command.request.at("command");
+  // A monitor must not keep an idle mount awake.
+  if (wanted != "status" && wanted != "config") command.daemon.activity().admit_request();
   for (const auto& [name, handler] : kHandlers) {
     if (name == wanted) return handler(command);
   }

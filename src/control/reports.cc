@@ -62,6 +62,7 @@ Json status_command(const Command& command) {
       {"volume", to_hex(status.volume)},
       {"mounted", command.mounted},
       {"read_only", command.mounted && command.daemon.read_only()},
+      {"idle", command.mounted && command.daemon.activity().is_idle()},
       {"pid", command.mounted ? Json(getpid()) : Json()},
       {"survives", status.spare_backends},
       {"last_commit", status.last_commit.seconds},

@@ -19,6 +19,7 @@ using std::chrono::seconds;
 constexpr int kRestFactor = 20;
 constexpr Duration kLongestRest = minutes(5);
 constexpr Duration kRestAfterFailure = seconds(15);
+constexpr Duration kIdleRestAfterFailure = std::chrono::hours(1);
 constexpr Duration kMarkingPause = seconds(1);
 
 std::string describe_backends(const Members& members) {
@@ -45,7 +46,8 @@ BackgroundJobs::BackgroundJobs(Clock& clock, Duration grace)
       removing_{pause_, clock.now()} {}
 
 void BackgroundJobs::run_due(MetadataWriter& metadata, StripeStore& stripes,
-                             const Progress& progress) {
+                             const Progress& progress, bool is_idle) {
+  is_idle_ = is_idle;
   const std::string backends = describe_backends(metadata.members());
   const auto situation = [&] { return backends + to_wire(metadata.head().last_change); };
 
@@ -55,7 +57,7 @@ void BackgroundJobs::run_due(MetadataWriter& metadata, StripeStore& stripes,
     return true;
   });
   attend(tidying_, situation(), [&] { return !tidy(metadata, stripes, progress, grace_, pause_); });
-  if (!has_swept_) {
+  if (!has_swept_ && !is_idle) {
     attend(sweeping_, backends, [&] {
       const Orphans orphans = find_orphans(metadata, progress);
       condemn_orphans(metadata, orphans.objects);
@@ -88,6 +90,7 @@ void BackgroundJobs::renew_markers(MetadataWriter& metadata, const Progress& pro
 void BackgroundJobs::attend(Duty& duty, std::string situation, const std::function<bool()>& work) {
   const Instant start = clock_.now();
   if (start < duty.not_before || duty.done_for == situation) return;
+  if (is_idle_ && start < duty.not_idly_before) return;
   Duration least_rest{};
   duty.done_for.reset();
   try {
@@ -95,6 +98,7 @@ void BackgroundJobs::attend(Duty& duty, std::string situation, const std::functi
   } catch (const Error& error) {
     log::warning("upkeep is put off: {}", error.what());
     least_rest = kRestAfterFailure;
+    duty.not_idly_before = clock_.now() + kIdleRestAfterFailure;
   }
   const Instant end = clock_.now();
   const Duration pause = std::max(duty.pause, least_rest);

@@ -17,14 +17,17 @@ class BackgroundJobs {
  public:
   BackgroundJobs(Clock& clock, Duration grace);
 
-  // Does what is due, which is mostly nothing.
-  void run_due(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress);
+  // Does what is due, which is mostly nothing. A mount that `is_idle` finishes what changes have
+  // left to do, but looks for no orphans, and is slow to try again what has failed.
+  void run_due(MetadataWriter& metadata, StripeStore& stripes, const Progress& progress,
+               bool is_idle);
 
  private:
   struct Duty {
     Duration pause;                       // between two runs, at least
     Instant not_before;                   // of the next
     std::optional<std::string> done_for;  // the situation in which the last one began
+    Instant not_idly_before = Instant::min();
   };
   // `work` returns false to be run again even if nothing changes.
   void attend(Duty& duty, std::string situation, const std::function<bool()>& work);
@@ -41,6 +44,7 @@ class BackgroundJobs {
   Duty removing_;
   std::string marked_for_;  // the situation in which markers were last renewed, as that left it
   bool has_swept_ = false;
+  bool is_idle_ = false;
   std::optional<Timestamp> next_removal_;
 };
 

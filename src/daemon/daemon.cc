@@ -1,6 +1,9 @@
 #include "daemon/daemon.h"
 
+#include <algorithm>
+
 #include "base/log.h"
+#include "base/wire.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/unsent.h"
 #include "jobs/repair/repair.h"
@@ -11,6 +14,8 @@ namespace {
 constexpr Duration kWatchInterval = std::chrono::milliseconds(500);
 constexpr Duration kFollowInterval = std::chrono::seconds(2);
 constexpr Duration kGlance = std::chrono::milliseconds(200);
+constexpr Duration kActivityTick = std::chrono::milliseconds(100);
+constexpr Duration kIdlePublishingPause = std::chrono::minutes(30);
 constexpr int kMaxStatusAttempts = 3;
 constexpr Duration kStatusTimeout = std::chrono::seconds(1);
 
@@ -54,27 +59,33 @@ void Daemon::add_timers(const OpenOptions& options) {
       if (is_publishing()) pause_.run_unless_on(work);
     });
   };
+  add("activity", kActivityTick, [this] { tend_activity(); });
   add_for_publisher("commit", Publisher::kCommitTick, [this] { publisher().commit_if_due(); });
   if (wants_to_write()) {
-    add("lease", std::chrono::seconds(1), [this] {
-      if (Publisher* holder = replica_.lease_holder()) holder->keep_lease();
+    add("lease", std::min<Duration>(std::chrono::seconds(1), config().lease / 12), [this] {
+      if (Publisher* holder = replica_.lease_holder()) holder->keep_lease(activity_.is_idle());
     });
   }
   if (options.loads_in_background && open_.catalog.stand_in()) {
     add("loading", kGlance, [this] { replica_.load_catalog_if_due(); });
   }
-  add_for_publisher("log upkeep", Publisher::kCommitTick, [this] { publisher().keep_log(); });
+  add_for_publisher("log upkeep", Publisher::kCommitTick, [this] {
+    if (!activity_.is_idle()) publisher().keep_log();
+  });
   if (wants_to_write()) {
     add("journal", Publisher::kCommitTick, [this] {
       if (is_publishing() || replica_.is_offline()) replica_.durability().tend();
     });
   }
   const bool awaits_backends = read_only() || replica_.is_offline();
-  if (awaits_backends) add("following", kFollowInterval, [this] { refresh(); });
-  add("watching", kWatchInterval, [this] { open_.volume.watch(kGlance, false); });
+  if (awaits_backends) add("following", kFollowInterval, [this] { follow(); });
+  add("watching", kWatchInterval, [this] {
+    if (activity_.is_idle()) return open_.volume.watch_idly(kGlance, false);
+    open_.volume.watch(kGlance, false);
+  });
   if (awaits_backends && wants_to_write()) add("writing", kGlance, [this] { try_to_publish(); });
   add("checking", kWatchInterval, [this] {
-    if (!loss_watch_.has_suspects(open_.runtime.clock)) return;
+    if (!loss_watch_.has_suspects(open_.runtime.clock) || activity_.is_idle()) return;
     jobs_.run_in_background([&](const Progress& progress) { check_suspects(progress); });
   });
   add_for_publisher("other states", kWatchInterval, [this] { keep_other_states(); });
@@ -82,8 +93,57 @@ void Daemon::add_timers(const OpenOptions& options) {
   add("pins", kWatchInterval, [this] { pins_.tend([this] { return !pause_.is_on(); }); });
 }
 
+// Differs after whatever gives the timers work, other than a use.
+std::string Daemon::describe_situation() {
+  std::string situation = to_wire(stripes_.damage().checks()->suspects().size());
+  for (const auto& member : members()) {
+    const MemberReport report = member->report();
+    situation += to_wire(report.online, report.full, report.refuses_writes);
+  }
+  if (is_publishing()) situation += to_wire(publisher().head().id);
+  return situation;
+}
+
+void Daemon::tend_activity() {
+  const std::string situation = describe_situation();
+  const bool has_changes_to_send =
+      !vfs().read_only() && !pause_.is_on() && !open_.catalog.branch_state().is_empty;
+  if (std::exchange(situation_, situation) != situation || has_changes_to_send) {
+    activity_.note_use();
+  }
+
+  // Room may be made on a full backend meanwhile, and the next write must not be refused then.
+  const bool is_any_full =
+      wants_to_write() && std::ranges::any_of(members().list(), [](const auto& member) {
+        return member->report().full;
+      });
+  if (activity_.is_catching_up()) {
+    try {
+      if (is_any_full) open_.volume.watch(kStatusTimeout, true);
+      refresh();
+    } catch (const Error& error) {
+      log::debug("{}", error.what());  // the timer that follows the log reports it
+    }
+    activity_.note_caught_up();
+  } else if (activity_.fall_idle_if_quiet(read_only() || is_any_full) && read_only()) {
+    vfs().announce_stale_root();  // its attributes are all that `df` and a cached `ls` ask for
+  }
+}
+
+// A pin asks for current data, and a mapped file is read without a word to the daemon.
+void Daemon::follow() {
+  if (activity_.is_idle()) {
+    replica_.poll_log(activity_.has_open_files() || !pins_.status().list.pins.empty());
+  } else {
+    refresh();
+  }
+}
+
 void Daemon::try_to_publish() {
+  const Instant now = open_.runtime.clock.now();
+  if (activity_.is_idle() && now < next_idle_try_) return;
   if (!replica_.may_start_publishing(false)) return;
+  next_idle_try_ = now + kIdlePublishingPause;
   jobs_.run_in_background([&](const Progress&) { start_publishing(); });
 }
 
@@ -113,7 +173,8 @@ void Daemon::start_timers() {
   for (const auto& task : periodic_tasks_) task->start();
 }
 
-void Daemon::run_periodic_tasks() {
+void Daemon::run_periodic_tasks(bool may_idle) {
+  if (!may_idle) activity_.note_use();
   for (const auto& task : periodic_tasks_) task->run_once();
 }
 
@@ -143,8 +204,12 @@ Status Daemon::status() {
 }
 
 Status Daemon::gather() {
-  open_.volume.watch(kStatusTimeout, true);
-  loss_watch_.look(replica_, stripes_, kStatusTimeout);
+  if (activity_.is_idle()) {
+    open_.volume.watch_idly(kStatusTimeout, true);
+  } else {
+    open_.volume.watch(kStatusTimeout, true);
+    loss_watch_.look(replica_, stripes_, kStatusTimeout);
+  }
   return status_from_memory();
 }
 
@@ -209,8 +274,9 @@ void Daemon::maintain(const Progress& progress, const Maintenance& job) {
 
 void Daemon::look_after_data() {
   if (!publisher().can_publish() || publisher().log().is_resting()) return;
-  jobs_.run_in_background(
-      [&](const Progress& progress) { background_jobs_.run_due(writer(), stripes_, progress); });
+  jobs_.run_in_background([&](const Progress& progress) {
+    background_jobs_.run_due(writer(), stripes_, progress, activity_.is_idle());
+  });
 }
 
 Space Daemon::space() {

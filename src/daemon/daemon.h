@@ -14,6 +14,7 @@
 #include "daemon/stats_cache.h"
 #include "daemon/status.h"
 #include "daemon/unsent.h"
+#include "fs/activity.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/membership.h"
 
@@ -25,7 +26,8 @@
 //   JobGate     lets one job run at a time, whether a command or BackgroundJobs has asked for it
 //
 // Whatever happens unasked is a PeriodicTask with a thread of its own, so that a long one delays no
-// other. The simulation starts none of them, and calls `run_periodic_tasks` instead.
+// other. The simulation starts none of them, and calls `run_periodic_tasks` instead. While the
+// mount is idle (fs/activity.h), the tasks together keep to the budget in pool/idle.h.
 //
 // Daemon has no lock of its own; each of its parts is thread-safe.
 namespace strewfs {
@@ -42,6 +44,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Metadata& metadata() { return replica_; }
   PinKeeper& pins() { return pins_; }
   Pause& pause() { return pause_; }
+  Activity& activity() { return activity_; }
   bool read_only() const { return replica_.read_only(); }
   // Whether it takes changes, but has yet to reach the backends with them.
   bool is_offline() const { return replica_.is_offline(); }
@@ -51,8 +54,8 @@ class Daemon final : private VfsHost, private MemberPool {
   // Starts the background work: commits, the lease, the log's upkeep, the background jobs, and
   // watching the backends.
   void start_timers();
-  // Does each part of it once instead, on this thread.
-  void run_periodic_tasks();
+  // Does each part of it once instead, on this thread. Unless it `may_idle`, that counts as a use.
+  void run_periodic_tasks(bool may_idle = false);
 
   // A mount that started without the backends tries them now, and not when its timer is due.
   void reconnect(const Progress& progress);
@@ -67,7 +70,7 @@ class Daemon final : private VfsHost, private MemberPool {
   std::uint64_t pending_bytes() const { return replica_.pending_bytes(); }
   // What else is only on this machine: see unsent.h.
   Unsent unsent();
-  // Takes a short look at the backends first.
+  // Takes a short look at the backends first; on an idle mount, only as the budget allows.
   Status status();
   // What the daemon knows already. It asks no backend.
   Status status_from_memory();
@@ -112,6 +115,9 @@ class Daemon final : private VfsHost, private MemberPool {
   bool is_publishing() const { return replica_.publisher() != nullptr; }
   Status gather();
   void add_timers(const OpenOptions& options);
+  void tend_activity();
+  std::string describe_situation();
+  void follow();
   void try_to_publish();
   void start_publishing();
   Publisher& publisher() { return *replica_.publisher(); }
@@ -132,6 +138,9 @@ class Daemon final : private VfsHost, private MemberPool {
   PinKeeper pins_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
   StatsCache stats_;
+  Activity activity_{open_.runtime.clock};
+  std::string situation_;                   // only `tend_activity` touches it
+  Instant next_idle_try_ = Instant::min();  // only `try_to_publish` does
   std::atomic<bool> leaves_unsent_ = false;
   std::vector<std::unique_ptr<PeriodicTask>> periodic_tasks_;
 };

@@ -6,6 +6,7 @@
 #include "jobs/history/snapshots.h"
 #include "jobs/members/member_names.h"
 #include "log/runs.h"
+#include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {
@@ -156,6 +157,14 @@ void LogFollower::follow(Vfs& vfs) {
     take_in(vfs, newest.commit);
   }
   if (newest.commit.id >= known) arrive_at(newest);
+}
+
+CommitId LogFollower::newest_listed() {
+  CommitId newest;
+  for (const auto& [name, holders] : replicas_.list(kLogFolder).holders) {
+    newest = std::max(newest, CommitId::from_name(name).value_or(CommitId()));
+  }
+  return newest;
 }
 
 void LogFollower::move_to(Vfs& vfs, const Commit& commit) {

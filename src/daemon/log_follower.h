@@ -26,6 +26,8 @@ class LogFollower {
   void load_deferred(Vfs& vfs);
   // Takes in the newest commit, unless the volume has been rolled back.
   void follow(Vfs& vfs);
+  // One listing on each member: the newest commit's id, which nothing vouches for.
+  CommitId newest_listed();
   // Takes in `commit`, which the caller has checked, whether it is newer or not.
   void move_to(Vfs& vfs, const Commit& commit);
 

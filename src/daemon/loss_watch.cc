@@ -129,7 +129,9 @@ class LossWatch::Receipts final : public Witness {
   }
 
   void after_put(const ObjectName& name) override {
-    if (!is_in(name, kLogFolder) && !is_in(name, kLeaseFolder)) return;
+    // A want is there for another writer to remove.
+    const bool is_lease = is_in(name, kLeaseFolder) && numbers_in(name, 3).empty();
+    if (!is_in(name, kLogFolder) && !is_lease) return;
     const Lock lock(mutex_);
     taken_.insert(name);
     if (taken_.size() > kMaxReceipts) taken_.erase(taken_.begin());

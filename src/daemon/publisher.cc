@@ -238,10 +238,10 @@ void Publisher::commit_if_due() {
   committer_.commit_if_due(needs_room ? Duration() : open_.config.commit_interval - kCommitTick);
 }
 
-void Publisher::keep_lease() {
-  uploader_.retry();
+void Publisher::keep_lease(bool is_idle) {
+  if (!is_idle) uploader_.retry();
   open_.remember(log_->head().id);
-  log_->keep_lease();
+  log_->keep_lease(is_idle);
   uploader_.set_epoch(log_->epoch());
 }
 

@@ -45,7 +45,7 @@ class Publisher final : public MetadataWriter {
   // The periodic tasks: each is done again and again, on a thread of its own.
   static constexpr Duration kCommitTick = std::chrono::milliseconds(100);
   void commit_if_due();
-  void keep_lease();
+  void keep_lease(bool is_idle);
   void keep_log();
 
   // Commits all changes, and gives the lease up. The next commit takes it again.

@@ -7,6 +7,7 @@
 #include "daemon/recorded_policies.h"
 #include "jobs/repair/repair.h"
 #include "log/runs.h"
+#include "pool/idle.h"
 #include "volume/migration.h"
 #include "volume/reshare.h"
 
@@ -163,8 +164,10 @@ void Replica::make_vfs(const Membership& membership) {
 void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   open_.require_known_volume();
   if (open_.is_from_kept_key || is_offline_) confirm_key(open_.volume);
+  Claimant claimant = this_process(open_.state.identity());
+  claimant.term = open_.config.lease;
   auto log = std::make_unique<LogWriter>(
-      open_.volume.replicas(), this_process(open_.state.identity()),
+      open_.volume.replicas(), std::move(claimant),
       [this](const LogWriter& writer) { migrate_markers(open_.volume, writer); });
   const Head head = log->begin(open_.remembered, options_.break_lease);
   open_.check_rollback(head, options_.accept_rollback);
@@ -303,6 +306,15 @@ bool Replica::refresh() {
   const Lock following(following_);
   if (vfs_->read_only()) follower_->follow(*vfs_);
   return follower_->head().last_change != before;
+}
+
+void Replica::poll_log(bool keeps_up) {
+  if (lease_holder() != nullptr || clock().now() < next_poll_) return;
+  next_poll_ = clock().now() + kIdlePollInterval;
+  const CommitId newest = follower_->newest_listed();
+  if (!keeps_up || newest <= follower_->head().id || newest == last_polled_) return;
+  refresh();
+  last_polled_ = newest;  // if it is torn, it is not asked for again
 }
 
 std::vector<std::string> Replica::problems() {

@@ -58,6 +58,9 @@ class Replica final : public Metadata {
 
   // Takes in the newest commit, unless there is a publisher. True if anything changed.
   bool refresh() override;
+  // In place of `refresh`, for an idle mount's timer. It lists the log when a poll is due, and
+  // takes in what is new only if it `keeps_up`.
+  void poll_log(bool keeps_up);
   // Whether `try_to_publish` is worth a call now. `is_awaited` skips the backoff after a failure.
   bool may_start_publishing(bool is_awaited);
   // No maintenance job may be running.
@@ -102,6 +105,8 @@ class Replica final : public Metadata {
   std::atomic<bool> is_moving_ = false;    // `try_to_publish` is about to make it writable
   std::atomic<bool> is_offline_ = false;
   std::vector<std::string> offline_stamps_;  // of the states that the offline changes can follow
+  Instant next_poll_ = Instant::min();       // only `poll_log` touches these two
+  CommitId last_polled_;
 
   Mutex following_;  // held while the follower or `try_to_publish` changes the catalog
   Mutex mutex_;

@@ -137,6 +137,8 @@ class Vfs {
   }
   // Tells the listener that all may have changed, since the stand-in shows another commit.
   void announce_new_stand_in();
+  // Tells the listener to drop the root's listing, so that the next `ls` is heard of.
+  void announce_stale_root() { follower_.announce({.inodes = {InodeId::kRoot}}); }
 
   struct Totals {
     std::uint64_t inodes = 0;

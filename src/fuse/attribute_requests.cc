@@ -11,9 +11,10 @@ void reply_stat(const Mount& mount, fuse_req_t request, const Stat& stat) {
 }
 
 void on_getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {
-  answer(request, [&](Mount& mount) {
-    reply_stat(mount, request, mount.vfs.attributes().get(InodeId{inode}));
-  });
+  answer(
+      request,
+      [&](Mount& mount) { reply_stat(mount, request, mount.vfs.attributes().get(InodeId{inode})); },
+      /*is_use=*/inode != FUSE_ROOT_ID);
 }
 
 AttributeChange change_of(const Stat& wanted, int fields) {
@@ -50,10 +51,13 @@ void on_readlink(fuse_req_t request, fuse_ino_t inode) {
 }
 
 void on_statfs(fuse_req_t request, fuse_ino_t /*inode*/) {
-  answer(request, [&](Mount& mount) {
-    const struct statvfs usage = mount.vfs.attributes().usage();
-    fuse_reply_statfs(request, &usage);
-  });
+  answer(
+      request,
+      [&](Mount& mount) {
+        const struct statvfs usage = mount.vfs.attributes().usage();
+        fuse_reply_statfs(request, &usage);
+      },
+      /*is_use=*/false);
 }
 
 // A caller with no room asks how much it needs.
@@ -72,17 +76,20 @@ bool is_control_attribute(fuse_ino_t inode, std::string_view name) {
 }
 
 void on_getxattr(fuse_req_t request, fuse_ino_t inode, const char* name, std::size_t room_bytes) {
-  answer(request, [&](Mount& mount) {
-    if (is_control_attribute(inode, name)) {
-      reply_value(request, mount.options.control_address, room_bytes);
-    } else if (!Xattrs::supports(name)) {
-      fuse_reply_err(request, EOPNOTSUPP);
-    } else if (const auto value = mount.vfs.xattrs().get(InodeId{inode}, name)) {
-      reply_value(request, *value, room_bytes);
-    } else {
-      fuse_reply_err(request, ENODATA);
-    }
-  });
+  answer(
+      request,
+      [&](Mount& mount) {
+        if (is_control_attribute(inode, name)) {
+          reply_value(request, mount.options.control_address, room_bytes);
+        } else if (!Xattrs::supports(name)) {
+          fuse_reply_err(request, EOPNOTSUPP);
+        } else if (const auto value = mount.vfs.xattrs().get(InodeId{inode}, name)) {
+          reply_value(request, *value, room_bytes);
+        } else {
+          fuse_reply_err(request, ENODATA);
+        }
+      },
+      /*is_use=*/!is_control_attribute(inode, name) && Xattrs::supports(name));
 }
 
 void on_listxattr(fuse_req_t request, fuse_ino_t inode, std::size_t room_bytes) {

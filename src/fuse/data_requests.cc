@@ -50,7 +50,7 @@ void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   answer_after(request, wait, [&](Mount& mount) {
     open_handle(mount, id, *file);
     if (truncates) truncate_on_open(mount, request, id, handle_of(file));
-    if (fuse_reply_open(request, file) != 0) mount.vfs.files().release(handle_of(file));
+    if (fuse_reply_open(request, file) != 0) close_handle(mount, *file);
   });
 }
 
@@ -63,7 +63,7 @@ void on_flush(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
 }
 
 void on_release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
-  if (handle_of(file) != HandleId::kNone) mount_of(request).vfs.files().release(handle_of(file));
+  close_handle(mount_of(request), *file);
   fuse_reply_err(request, 0);
 }
 

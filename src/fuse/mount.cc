@@ -17,6 +17,7 @@ void open_handle(Mount& mount, InodeId id, fuse_file_info& file) {
     mount.primer->rule_out(id);
   } else {
     mount.primer->prime(id);
+    mount.activity.note_opened();
   }
   file.fh =
       static_cast<std::uint64_t>(writes ? mount.vfs.files().open_for_writing(id) : HandleId::kNone);
@@ -24,6 +25,11 @@ void open_handle(Mount& mount, InodeId id, fuse_file_info& file) {
   // zeros from the end of a page that the kernel had cached before the write.
   file.keep_cache = 1;
   file.noflush = writes ? 0 : 1;
+}
+
+void close_handle(Mount& mount, const fuse_file_info& file) {
+  const HandleId handle = handle_of(&file);
+  handle == HandleId::kNone ? mount.activity.note_closed() : mount.vfs.files().release(handle);
 }
 
 }  // namespace strewfs

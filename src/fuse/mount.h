@@ -25,6 +25,7 @@ constexpr int kMaxReadingThreads = 24;
 // What the request handlers of one session share.
 struct Mount {
   Vfs& vfs;
+  Activity& activity;
   const SessionOptions& options;
   bool kernel_opens_directories = false;
   ThreadQuota reads{kMaxReadingThreads};
@@ -41,7 +42,11 @@ struct Mount {
 
   // How long the kernel may trust names and attributes. On a writer only the kernel changes them.
   // A reader tells it of each change, but that can overtake a reply that is under way.
-  double cache_seconds() const { return vfs.read_only() ? 60 : 365 * 24 * 3600; }
+  double cache_seconds() const {
+    const Duration time =
+        vfs.read_only() ? Activity::kReaderCacheTime : std::chrono::hours(365 * 24);
+    return std::chrono::duration<double>(time).count();
+  }
 };
 
 inline Mount& mount_of(fuse_req_t request) {
@@ -51,9 +56,11 @@ inline Mount& mount_of(fuse_req_t request) {
 void reply_failure(fuse_req_t request, const std::exception& failure);
 
 // Runs `handler`, whose last act is to reply. If it throws, replies with the errno.
+// A request that `df` or `status` would make too is no use of the mount.
 template <typename Handler>
-void answer(fuse_req_t request, const Handler& handler) noexcept {
+void answer(fuse_req_t request, const Handler& handler, bool is_use = true) noexcept {
   try {
+    if (is_use) mount_of(request).activity.admit_request();
     handler(mount_of(request));
   } catch (const std::exception& failure) {
     reply_failure(request, failure);
@@ -88,6 +95,7 @@ inline HandleId handle_of(const fuse_file_info* file) {
 
 // Fills in the reply to an `open` or a `create`.
 void open_handle(Mount& mount, InodeId id, fuse_file_info& file);
+void close_handle(Mount& mount, const fuse_file_info& file);
 
 void add_name_requests(fuse_lowlevel_ops& requests);
 void add_data_requests(fuse_lowlevel_ops& requests);

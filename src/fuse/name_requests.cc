@@ -80,7 +80,7 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
     open_handle(mount, InodeId{made.st_ino}, *file);
     const fuse_entry_param entry = entry_of(mount, made);
     if (fuse_reply_create(request, &entry, file) != 0) {
-      mount.vfs.files().release(handle_of(file));
+      close_handle(mount, *file);
       mount.vfs.names().forget(InodeId{made.st_ino}, 1);
     }
   });

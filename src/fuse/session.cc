@@ -47,6 +47,8 @@ void on_init(void* context, fuse_conn_info* kernel) {
   kernel->want &= ~FUSE_CAP_HANDLE_KILLPRIV;
   // Pages go stale only when we say so, and attributes cost little beside a request for each.
   kernel->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
+  // With this, reading cached pages asks for attributes that have expired, so an idle reader wakes.
+  if (mount.options.read_only) kernel->want |= kernel->capable & FUSE_CAP_AUTO_INVAL_DATA;
   kernel->want |= kernel->capable & FUSE_CAP_CACHE_SYMLINKS;
   kernel->max_write = WriteOverflow::kMaxWriteBytes;
   kernel->max_background = kMaxBackgroundRequests;
@@ -171,10 +173,10 @@ void finish_invalidating(Invalidator& invalidator, fuse_session* session) {
 
 }  // namespace
 
-void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready,
-                 const std::function<void()>& on_signal) {
+void serve_mount(Vfs& vfs, Activity& activity, const SessionOptions& options,
+                 const std::function<void()>& on_ready, const std::function<void()>& on_signal) {
   fuse_set_log_func(forward_log);
-  Mount mount{.vfs = vfs, .options = options};
+  Mount mount{.vfs = vfs, .activity = activity, .options = options};
   const auto session = new_session(mount);
   std::optional<StopSignals> signals(std::in_place, session.get(), on_signal);
   const auto attached = attach(session.get(), options.mount_point);

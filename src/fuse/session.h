@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fs/activity.h"
 #include "fs/vfs.h"
 
 // The adapter between the kernel and the Vfs. Each handler in name_requests.cc, data_requests.cc
@@ -37,7 +38,7 @@ void check_mount_options(const std::vector<std::string>& options);
 // Mounts, and answers the kernel until the folder is unmounted or SIGTERM, SIGINT or SIGHUP comes;
 // it is unmounted on return. Calls `on_ready` once the folder is usable, and `on_signal`, which
 // must not throw, as soon as such a signal comes.
-void serve_mount(Vfs& vfs, const SessionOptions& options, const std::function<void()>& on_ready,
-                 const std::function<void()>& on_signal);
+void serve_mount(Vfs& vfs, Activity& activity, const SessionOptions& options,
+                 const std::function<void()>& on_ready, const std::function<void()>& on_signal);
 
 }  // namespace strewfs

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/wire.h"
+#include "pool/idle.h"
 #include "pool/numbered_names.h"
 #include "pool/survey.h"
 
@@ -14,12 +15,24 @@ namespace {
 
 constexpr std::size_t kMaxLeaseBytes = 4 * kKiB;
 constexpr Duration kLeaseWatchInterval = std::chrono::seconds(1);
+constexpr std::int64_t kLongestTermSeconds = 3600;
+// The end of a dormant lease. Release 1 puts no want, and goes by this alone.
+constexpr std::int64_t kNeverSeconds = std::int64_t{1} << 40;
+
+std::int64_t whole_seconds(Duration duration) {
+  return std::chrono::ceil<std::chrono::seconds>(duration).count();
+}
 
 struct Announcement {
   Holder holder;
   std::int64_t ends_seconds = 0;  // by the holder's calendar; 0 once it is released
+  std::int64_t term_seconds = whole_seconds(kDefaultLeaseTerm);
+  bool is_dormant = false;
 
-  static void fields(auto& self, auto& wire) { wire(self.holder, self.ends_seconds); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.holder, self.ends_seconds);
+    if (wire.has_more()) wire(self.term_seconds, self.is_dormant);
+  }
 };
 
 Epoch epoch_in(const ObjectName& name) {
@@ -29,6 +42,11 @@ Epoch epoch_in(const ObjectName& name) {
 
 ObjectName lease_name(Epoch epoch, std::uint64_t renewal) {
   return numbered_name(kLeaseFolder, {static_cast<std::uint64_t>(epoch), renewal});
+}
+
+// A want is named after the lease object that it asks about, and a random number.
+bool is_want(const ObjectName& name) {
+  return !numbers_in(name, 3).empty();
 }
 
 // The highest authentic lease object, with its name.
@@ -93,7 +111,6 @@ LeaseWatch::LeaseWatch(Replicas& replicas, Claimant claimant)
 // The calendar can spare a claimant the watch by refusing it, for one term at most, but never lets
 // it in.
 Epoch LeaseWatch::await_vacancy(Entry entry, Epoch own) {
-  constexpr std::int64_t kTermSeconds = Lease::kTerm / std::chrono::seconds(1);
   for (bool is_first_look = true;; is_first_look = false) {
     const Instant start = clock_.now();
     const auto newest = read_newest_lease(replicas_);
@@ -110,37 +127,49 @@ Epoch LeaseWatch::await_vacancy(Entry entry, Epoch own) {
     // A name may also give way to a lower one, when another backend answers.
     if (name > watched_) {
       if (!is_first_look) refuse_renewed_lease(last.holder);
+      if (last.is_dormant) put_want(name);
       watched_ = name;
+      watched_term_seconds_ = std::min(last.term_seconds, kLongestTermSeconds);
       watched_since_ = clock_.now();
     }
+    const std::int64_t term_seconds = watched_term_seconds_;
     const Duration watched = start - watched_since_;
-    if (watched >= Lease::kTerm) return epoch_in(watched_);
+    if (watched >= std::chrono::seconds(term_seconds)) return epoch_in(watched_);
     if (entry == Entry::kTry) {
-      refuse_running_lease(last.holder, kTermSeconds - (watched / std::chrono::seconds(1)));
+      refuse_running_lease(last.holder, term_seconds - (watched / std::chrono::seconds(1)));
     }
     if (is_first_look) {
       const std::int64_t seconds_left = last.ends_seconds - clock_.calendar().seconds;
-      if (seconds_left > 0 && seconds_left <= kTermSeconds) {
+      if (seconds_left > 0 && seconds_left <= term_seconds) {
         refuse_running_lease(last.holder, seconds_left);
       }
-      log::warning("{} has not released its lease; watching for up to {} s whether it still writes",
-                   printable(last.holder.host), kTermSeconds);
+      log::warning("{} has not released its lease; watching for up to {} s whether it still {}",
+                   printable(last.holder.host), term_seconds,
+                   last.is_dormant ? "has the volume mounted" : "writes");
     }
     clock_.sleep_for(kLeaseWatchInterval);
   }
 }
 
-Lease::Lease(Replicas& replicas, Holder holder, Epoch after)
+void LeaseWatch::put_want(const ObjectName& lease) {
+  const std::vector<std::uint64_t> numbers = numbers_in(lease, 2);
+  const ObjectName name = numbered_name(
+      kLeaseFolder, {numbers[0], numbers[1], replicas_.runtime().random.draw<std::uint64_t>()});
+  replicas_.put(name, replicas_.seal(name, to_wire(claimant_.holder)), nullptr, kGrace);
+}
+
+Lease::Lease(Replicas& replicas, const Claimant& claimant, Epoch after)
     : replicas_(replicas),
       clock_(replicas.runtime().clock),
-      holder_(std::move(holder)),
+      holder_(claimant.holder),
+      term_(claimant.term),
       epoch_{draw_successor(static_cast<std::uint64_t>(after), replicas.runtime().random)} {}
 
 // A claim that failed may have reached some members, so it is withdrawn too.
 Lease::~Lease() {
   if (findings_->is_superseded) return;
   try {
-    announce(renewal_ + 1, {});
+    announce(findings_->renewal + 1, State::kReleased);
   } catch (const std::exception& error) {
     log::debug("the lease is left to lapse: {}", error.what());
   }
@@ -155,6 +184,9 @@ RequestGroup::Work Lease::fence() const {
   return [epoch = epoch_, ring = replicas_.keys().ring, findings = findings_](Backend& backend,
                                                                               Call& call) {
     for (const ObjectInfo& object : backend.list(std::string(kLeaseFolder), call)) {
+      if (is_want(object.name) && object.name.starts_with(lease_name(epoch, findings->renewal))) {
+        findings->is_wanted = true;
+      }
       if (epoch_in(object.name) <= epoch) continue;
       const std::string claim = backend.get_all(object.name, kMaxLeaseBytes, call);
       // Only this member fails. A real claim is on a quorum, and so leaves none to this writer.
@@ -171,19 +203,24 @@ RequestGroup::Work Lease::fence() const {
   };
 }
 
-std::vector<Member*> Lease::announce(std::uint64_t renewal, Duration length) {
-  const std::int64_t seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
-  const Announcement announcement{holder_, seconds == 0 ? 0 : clock_.calendar().seconds + seconds};
+std::vector<Member*> Lease::announce(std::uint64_t renewal, State state) {
+  Announcement announcement{.holder = holder_,
+                            .term_seconds = whole_seconds(term_),
+                            .is_dormant = state == State::kDormant};
+  if (state == State::kRenewing) {
+    announcement.ends_seconds = clock_.calendar().seconds + announcement.term_seconds;
+  }
+  if (state == State::kDormant) announcement.ends_seconds = kNeverSeconds;
   const ObjectName name = lease_name(epoch_, renewal);
   return replicas_.put(name, replicas_.seal(name, to_wire(announcement)), fence(), kGrace);
 }
 
 std::vector<Member*> Lease::claim() {
   const Uptime start = clock_.uptime();
-  std::vector<Member*> witnesses = announce(0, kTerm);
+  std::vector<Member*> witnesses = announce(0, State::kRenewing);
   {
     const Lock lock(mutex_);
-    ends_ = start + kTerm;
+    ends_ = start + term_;
   }
   remove_outdated(0);
   try {
@@ -197,32 +234,63 @@ std::vector<Member*> Lease::claim() {
   return witnesses;
 }
 
-void Lease::renew_if_due() {
+void Lease::keep(bool is_idle) {
   if (findings_->has_met_unknown_key.exchange(false)) read_newest_lease(replicas_);
-  const Uptime start = clock_.uptime();
   Lock lock(mutex_);
-  if (findings_->is_superseded || start >= ends_ || start < ends_ - kTerm * 2 / 3) return;
-  const std::uint64_t renewal = ++renewal_;
+  const Duration age = clock_.uptime() - (ends_ - term_);
   lock.unlock();
+  if (findings_->is_superseded || age >= term_) return;
 
-  announce(renewal, kTerm);
-  lock.lock();
-  if (clock_.uptime() < ends_) ends_ = start + kTerm;
-  lock.unlock();
+  if (is_idle && is_dormant_) {
+    if (age >= kIdlePollInterval || age >= term_ * 8 / 15) poll();
+    if (findings_->is_wanted) renew(State::kDormant);
+  } else if (is_idle) {
+    renew(State::kDormant);
+  } else if (age >= term_ / 3 || findings_->is_wanted) {
+    renew(State::kRenewing);
+  }
+}
+
+void Lease::renew(State state) {
+  const Uptime start = clock_.uptime();
+  is_dormant_ = false;
+  const std::uint64_t renewal = ++findings_->renewal;
+  findings_->is_wanted = false;
+  announce(renewal, state);
+  is_dormant_ = state == State::kDormant;
+  extend_from(start);
   remove_outdated(renewal);
 }
 
+void Lease::poll() {
+  const Uptime start = clock_.uptime();
+  const auto asked = survey<Done>(
+      clock_, replicas_.online(),
+      [look = fence()](Backend& backend, Call& call) {
+        look(backend, call);
+        return Done();
+      },
+      [&](const auto& so_far) { return replicas_.is_quorum(so_far.answered()); });
+  replicas_.require_quorum(asked.answered(), asked.failures);
+  if (!findings_->is_wanted) extend_from(start);
+}
+
+void Lease::extend_from(Uptime start) {
+  const Lock lock(mutex_);
+  if (clock_.uptime() < ends_) ends_ = start + term_;
+}
+
 // The claim itself stays for the epoch's life, so a fence never meets a gap between two renewals.
-// Older epochs go only from members that show this one, for the same reason.
+// Older epochs go only from members that show this one, for the same reason. A want sorts just
+// after the object that it asks about, and so goes with it.
 void Lease::remove_outdated(std::uint64_t renewal) {
   Listing listing = replicas_.list(kLeaseFolder);
   const ObjectName newest = lease_name(epoch_, renewal);
   const std::vector<Member*> current = listing.holders[newest];
   std::map<ObjectName, std::vector<Member*>> outdated;
   for (auto& [name, holders] : listing.holders) {
-    if (epoch_in(name) == Epoch::kNone || name >= newest || name == lease_name(epoch_, 0)) {
-      continue;
-    }
+    const bool is_ours = epoch_in(name) != Epoch::kNone || is_want(name);
+    if (!is_ours || name >= newest || name == lease_name(epoch_, 0)) continue;
     std::erase_if(holders,
                   [&](Member* holder) { return std::ranges::count(current, holder) == 0; });
     outdated[name] = holders;

@@ -8,6 +8,15 @@
 #include "base/mutex.h"
 #include "log/replicas.h"
 
+// A lease lapses once a claimant has watched it for a term with no sign of its holder's life. A
+// holder gives such signs in one of two ways:
+//
+//   renewing  it puts a new object three times a term, and deletes the one before
+//   dormant   its last object says so, and it only lists the folder. A claimant puts a *want* there
+//             before it starts to watch, and the holder answers that with a new object
+//
+// A dormant lease holds for a term from each listing in which a quorum showed no want. Any later
+// want is younger than that listing, so its claimant's watch ends after that term.
 namespace strewfs {
 
 // Who writes.
@@ -19,10 +28,13 @@ struct Holder {
   static void fields(auto& self, auto& wire) { wire(self.host, self.state_id, self.process); }
 };
 
+constexpr Duration kDefaultLeaseTerm = std::chrono::seconds(60);
+
 struct Claimant {
   Holder holder;
   // True only if that holder is certainly not running any more.
   std::function<bool(const Holder&)> has_died = [](const Holder&) { return false; };
+  Duration term = kDefaultLeaseTerm;  // of its own lease, which records it
 };
 
 // One writer's turn, under one epoch: objects on a quorum, of which the highest epoch wins. The
@@ -30,18 +42,17 @@ struct Claimant {
 // commits apart is `fence`. Thread-safe.
 class Lease {
  public:
-  static constexpr Duration kTerm = std::chrono::seconds(60);
-
   // Draws an epoch above `after`. The lease does not hold until `claim`.
-  Lease(Replicas& replicas, Holder holder, Epoch after);
+  Lease(Replicas& replicas, const Claimant& claimant, Epoch after);
   // Lets the next writer in at once, which takes a call to the backends.
   ~Lease();
 
   // Returns the members that took the claim. It is called once.
   std::vector<Member*> claim();
-  // Renews once a third of the term has passed, unless it has lapsed. It also looks into a claim
-  // that a fence has found under an unknown key, and throws as Replicas::get does.
-  void renew_if_due();
+  // Does what is due to keep it, unless it has lapsed. While the writer `is_idle`, it is dormant.
+  // This also looks into a claim that a fence has found under an unknown key, and throws as
+  // Replicas::get does. One thread at a time may call it.
+  void keep(bool is_idle = false);
   // Notes that a later epoch is being claimed, which leaves this one nothing to release.
   void supersede() { findings_->is_superseded = true; }
 
@@ -56,18 +67,26 @@ class Lease {
   struct Findings {
     std::atomic<bool> is_superseded = false;
     std::atomic<bool> has_met_unknown_key = false;
+    std::atomic<std::uint64_t> renewal = 0;  // the last that was begun
+    std::atomic<bool> is_wanted = false;     // a want names that one
   };
 
-  std::vector<Member*> announce(std::uint64_t renewal, Duration length);
+  enum class State : std::uint8_t { kRenewing, kDormant, kReleased };
+
+  std::vector<Member*> announce(std::uint64_t renewal, State state);
+  void renew(State state);
+  void poll();
+  void extend_from(Uptime start);
   void remove_outdated(std::uint64_t renewal);
 
   Replicas& replicas_;
   Clock& clock_;
   const Holder holder_;
+  const Duration term_;
   const Epoch epoch_;
   const std::shared_ptr<Findings> findings_ = std::make_shared<Findings>();
+  std::atomic<bool> is_dormant_ = false;  // a quorum holds a last object that says so
   mutable Mutex mutex_;
-  std::uint64_t renewal_ GUARDED_BY(mutex_) = 0;
   Uptime ends_ GUARDED_BY(mutex_){};
 };
 
@@ -85,17 +104,20 @@ class LeaseWatch {
 
   LeaseWatch(Replicas& replicas, Claimant claimant);
 
-  const Holder& holder() const { return claimant_.holder; }
+  const Claimant& claimant() const { return claimant_; }
   // Returns the highest epoch that was claimed; `own` is this claimant's last. Throws kFailed if
   // another's lease is running.
   Epoch await_vacancy(Entry entry, Epoch own);
 
  private:
+  void put_want(const ObjectName& lease);
+
   Replicas& replicas_;
   Clock& clock_;
   const Claimant claimant_;
   ObjectName watched_;  // another's lease object
   Instant watched_since_{};
+  std::int64_t watched_term_seconds_ = 0;
 };
 
 }  // namespace strewfs

@@ -11,6 +11,9 @@
 namespace strewfs {
 namespace {
 
+// A retaking that fails costs several requests. A change tries at once, whatever this says.
+constexpr Duration kIdleRetakePause = std::chrono::minutes(5);
+
 LeaseWatch::Entry entry_of_new_writer(bool break_lease) {
   return break_lease ? LeaseWatch::Entry::kForce : LeaseWatch::Entry::kWait;
 }
@@ -54,7 +57,7 @@ RequestGroup::Work LogWriter::fence() const {
 std::vector<Member*> LogWriter::claim_lease(Epoch after, LeaseWatch::Entry entry) {
   const Epoch last = std::max({after, epoch(), watch_.await_vacancy(entry, epoch())});
   if (const std::shared_ptr<Lease> earlier = lease()) earlier->supersede();
-  const auto claimed = std::make_shared<Lease>(replicas_, watch_.holder(), last);
+  const auto claimed = std::make_shared<Lease>(replicas_, watch_.claimant(), last);
   epoch_ = claimed->epoch();
   set_lease(claimed);
   return claimed->claim();
@@ -105,7 +108,7 @@ void LogWriter::reform(CommitId seen, const Membership& survivors, bool break_le
     }
     replicate(replicas_, found);
     handover.secure(found);
-    lease()->renew_if_due();
+    lease()->keep();
     return found;
   };
   Commit head = claim_and_copy(break_lease);
@@ -171,11 +174,15 @@ void LogWriter::step_down(const Error& reason) {
   overtaken_ = reason;
 }
 
-void LogWriter::keep_lease() {
-  if (const std::shared_ptr<Lease> held = lease()) held->renew_if_due();
+void LogWriter::keep_lease(bool is_idle) {
+  if (const std::shared_ptr<Lease> held = lease()) held->keep(is_idle);
   if (holds_lease()) return;
   const Lock committing(committing_);
-  if (!holds_lease() && !is_resting_) retake();
+  const Instant now = replicas_.runtime().clock.now();
+  if (holds_lease() || is_resting_ || (is_idle && now < next_idle_retake_)) return;
+  next_idle_retake_ = now + kIdleRetakePause;
+  retake();
+  next_idle_retake_ = Instant::min();
 }
 
 void LogWriter::end_turn() {

@@ -62,8 +62,8 @@ class LogWriter {
 
   // Gives up the lease for good. `overtaken` then gives `reason`, and so does every commit.
   void step_down(const Error& reason);
-  // Renews the lease when that is due, and retakes it if it has lapsed, unless the writer rests.
-  void keep_lease();
+  // As Lease::keep. A lease that has lapsed is retaken, unless the writer rests.
+  void keep_lease(bool is_idle);
   // Gives up the lease and rests, so that another writer can come in at once.
   void end_turn();
   // Ends the rest, if there is one. Throws if another writer has the lease or has committed.
@@ -112,6 +112,7 @@ class LogWriter {
   Mutex committing_ ACQUIRED_BEFORE(mutex_);
   mutable Mutex mutex_;  // never held across a backend call
   LeaseWatch watch_ GUARDED_BY(committing_);
+  Instant next_idle_retake_ GUARDED_BY(committing_) = Instant::min();
   // A renewal shares it while it runs, so the release never overtakes one.
   std::shared_ptr<Lease> lease_ GUARDED_BY(mutex_);
   Commit head_ GUARDED_BY(mutex_);

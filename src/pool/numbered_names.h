@@ -10,7 +10,7 @@
 // Every object but a share is named "FOLDER/N-N...", each N being 16 hex digits.
 namespace strewfs {
 
-constexpr std::string_view kLeaseFolder = "lease";  // epoch, renewal
+constexpr std::string_view kLeaseFolder = "lease";  // epoch, renewal; a want adds a number
 constexpr std::string_view kLogFolder = "log";      // epoch, sequence
 constexpr std::string_view kRunFolder = "run";      // epoch, number, part
 

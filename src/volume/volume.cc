@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "pool/backend_health.h"
+#include "pool/call_queue.h"
+#include "pool/idle.h"
 #include "pool/numbered_names.h"
 
 namespace strewfs {
 namespace {
+
+constexpr Duration kIdleSpaceInterval = std::chrono::minutes(5);
 
 std::string describe_outsider(MemberId id, const Membership& membership) {
   std::string problem = "it is not a member of the volume";
@@ -24,28 +28,39 @@ MemberId member_named_by(const ObjectName& marker_name) {
 
 // A disk that reports its space is cheap to ask, and its space must be fresh. A cloud bills
 // requests.
-Duration probe_interval(const MemberReport& report) {
-  if (!report.online || report.space) return std::chrono::seconds(1);
-  return std::chrono::minutes(1);
+Duration probe_interval(const Member& member) {
+  const MemberReport report = member.report();
+  if (!report.online) return std::chrono::seconds(1);
+  if (!report.space) return std::chrono::minutes(1);
+  return std::chrono::seconds(member.calls().is_remote() && !report.full ? 5 : 1);
+}
+
+bool lists_just(const std::vector<ObjectName>& marker_names, Backend& backend, Call& call) {
+  std::vector<ObjectName> names;
+  for (ObjectInfo& object : backend.list(std::string(kMarkerFolder), call)) {
+    if (member_named_by(object.name) != MemberId::kNone) names.push_back(std::move(object.name));
+  }
+  return std::ranges::is_permutation(names, marker_names);
 }
 
 }  // namespace
 
 struct Volume::Probe {
   struct Findings {
-    MarkerFolder folder;
+    std::optional<MarkerFolder> folder;
     std::optional<Space> space;
   };
 
-  Probe(Clock& clock, Member& member, std::uint64_t generation_number)
-      : started(clock.now()), generation(generation_number), requests(clock) {
-    requests.start(member, [found = findings](Backend& backend, Call& call) {
-      found->folder = read_markers(backend, call);
-      if (!found->folder.markers.empty()) found->space = backend.space(call);
+  Probe(Clock& clock, Member& member, std::uint64_t generation_number, Depth depth,
+        const std::vector<ObjectName>& marker_names)
+      : generation(generation_number), requests(clock) {
+    requests.start(member, [found = findings, depth, marker_names](Backend& backend, Call& call) {
+      if (depth == Depth::kNames && lists_just(marker_names, backend, call)) return;
+      if (depth != Depth::kSpace) found->folder = read_markers(backend, call);
+      if (!found->folder || !found->folder->markers.empty()) found->space = backend.space(call);
     });
   }
 
-  Instant started;
   std::uint64_t generation;
   RequestGroup requests;
   std::shared_ptr<Findings> findings = std::make_shared<Findings>();
@@ -198,25 +213,61 @@ void Volume::set_membership(const Membership& membership) {
 }
 
 bool Volume::watch(Duration timeout, bool at_once) {
+  return probe_members(timeout, [&](Member& member, Inquiries& past, Instant now) {
+    const bool is_due = at_once || !past.probe || now - past.last_reading >= probe_interval(member);
+    return is_due ? Depth::kMarkers : Depth::kNothing;
+  });
+}
+
+// An online member is polled for the lease or the log. An offline one costs one request for as long
+// as it fails, but a whole minute's if it answers and is turned away.
+void Volume::watch_idly(Duration timeout, bool is_asked) {
+  probe_members(timeout, [&](Member& member, Inquiries& past, Instant now) {
+    const MemberReport report = member.report();
+    if (!report.online) {
+      const Duration interval = past.is_turned_away ? kIdleGlanceInterval : kIdlePollInterval;
+      if (now - past.last_reading >= interval) return Depth::kMarkers;
+      if (past.is_turned_away) return Depth::kNothing;
+    }
+    const bool is_space_old =
+        report.online && report.space && now - past.last_space >= kIdleSpaceInterval;
+    if (now < past.next_glance || !(is_asked || is_space_old)) return Depth::kNothing;
+    past.next_glance = now + kIdleGlanceInterval;
+    if (!report.online) return Depth::kMarkers;
+    return is_space_old ? Depth::kSpace : Depth::kNames;
+  });
+}
+
+bool Volume::probe_members(Duration timeout, const Choice& choose) {
   const Lock lock(watching_);
   const Instant now = clock_.now();
   const Members::List members = members_.list();
   for (const auto& member : members) {
-    std::shared_ptr<Probe>& probe = probes_[member.get()];
-    if (probe && probe->requests.running() > 0) continue;
-    if (at_once || !probe || now - probe->started >= probe_interval(member->report())) {
-      probe = std::make_shared<Probe>(clock_, *member, generation().number);
-    }
+    Inquiries& past = inquiries_[member.get()];
+    if (past.probe && past.probe->requests.running() > 0) continue;
+    const Depth depth = choose(*member, past, now);
+    if (depth == Depth::kNothing) continue;
+    if (depth == Depth::kMarkers) past.last_reading = now;
+    if (depth != Depth::kNames) past.last_space = now;
+    past.probe =
+        std::make_shared<Probe>(clock_, *member, generation().number, depth, past.marker_names);
   }
+
   bool came_back = false;
   for (const auto& member : members) {
-    Probe& probe = *probes_[member.get()];
-    const std::optional<RequestGroup::Outcome> outcome = probe.requests.next(now + timeout);
+    Inquiries& past = inquiries_[member.get()];
+    if (!past.probe) continue;
+    const std::optional<RequestGroup::Outcome> outcome = past.probe->requests.next(now + timeout);
+    if (outcome) past.is_turned_away = false;
     if (!outcome || outcome->error) continue;
+    const auto& [folder, space] = *past.probe->findings;
+    if (space) member->set_space(*space);
+    if (!folder) continue;
     const bool was_online = member->online();
-    if (probe.findings->space) member->set_space(*probe.findings->space);
-    note_generation(*member, probe.findings->folder, probe.generation);
-    if (admit(*member, probe.findings->folder) && !was_online) came_back = true;
+    past.marker_names = folder->names;
+    note_generation(*member, *folder, past.probe->generation);
+    past.is_turned_away = !admit(*member, *folder);
+    if (!past.is_turned_away && !was_online) came_back = true;
   }
   return came_back;
 }

@@ -53,11 +53,33 @@ class Volume {
   // offline by what it finds. An answer that takes longer than `timeout` is left for a later call.
   // True if a member came back.
   bool watch(Duration timeout, bool at_once);
+  // The same within an idle mount's budget (pool/idle.h). With `is_asked`, somebody wants to know
+  // whether the members answer, and gets the glance if that has not been spent.
+  void watch_idly(Duration timeout, bool is_asked);
 
  private:
   Volume(const Members& members, const Runtime& runtime, const UnlockRequest& request,
          const MarkerFolders& folders);
   struct Probe;
+  // How far a probe goes.
+  enum class Depth : std::uint8_t {
+    kNothing,
+    kNames,    // lists the markers, and reads them only if the list has changed
+    kSpace,    // asks for that alone
+    kMarkers,  // reads them, and asks for the space
+  };
+  // What has been asked of one member.
+  struct Inquiries {
+    std::shared_ptr<Probe> probe;  // the last
+    Instant last_reading{};        // of its markers
+    Instant last_space{};
+    Instant next_glance{};
+    std::vector<ObjectName> marker_names;
+    bool is_turned_away = false;  // it answers, and is offline for what it showed
+  };
+  using Choice = std::function<Depth(Member&, Inquiries&, Instant now)>;
+
+  bool probe_members(Duration timeout, const Choice& choose);
   bool admit(Member& member, const MarkerFolder& folder);
   // `generation` is the one that held before the folder was read.
   void note_generation(const Member& member, const MarkerFolder& folder, std::uint64_t generation);
@@ -72,7 +94,7 @@ class Volume {
   Replicas replicas_;
   Mutex admission_;  // held while a member is set online or offline by its marker
   Mutex watching_;
-  std::map<const Member*, std::shared_ptr<Probe>> probes_ GUARDED_BY(watching_);
+  std::map<const Member*, Inquiries> inquiries_ GUARDED_BY(watching_);
 };
 
 }  // namespace strewfs

@@ -34,6 +34,8 @@ constexpr std::array kEffects = {
     "stripes moved off a member",
     "old passphrase refused",
     "snapshot verified",
+    "writer kept the idle budget",
+    "reader kept the idle budget",
     "journal recovered",
     "compressed data survived a crash",
     "deduplicated data survived a crash",

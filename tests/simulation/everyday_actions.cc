@@ -1,6 +1,7 @@
 // What people do with a volume.
 #include <cerrno>
 
+#include "tests/simulation/idle_spell.h"
 #include "tests/simulation/simulation.h"
 
 namespace strewfs::simulation {
@@ -60,6 +61,20 @@ void settle(Simulation& run, Machine& /*machine*/) {
   if (Machine* writer = run.settle()) run.check_writer(*writer);
 }
 
+// A writer's lease is still dormant for the actions that follow.
+void leave_idle(Simulation& run, Machine& machine) {
+  if (run.is_amid_call()) return;
+  run.end_passing_faults();
+  run.mend_line(machine);
+  Machine* idler = machine.daemon->wants_to_write() ? run.settle() : &machine;
+  if (idler == nullptr) return;
+  if (spend_idle(run, *idler, std::chrono::minutes(run.chance.between(2, 7))) > Duration()) {
+    run.journal.note(idler->writes() ? "writer kept the idle budget"
+                                     : "reader kept the idle budget");
+  }
+  idler->daemon->activity().note_use();
+}
+
 constexpr std::array kActions = {
     Action{30, On::kWriter, edit_files},
     Action{12, On::kWriter, write_and_fsync},
@@ -67,6 +82,8 @@ constexpr std::array kActions = {
     Action{2, On::kWriter, fsync_often},
     Action{1, On::kWriter, [](Simulation& run, Machine& machine) { run.scatter(machine); }},
     Action{14, On::kRunning, let_time_pass},
+    Action{2, On::kRunning, leave_idle},
+    Action{4, On::kReader, leave_idle},
     Action{12, On::kIdle, mount},
     Action{2, On::kWriter, remount},
     Action{2, On::kRunning, [](Simulation& run, Machine& machine) { run.close(machine); }},

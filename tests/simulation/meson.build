@@ -9,6 +9,7 @@ simulation = declare_dependency(
       'everyday_actions.cc',
       'fault_actions.cc',
       'hardship_actions.cc',
+      'idle_spell.cc',
       'job_actions.cc',
       'jobs.cc',
       'layout.cc',
@@ -42,6 +43,7 @@ test(
   executable(
     'scenario_test',
     files(
+      'idle_scenarios.cc',
       'job_scenarios.cc',
       'journal_scenarios.cc',
       'key_scenarios.cc',

@@ -168,7 +168,7 @@ Machine* Simulation::settle() {
 }
 
 Machine* Simulation::insist_on_writer() {
-  clock.sleep_for(Lease::kTerm + std::chrono::seconds(1));
+  clock.sleep_for(kDefaultLeaseTerm + std::chrono::seconds(1));
   Machine* writer = nullptr;
   for (Machine& machine : machines) {
     mend_line(machine);
@@ -182,7 +182,7 @@ Machine* Simulation::insist_on_writer() {
   if (writer != nullptr && writer->is_offline) {
     // Its first try may only teach it who the members are by now.
     run_periodic_tasks(*writer);
-    clock.sleep_for(Lease::kTerm / 2);
+    clock.sleep_for(kDefaultLeaseTerm / 2);
     if (!writer->writes()) writer = nullptr;
   }
   if (writer != nullptr && change) {

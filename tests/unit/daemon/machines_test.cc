@@ -216,7 +216,7 @@ TEST_F(Machines, AWriterGivesUpItsTurnAndTakesAnother) {
     EXPECT_EQ(read(*start("reader", Access::kRead), id), name);
 
     const Stores between_turns = stores();
-    clock.sleep_for(2 * Lease::kTerm);
+    clock.sleep_for(2 * kDefaultLeaseTerm);
     writer->run_periodic_tasks();
     EXPECT_TRUE(stores() == between_turns);
   }
@@ -230,7 +230,7 @@ TEST_F(Machines, AnotherWriterComesInBetweenTurnsAndIsNotOverwritten) {
   ASSERT_TRUE(first->end_turn());
   const Instant before = clock.now();
   const auto second = start_in_turn("second");
-  EXPECT_LT(clock.now() - before, Lease::kTerm);
+  EXPECT_LT(clock.now() - before, kDefaultLeaseTerm);
   const InodeId id = write(*second, "file", "second's");
   ASSERT_TRUE(second->end_turn());
 
@@ -252,7 +252,7 @@ TEST_F(Machines, AMountThatCannotStartWritingGivesUpItsTurn) {
   std::filesystem::create_directories(scratch / "cold/journal/synced/in the way");
   for (int i = 0; i < 3; ++i) {
     mount.run_periodic_tasks();
-    clock.sleep_for(Lease::kTerm / 2);
+    clock.sleep_for(kDefaultLeaseTerm / 2);
   }
   mount.run_periodic_tasks();
   EXPECT_TRUE(mount.read_only());
@@ -300,7 +300,7 @@ TEST_F(Machines, ARunningWriterStopsAtAClaimUnderAnUnknownKey) {
   EXPECT_THAT(writer->status().problems,
               testing::Contains(testing::HasSubstr("uses key number 1")));
   EXPECT_EQ(fault_of([&] { collect(*writer); }), Fault::kFailed);
-  clock.sleep_for(2 * Lease::kTerm);
+  clock.sleep_for(2 * kDefaultLeaseTerm);
   writer->run_periodic_tasks();
   EXPECT_TRUE(stores() == stopped);
 }
@@ -366,7 +366,7 @@ TEST_F(Machines, RecoveryMayTakeLongerThanALease) {
   backends[0]->set_hook([&](const FakeBackend::Request& request, Call&) {
     has_claimed = has_claimed || (request.verb == Verb::kPut && request.name.starts_with("lease"));
     if (has_claimed && request.name.starts_with("log") && !std::exchange(has_dawdled, true)) {
-      clock.sleep_for(2 * Lease::kTerm);
+      clock.sleep_for(2 * kDefaultLeaseTerm);
     }
   });
   recover_volume(config("first", "timeout: 10m\n"), {}, false, environment);

@@ -1,0 +1,70 @@
+#include "fs/activity.h"
+
+#include <utility>
+
+namespace strewfs {
+namespace {
+
+// A backend that hangs must not stop `ls`.
+constexpr Duration kLongestCatchUp = std::chrono::seconds(3);
+
+}  // namespace
+
+void Activity::wake() {
+  last_use_ = clock_.now();
+  if (std::exchange(is_idle_, false)) woken_ = last_use_;
+}
+
+void Activity::note_use() {
+  const Lock lock(mutex_);
+  wake();
+}
+
+void Activity::admit_request() {
+  Lock lock(mutex_);
+  wake();
+  while (is_behind_ && clock_.now() < woken_ + kLongestCatchUp) {
+    clock_.wait_until(caught_up_, lock, woken_ + kLongestCatchUp);
+  }
+}
+
+void Activity::note_opened() {
+  const Lock lock(mutex_);
+  ++open_files_;
+}
+
+void Activity::note_closed() {
+  const Lock lock(mutex_);
+  --open_files_;
+}
+
+bool Activity::is_idle() const {
+  const Lock lock(mutex_);
+  return is_idle_;
+}
+
+bool Activity::is_catching_up() const {
+  const Lock lock(mutex_);
+  return is_behind_ && !is_idle_;
+}
+
+bool Activity::has_open_files() const {
+  const Lock lock(mutex_);
+  return open_files_ > 0;
+}
+
+bool Activity::fall_idle_if_quiet(bool falls_behind) {
+  const Lock lock(mutex_);
+  if (is_idle_ || clock_.now() - last_use_ < kQuietTime) return false;
+  is_idle_ = true;
+  is_behind_ = falls_behind;
+  return true;
+}
+
+void Activity::note_caught_up() {
+  const Lock lock(mutex_);
+  is_behind_ = false;
+  caught_up_.notify_all();
+}
+
+}  // namespace strewfs

@@ -1,0 +1,185 @@
+"""What a mount asks of its providers when nobody uses it, and when they refuse it."""
+
+import contextlib
+import ctypes
+import math
+import os
+import signal
+import struct
+import time
+
+import pytest
+
+from support.commands import STREWFS, run, wait_until
+from support.fast_clock import FastClock
+from support.needs import need_program
+from support.proxy import Proxy, Reply
+from support.servers import Azurite, Minio, RcloneWebDav, running
+from support.trees import write_synced
+
+# So that a slow machine makes neither a lease lapse nor a call time out, however fast the clock is.
+PATIENT = {"lease": "1h", "timeout": "1h"}
+
+
+class Opens:
+    """Counts how often the folders of a directory backend, and the objects in them, are opened."""
+
+    IN_OPEN, IN_CLOSE_NOWRITE = 0x20, 0x10  # with the second, the kernel merges no events
+
+    def __init__(self, path):
+        libc = ctypes.CDLL(None)
+        self._events = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        mask = self.IN_OPEN | self.IN_CLOSE_NOWRITE
+        for folder in [path, *path.iterdir()]:
+            assert libc.inotify_add_watch(self._events, bytes(folder), mask) >= 0
+        self._count = 0
+
+    def close(self):
+        os.close(self._events)
+
+    @property
+    def counts(self):
+        with contextlib.suppress(BlockingIOError):
+            while events := os.read(self._events, 1 << 16):
+                while events:
+                    _, mask, _, name_size = struct.unpack_from("iIII", events)
+                    self._count += bool(mask & self.IN_OPEN and name_size)
+                    events = events[16 + name_size :]
+        return {"requests": self._count}
+
+
+def state_a_quota(request, forward):
+    if b"quota-available-bytes" not in request.body:
+        return forward(request)
+    body = (
+        f'<multistatus xmlns="DAV:"><response><href>{request.target}</href><propstat><prop>'
+        "<quota-available-bytes>1000000000</quota-available-bytes>"
+        "<quota-used-bytes>0</quota-used-bytes></prop>"
+        "<status>HTTP/1.1 200 OK</status></propstat></response></multistatus>"
+    )
+    return Reply(207, {"content-type": "application/xml"}, body.encode())
+
+
+def is_idle(volume):
+    return volume.status()["idle"]
+
+
+def poll_for(seconds, clock, *volumes):
+    """As a desktop and a monitor would. Returns the minutes that have begun."""
+    start = clock.now()
+    while clock.now() - start < seconds:
+        for volume in volumes:
+            run("df", volume.path)
+            volume.status()
+        time.sleep(0.1)
+    return math.ceil((clock.now() - start) / 60)
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+def test_an_idle_mount_makes_three_requests_a_minute_and_changes_nothing(
+    scratch, cleanup, new_volume, scaled
+):
+    clock = FastClock(scratch, scaled(20, soak=1))
+    kinds = {"s3": Minio, "webdav": RcloneWebDav, "azure": Azurite}
+    servers = {n: cleanup.enter_context(running(kind, scratch / n)) for n, kind in kinds.items()}
+    volumes, meters = {}, {}
+    for role, flags in {"writer": [], "reader": ["-o", "ro"]}.items():
+        backends = {"disk": str(scratch / role)}
+        for name, server in servers.items():
+            meters[role, name] = cleanup.enter_context(Proxy(server))
+            backends[name] = meters[role, name].config(role)
+        meters[role, "webdav"].inject(state_a_quota, method="PROPFIND")
+        volumes[role] = clock.mount(new_volume(backends, **PATIENT).init(), *flags)
+        meters[role, "disk"] = cleanup.enter_context(contextlib.closing(Opens(scratch / role)))
+    write_synced(volumes["writer"] / "file", b"before the quiet spell")
+    assert volumes["writer"].backend_status("webdav")["free_bytes"]
+
+    def count(seconds):
+        wait_until(lambda: all(map(is_idle, volumes.values())), "the mounts are idle", 60)
+        objects = volumes["writer"].objects("disk")
+        before = {key: dict(meter.counts) for key, meter in meters.items()}
+        minutes = poll_for(seconds, clock, *volumes.values())
+        requests, changes = {}, 0
+        for key, meter in meters.items():
+            grown = {name: n - before[key].get(name, 0) for name, n in meter.counts.items()}
+            requests[key] = grown["requests"]
+            changes += grown.get("PUT", 0) + grown.get("DELETE", 0)
+        print(f"in {seconds} s: {requests}, of which {changes} changes")
+        is_unchanged = not changes and objects == volumes["writer"].objects("disk")
+        return is_unchanged and all(0 < n <= 3 * minutes for n in requests.values())
+
+    # The writer's last renewal goes out as it falls idle, and on a slow machine that takes a while.
+    poll_for(40, clock, *volumes.values())
+    assert any(count(170) for _ in range(4))
+    write_synced(volumes["writer"] / "file", b"after it")
+    for volume in volumes.values():
+        volume.unmount()
+
+
+def test_an_idle_reader_shows_current_data_however_it_is_used(volume, new_volume, cleanup):
+    (volume / "folder").mkdir()
+    write_synced(volume / "folder/file", b"old")
+
+    def held(path):
+        descriptor = os.open(path, os.O_RDONLY)
+        cleanup.callback(os.close, descriptor)
+        return descriptor
+
+    def list_root(reader):
+        return lambda: "new" in os.listdir(reader.path)
+
+    def find_absent_name(reader):
+        return (reader / "new").exists
+
+    def read_by_name(reader):
+        return lambda: (reader / "folder/file").read_bytes() == b"new"
+
+    def read_open_file(reader):
+        descriptor = held(reader / "folder/file")
+        return lambda: os.pread(descriptor, 3, 0) == b"new"
+
+    def list_open_folder(reader):
+        descriptor = held(reader / "folder")
+        return lambda: "new" in os.listdir(descriptor)
+
+    readers = {}
+    for way in (list_root, find_absent_name, read_by_name, read_open_file, list_open_folder):
+        reader = new_volume(volume.config["backends"]).mount("-o", "ro")
+        readers[way.__name__] = reader, way(reader)
+    for _, is_current in readers.values():
+        assert not is_current()  # which fills the kernel's caches
+    for reader, _ in readers.values():
+        wait_until(lambda r=reader: time.sleep(0.3) or is_idle(r), "the reader is idle", 60)
+
+    with open(volume / "folder/file", "r+b") as file:
+        file.write(b"new")
+    (volume / "folder/new").touch()
+    write_synced(volume / "new", b"")
+    for name, (reader, is_current) in readers.items():
+        run("df", reader.path)
+        assert is_idle(reader)
+        start = time.monotonic()
+        wait_until(is_current, f"{name} shows the change", 20)
+        print(f"{name}: {time.monotonic() - start:.2f} s")
+    cleanup.close()
+
+
+def test_an_idle_writer_keeps_a_second_one_out_until_it_stops(scratch, new_volume):
+    volume = FastClock(scratch, 20).mount(new_volume(timeout="1h").init())
+    other = new_volume(volume.config["backends"])
+    wait_until(lambda: is_idle(volume), "the writer is idle")
+    assert "is being written by" in other.refused_mount()
+    write_synced(volume / "file", b"the writer goes on")
+
+    wait_until(lambda: is_idle(volume), "the writer is idle again")
+    volume.daemon.send_signal(signal.SIGSTOP)
+    try:
+        run(need_program("faketime"), "-f", "-5h x20", STREWFS, "gc", other.config_file)
+    finally:
+        volume.kill()
+    assert (other.mount() / "file").read_bytes() == b"the writer goes on"

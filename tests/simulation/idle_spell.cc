@@ -1,0 +1,72 @@
+#include "tests/simulation/idle_spell.h"
+
+#include <deque>
+
+namespace strewfs::simulation {
+namespace {
+
+constexpr Duration kIdleTick = std::chrono::seconds(4);
+constexpr std::size_t kRequestsInAMinute = 3;
+
+class BudgetCheck {
+ public:
+  explicit BudgetCheck(Clock& clock) : clock_(clock) {}
+
+  void count(const Request& request) {
+    std::deque<Instant>& times = times_[&request.provider];
+    times.push_back(clock_.now());
+    while (times.back() - times.front() > std::chrono::minutes(1)) times.pop_front();
+    if (request.verb == Verb::kPut || request.verb == Verb::kRemove) {
+      breach_ = fmt::format("changes {} on {}", request.name, request.provider.name);
+    } else if (times.size() > kRequestsInAMinute) {
+      breach_ = fmt::format("makes {} requests in a minute to {}, the last for {}", times.size(),
+                            request.provider.name, request.name);
+    }
+  }
+
+  void start_afresh() {
+    times_.clear();
+    breach_.clear();
+  }
+
+  const std::string& breach() const { return breach_; }
+
+ private:
+  Clock& clock_;
+  std::map<const Provider*, std::deque<Instant>> times_;
+  std::string breach_;
+};
+
+std::pair<CommitId, std::vector<Member*>> progress_of(Daemon& daemon) {
+  return {head_of(daemon).id, daemon.metadata().replicas().online()};
+}
+
+}  // namespace
+
+Duration spend_idle(World& world, Machine& machine, Duration length) {
+  BudgetCheck check(world.clock);
+  Duration counted{};
+  const auto hook = std::exchange(world.network.before_call, [&](const Request& request) {
+    if (&request.line == machine.line.get()) check.count(request);
+  });
+  world.work(machine, "idle spell", [&](Daemon& daemon) {
+    for (Duration left = length; left > Duration(); left -= kIdleTick) {
+      const bool was_idle = daemon.activity().is_idle();
+      const auto before = progress_of(daemon);
+      world.clock.sleep_for(kIdleTick);
+      daemon.run_periodic_tasks(/*may_idle=*/true);
+      daemon.status();
+      if (!was_idle || !daemon.activity().is_idle() || progress_of(daemon) != before) {
+        check.start_afresh();
+      } else if (!check.breach().empty()) {
+        return world.journal.violate("idle machine {} {}", machine.number, check.breach());
+      } else {
+        counted += kIdleTick;
+      }
+    }
+  });
+  world.network.before_call = hook;
+  return counted;
+}
+
+}  // namespace strewfs::simulation
