@@ -85,9 +85,6 @@ class Backend {
   virtual std::optional<Space> space(Call& /*call*/) { return std::nullopt; }
   // Whether its puts cross a network or are paced. Does not block, and may know only after a put.
   virtual bool is_remote() const { return false; }
-  // Reads the files that its credentials came from again, and sends no request. True if they have
-  // changed, so that a login which was refused is worth another try.
-  virtual bool renew_credentials() { return false; }
   // The earlier versions of its objects; null if this kind of backend never has any.
   virtual VersionStore* versions() { return nullptr; }
 };

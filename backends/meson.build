@@ -5,12 +5,13 @@ backends = declare_dependency(
   link_with: static_library(
     'backends',
     files(
-      'aws_credentials.cc',
+      'aws_settings.cc',
       'azure.cc',
       'directory.cc',
       'directory_io.cc',
       'http/client.cc',
       'http/connection.cc',
+      'http/cookie_jar.cc',
       'http/documents.cc',
       'http/protocol.cc',
       'http/refusal.cc',

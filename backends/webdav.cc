@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/http/documents.h"
+#include "backends/http/login.h"
 #include "backends/http/refusal.h"
 #include "backends/object_name.h"
 #include "backends/retry.h"
@@ -35,6 +36,10 @@ Secret authorization_for(const WebDavOptions& options) {
   return Secret(fmt::format("Basic {}", encoded.reveal()));
 }
 
+bool have_same_authorization(const WebDavOptions& left, const WebDavOptions& right) {
+  return authorization_for(left).reveal() == authorization_for(right).reveal();
+}
+
 bool says_stored(const Response& response) {
   return response.status == 200 || response.status == 201 || response.status == 204;
 }
@@ -48,7 +53,7 @@ class WebDav final : public http::Protocol {
  public:
   WebDav(const WebDavOptions& options, const http::ClientOptions& client, Clock& clock)
       : root_(http::parse_url(options.url)),
-        authorization_(authorization_for(options)),
+        login_(options, have_same_authorization),
         client_(client, clock) {}
 
   // nginx answers a full disk with 500, and rclone with 405. Both mean other things too, so a
@@ -74,8 +79,10 @@ class WebDav final : public http::Protocol {
   }
 
   Response get(const ObjectName& name, Request request, Call& call) override {
+    request.origin = root_.origin;
     request.path = path_of(name);
-    Response response = send(std::move(request), call);
+    Response response = send(request, call);
+    if (!response.redirect.empty()) return client_.follow(request, std::move(response), call);
     if (response.ok() || response.status == 416) return response;
     // A share server says so of bytes that fail its own check.
     if (response.status == 410) fail(Fault::kCorrupt, "{} is damaged on the server", name);
@@ -96,7 +103,7 @@ class WebDav final : public http::Protocol {
   }
 
   void remove(const ObjectName& name, Call& call) override {
-    const Response response = send({.method = "DELETE", .path = path_of(name)}, call);
+    const Response response = send_delete(path_of(name), call);
     if (response.status == 404) {
       confirm_absent(path_of(name), call);
     } else if (!response.ok()) {
@@ -122,6 +129,8 @@ class WebDav final : public http::Protocol {
     return http::parse_dav_space(response.body);
   }
 
+  bool renew_credentials() override { return login_.renew(); }
+
  private:
   static std::vector<ObjectInfo> objects_among(const Members& members, const std::string& folder) {
     std::vector<ObjectInfo> objects;
@@ -137,8 +146,18 @@ class WebDav final : public http::Protocol {
 
   Response send(Request request, Call& call) {
     request.origin = root_.origin;
-    if (!authorization_.empty()) request.headers["authorization"] = authorization_.reveal();
-    return client_.send(request, call);
+    const auto login = login_.current();
+    const Secret authorization = authorization_for(*login);
+    if (!authorization.empty()) request.headers["authorization"] = authorization.reveal();
+    Response response = client_.send(request, call);
+    if (response.status == 401 || response.status == 403) login_.retry_if_outdated(login);
+    return response;
+  }
+
+  // Nextcloud's trash has no age limit, and would keep old shares of the key.
+  Response send_delete(const std::string& path, Call& call) {
+    return send({.method = "DELETE", .path = path, .headers = {{"x-nc-skip-trashbin", "true"}}},
+                call);
   }
 
   Response send_put(const std::string& path, ByteView bytes, Call& call) {
@@ -161,7 +180,7 @@ class WebDav final : public http::Protocol {
   bool takes_empty_file(Call& call) {
     const std::string path = path_of(kEmptyFileName);
     if (!says_stored(send_put(path, {}, call))) return false;
-    send({.method = "DELETE", .path = path}, call);
+    send_delete(path, call);
     return true;
   }
 
@@ -254,15 +273,15 @@ class WebDav final : public http::Protocol {
 
   [[noreturn]] static void report(const Response& response) {
     if (response.status == 401) {
-      fail(Fault::kDenied,
-           "the credentials were refused (the server answered 401); check user and password, or "
-           "bearer_token");
+      throw LoginRefused(
+          "the credentials were refused (the server answered 401); check user and password, or "
+          "bearer_token");
     }
     http::fail_by_status(response);
   }
 
   const http::Url root_;
-  const Secret authorization_;
+  http::Login<WebDavOptions> login_;
   http::Client client_;
   // The size that last did not fit, until one as large does. Meanwhile a single try is believed.
   std::atomic<std::size_t> unfit_bytes_ = SIZE_MAX;

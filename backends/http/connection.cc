@@ -18,9 +18,11 @@ using HeaderList = Handle<curl_slist, curl_slist_free_all>;
 
 constexpr long kBufferBytes = 256 * kKiB;
 
-void start_libcurl() {
-  static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
-  if (kStarted != CURLE_OK) fail(Fault::kFailed, "libcurl: {}", curl_easy_strerror(kStarted));
+// libcurl gives each address of a host half of the time that is left, so a silent one must be
+// given up well within `timeout`. A slow line still needs some seconds for its TLS handshake.
+long connect_timeout_ms(Duration timeout) {
+  const Duration least = std::min<Duration>(timeout, std::chrono::seconds(10));
+  return std::max(timeout / 3, least) / std::chrono::milliseconds(1);
 }
 
 // Otherwise the kernel takes a whole share at once, and a slow upload looks like silence.
@@ -43,6 +45,7 @@ HeaderList list_headers(const Headers& headers) {
 }
 
 std::string url_of(const Request& request) {
+  if (!request.link.empty()) return request.link;
   std::string query = encode_query(request.query);
   if (!query.empty() && !request.signed_query.empty()) query += '&';
   query += request.signed_query;
@@ -66,6 +69,11 @@ class Attachment {
 
 }  // namespace
 
+void start_libcurl() {
+  static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (kStarted != CURLE_OK) fail(Fault::kFailed, "libcurl: {}", curl_easy_strerror(kStarted));
+}
+
 // What libcurl's callbacks work on.
 struct Connection::Transfer {
   CURL* easy;
@@ -73,8 +81,19 @@ struct Connection::Transfer {
   Pacer& pacer;
   ReplyReader reader;
   HeaderList headers;
-  ByteView body;
+  std::array<ByteView, 3> body;  // its parts, in order
   std::size_t sent_bytes = 0;
+
+  std::size_t body_bytes() const { return body[0].size() + body[1].size() + body[2].size(); }
+
+  ByteView rest_of_part() const {
+    std::size_t offset = sent_bytes;
+    for (const ByteView part : body) {
+      if (offset < part.size()) return part.subspan(offset);
+      offset -= part.size();
+    }
+    return {};
+  }
 
   void read_head_once() {
     if (reader.has_head()) return;
@@ -90,7 +109,7 @@ struct Connection::Transfer {
 
   static std::size_t on_send(char* out, std::size_t /*one*/, std::size_t room, void* pointer) {
     Transfer& self = *static_cast<Transfer*>(pointer);
-    const ByteView rest = self.body.subspan(self.sent_bytes);
+    const ByteView rest = self.rest_of_part();
     const std::size_t size = self.pacer.admit(std::min(room, rest.size()), self.call);
     if (self.call.cancelled()) return CURL_READFUNC_ABORT;
     copy_bytes(rest.first(size), {reinterpret_cast<std::uint8_t*>(out), size});
@@ -103,7 +122,7 @@ struct Connection::Transfer {
   // libcurl starts over when a kept-alive connection turns out to be closed.
   static int on_seek(void* pointer, curl_off_t offset, int origin) {
     Transfer& self = *static_cast<Transfer*>(pointer);
-    if (origin != SEEK_SET || offset < 0 || std::cmp_greater(offset, self.body.size())) {
+    if (origin != SEEK_SET || offset < 0 || std::cmp_greater(offset, self.body_bytes())) {
       return CURL_SEEKFUNC_FAIL;
     }
     self.sent_bytes = static_cast<std::size_t>(offset);
@@ -124,12 +143,15 @@ struct Connection::Transfer {
   }
 };
 
-Connection::Connection(const ClientOptions& options, Pacer& pacer, Clock& clock)
-    : options_(options), pacer_(pacer), clock_(clock) {
-  start_libcurl();
+Connection::Connection(const ClientOptions& options, Pacer& pacer, CookieJar& cookies, Clock& clock)
+    : options_(options), pacer_(pacer), cookies_(cookies), clock_(clock) {
   multi_.reset(curl_multi_init());
   easy_.reset(curl_easy_init());
   require(multi_ && easy_);
+}
+
+Connection::~Connection() {
+  reset();
 }
 
 Response Connection::exchange(const Request& request, Call& call) {
@@ -138,8 +160,9 @@ Response Connection::exchange(const Request& request, Call& call) {
                     .pacer = pacer_,
                     .reader = ReplyReader(request),
                     .headers = list_headers(request.headers),
-                    .body = request.body.value_or(ByteView())};
-  curl_easy_reset(easy_.get());
+                    .body = {as_bytes(request.body_prefix), request.body.value_or(ByteView()),
+                             as_bytes(request.body_suffix)}};
+  reset();
   set_lasting_options();
   set_request(request, transfer);
   const CURLcode code = run(request, call);
@@ -148,7 +171,18 @@ Response Connection::exchange(const Request& request, Call& call) {
   const bool refused_early = code == CURLE_SEND_ERROR && transfer.reader.status() >= 400;
   if (code != CURLE_OK && !transfer.reader.stopped() && !refused_early) report(code, request);
   if (transfer.reader.is_wanted()) call.note_progress();
-  return transfer.reader.finish();
+  Response response = transfer.reader.finish();
+  const char* redirect = nullptr;
+  curl_easy_getinfo(easy_.get(), CURLINFO_REDIRECT_URL, &redirect);
+  if (redirect != nullptr) response.redirect = redirect;
+  return response;
+}
+
+// curl_easy_reset would keep the jar, and leak the list of cookie files.
+void Connection::reset() {
+  curl_easy_setopt(easy_.get(), CURLOPT_SHARE, static_cast<CURLSH*>(nullptr));
+  curl_easy_setopt(easy_.get(), CURLOPT_COOKIEFILE, static_cast<const char*>(nullptr));
+  curl_easy_reset(easy_.get());
 }
 
 template <typename Value>
@@ -167,10 +201,12 @@ void Connection::set_lasting_options() {
   set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   set(CURLOPT_QUICK_EXIT, 1L);  // a cancelled call does not wait for a hanging name lookup
+  set(CURLOPT_CONNECTTIMEOUT_MS, connect_timeout_ms(options_.timeout));
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
   set(CURLOPT_SOCKOPTFUNCTION, &keep_send_queue_short);
+  if (options_.is_direct) set(CURLOPT_PROXY, "");
   const char* authorities = options_.ca_file.c_str();
   if (options_.ca_file.empty()) curl_easy_getinfo(easy_.get(), CURLINFO_CAINFO, &authorities);
   if (authorities == nullptr) return;
@@ -187,9 +223,13 @@ void Connection::set_request(const Request& request, Transfer& transfer) {
   set(CURLOPT_HEADERDATA, &transfer);
   set(CURLOPT_WRITEFUNCTION, &Transfer::on_body);
   set(CURLOPT_WRITEDATA, &transfer);
+  if (request.link.empty()) {
+    set(CURLOPT_SHARE, cookies_.share());
+    set(CURLOPT_COOKIEFILE, "");  // turns cookies on, and reads no file
+  }
   if (!request.body) return;
   set(CURLOPT_UPLOAD, 1L);
-  set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(transfer.body.size()));
+  set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(transfer.body_bytes()));
   set(CURLOPT_READFUNCTION, &Transfer::on_send);
   set(CURLOPT_READDATA, &transfer);
   set(CURLOPT_SEEKFUNCTION, &Transfer::on_seek);
@@ -208,6 +248,7 @@ CURLcode Connection::run(const Request& request, const Call& call) {
     if (const CURLMsg* done = curl_multi_info_read(multi_.get(), &count)) {
       return done->data.result;
     }
+    if (request.while_waiting) request.while_waiting();
     if (clock_.now() - std::max(start, call.last_progress()) >= options_.timeout) {
       fail(Fault::kUnavailable, "{} has been silent for {}", printable(request.origin),
            format_duration(options_.timeout));
@@ -241,6 +282,8 @@ void Connection::report(CURLcode code, const Request& request) const {
     case CURLE_COULDNT_RESOLVE_PROXY:
       fail(Fault::kUnavailable, "cannot reach {}: {}; check the address, the network and any proxy",
            server, cause);
+    case CURLE_OPERATION_TIMEDOUT:
+      throw PassingError(fmt::format("{} is silent: it takes no connection", server));
     default:
       throw PassingError(fmt::format("the exchange with {} broke off: {}", server, cause));
   }

@@ -38,6 +38,21 @@ void add_object(Page& page, std::string_view key, Node size, std::string_view pr
   page.objects.push_back({.name = std::string(key), .size_bytes = *size_bytes});
 }
 
+void add_version(VersionPage& page, std::string_view key, std::string_view prefix,
+                 std::optional<Timestamp> time, std::optional<std::uint64_t> size_bytes,
+                 ObjectVersion version) {
+  ++page.entry_count;
+  if (!key.starts_with(prefix)) malformed("is of another folder");
+  key.remove_prefix(prefix.size());
+  if (!is_our_path(key)) return;
+  if (!time || !(size_bytes || version.is_deletion)) malformed("lacks a version's time or size");
+  if (key.size() + version.id.size() > 2 * kKiB) malformed("has a name that does not end");
+  version.name = key;
+  version.time = *time;
+  version.size_bytes = size_bytes.value_or(0);
+  page.versions.push_back(std::move(version));
+}
+
 // Whether the node is `name` in the DAV: namespace, whatever prefix the server chose for that.
 bool is_dav(Node node, std::string_view name) {
   const std::string_view full = node.name();
@@ -67,7 +82,9 @@ bool has_status(Node parent, std::string_view status) {
 
 Node dav_property(Node response, std::string_view name) {
   for (const Node group : response.children()) {
-    if (!is_dav(group, "propstat") || !has_status(group, "200")) continue;
+    // ownCloud Infinite Scale gives a file's properties with 425 while it processes the file.
+    const bool has_values = has_status(group, "200") || has_status(group, "425");
+    if (!is_dav(group, "propstat") || !has_values) continue;
     const Node property = dav_child(dav_child(group, "prop"), name);
     if (!property.empty()) return property;
   }
@@ -163,6 +180,7 @@ class ListingBatches {
 
 Page parse_s3_page(const Feed& feed, std::string_view prefix, std::string_view folder) {
   Page page;
+  std::string last_key;
   const auto parse = [&](std::string_view xml, bool is_last) {
     pugi::xml_document document;
     const Node root = load(document, xml);
@@ -171,10 +189,16 @@ Page parse_s3_page(const Feed& feed, std::string_view prefix, std::string_view f
     for (const Node entry : root.children("Contents")) {
       add_object(page, entry.child_value("Key"), entry.child("Size"), prefix, folder);
       weight += ListingBatches::weight_of(entry.child_value("Key"));
+      last_key = entry.child_value("Key");
     }
     const std::string_view truncated = text_of(root.child("IsTruncated"));
     if (!is_last || truncated == "false") return weight;
     page.next_token = root.child_value("NextContinuationToken");
+    // Only ListObjectsV2 has a KeyCount.
+    if (page.next_token.empty() && root.child("KeyCount").empty()) {
+      if (!text_of(root.child("NextMarker")).empty()) last_key = root.child_value("NextMarker");
+      if (!last_key.empty()) page.next_token = kMarkerToken + last_key;
+    }
     if (truncated != "true" || page.next_token.empty()) malformed("does not say how it goes on");
     return weight;
   };
@@ -206,6 +230,76 @@ Page parse_azure_page(const Feed& feed, std::string_view prefix, std::string_vie
   return page;
 }
 
+VersionPage parse_s3_versions(std::string_view xml, std::string_view prefix) {
+  pugi::xml_document document;
+  const Node root = load(document, xml);
+  const std::string_view kind = root.name();
+  // A server that does not know the request takes it for a plain listing.
+  if (kind == "ListBucketResult") fail(Fault::kFailed, "the server lists no versions");
+  if (kind != "ListVersionsResult" && kind != "ListBucketVersionsResult") malformed("is not S3's");
+  VersionPage page;
+  for (const Node entry : root.children()) {
+    const bool is_deletion = std::string_view(entry.name()) == "DeleteMarker";
+    if (!is_deletion && std::string_view(entry.name()) != "Version") continue;
+    add_version(page, entry.child_value("Key"), prefix,
+                parse_iso_date(text_of(entry.child("LastModified"))),
+                parse_number(text_of(entry.child("Size"))),
+                {.id = entry.child_value("VersionId"), .is_deletion = is_deletion});
+  }
+  if (text_of(root.child("IsTruncated")) == "false") return page;
+  const std::string key = root.child_value("NextKeyMarker");
+  const std::string id = root.child_value("NextVersionIdMarker");
+  if (key.empty()) malformed("does not say how it goes on");
+  page.next["key-marker"] = key;
+  if (!id.empty()) page.next["version-id-marker"] = id;
+  return page;
+}
+
+// A version's id is the time at which it was made. Azure lists no deletions.
+VersionPage parse_azure_versions(std::string_view xml, std::string_view prefix) {
+  pugi::xml_document document;
+  const Node root = load(document, xml);
+  if (std::string_view(root.name()) != "EnumerationResults" || root.child("Blobs").empty()) {
+    malformed("is not Azure's");
+  }
+  VersionPage page;
+  for (const Node blob : root.child("Blobs").children("Blob")) {
+    if (blob.child("Name").attribute("Encoded").as_bool()) continue;
+    const Node properties = blob.child("Properties");
+    const std::string id = blob.child_value("VersionId");
+    std::optional<Timestamp> time = parse_iso_date(id);
+    const auto modified = parse_date(text_of(properties.child("Last-Modified")));
+    // A blob from before versioning was turned on gets its id only once it is overwritten.
+    if (modified && (!time || *modified < time->seconds - 1)) time = Timestamp{*modified};
+    add_version(page, blob.child_value("Name"), prefix, time,
+                parse_number(text_of(properties.child("Content-Length"))), {.id = id});
+  }
+  if (const std::string marker = root.child_value("NextMarker"); !marker.empty()) {
+    page.next["marker"] = marker;
+  }
+  return page;
+}
+
+std::optional<std::string> find_in_document(std::string_view xml, const std::string& path) {
+  pugi::xml_document document;
+  if (!document.load_buffer(xml.data(), xml.size()) ||
+      path.substr(0, path.find('/')) != document.document_element().name()) {
+    return std::nullopt;
+  }
+  return std::string(text_of(document.first_element_by_path(path.c_str())));
+}
+
+std::string header_named_in(std::string_view error) {
+  const std::string text = to_lower(error);
+  for (const char* start : {"content-md5", "x-amz-", "x-ms-", "x-goog-"}) {
+    const std::size_t at = text.find(start);
+    if (at == std::string::npos) continue;
+    const std::size_t end = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-", at);
+    return std::string(plain_word(std::string_view(text).substr(at, end - at)));
+  }
+  return "";
+}
+
 S3Error parse_s3_error(std::string_view xml) {
   pugi::xml_document document;
   if (!document.load_buffer(xml.data(), xml.size())) return {};
@@ -218,6 +312,7 @@ S3Error parse_s3_error(std::string_view xml) {
   };
   return {.code = code,
           .region = std::string(plain_word(text_of(error.child("Region")))),
+          .header = header_named_in(message),
           .is_out_of_space = code.ends_with("QuotaExceeded") || says("quota is reached") ||
                              says("storage cap exceeded")};
 }

@@ -20,14 +20,33 @@ inline Feed feed_of(std::string_view xml) {
   return [xml](const ListingSink& sink) { sink(xml); };
 }
 
+// A token that starts with this holds a key to go on from, for a server that has only the first
+// ListObjects. XML cannot carry the character, so no server's own token has it.
+constexpr char kMarkerToken = '\0';
+
 // The objects directly in `folder`, whose keys start with `prefix` ("" or "vault/").
 Page parse_s3_page(const Feed& feed, std::string_view prefix, std::string_view folder);
 Page parse_azure_page(const Feed& feed, std::string_view prefix, std::string_view folder);
+
+// The most that a page of versions may take. They are asked for a thousand at a time.
+constexpr std::size_t kMaxVersionPageBytes = 4 * kMiB;
+// The versions of our objects, whose keys start with `prefix` as above.
+VersionPage parse_s3_versions(std::string_view xml, std::string_view prefix);
+VersionPage parse_azure_versions(std::string_view xml, std::string_view prefix);
+
+// The text at `path`, such as "VersioningConfiguration/Status". Empty if the document lacks that,
+// and nothing if it is of another kind.
+std::optional<std::string> find_in_document(std::string_view xml, const std::string& path);
+
+// The name of a request header that an error's text speaks of, in lower case; empty if there is
+// none. It is never more than such a name.
+std::string header_named_in(std::string_view error);
 
 // Plain words; empty where the reply does not say, or is no S3 error.
 struct S3Error {
   std::string code;
   std::string region;
+  std::string header;  // of the request, which its text speaks of
   bool is_out_of_space = false;
 };
 S3Error parse_s3_error(std::string_view xml);

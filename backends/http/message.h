@@ -38,8 +38,15 @@ struct Request {
   std::string path;  // not encoded
   Query query;
   std::string_view signed_query;  // a credential, appended as it is
+  // The URL that a server has redirected to, in place of all the above. It gets no cookie.
+  std::string link;
   Headers headers;
   std::optional<ByteView> body;
+  // Sent before and after `body`, which so needs no copy.
+  std::string_view body_prefix;
+  std::string_view body_suffix;
+  // Called often while the request runs, and throws to end it.
+  std::function<void()> while_waiting;
 
   // Takes a successful reply's bytes in place of Response::body, even if Range was ignored.
   std::optional<Window> window;
@@ -58,6 +65,8 @@ struct Response {
   std::size_t window_bytes = 0;      // how much of the window was filled
   std::uint64_t received_bytes = 0;  // of the body, kept or not
   bool is_cut_off = false;           // by us, since no more was wanted
+  std::string redirect;              // Location, as a whole URL; it may hold a credential
+  Duration retry_after{};            // the wait that the server asks for
 
   bool ok() const { return status >= 200 && status < 300; }
   bool is_labelled_web_page() const {

@@ -1,6 +1,7 @@
 #include "backends/http/protocol.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 #include <limits>
 #include <set>
@@ -42,19 +43,40 @@ void check_window(const ObjectName& name, const Window& window, const Response& 
   throw PassingError(fmt::format("the server sent only a part of what was asked of {}", name));
 }
 
-class RetryingBackend final : public Backend {
+// How far a server's clock is ahead of ours. Date has whole seconds, and takes a while to arrive.
+std::int64_t lead_of(std::optional<std::int64_t> server_time, Clock& clock) {
+  constexpr std::int64_t kNoiseSeconds = 5;
+  const std::int64_t lead = server_time ? *server_time - clock.calendar().seconds : 0;
+  return std::abs(lead) > kNoiseSeconds ? lead : 0;
+}
+
+class RetryingBackend final : public Backend, public VersionStore {
  public:
   RetryingBackend(std::unique_ptr<Protocol> protocol, const ListingLimits& limits, Clock& clock)
-      : protocol_(std::move(protocol)), limits_(limits), clock_(clock) {}
+      : protocol_(std::move(protocol)),
+        limits_(limits),
+        clock_(clock),
+        retrier_(limits.timeout, clock, [this] { return protocol_->renew_credentials(); }) {}
 
   bool is_remote() const override { return true; }
+  VersionStore* versions() override { return protocol_->versions() != nullptr ? this : nullptr; }
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
-    persist(call, [&] { protocol_->put(name, bytes, call); });
+    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->put(name, bytes, call); });
   }
 
   void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override {
+    get_version({.name = name}, offset, out, call);
+  }
+
+  std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {
+    return get_whole_version({.name = name}, max_bytes, call);
+  }
+
+  void get_version(const ObjectVersion& version, std::uint64_t offset, MutableByteView out,
+                   Call& call) override {
+    const ObjectName& name = version.name;
     check_our_path(name);
     if (out.empty()) return;  // HTTP has no empty range
     if (offset > std::numeric_limits<std::int64_t>::max() - out.size()) {
@@ -64,14 +86,16 @@ class RetryingBackend final : public Backend {
     const Request request{
         .headers = {{"range", fmt::format("bytes={}-{}", offset, offset + out.size() - 1)}},
         .window = window};
-    persist(call, [&] { check_window(name, window, fetch(name, request, call)); });
+    persist(call, [&] { check_window(name, window, fetch(version, request, call)); });
   }
 
-  std::string get_all(const ObjectName& name, std::size_t max_bytes, Call& call) override {
+  std::string get_whole_version(const ObjectVersion& version, std::size_t max_bytes,
+                                Call& call) override {
+    const ObjectName& name = version.name;
     check_our_path(name);
     Response response;
     persist(call, [&] {
-      response = fetch(name, {.max_reply_bytes = max_bytes}, call);
+      response = fetch(version, {.max_reply_bytes = max_bytes}, call);
       if (!is_whole_object(response)) {
         throw PassingError(fmt::format("the server may have sent only a part of {}", name));
       }
@@ -98,13 +122,42 @@ class RetryingBackend final : public Backend {
     }
   }
 
+  std::vector<ObjectVersion> list_versions(const std::string& prefix, Call& call) override {
+    check_our_path(folder_of(prefix));
+    VersionProtocol& protocol = *protocol_->versions();
+    std::vector<ObjectVersion> versions;
+    ListingAllowance allowance(limits_, std::string(folder_of(prefix)), clock_);
+    for (VersionPage page;;) {
+      const Query position = std::move(page.next);
+      persist(call, [&] { page = protocol.list_versions(prefix, position, call); });
+      const std::int64_t lead = lead_of(page.server_time, clock_);
+      for (ObjectVersion& version : page.versions) version.time.seconds -= lead;
+      std::ranges::move(page.versions, std::back_inserter(versions));
+      if (page.next.empty()) break;
+      allowance.spend(1 + page.entry_count);
+      if (page.next == position) {
+        fail(Fault::kUnavailable, "the server's listing of {} does not end", prefix);
+      }
+    }
+    // Times are coarse, so the server's order decides between versions that have the same.
+    if (protocol.lists_newest_first()) std::ranges::reverse(versions);
+    std::ranges::stable_sort(versions, {}, &ObjectVersion::time);
+    return versions;
+  }
+
+  Retention retention(Call& call) override {
+    Retention retention = Retention::kUnknown;
+    persist(call, [&] { retention = protocol_->versions()->retention(call); });
+    return retention;
+  }
+
   void remove(const ObjectName& name, Call& call) override {
     check_our_path(name);
-    persist(call, [&] { protocol_->remove(name, call); });
+    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->remove(name, call); });
   }
 
   void create(Call& call) override {
-    persist(call, [&] { protocol_->create(call); });
+    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->create(call); });
   }
 
   std::optional<Space> space(Call& call) override {
@@ -117,25 +170,31 @@ class RetryingBackend final : public Backend {
   // Go's servers guess a content type from the first bytes, so an object can be called a web page.
   // A real one, from a login portal, must still not pass for a damaged object. The listing tells
   // them apart: what has the object's size goes on to its tag.
-  Response fetch(const ObjectName& name, Request request, Call& call) {
+  Response fetch(const ObjectVersion& version, Request request, Call& call) {
     request.wants_object = true;
-    Response response = protocol_->get(name, std::move(request), call);
+    if (!version.id.empty()) request.query[protocol_->versions()->version_parameter()] = version.id;
+    Response response = protocol_->get(version.name, std::move(request), call);
     if (!response.is_labelled_web_page()) return response;
-    const std::vector<ObjectInfo> listed = list(std::string(folder_of(name)), call);
-    const auto object = std::ranges::find(listed, name, &ObjectInfo::name);
-    if (object == listed.end() || !may_have_size(response, object->size_bytes)) {
-      throw PassingError(kWebPageProblem);
-    }
+    const std::optional<std::uint64_t> size_bytes =
+        version.id.empty() ? listed_size(version.name, call) : version.size_bytes;
+    if (!size_bytes || !may_have_size(response, *size_bytes)) throw PassingError(kWebPageProblem);
     return response;
   }
 
+  std::optional<std::uint64_t> listed_size(const ObjectName& name, Call& call) {
+    const std::vector<ObjectInfo> listed = list(std::string(folder_of(name)), call);
+    const auto object = std::ranges::find(listed, name, &ObjectInfo::name);
+    return object == listed.end() ? std::nullopt : std::optional(object->size_bytes);
+  }
+
   void persist(Call& call, const std::function<void()>& attempt) {
-    retry(call, limits_.timeout, clock_, attempt);
+    retrier_.run(Retrier::Access::kRead, call, attempt);
   }
 
   const std::unique_ptr<Protocol> protocol_;
   const ListingLimits limits_;
   Clock& clock_;
+  Retrier retrier_;
 };
 
 }  // namespace

@@ -18,16 +18,26 @@ std::string answer(const Response& response, std::string_view code) {
   return fmt::format("the server answered {}{}{}", response.status, code.empty() ? "" : " ", code);
 }
 
-Duration retry_after(const Response& response) {
-  constexpr std::int64_t kDaySeconds = 86'400;
-  const std::string_view text = response.header("retry-after");
-  if (const auto seconds = parse_number(text)) {
-    return std::chrono::seconds(std::min<std::uint64_t>(*seconds, kDaySeconds));
+// What a server wants of a request, where its status says that.
+std::string_view demand_in(int status) {
+  switch (status) {
+    case 402:
+      return "payment; see to the account";
+    case 411:
+      return "a Content-Length, which was sent; check any proxy before it";
+    case 412:
+    case 428:
+      return "a precondition or a lock, which strewfs does not send; turn that off for this place";
+    case 415:
+      return "another content type; let it take application/octet-stream";
+    case 426:
+    case 505:
+      return "another protocol; let it speak HTTP/1.1, and use https://";
+    case 431:
+      return "shorter headers; raise its limit on their size";
+    default:
+      return {};
   }
-  const auto then = parse_date(text);
-  const auto now = parse_date(response.header("date"));
-  if (!then || !now) return {};
-  return std::chrono::seconds(std::clamp<std::int64_t>(*then - *now, 0, kDaySeconds));
 }
 
 }  // namespace
@@ -42,14 +52,19 @@ std::string_view plain_word(std::string_view text) {
 }
 
 void fail_for_now(const Response& response, std::string_view code) {
-  throw PassingError(answer(response, code), retry_after(response));
+  throw PassingError(answer(response, code), response.retry_after);
 }
 
-void fail_by_status(const Response& response, std::string_view code) {
+void fail_for_object(std::string_view name, std::string_view state, std::string_view code) {
+  fail(Fault::kFailed, "{} is {} ({})", name, state, code);
+}
+
+void fail_by_status(const Response& response, std::string_view code, std::string_view header) {
+  if (response.status == 403 && response.retry_after > Duration()) fail_for_now(response, code);
   const std::string said = answer(response, code);
   switch (response.status) {
     case 401:
-      fail(Fault::kDenied, "the credentials were refused ({}); check them", said);
+      throw LoginRefused(fmt::format("the credentials were refused ({}); check them", said));
     case 403:
       fail(Fault::kDenied, "access is denied ({}); check the credentials and their permissions",
            said);
@@ -65,14 +80,28 @@ void fail_by_status(const Response& response, std::string_view code) {
     case 408:
     case 409:
     case 423:
+    case 425:
     case 429:
       fail_for_now(response, code);
     default:
       break;
   }
+  if (const std::string_view demand = demand_in(response.status); !demand.empty()) {
+    fail(Fault::kDenied, "{}: it wants {}", said, demand);
+  }
+  if (!header.empty() && response.status == 400) {
+    fail(Fault::kDenied,
+         "{}: it has a rule about the header {}, which strewfs does not meet; lift that rule for "
+         "this place",
+         said, header);
+  }
   if (response.status >= 500 && response.status != 501) fail_for_now(response, code);
   if (response.status >= 300 && response.status < 400) {
     fail(Fault::kDenied, "{}, a redirect, which is not followed; give the final address", said);
+  }
+  if (!code.empty()) {
+    fail(Fault::kDenied, "{}: it does not take this request; look that code up in its manual",
+         said);
   }
   fail(Fault::kDenied, "{}; check the address, and that it serves this kind of backend", said);
 }

@@ -14,8 +14,14 @@ namespace strewfs::http {
 std::string_view plain_word(std::string_view text);
 
 // Throws what the status means on any server: PassingError, kFull or kDenied, never kNotFound.
-// `code` is the protocol's name for the error, if the reply has one.
-[[noreturn]] void fail_by_status(const Response& response, std::string_view code = {});
+// `code` is the protocol's name for the error, and `header` the one that it is about, if the reply
+// has them.
+[[noreturn]] void fail_by_status(const Response& response, std::string_view code = {},
+                                 std::string_view header = {});
+
+// Throws kFailed, which leaves the backend online: `name` alone is in this `state`.
+[[noreturn]] void fail_for_object(std::string_view name, std::string_view state,
+                                  std::string_view code);
 
 // Throws PassingError, with the wait that the server asked for.
 [[noreturn]] void fail_for_now(const Response& response, std::string_view code = {});

@@ -22,6 +22,12 @@ void ReplyReader::take_head(int status, Headers headers) {
   has_head_ = true;
   response_.status = status;
   response_.headers = std::move(headers);
+  // `rclone serve s3` sends a range with 200. Only the lengths tell it from an ignored Range.
+  const std::string_view range = response_.header("content-range");
+  if (status == 200 && request_.window && !range.empty() &&
+      response_.header("content-length") != range.substr(range.rfind('/') + 1)) {
+    response_.status = 206;
+  }
 }
 
 bool ReplyReader::take_body(ByteView bytes) {

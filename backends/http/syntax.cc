@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <ctime>
 
 #include "base/error.h"
 #include "base/handle.h"
@@ -63,6 +64,11 @@ Url parse_url(std::string_view text) {
   return std::move(*url);
 }
 
+std::string origin_of(std::string_view url) {
+  const std::optional<Url> parsed = parse_plain_url(url.substr(0, url.find_first_of("?#")));
+  return parsed ? parsed->origin : "";
+}
+
 std::string path_of_href(std::string_view href) {
   const std::optional<Url> url = href.starts_with('/') ? std::nullopt : parse_plain_url(href);
   return url ? url->path : decode_path(href);
@@ -106,6 +112,18 @@ std::optional<std::int64_t> parse_date(std::string_view text) {
   const std::int64_t seconds = curl_getdate(std::string(text).c_str(), nullptr);
   if (seconds < 0 || seconds > kYear2200) return std::nullopt;
   return seconds;
+}
+
+std::optional<Timestamp> parse_iso_date(std::string_view text) {
+  const std::string whole(text);
+  std::tm fields{};
+  const char* const rest = strptime(whole.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
+  if (rest == nullptr || !text.ends_with('Z')) return std::nullopt;
+  std::string digits(rest + (*rest == '.' ? 1 : 0), whole.c_str() + whole.size() - 1);
+  digits.resize(9, '0');
+  const std::optional<std::uint64_t> nanoseconds = parse_number(digits);
+  if (!nanoseconds) return std::nullopt;
+  return Timestamp{timegm(&fields), static_cast<std::uint32_t>(*nanoseconds)};
 }
 
 std::optional<std::uint64_t> parse_range_start(std::string_view text) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
+#include "base/clock.h"
 
 // The small notations that HTTP is made of.
 namespace strewfs::http {
@@ -24,6 +25,8 @@ struct Url {
 // Throws kUsage, without quoting it, unless `text` is a web address with no credentials, query or
 // fragment.
 Url parse_url(std::string_view text);
+// The origin of any http or https URL; empty for other text.
+std::string origin_of(std::string_view url);
 // The decoded path of an href, which is a whole URL or only a path.
 std::string path_of_href(std::string_view href);
 
@@ -38,6 +41,8 @@ std::optional<std::uint64_t> parse_number(std::string_view text);
 std::string format_date(std::int64_t seconds);
 std::string format_compact_date(std::int64_t seconds);
 std::optional<std::int64_t> parse_date(std::string_view text);
+// "2015-08-30T12:36:00.125Z", as listings have it.
+std::optional<Timestamp> parse_iso_date(std::string_view text);
 
 // The 100 of the Content-Range "bytes 100-199/1000".
 std::optional<std::uint64_t> parse_range_start(std::string_view text);

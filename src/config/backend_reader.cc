@@ -4,12 +4,14 @@
 
 #include <cerrno>
 
+#include "backends/aws_settings.h"
 #include "backends/http/syntax.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "config/secrets.h"
 #include "config/units.h"
 #include "config/url.h"
+#include "crypto/base64.h"
 
 namespace strewfs {
 namespace {
@@ -41,18 +43,40 @@ std::string read_endpoint(const Setting& entry, bool may_have_path) {
   return url;
 }
 
+bool is_exposed(const Setting& entry, std::string_view url) {
+  const std::optional<Setting> permission = entry.find("allow_http");
+  return !(permission && permission->boolean()) && travels_in_the_clear(url);
+}
+
 // For a credential that a request carries as it is. A key that only signs requests is never sent.
 void check_transport(const Setting& entry, std::string_view url, std::string_view credential,
                      const Secret& value) {
-  const std::optional<Setting> permission = entry.find("allow_http");
-  if ((permission && permission->boolean()) || value.empty() || !travels_in_the_clear(url)) return;
+  if (!is_exposed(entry, url) || value.empty()) return;
   entry.refuse(
       "would send its {} unencrypted, over http://; use https://, or add `allow_http: true` if "
       "you trust the whole network between",
       credential);
 }
 
-S3Options read_s3(const Setting& entry, const Setting& location) {
+// The endpoint is settled now, since it says who holds the data. Keys in AWS's files can change.
+void complete_from_aws(const Setting& entry, S3Options& s3, std::string& ca_file) {
+  try {
+    apply_aws_settings(s3, ca_file, entry.variables());
+  } catch (const Error& error) {
+    entry.refuse("goes by AWS's settings, but {}", error.what());
+  }
+  if (!s3.access_key.empty() || !is_exposed(entry, s3.endpoint)) return;
+  s3.renew = [find_keys = s3.renew](S3Options& renewed) {
+    find_keys(renewed);
+    if (renewed.session_token.empty()) return;
+    fail(Fault::kUsage,
+         "bucket \"{}\" would be sent its session token unencrypted, over http://; use https://, "
+         "or add `allow_http: true` if you trust the whole network between",
+         renewed.bucket);
+  };
+}
+
+S3Options read_s3(const Setting& entry, const Setting& location, std::string& ca_file) {
   check_options(entry, kS3Keys);
   const BucketPath url = read_bucket_path(location);
   S3Options s3{
@@ -63,6 +87,9 @@ S3Options read_s3(const Setting& entry, const Setting& location) {
       .secret_key = Secret(read_secret(entry, "secret_key")),
       .session_token = Secret(read_secret(entry, "session_token")),
       .profile = read_text(entry, "profile"),
+      .renew = renewal_of<S3Options>(entry, {{"access_key", &S3Options::access_key},
+                                             {"secret_key", &S3Options::secret_key},
+                                             {"session_token", &S3Options::session_token}}),
   };
   if (const auto region = entry.find("region")) {
     s3.region = checked_name(*region, "region", region->text());
@@ -80,6 +107,7 @@ S3Options read_s3(const Setting& entry, const Setting& location) {
     entry.refuse("has only part of its credentials; add \"{}\"",
                  s3.access_key.empty() ? "access_key" : "secret_key");
   }
+  complete_from_aws(entry, s3, ca_file);
   check_transport(entry, s3.endpoint, "session_token", s3.session_token);
   return s3;
 }
@@ -91,6 +119,8 @@ WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
       .user = read_text(entry, "user"),
       .password = Secret(read_secret(entry, "password")),
       .bearer_token = Secret(read_secret(entry, "bearer_token")),
+      .renew = renewal_of<WebDavOptions>(entry, {{"password", &WebDavOptions::password},
+                                                 {"bearer_token", &WebDavOptions::bearer_token}}),
   };
   if (!dav.bearer_token.empty() && !(dav.user.empty() && dav.password.empty())) {
     entry.refuse("has both a bearer_token and a user or password; remove one");
@@ -104,28 +134,44 @@ WebDavOptions read_webdav(const Setting& entry, const Setting& location) {
   return dav;
 }
 
+// Takes the '?' off the SAS. Returns what is wrong with the credentials; empty if nothing is.
+std::string_view tidy_credentials(AzureOptions& azure) {
+  if (azure.sas.reveal().starts_with('?')) {
+    azure.sas = Secret(std::string(azure.sas.reveal().substr(1)));
+  }
+  if (azure.key.empty() == azure.sas.empty()) {
+    return R"(needs either a "key" or a "sas"; give exactly one)";
+  }
+  if (!is_made_of(azure.key.reveal(), "+/=") || !from_base64(azure.key.reveal())) {
+    return "has a key that is not base64; copy the account's access key again";
+  }
+  if (!is_made_of(azure.sas.reveal(), "-._~%&=+/:,;") || azure.sas.reveal().starts_with("http")) {
+    return "has a sas that is not a query string; give only what follows the ? of its URL";
+  }
+  return {};
+}
+
 AzureOptions read_azure(const Setting& entry, const Setting& location) {
   check_options(entry, kAzureKeys);
   const BucketPath url = read_bucket_path(location);
   const std::size_t slash = url.path.find('/');
-  std::string sas = read_secret(entry, "sas");
-  if (sas.starts_with('?')) sas.erase(0, 1);
   AzureOptions azure{
       .account = checked_name(location, "storage account", url.name),
       .container = checked_name(location, "container", url.path.substr(0, slash)),
       .prefix = slash == std::string::npos ? "" : url.path.substr(slash + 1),
       .endpoint = read_endpoint(entry, true),
       .key = Secret(read_secret(entry, "key")),
-      .sas = Secret(std::move(sas)),
+      .sas = Secret(read_secret(entry, "sas")),
   };
-  if (azure.key.empty() == azure.sas.empty()) {
-    entry.refuse("needs either a \"key\" or a \"sas\"; give exactly one");
-  }
-  if (!is_made_of(azure.key.reveal(), "+/=") || azure.key.reveal().size() % 4 != 0) {
-    entry.refuse("has a key that is not base64; copy the account's access key again");
-  }
-  if (!is_made_of(azure.sas.reveal(), "-._~%&=+/:,;") || azure.sas.reveal().starts_with("http")) {
-    entry.refuse("has a sas that is not a query string; give only what follows the ? of its URL");
+  if (const std::string_view flaw = tidy_credentials(azure); !flaw.empty())
+    entry.refuse("{}", flaw);
+  if (const auto read_files = renewal_of<AzureOptions>(
+          entry, {{"key", &AzureOptions::key}, {"sas", &AzureOptions::sas}})) {
+    azure.renew = [read_files](AzureOptions& renewed) {
+      read_files(renewed);
+      const std::string_view flaw = tidy_credentials(renewed);
+      if (!flaw.empty()) fail(Fault::kUsage, "the backend's file {}", flaw);
+    };
   }
   check_transport(entry, azure.endpoint, "sas", azure.sas);
   return azure;
@@ -159,7 +205,7 @@ BackendOptions read_backend(const Setting& entry) {
   BackendOptions backend;
   const std::string scheme = scheme_of(location.text());
   if (scheme == "s3") {
-    backend.place = read_s3(entry, location);
+    backend.place = read_s3(entry, location, backend.ca_file);
   } else if (scheme == "http" || scheme == "https") {
     backend.place = read_webdav(entry, location);
   } else if (scheme == "azure") {

@@ -39,6 +39,8 @@ class Setting {
 
   Setting labelled(std::string label) const { return {*file_, *node_, std::move(label)}; }
   const std::string& key() const { return node_->key; }
+  // Those that go before the environment's.
+  const std::map<std::string, Secret>& variables() const { return file_->variables; }
   int line() const { return node_->line; }
   bool is_map() const { return node_->kind == YamlNode::Kind::kMap; }
   bool is_blank() const { return node_->kind == YamlNode::Kind::kNothing; }

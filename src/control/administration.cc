@@ -19,21 +19,6 @@ std::string bytes_in(const Json& request, const char* key) {
   return std::string(as_text(from_hex(request.value(key, "")).value_or(Bytes())));
 }
 
-// Or the daemon would look for a new bucket's keys in the environment that it was started with.
-void take_aws_variables(S3Options& s3, Variables variables) {
-  if (!s3.access_key.empty()) return;
-  const bool has_keys =
-      variables.contains("AWS_ACCESS_KEY_ID") && variables.contains("AWS_SECRET_ACCESS_KEY");
-  if (s3.profile.empty() && has_keys) {
-    s3.access_key = variables["AWS_ACCESS_KEY_ID"];
-    s3.secret_key = variables["AWS_SECRET_ACCESS_KEY"];
-    s3.session_token = variables["AWS_SESSION_TOKEN"];
-    if (s3.region.empty()) s3.region = variables["AWS_REGION"].reveal();
-  } else if (s3.profile.empty()) {
-    s3.profile = variables["AWS_PROFILE"].reveal();
-  }
-}
-
 Json change_key(const Command& command, const std::function<Reshare(Metadata&)>& plan) {
   const bool dry_run = command.request.value("dry_run", false);
   Json result;
@@ -78,12 +63,7 @@ Config edited_config(const Command& command) {
     variables[std::string(as_text(from_hex(name).value_or(Bytes())))] =
         Secret(bytes_in(sent, name.c_str()));
   }
-  Config config = load_config(path.empty() ? command.daemon.config().path : path, variables);
-  for (BackendConfig& backend : config.backends) {
-    if (auto* s3 = std::get_if<S3Options>(&backend.options.place))
-      take_aws_variables(*s3, variables);
-  }
-  return config;
+  return load_config(path.empty() ? command.daemon.config().path : path, variables);
 }
 
 std::vector<std::string> prepare_dry_run(const Command& command) {

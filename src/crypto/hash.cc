@@ -29,4 +29,10 @@ Digest hmac_sha256(ByteView key, ByteView bytes) {
   return digest;
 }
 
+std::array<std::uint8_t, 16> md5(ByteView bytes) {
+  std::array<std::uint8_t, 16> digest{};
+  check_openssl(EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_md5(), nullptr));
+  return digest;
+}
+
 }  // namespace strewfs

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import servers
-from support.commands import REPOSITORY
+from support.commands import NO_CLOUD, REPOSITORY
 from support.proxy import Proxy
 
 PROGRAMS = REPOSITORY / "build/tests/unit/backends"
@@ -31,6 +31,7 @@ class Subject:
     config: dict
     timeout: str = "20s"
     environment: dict = dataclasses.field(default_factory=dict)
+    launcher: tuple = ()  # a command that runs the rest of its arguments
 
     def changed(self, **settings):
         """The same with other settings; None takes one out."""
@@ -56,7 +57,7 @@ class Subject:
     def start(self, *words):
         command = [PROGRAMS / "backend_call", self._write_config(), *map(str, words)]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        return subprocess.Popen(command, env=self._environment(), **pipes)
+        return subprocess.Popen([*self.launcher, *command], env=self._environment(), **pipes)
 
     def finish(self, process, data=b""):
         try:
@@ -80,7 +81,7 @@ class Subject:
 
     def _environment(self):
         # None of the user's proxies or AWS credentials.
-        return {"HOME": str(self.directory), **self.environment}
+        return {"HOME": str(self.directory), **NO_CLOUD, **self.environment}
 
     def _write_config(self):
         path = self.directory / "vault.yaml"

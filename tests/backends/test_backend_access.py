@@ -126,7 +126,7 @@ def test_a_proxy_is_taken_from_the_environment(proxy_to, subject_on):
     subject.environment = {"http_proxy": proxy.origin, "no_proxy": "127.0.0.1"}
     subject.ok("try-out")
     assert proxy.counts["requests"] == 0
-    subject.environment = {"http_proxy": proxy.origin}
+    subject.environment = {"http_proxy": proxy.origin, "no_proxy": ""}
     subject.ok("try-out")
     assert proxy.counts["PUT"] == 1
 

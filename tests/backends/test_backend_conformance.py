@@ -3,11 +3,22 @@
 import pytest
 
 from support.proxy import ShortPages, answer, cut_body, ignore_range, lose_reply, web_page
-from support.servers import Azurite, Garage, Minio, Nginx, RcloneMount, RcloneWebDav, running
+from support.servers import (
+    Azurite,
+    Garage,
+    Minio,
+    Nginx,
+    RcloneMount,
+    RcloneS3,
+    RcloneWebDav,
+    running,
+)
 from support.share_server import ShareServer
 
 
-@pytest.mark.parametrize("kind", [Minio, Garage, Nginx, RcloneWebDav, RcloneMount, Azurite])
+@pytest.mark.parametrize(
+    "kind", [Minio, Garage, RcloneS3, Nginx, RcloneWebDav, RcloneMount, Azurite]
+)
 def test_backend_conforms(kind, shared, subject_on):
     subject_on(shared(kind)).check_conformance()
 

@@ -178,7 +178,7 @@ def test_s3_errors_are_read_by_their_code(line):
     assert 'set "region: ap-south-1"' in subject.fails("get", "log/1")
 
 
-@every_protocol
+@pytest.mark.parametrize("kind", [Minio, Azurite])
 def test_a_redirect_is_not_followed(line):
     proxy, subject = line
     proxy.counts.clear()

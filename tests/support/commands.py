@@ -11,6 +11,8 @@ from typing import Any
 REPOSITORY = Path(__file__).resolve().parents[2]
 STREWFS = Path(os.environ.get("STREWFS", REPOSITORY / "build/strewfs")).absolute()
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "strewfs/tools"
+# Whatever strewfs gets wrong, a request to a real provider ends at a closed port on loopback.
+NO_CLOUD = {"https_proxy": "http://127.0.0.1:1", "no_proxy": "localhost,127.0.0.1"}
 
 Result = subprocess.CompletedProcess[str]
 

@@ -143,7 +143,7 @@ class Proxy:
     direction. `counts` has "requests", each method, "connections", "faults", "bytes_up" and
     "bytes_down" (of bodies)."""
 
-    def __init__(self, server, delay=0.0, bytes_per_second=None):
+    def __init__(self, server, delay=0.0, bytes_per_second=None, host=HOST):
         self.server = server
         self.delay = delay
         self.bytes_per_second = bytes_per_second
@@ -154,9 +154,9 @@ class Proxy:
         self._clients = set()
         self._thawed = threading.Event()
         self._thawed.set()
-        self._listener = socket.create_server((HOST, 0), backlog=256)
+        self._listener = socket.create_server((host, 0), backlog=256)
         self.port = self._listener.getsockname()[1]
-        self.origin = f"http://{HOST}:{self.port}"
+        self.origin = f"http://{host}:{self.port}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):

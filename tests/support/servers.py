@@ -164,6 +164,29 @@ class S3Server(Server):
             "secret_key": self.secret_key,
         }
 
+    def request(self, method, path, query=None, body=b"", headers=None, service="s3"):
+        """Sends a request with the owner's keys, and gives the body of its success."""
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/{self.region}/{service}/aws4_request"
+        payload = hashlib.sha256(body).hexdigest()
+        ours = {"host": f"{HOST}:{self.port}", "x-amz-content-sha256": payload, "x-amz-date": now}
+        signed = dict(sorted((ours | (headers or {})).items()))
+        path = urllib.parse.quote(path)
+        query = urllib.parse.urlencode(sorted((query or {}).items()), quote_via=urllib.parse.quote)
+        lines = "".join(f"{name}:{value}\n" for name, value in signed.items())
+        names = ";".join(signed)
+        digest = _sha256(f"{method}\n{path}\n{query}\n{lines}\n{names}\n{payload}")
+        key = f"AWS4{self.secret_key}".encode()
+        for part in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{digest}"]:
+            key = hmac.digest(key, part.encode(), "sha256")
+        signed["authorization"] = (
+            f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, "
+            f"SignedHeaders={names}, Signature={key.hex()}"
+        )
+        status, reply = self._ask(method, f"{path}?{query}", signed, body)
+        assert status < 300, reply
+        return reply
+
 
 class Minio(S3Server):
     program = TOOLS / "conda/bin/minio"
@@ -172,23 +195,32 @@ class Minio(S3Server):
         super().__init__(directory)
         (self.data / self.bucket).mkdir(exist_ok=True)
 
-    def temporary_credentials(self):
+    def make_bucket(self, versioned=False, lock_mode=None):
+        """Gives the name of a new bucket. Under Object Lock it keeps each version for a day."""
+        name = f"bucket-{secrets.token_hex(4)}"
+        locked = {"x-amz-bucket-object-lock-enabled": "true"} if lock_mode else {}
+        self.request("PUT", f"/{name}", headers=locked)
+        if versioned:
+            self.set_versioning(name, "Enabled")
+        if lock_mode:
+            rules = (
+                "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule>"
+                f"<DefaultRetention><Mode>{lock_mode}</Mode><Days>1</Days></DefaultRetention>"
+                "</Rule></ObjectLockConfiguration>"
+            )
+            self.request("PUT", f"/{name}", {"object-lock": ""}, rules.encode())
+        return name
+
+    def set_versioning(self, bucket, status):
+        rules = f"<VersioningConfiguration><Status>{status}</Status></VersioningConfiguration>"
+        self.request("PUT", f"/{bucket}", {"versioning": ""}, rules.encode())
+
+    def temporary_credentials(self, policy=None):
         """An access_key, secret_key and session_token from its token service."""
-        body = "Action=AssumeRole&Version=2011-06-15"
-        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        scope = f"{now[:8]}/{self.region}/sts/aws4_request"
-        headers = f"host:{HOST}:{self.port}\nx-amz-date:{now}\n\nhost;x-amz-date"
-        request = _sha256(f"POST\n/\n\n{headers}\n{_sha256(body)}")
-        key = f"AWS4{self.secret_key}".encode()
-        for part in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{request}"]:
-            key = hmac.digest(key, part.encode(), "sha256")
-        signed = {
-            "content-type": "application/x-www-form-urlencoded",
-            "x-amz-date": now,
-            "authorization": f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, "
-            f"SignedHeaders=host;x-amz-date, Signature={key.hex()}",
-        }
-        reply = self._ask("POST", "/", signed, body)[1].decode()
+        form = {"Action": "AssumeRole", "Version": "2011-06-15"}
+        body = urllib.parse.urlencode(form | ({"Policy": policy} if policy else {})).encode()
+        headers = {"content-type": "application/x-www-form-urlencoded"}
+        reply = self.request("POST", "/", body=body, headers=headers, service="sts").decode()
         tags = ["AccessKeyId", "SecretAccessKey", "SessionToken"]
         values = [re.search(f"<{tag}>([^<]+)", reply)[1] for tag in tags]
         return dict(zip(["access_key", "secret_key", "session_token"], values))
@@ -252,6 +284,15 @@ class Garage(S3Server):
         done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+
+class RcloneS3(S3Server):
+    program = TOOLS / "conda/bin/rclone"
+
+    def _arguments(self):
+        (self.data / self.bucket).mkdir(exist_ok=True)
+        keys = ["--auth-key", f"{self.access_key},{self.secret_key}"]
+        return ["serve", "s3", self.data, "--addr", f"{HOST}:{self.port}", *keys]
 
 
 class WebDavServer(Server):

@@ -3,6 +3,7 @@
 // and "FAULT: message" as the last line of standard error.
 //
 //   backend_call CONFIG try-out | list FOLDER | put NAME | remove NAME | get NAME [OFFSET SIZE]
+//   backend_call CONFIG describe      prints the origin of an S3 bucket, and sends no request
 //
 // $CLOCK_SKEW_SECONDS sets the calendar wrong, and SIGUSR1 cancels the call.
 
@@ -14,6 +15,7 @@
 #include <thread>
 
 #include "backends/open.h"
+#include "backends/s3.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "config/config.h"
@@ -74,13 +76,18 @@ int run(std::span<const std::string> words) {
   try {
     const Config config = load_config(words[0]);
     const auto backend = open_backend(config.backends.front().options, config.timeout, clock);
-    write_fully(STDOUT_FILENO, as_bytes(perform(*backend, words.subspan(1), *call)));
+    const std::string output =
+        words[1] == "describe"
+            ? locate_bucket(std::get<S3Options>(config.backends.front().options.place)).origin
+            : perform(*backend, words.subspan(1), *call);
+    write_fully(STDOUT_FILENO, as_bytes(output));
     return 0;
   } catch (const Error& error) {
     std::map<Fault, std::string> names = {
         {Fault::kUsage, "usage"},   {Fault::kNotFound, "not found"},
         {Fault::kFull, "full"},     {Fault::kUnavailable, "unavailable"},
-        {Fault::kDenied, "denied"}, {Fault::kCorrupt, "corrupt"}};
+        {Fault::kDenied, "denied"}, {Fault::kCorrupt, "corrupt"},
+        {Fault::kFailed, "failed"}};
     fmt::print(stderr, "{}: {}\n", names[error.fault()], error.what());
     return 1;
   }

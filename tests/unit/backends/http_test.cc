@@ -207,6 +207,11 @@ TEST(ReplyReader, finds_the_range_in_whatever_part_was_sent) {
   EXPECT_EQ(read_window(206, {{"content-range", "bytes 3-4/7"}}, "34"), "34");
   EXPECT_EQ(read_window(206, {{"content-range", "bytes 2-5/*"}}, "2345"), "34");
   EXPECT_EQ(read_window(200, {{"content-length", "7"}}, "0123456"), "34");
+  EXPECT_EQ(read_window(200, {{"content-range", "bytes 3-4/7"}, {"content-length", "2"}}, "34"),
+            "34");
+  EXPECT_EQ(
+      read_window(200, {{"content-range", "bytes 3-4/7"}, {"content-length", "7"}}, "0123456"),
+      "34");
   EXPECT_EQ(read_window(503, {{"content-length", "7"}}, "failure"), "");
   EXPECT_THROW(read_window(206, {{"content-range", "bytes 4-5/7"}}, "45"), PassingError);
   EXPECT_THROW(read_window(206, {{"content-length", "2"}}, "34"), PassingError);
@@ -268,11 +273,10 @@ TEST_F(Waiting, retries_end_within_the_timeout_even_if_each_attempt_moves_bytes)
 }
 
 TEST_F(Waiting, a_retry_comes_no_sooner_than_the_server_asks) {
-  const Response in_seconds{.status = 429, .headers = {{"retry-after", "7"}}};
-  const Response by_date{
-      .status = 503, .headers = {{"date", format_date(100)}, {"retry-after", format_date(105)}}};
+  const Response throttled{.status = 429, .retry_after = 7s};
+  const Response busy{.status = 503, .retry_after = 5s};
   const auto fault = retried(30s, [&] {
-    if (attempts < 3) fail_by_status(attempts == 1 ? in_seconds : by_date);
+    if (attempts < 3) fail_by_status(attempts == 1 ? throttled : busy);
   });
   EXPECT_EQ(fault, std::nullopt);
   EXPECT_GE(clock.elapsed, 12s);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "backends/options.h"
+
+// AWS's variables and files, read as the AWS command line reads them. No program is run and no
+// metadata service is asked, so a profile that needs either is refused.
+namespace strewfs {
+
+using AwsVariables = std::map<std::string, Secret>;
+
+// Fills in the endpoint, region, addressing and `ca_file` where they are not set. If `options` has
+// no keys, it gets a `renew` that finds them, or throws kUsage. Options that have both keys and an
+// endpoint are complete, and stay as they are. `given` goes before this process's environment.
+// Throws kUsage for a setting that cannot be obeyed.
+void apply_aws_settings(S3Options& options, std::string& ca_file, const AwsVariables& given);
+
+}  // namespace strewfs
