@@ -8,6 +8,7 @@ import hashlib
 import itertools
 import os
 import re
+import shutil
 import socket
 import threading
 import time
@@ -18,7 +19,7 @@ import pytest
 from support.commands import run
 from support.needs import need
 from support.proxy import Proxy, Reply, answer, web_page
-from support.servers import Azurite, Minio, Nginx
+from support.servers import Azurite, Minio, Nginx, RcloneMount, running
 
 DATA = bytes(range(256)) * 400
 
@@ -311,6 +312,20 @@ def test_any_way_to_say_that_a_folder_exists_will_do(status, line_to):
     assert proxy.counts["MKCOL"] > 0
 
 
+@pytest.mark.parametrize("status", [404, 409, 500])
+def test_any_way_to_say_that_a_parent_is_missing_will_do(status, line_to):
+    proxy, subject = line_to(Nginx)
+
+    def in_other_words(request, forward):
+        reply = forward(request)
+        return Reply(status, {}) if reply.status == 409 else reply
+
+    proxy.inject(in_other_words, method="MKCOL")
+    subject.ok("put", "run/00/1")
+    assert proxy.counts["MKCOL"] == 3
+    assert proxy.counts["PUT"] == 1
+
+
 def test_webdav_asks_only_for_what_every_server_has(line_to):
     proxy, subject = line_to(Nginx)
     seen = record(proxy)
@@ -318,6 +333,22 @@ def test_webdav_asks_only_for_what_every_server_has(line_to):
     subject.ok("try-out")
     assert {each.headers["depth"] for each in seen if each.method == "PROPFIND"} <= {"0", "1"}
     assert {each.target[-1] for each in seen if each.method == "MKCOL"} == {"/"}
+
+
+# Cloud mounts
+
+
+def test_an_upload_that_fails_only_as_its_file_is_closed_is_not_acknowledged(subject_on, tmp_path):
+    with running(RcloneMount, tmp_path / "rclone") as mount:
+        for folder in ["marker", "log"]:
+            (mount.data / folder).mkdir()
+            (mount.data / folder / "1").write_text("one")
+        subject = subject_on(mount).changed(url=str(mount.mount_point))
+        subject.ok("put", "log/2", data=b"two")
+        # The mount remembers the folder, and keeps a small file in memory until it is closed.
+        shutil.rmtree(mount.data / "log")
+        (mount.data / "log").touch()
+        assert "cannot store log/3" in subject.fails("put", "log/3", data=b"three")
 
 
 # Every kind
