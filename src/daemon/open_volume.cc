@@ -7,6 +7,7 @@
 
 #include "backends/open.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/wire.h"
 #include "daemon/claimant.h"
 #include "daemon/memory_budget.h"
@@ -23,6 +24,64 @@ namespace {
 
 // A machine that is meant to work with no network does not wait for one.
 constexpr Duration kLocalOfflineTimeout = std::chrono::seconds(1);
+
+std::shared_ptr<Backend> open_place_of(const BackendConfig& backend, const Config& config,
+                                       const Environment& environment) {
+  return environment.open_backend ? environment.open_backend(backend)
+                                  : open_backend(backend.options, timeout_of(config),
+                                                 environment.runtime.clock, config.memory_bytes);
+}
+
+// `environment` with its backends as they were, if there is a `past`.
+Environment looking_at(const std::shared_ptr<Past>& past, const Config& config,
+                       const Environment& environment) {
+  Environment changed = environment;
+  if (!past) return changed;
+  changed.open_backend = [&](const BackendConfig& backend) {
+    return past->wrap(backend.name, open_place_of(backend, config, environment));
+  };
+  return changed;
+}
+
+Commit find_commit_of(const Past& past, Volume& volume, const Members& members) {
+  try {
+    return find_head(volume.replicas()).commit;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUnavailable) throw;
+    std::string away;
+    for (const auto& member : members) {
+      if (member->online()) continue;
+      away += fmt::format("; {} is offline: {}", member->name(), member->report().problem);
+    }
+    fail(Fault::kUnavailable,
+         "no backend has kept a commit that stood at {}; choose a time after the volume was made "
+         "and before the damage, and check that its buckets keep versions for that long{}",
+         format_time(past.moment().seconds), away);
+  }
+}
+
+void settle_past(OpenVolume& open) {
+  open.past->set_keys(open.volume.keys());
+  // The slow were not waited for, but any of them may have the newest commit.
+  open.volume.watch(timeout_of(open.config), true);
+  const Commit head = find_commit_of(*open.past, open.volume, open.members);
+  open.past->settle(head.id);
+  open.store.choose_version = std::bind_front(&Past::choose_version, open.past);
+  // A backend that has lost its marker may still have shares, and those prove themselves.
+  for (const MemberRecord& record : head.membership.members) {
+    for (const auto& member : open.members) {
+      if (member->name() != record.name || member->id() != MemberId::kNone ||
+          find_member(open.members, record.id) != nullptr) {
+        continue;
+      }
+      const std::string problem = member->report().problem;
+      member->set_online(record.id);
+      member->set_offline(problem);
+    }
+  }
+  log::warning("showing commit {}, which was made at {}", head.id.sequence,
+               format_time(head.time.seconds));
+}
 
 Members make_members(const Config& config, const Environment& environment) {
   Members::List members;
@@ -86,12 +145,8 @@ Duration timeout_of(const Config& config) {
 
 std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& config,
                                     const Environment& environment) {
-  return std::make_shared<Member>(
-      backend.name,
-      environment.open_backend ? environment.open_backend(backend)
-                               : open_backend(backend.options, timeout_of(config),
-                                              environment.runtime.clock, config.memory_bytes),
-      timeout_of(config), environment.runtime);
+  return std::make_shared<Member>(backend.name, open_place_of(backend, config, environment),
+                                  timeout_of(config), environment.runtime);
 }
 
 VolumeId initialise_volume(const Config& config, const Environment& environment,
@@ -127,10 +182,12 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
     : config(std::move(configuration)),
       runtime(environment.runtime),
       disk(environment.disk),
+      past(options.as_of ? std::make_shared<Past>(*options.as_of) : nullptr),
+      past_state(past ? std::make_unique<PastState>(config) : nullptr),
       state(expected_state(config, options)),
       deadline(runtime.clock.now() +
                (options.waits_for_backends ? timeout_of(config) : Duration())),
-      members(make_members(config, environment)),
+      members(make_members(config, looking_at(past, config, environment))),
       volume(open_unlocked({config, state, members, runtime, environment.passphrase, deadline,
                             may_start_offline(config, options)},
                            is_from_kept_key)),
@@ -160,6 +217,7 @@ OpenVolume::OpenVolume(Config configuration, const Environment& environment,
     is_pinned = true;
   }
   if (config.volume) is_pinned = true;
+  if (past) settle_past(*this);
   volume.on_generation([this, is_writer = will_write(config, options)](const UnlockedKey& key) {
     update_kept_key(config, state, key, is_writer, runtime.random);
   });

@@ -6,10 +6,12 @@
 #include "base/disk.h"
 #include "config/config.h"
 #include "daemon/state_directory.h"
+#include "daemon/state_search.h"
 #include "daemon/unlocking.h"
 #include "log/commit_view.h"
 #include "log/head.h"
 #include "meta/catalog_store.h"
+#include "volume/past.h"
 #include "volume/volume.h"
 
 namespace strewfs {
@@ -44,6 +46,8 @@ struct OpenOptions {
   bool keep_policies = false;
   // A reader shows this snapshot, if it is not empty.
   std::string snapshot;
+  // A reader shows the volume as it stood then, from the providers' versions.
+  std::optional<Timestamp> as_of;
 };
 
 // How long a backend may stay silent, so that a caller hears of it within `timeout`.
@@ -99,6 +103,8 @@ struct OpenVolume {
   Config config;  // with the volume's own `state_dir`; not changed once it is open
   const Runtime runtime;
   Disk& disk;
+  const std::shared_ptr<Past> past;  // null, like the next, unless it is opened `as_of`
+  const std::unique_ptr<PastState> past_state;
   StateDirectory state;
   const Instant deadline;  // of the wait for backends that are away as it opens
   Members members;

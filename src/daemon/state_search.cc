@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 #include <tuple>
 
@@ -258,6 +259,23 @@ void take_over_other_states(const Config& config, Random& random) {
       log::warning("cannot take over the state directory {}: {}", other.path, error.what());
     }
   }
+}
+
+PastState::PastState(Config& config)
+    : path_(fs::absolute(fs::temp_directory_path()) / "strewfs-as-of-XXXXXX") {
+  if (!config.volume && locate_state(config)) {
+    if (const auto memory = StateDirectory(config.state_dir).recall())
+      config.volume = memory->volume;
+  }
+  if (mkdtemp(path_.data()) == nullptr) fail_errno("cannot make " + path_);
+  config.state_dir = path_;
+  config.state_dir_is_default = false;
+  config.disk_cache.reset();
+}
+
+PastState::~PastState() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 }  // namespace strewfs

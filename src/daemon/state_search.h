@@ -40,4 +40,18 @@ std::vector<OtherState> other_states_of(const Config& config);
 // The caller has locked the config's own.
 void take_over_other_states(const Config& config, Random& random);
 
+// A temporary state directory for a look at the past. The volume's own knows newer commits, and may
+// hold unsent changes, so nothing but the pin is taken from it, and nothing is written there.
+class PastState {
+ public:
+  // Points `config` at the new directory, pins its volume, and turns its disk cache off.
+  explicit PastState(Config& config);
+  PastState(const PastState&) = delete;
+  PastState& operator=(const PastState&) = delete;
+  ~PastState();
+
+ private:
+  std::string path_;
+};
+
 }  // namespace strewfs

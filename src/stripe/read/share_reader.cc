@@ -12,6 +12,27 @@ constexpr std::size_t kMostLoggedDamage = 4096;
 
 }  // namespace
 
+// Listens to one read, and notes the shares that it has found bad.
+class ShareReader::Trial final : public RangeRead::Listener {
+ public:
+  explicit Trial(ShareReader& reader) : reader_(reader) {}
+
+  const std::set<int>& bad_shares() const { return bad_shares_; }
+
+  bool is_closing() const override { return reader_.is_closing(); }
+  void found_damage(const Stripe& /*stripe*/, int share, const std::string& /*problem*/) override {
+    bad_shares_.insert(share);
+  }
+  bool found_absent(const Stripe& /*stripe*/, int /*share*/) override { return false; }
+  void found_key_cells(const Stripe& stripe, Cells cells) override {
+    reader_.found_key_cells(stripe, cells);
+  }
+
+ private:
+  ShareReader& reader_;
+  std::set<int> bad_shares_;
+};
+
 ShareReader::ShareReader(const StoreOptions& options, std::uint64_t cell_bytes,
                          std::uint64_t codec_bytes)
     : options_(options),
@@ -22,6 +43,39 @@ ShareReader::ShareReader(const StoreOptions& options, std::uint64_t cell_bytes,
 
 void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
                        IoClass io_class) {
+  if (!options_.choose_version) return read_once(stripe, offset, out, io_class, *this);
+  try {
+    Trial trial(*this);
+    read_once(stripe, offset, out, io_class, trial);
+  } catch (const Error&) {
+    read_other_versions(stripe, offset, out, io_class);
+  }
+}
+
+// Each share that proves bad moves on to its next version, until the read works or none has more.
+void ShareReader::read_other_versions(const Stripe& stripe, std::uint64_t offset,
+                                      MutableByteView out, IoClass io_class) {
+  const Lock lock(choosing_);
+  std::vector<std::size_t> skipped(stripe.shares.size());
+  for (int share = 0; share < std::ssize(skipped); ++share) {
+    options_.choose_version(share_name(stripe, share), 0);
+  }
+  while (true) {
+    Trial trial(*this);
+    try {
+      return read_once(stripe, offset, out, io_class, trial);
+    } catch (const Error&) {
+      bool has_moved_on = false;
+      for (const int share : trial.bad_shares()) {
+        has_moved_on |= options_.choose_version(share_name(stripe, share), ++skipped[share]);
+      }
+      if (!has_moved_on) throw;
+    }
+  }
+}
+
+void ShareReader::read_once(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
+                            IoClass io_class, RangeRead::Listener& listener) {
   std::unique_ptr<StripeReader> reader = codecs_.take(stripe);
   const ShareLayout& layout = reader->layout;
   const auto piece_bytes = static_cast<std::uint64_t>(cell_bytes_ / stripe.coding.overhead() / 4);
@@ -40,7 +94,7 @@ void ShareReader::read(const Stripe& stripe, std::uint64_t offset, MutableByteVi
     for (const Source& source : sources) {
       if (source.rank == Rank::kSlow) probe_if_due(stripe, source, layout.cell(0));
     }
-    RangeRead(options_, stripe, *reader, sources, io_class, *this)
+    RangeRead(options_, stripe, *reader, sources, io_class, listener)
         .run(offset, out.first(piece.size));
     offset += piece.size;
     out = out.subspan(piece.size);

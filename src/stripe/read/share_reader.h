@@ -28,6 +28,12 @@ class ShareReader final : private RangeRead::Listener {
   void close() { closing_ = true; }
 
  private:
+  class Trial;
+
+  void read_once(const Stripe& stripe, std::uint64_t offset, MutableByteView out, IoClass io_class,
+                 RangeRead::Listener& listener);
+  void read_other_versions(const Stripe& stripe, std::uint64_t offset, MutableByteView out,
+                           IoClass io_class);
   bool is_closing() const override { return closing_; }
   void found_damage(const Stripe& stripe, int share, const std::string& problem) override;
   bool found_absent(const Stripe& stripe, int share) override {
@@ -45,6 +51,7 @@ class ShareReader final : private RangeRead::Listener {
   AbsenceListener on_absence_;
   std::atomic<bool> closing_ = false;
 
+  Mutex choosing_;  // held by the one read that tries other versions
   Mutex mutex_;
   std::map<const Member*, Instant> next_probe_ GUARDED_BY(mutex_);
   std::set<std::pair<StripeId, int>> logged_damage_ GUARDED_BY(mutex_);
