@@ -5,6 +5,7 @@
 #include "cli/target.h"
 #include "cli/verbs.h"
 #include "config/units.h"
+#include "pool/idle.h"
 
 namespace strewfs {
 namespace {
@@ -61,6 +62,14 @@ std::vector<Prices> prices_for(const Policy& policy, const Config& config) {
   return prices;
 }
 
+// They are listings, which are billed as puts.
+double idle_bill(const Config& config) {
+  const double thousands = kIdleRequestsPerMinute * 60 * 24 * 7 * kWeeksInMonth / 1000;
+  double bill = 0;
+  for (const BackendConfig& backend : config.backends) bill += thousands * backend.prices.puts;
+  return bill;
+}
+
 Json make_report(const Config& config, const Workload& workload) {
   const Policy& present = config.policies.policy_for("/");
   const std::vector<Prices> prices = prices_for(present, config);
@@ -79,11 +88,9 @@ Json make_report(const Config& config, const Workload& workload) {
                        {"servers", bill.servers},
                        {"total", bill.total()}});
   }
-  return {{"size_bytes", workload.stored_bytes},
-          {"written_bytes", workload.written_bytes},
-          {"read_bytes", workload.read_bytes},
-          {"dedup_ratio", workload.dedup_ratio},
-          {"schemes", std::move(schemes)}};
+  return {{"size_bytes", workload.stored_bytes}, {"written_bytes", workload.written_bytes},
+          {"read_bytes", workload.read_bytes},   {"dedup_ratio", workload.dedup_ratio},
+          {"idle_mount", idle_bill(config)},     {"schemes", std::move(schemes)}};
 }
 
 std::string decimal_size(double size_bytes) {
@@ -105,6 +112,11 @@ void print_cost(const Json& report) {
     for (const char* amount : kAmounts) fmt::print("{:>11.2f}", row[amount].get<double>());
   }
   fmt::print("\n\n* as configured for /\n");
+  if (const double idle = report["idle_mount"]; idle > 0) {
+    fmt::print(
+        "Each idle mount adds at most {:.2f} for its {} requests a minute to each backend.\n", idle,
+        kIdleRequestsPerMinute);
+  }
 }
 
 ExitCode run_cost(const Arguments& arguments) {

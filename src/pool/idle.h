@@ -11,6 +11,7 @@
 // share a minute with too many others.
 namespace strewfs {
 
+constexpr int kIdleRequestsPerMinute = 3;
 constexpr Duration kIdlePollInterval = std::chrono::seconds(32);
 constexpr Duration kIdleGlanceInterval = 2 * kIdlePollInterval;
 

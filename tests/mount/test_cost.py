@@ -35,6 +35,8 @@ def test_a_volume_is_billed_for_what_it_holds(new_volume, scratch):
     assert bill["aes"]["egress"] == pytest.approx(180, rel=0.01)
     assert bill["aes"]["requests"] == pytest.approx(3 * 5 + 2e12 / MiB * 0.4 / 1000, rel=0.01)
     assert bill["shamir"]["egress"] == pytest.approx(360, rel=0.01)
+    idle = json.loads(volume.command("cost", "--json").stdout)["idle_mount"]
+    assert idle == pytest.approx(3 * 3 * 60 * 24 * 30.4 * 5 / 1000, rel=0.01)
 
 
 @pytest.mark.parametrize(
