@@ -53,6 +53,7 @@ Unsent find_left_out(Daemon& daemon) {
 ExitCode run_export(const Arguments& arguments) {
   OpenOptions options = open_options(arguments, OpenOptions::Access::kRead);
   options.snapshot = snapshot_in(arguments);
+  options.as_of = as_of_in(arguments);
   Daemon daemon(load_config(arguments.value("CONFIG")), options);
   ExportReport report;
   Unsent unsent;
@@ -64,7 +65,7 @@ ExitCode run_export(const Arguments& arguments) {
                             .ledger_directory = daemon.config().state_dir + "/exports",
                             .ledger_key = metadata.volume().keys().local,
                             .snapshot = options.snapshot});
-      if (options.snapshot.empty()) unsent = find_left_out(daemon);
+      if (options.snapshot.empty() && !options.as_of) unsent = find_left_out(daemon);
     });
   }
   daemon.close();
@@ -86,6 +87,7 @@ Verb export_verb() {
            {"PATH", "A file or directory in the volume; / for all"},
            {"DEST", "Where the copy goes"},
            {"--snapshot NAME", "Copy from this snapshot"},
+           {"--as-of TIME", "Copy the files of that time, from the providers' versions"},
            {"--accept-rollback", "Read a state older than this machine has seen"},
            {"--json", "Print the result as JSON"}},
           run_export};

@@ -42,7 +42,7 @@ SessionOptions session_options(const Arguments& arguments, const Config& config)
       if (option == "ro" || option == "rw") session.read_only = option == "ro";
     }
   }
-  if (!snapshot_in(arguments).empty()) session.read_only = true;
+  if (!snapshot_in(arguments).empty() || as_of_in(arguments)) session.read_only = true;
   check_mount_options(session.options);
   session.mount_point = prepare_mount_point(arguments.value("DIR"), config);
   return session;
@@ -82,6 +82,7 @@ ExitCode run_mount(const Arguments& arguments) {
   options.control_address = session.control_address;
   options.waits_for_backends = true;
   options.snapshot = snapshot_in(arguments);
+  options.as_of = as_of_in(arguments);
   options.loads_in_background = options.snapshot.empty();
   auto daemon = std::make_unique<Daemon>(std::move(config), options);
   session.read_only = !daemon->wants_to_write();
@@ -110,13 +111,15 @@ ExitCode run_mount(const Arguments& arguments) {
 }  // namespace
 
 Verb mount_verb() {
-  return {"mount", "Mount a volume",
-          with_overrides({{"CONFIG", "The config file"},
-                          {"DIR", "The mount point"},
-                          {"-f,--foreground", "Stay in front, and log to standard error"},
-                          {"--snapshot NAME", "Show this snapshot, read-only"},
-                          {"-o,--options OPTS", "Mount options, such as ro or allow_other"}}),
-          run_mount};
+  return {
+      "mount", "Mount a volume",
+      with_overrides({{"CONFIG", "The config file"},
+                      {"DIR", "The mount point"},
+                      {"-f,--foreground", "Stay in front, and log to standard error"},
+                      {"--snapshot NAME", "Show this snapshot, read-only"},
+                      {"--as-of TIME", "Show that time, read-only, from the providers' versions"},
+                      {"-o,--options OPTS", "Mount options, such as ro or allow_other"}}),
+      run_mount};
 }
 
 }  // namespace strewfs

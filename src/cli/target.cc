@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/mounts.h"
+#include "config/moment.h"
 #include "config/paths.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
@@ -125,6 +126,11 @@ std::string snapshot_in(const Arguments& arguments) {
     fail(Fault::kUsage, "--snapshot needs a name; see `strewfs snapshot list`");
   }
   return arguments.value("--snapshot");
+}
+
+std::optional<Timestamp> as_of_in(const Arguments& arguments) {
+  if (!arguments.has("--as-of")) return std::nullopt;
+  return parse_moment(arguments.value("--as-of"), system_clock().calendar());
 }
 
 Json run_on_mount(const std::string& mount_point, const Json& request) {

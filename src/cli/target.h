@@ -29,6 +29,8 @@ OpenOptions open_options(const Arguments& arguments, OpenOptions::Access access)
 OpenOptions administration_options(const Arguments& arguments);
 // The value of --snapshot; empty if there is none.
 std::string snapshot_in(const Arguments& arguments);
+// The value of --as-of, if there is one.
+std::optional<Timestamp> as_of_in(const Arguments& arguments);
 
 // Runs a command on VOLUME, a config file or a mount point: in its daemon if it is mounted, and
 // else in this process, opened with `options`. One that writes waits for any other that does.
