@@ -6,12 +6,17 @@
 #include <utility>
 
 #include "base/log.h"
+#include "log/blocks.h"
 
 namespace strewfs {
 namespace {
 
-// A scan that has run through one part is likely to need the next ones.
-constexpr std::size_t kPartsAhead = 4;
+// A scan that has run through one block is likely to need the next ones. So are lookups that have
+// come through this many in a row. They read ahead by some groups, within a share of the cache.
+constexpr std::size_t kBlocksThatShowAWalk = 4;
+constexpr std::size_t kMostGroupsAhead = 8;
+constexpr std::size_t kCacheShareAhead = 8;
+constexpr std::size_t kMostPartsAhead = 4;
 // The windows, the one that is being read and the recent entries take this much together, for each
 // entry that a window may have.
 constexpr std::size_t kBytesForEachWindowEntry = 512;
@@ -27,112 +32,218 @@ bool keep_first(std::vector<Entry>& entries, std::size_t count) {
   return true;
 }
 
+using Index = std::vector<IndexEntry>;
+
+// The first entry that has a key from `key` on.
+std::size_t seek(const Index& index, std::string_view key) {
+  const auto is_below = [&](const IndexEntry& entry) { return entry.last < key; };
+  return std::ranges::partition_point(index, is_below) - index.begin();
+}
+
+// Whether there is such an entry, with a key below `to`.
+bool starts_below(const Index& index, std::size_t place, std::string_view to) {
+  return place < index.size() && index[place].first < to;
+}
+
+// The last entry that has a key below `to`, unless it ends before `from`.
+std::optional<std::size_t> seek_last(const Index& index, std::string_view from,
+                                     std::string_view to) {
+  std::size_t end = seek(index, to);
+  if (starts_below(index, end, to)) ++end;
+  return end == 0 || index[end - 1].last < from ? std::nullopt : std::optional(end - 1);
+}
+
+Replicas::Wanted root_of(const Run& run) {
+  if (run.root.size == 0) return {run.part_name(0), run.digest};
+  return {.name = run.part_name(0), .slices = {run.root}, .salt = run.salt};
+}
+
 }  // namespace
 
-// Those of a run's parts that have records, in key order.
+// Finds a run's blocks by their keys.
 class CommitView::IndexedRun {
  public:
-  IndexedRun(PartCache& cache, const Run& run, const Part& part_zero) : cache_(cache) {
-    for (const std::string& digest : part_zero.part_digests()) {
-      parts_.push_back({run.part_name(parts_.size() + 1), digest});
-    }
-    if (part_zero.key_ranges().size() == parts_.size()) ranges_ = part_zero.key_ranges();
-    while (ranges_.size() < parts_.size()) {
-      const auto rest = std::span(parts_).subspan(ranges_.size());
-      for (const auto& part : cache.get(rest.first(std::min(rest.size(), kPartsAhead)))) {
-        add_range(*part);
-      }
-    }
-    if (part_zero.size() == 0) return;
-    parts_.push_back({run.part_name(0), run.digest});
-    add_range(part_zero);
+  IndexedRun(PartCache& cache, const Run& run, const LoadedSegment& root)
+      : cache_(cache), run_(run), groups_(root.index()), salts_(root.fields().part_salts) {
+    salts_.insert(salts_.begin(), run.root.size == 0 ? root.salt() : run.salt);
+    if (groups_.empty()) list_whole_parts(root);
   }
 
-  // The first part that has a key from `key` on.
-  std::size_t seek(std::string_view key) const {
-    const auto is_below = [&](const KeyRange& range) { return range.last < key; };
-    return std::ranges::partition_point(ranges_, is_below) - ranges_.begin();
-  }
-
-  // Whether there is such a part, with a key below `to`.
-  bool starts_below(std::size_t index, std::string_view to) const {
-    return index < ranges_.size() && ranges_[index].first < to;
-  }
-
-  // If it must be fetched, some of the next ones that start below `ahead_to` come with it.
-  std::shared_ptr<const Part> part(std::size_t index, std::string_view ahead_to = "") const {
-    if (auto found = cache_.find(parts_[index])) return found;
-    std::size_t count = 1;
-    while (count < kPartsAhead && starts_below(index + count, ahead_to)) ++count;
-    return cache_.get(std::span(parts_).subspan(index, count)).front();
+  // The first block that has a key from `from` on; null unless it has one below `to`.
+  SharedSegment first_block(std::string_view from, std::string_view to, bool reads_ahead) const {
+    const std::size_t group = seek(groups_, from);
+    if (!starts_below(groups_, group, to)) return nullptr;
+    const SharedSegment blocks = blocks_of(group);
+    const std::size_t block = seek(blocks->index(), from);
+    if (!starts_below(blocks->index(), block, to)) return nullptr;
+    return load(group, blocks->index(), block, reads_ahead ? to : "");
   }
 
   // These two also give deletions.
   std::optional<Record> find(std::string_view key) const {
-    const std::size_t index = seek(key);
-    if (index == ranges_.size() || key < ranges_[index].first) return std::nullopt;
-    const std::shared_ptr<const Part> found = part(index);
+    const SharedSegment found = first_block(key, std::string(key) + '\0', false);
+    if (!found) return std::nullopt;
     const std::size_t place = found->lower_bound(key);
     if (place == found->size() || found->key(place) != key) return std::nullopt;
     return found->record(place);
   }
 
   std::optional<Record> last(std::string_view from, std::string_view to) const {
-    std::size_t end = seek(to);
-    if (starts_below(end, to)) ++end;
-    if (end == 0 || ranges_[end - 1].last < from) return std::nullopt;
-    const std::shared_ptr<const Part> found = part(end - 1);
+    const std::optional<std::size_t> group = seek_last(groups_, from, to);
+    if (!group) return std::nullopt;
+    const SharedSegment blocks = blocks_of(*group);
+    const std::optional<std::size_t> block = seek_last(blocks->index(), from, to);
+    if (!block) return std::nullopt;
+    const SharedSegment found = load(*group, blocks->index(), *block, "");
     const std::size_t place = found->lower_bound(to);
     if (place == 0 || found->key(place - 1) < from) return std::nullopt;
     return found->record(place - 1);
   }
 
  private:
-  void add_range(const Part& part) {
-    if (part.size() == 0) fail(Fault::kCorrupt, "a part of a run is empty");
-    ranges_.push_back({std::string(part.key(0)), std::string(part.key(part.size() - 1))});
+  using Requests = std::vector<Replicas::Wanted>;
+
+  // Makes one group of the parts. Their slices have no size, and their objects' digests.
+  void list_whole_parts(const LoadedSegment& root) {
+    Index parts;
+    const auto add = [&](const LoadedSegment& part, std::uint32_t number,
+                         const std::string& digest) {
+      if (part.size() == 0) fail(Fault::kCorrupt, "a part of a run is empty");
+      parts.push_back({std::string(part.key(0)),
+                       std::string(part.key(part.size() - 1)),
+                       number,
+                       {.digest = digest}});
+    };
+    const std::vector<std::string>& digests = root.fields().part_digests;
+    while (parts.size() < digests.size()) {
+      Requests next;
+      for (std::size_t i = parts.size(); i < digests.size() && next.size() < kMostPartsAhead; ++i) {
+        next.push_back({run_.part_name(i + 1), digests[i]});
+      }
+      for (const SharedSegment& part : cache_.get(next))
+        add(*part, parts.size() + 1, digests[parts.size()]);
+    }
+    if (root.size() > 0) add(root, 0, run_.digest);
+    if (parts.empty()) return;
+    groups_.push_back({parts.front().first, parts.back().last});
+    whole_parts_ = std::make_shared<const LoadedSegment>(Segment{.index = std::move(parts)});
+  }
+
+  // `entry` lies in the part of `group`, unless it names another.
+  Replicas::Wanted request_for(std::size_t group, const IndexEntry& entry) const {
+    const std::uint32_t part = entry.part != 0 ? entry.part : groups_[group].part;
+    if (entry.slice.size == 0) return {run_.part_name(part), entry.slice.digest};
+    if (part >= salts_.size()) fail(Fault::kCorrupt, "an index names a part that its run lacks");
+    return {.name = run_.part_name(part), .slices = {entry.slice}, .salt = salts_[part]};
+  }
+
+  SharedSegment blocks_of(std::size_t group) const {
+    if (whole_parts_) return whole_parts_;
+    if (SharedSegment found = cache_.find(groups_[group].slice.digest)) return found;
+    return cache_.get(Requests{request_for(group, groups_[group])}).front();
+  }
+
+  // If the block must be fetched, some of the next ones that start below `ahead_to` come with it.
+  SharedSegment load(std::size_t group, const Index& blocks, std::size_t block,
+                     std::string_view ahead_to) const {
+    if (SharedSegment found = cache_.find(blocks[block].slice.digest)) return found;
+    const std::string to = ahead_to.empty() && ends_a_walk(group, blocks, block)
+                               ? end_of_prefix(blocks[block].last.substr(0, 1))
+                               : std::string(ahead_to);
+    Requests requests{request_for(group, blocks[block])};
+    if (add_blocks(requests, group, blocks, block + 1, to)) add_groups(requests, group + 1, to);
+    return cache_.get(requests).front();
+  }
+
+  // Whether the blocks just before this one are all at hand.
+  bool ends_a_walk(std::size_t group, const Index& blocks, std::size_t block) const {
+    std::size_t count = 0;
+    const auto count_back = [&](const Index& index, std::size_t end) {
+      for (; end > 0 && count < kBlocksThatShowAWalk && cache_.find(index[end - 1].slice.digest);
+           --end)
+        ++count;
+    };
+    count_back(blocks, block);
+    if (count == block && group > 0) {
+      const SharedSegment before = cache_.find(groups_[group - 1].slice.digest);
+      if (before) count_back(before->index(), before->index().size());
+    }
+    return count == kBlocksThatShowAWalk;
+  }
+
+  // Adds those from `block` on that start below `to`, up to one that is at hand. Blocks of one part
+  // share a request. True if it came to the group's end.
+  bool add_blocks(Requests& requests, std::size_t group, const Index& blocks, std::size_t block,
+                  std::string_view to) const {
+    for (; starts_below(blocks, block, to) && !cache_.find(blocks[block].slice.digest); ++block) {
+      Replicas::Wanted next = request_for(group, blocks[block]);
+      if (next.name == requests.back().name) {
+        requests.back().slices.push_back(blocks[block].slice);
+      } else if (requests.size() < kMostPartsAhead) {
+        requests.push_back(std::move(next));
+      } else {
+        break;
+      }
+    }
+    return block == blocks.size();
+  }
+
+  void add_groups(Requests& requests, std::size_t group, std::string_view to) const {
+    const std::size_t count = std::min<std::size_t>(
+        cache_.max_bytes() / kCacheShareAhead / kRunGroupBytes, kMostGroupsAhead);
+    Requests groups;
+    for (std::size_t next = group; groups.size() < count && starts_below(groups_, next, to);
+         ++next) {
+      groups.push_back(request_for(next, groups_[next]));
+    }
+    for (const SharedSegment& blocks : cache_.get(groups)) {
+      if (!add_blocks(requests, group++, blocks->index(), 0, to)) return;
+    }
   }
 
   PartCache& cache_;
-  std::vector<Replicas::Wanted> parts_;
-  std::vector<KeyRange> ranges_;
+  Run run_;
+  Index groups_;
+  std::vector<std::string> salts_;  // by part
+  SharedSegment whole_parts_;       // the only group of a run that has no index
 };
 
 // Walks through one run's records in [from, to).
 class CommitView::Cursor {
  public:
-  Cursor(const IndexedRun& run, std::string_view from, std::string_view to)
-      : run_(run), to_(to), part_index_(run.seek(from)) {
-    if (!run.starts_below(part_index_, to)) return;
-    part_ = run.part(part_index_);
-    place_ = part_->lower_bound(from);
-    settle();
+  Cursor(const IndexedRun& run, std::string_view from, std::string_view to) : run_(run), to_(to) {
+    enter_block(from, false);
   }
 
-  bool done() const { return !part_; }
+  bool done() const { return !block_; }
   std::string_view key() const { return key_; }
-  Record record() const { return part_->record(place_); }
+  Record record() const { return block_->record(place_); }
 
   void advance() {
-    ++place_;
-    settle();
+    if (++place_ == block_->size()) {
+      enter_block(std::string(key_) + '\0', true);
+    } else {
+      settle();
+    }
   }
 
  private:
+  void enter_block(std::string_view from, bool reads_ahead) {
+    block_ = run_.first_block(from, to_, reads_ahead);
+    if (!block_) return;
+    place_ = block_->lower_bound(from);
+    if (place_ == block_->size()) fail(Fault::kCorrupt, "a run's index does not fit its records");
+    settle();
+  }
+
   void settle() {
-    while (part_ && place_ == part_->size()) {
-      part_ = run_.starts_below(++part_index_, to_) ? run_.part(part_index_, to_) : nullptr;
-      place_ = 0;
-    }
-    if (!part_) return;
-    key_ = part_->key(place_);
-    if (key_ >= to_) part_.reset();
+    key_ = block_->key(place_);
+    if (key_ >= to_) block_.reset();
   }
 
   const IndexedRun& run_;
   std::string_view to_;
-  std::size_t part_index_;
-  std::shared_ptr<const Part> part_;
+  SharedSegment block_;
   std::size_t place_ = 0;
   std::string_view key_;
 };
@@ -151,10 +262,10 @@ std::shared_ptr<const CommitView::Runs> CommitView::open_runs(bool by_fallback) 
     runs.insert(runs.end(), fallback_.rbegin(), fallback_.rend());
   }
   std::vector<Replicas::Wanted> wanted;
-  for (const Run& run : runs) wanted.push_back({run.part_name(0), run.digest});
+  for (const Run& run : runs) wanted.push_back(root_of(run));
   auto opened = std::make_shared<Runs>();
-  for (const auto& part_zero : parts_->get(wanted)) {
-    opened->emplace_back(*parts_, runs[opened->size()], *part_zero);
+  for (const SharedSegment& root : parts_->get(wanted)) {
+    opened->emplace_back(*parts_, runs[opened->size()], *root);
   }
   return opened;
 }

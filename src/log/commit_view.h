@@ -10,9 +10,9 @@
 
 // Reads a commit where it lies, with no copy of its catalog.
 //
-// Part 0 of each run gives the first and the last key of the run's other parts. So a lookup fetches
-// at most one part of each run, newest first, and a scan merges a cursor over each. A run of format
-// 1 has no such index, and is read through once to make one.
+// A lookup goes through the runs, newest first, and fetches at most one group and one block of each
+// (blocks.h). A scan merges a cursor over each, and reads ahead. A run of format 1 has no index,
+// and is read through once to make one, in which each part stands for a block.
 //
 // Runs are sorted by key alone. A listing by position therefore reads the whole directory, and the
 // way from an inode to its name all entries. The view remembers enough of both that a walk over the

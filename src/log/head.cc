@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "log/segment.h"
+#include "log/blocks.h"
 #include "pool/numbered_names.h"
 
 namespace strewfs {
@@ -13,15 +13,16 @@ namespace {
 constexpr int kMaxListings = 4;
 constexpr int kMaxSuccessors = 256;
 
-void add_own_run(const Replicas& replicas, Commit& commit, std::size_t record_bytes,
-                 const std::string& object) {
+// `object` is the commit as it is stored, and `packed` what its envelope holds.
+void add_own_run(const Replicas& replicas, Commit& commit, std::uint64_t record_bytes,
+                 std::string_view object, std::string_view packed) {
   if (record_bytes == 0) return;
   commit.runs.push_back({.is_commit = true,
                          .epoch = commit.id.epoch,
                          .number = commit.id.sequence,
                          .last_sequence = commit.id.sequence,
-                         .record_bytes = record_bytes,
-                         .digest = replicas.signer().digest_of(commit.id.name(), object)});
+                         .record_bytes = record_bytes});
+  describe_part_zero(commit.runs.back(), replicas.signer(), object, packed);
 }
 
 std::set<CommitId, std::greater<>> commits_in(const Listing& log) {
@@ -82,10 +83,10 @@ bool explains(const Commit& other, const std::vector<Run>& gap) {
 }  // namespace
 
 SealedCommit seal_commit(const Replicas& replicas, Commit commit, std::string records) {
-  const std::size_t record_bytes = records.size();
-  SealedObject object = replicas.seal(
-      commit.id.name(), pack_segment({encode_commit(commit), {}, std::move(records)}));
-  add_own_run(replicas, commit, record_bytes, *object);
+  BlockWriter blocks(replicas.signer(), std::move(records));
+  const std::string packed = blocks.end_last_part({.commit = encode_commit(commit)});
+  SealedObject object = replicas.seal(commit.id.name(), packed);
+  add_own_run(replicas, commit, blocks.record_bytes(), *object, packed);
   return {std::move(commit), std::move(object)};
 }
 
@@ -101,7 +102,8 @@ std::optional<Commit> fetch_commit(Replicas& replicas, CommitId id,
   const Segment segment = unpack_segment(fetched.plain);
   Commit commit = decode_commit(segment.commit);
   if (const std::optional<Error> ban = commit.features.writing_ban()) replicas.ban_writing(*ban);
-  add_own_run(replicas, commit, segment.records.size(), *fetched.sealed);
+  add_own_run(replicas, commit, segment.records.size() + segment.record_bytes, *fetched.sealed,
+              fetched.plain);
   return commit;
 }
 

@@ -4,7 +4,9 @@
 #include <deque>
 #include <utility>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "crypto/gcm.h"
 #include "keys/unlock.h"
 #include "log/reserve_size.h"
 #include "log/segment.h"
@@ -17,6 +19,9 @@ namespace {
 // A member that falls further behind is passed by, and catches up later.
 constexpr std::size_t kMaxBacklog = 16;
 constexpr std::size_t kRemovalsPerCall = 16;
+// Slices are fetched in whole steps of this size, so that a backend learns no exact size. Objects
+// are padded to a multiple of it.
+constexpr std::uint64_t kSliceStepBytes = 128;
 
 // The search for one authentic copy.
 struct Search {
@@ -33,9 +38,35 @@ struct FetchedCopy {
   std::optional<std::uint64_t> unknown_key;
 };
 
+// Returns the bytes from the first slice's start to the last one's end.
+std::string fetch_slices(const Replicas::Wanted& wanted, const Keyring& ring,
+                         const CommitSigner& signer, Backend& backend, Call& call) {
+  const std::uint64_t start = wanted.slices.front().offset;
+  const std::uint64_t end = wanted.slices.back().end();
+  if (end <= start || end > 2 * kMaxSegmentBytes) fail(Fault::kCorrupt, "its index is damaged");
+  const std::uint64_t from = (kEnvelopeSaltBytes + start) / kSliceStepBytes * kSliceStepBytes;
+  Bytes stored(round_up(kEnvelopeSaltBytes + end, kSliceStepBytes) - from);
+  backend.get(wanted.name, from, stored, call);
+  std::string plain = ring.decrypt_within(
+      wanted.salt, start, as_text(stored).substr(kEnvelopeSaltBytes + start - from, end - start));
+  for (const Slice& slice : wanted.slices) {
+    if (slice.offset < start || slice.end() > end ||
+        signer.hash(std::string_view(plain).substr(slice.offset - start, slice.size)) !=
+            slice.digest) {
+      fail(Fault::kCorrupt, "its copy is damaged");
+    }
+  }
+  return plain;
+}
+
 RequestGroup::Work fetch_into(const std::shared_ptr<FetchedCopy>& out,
                               const Replicas::Wanted& wanted, std::shared_ptr<const Keyring> ring,
                               const CommitSigner& signer) {
+  if (!wanted.slices.empty()) {
+    return [out, wanted, ring, signer](Backend& backend, Call& call) {
+      out->fetched.plain = fetch_slices(wanted, *ring, signer, backend, call);
+    };
+  }
   return [out, name = wanted.name, digest = wanted.digest, ring, signer](Backend& backend,
                                                                          Call& call) {
     std::string sealed = backend.get_all(name, 2 * kMaxSegmentBytes, call);
@@ -420,7 +451,12 @@ void Replicas::remove(const std::map<ObjectName, std::vector<Member*>>& holders)
     const auto flush = [&] {
       requests.start(*member, [names = std::exchange(batch, {})](Backend& backend, Call& call) {
         for (const ObjectName& name : names) {
-          backend.remove(name, call);
+          try {
+            backend.remove(name, call);
+          } catch (const Error& error) {
+            if (error.fault() != Fault::kFailed) throw;
+            log::debug("{}", error.what());  // this object alone is locked
+          }
           call.note_progress();
         }
       });

@@ -77,8 +77,8 @@ class Replicas {
     ObjectName name;
     std::optional<std::string> digest;
     std::vector<Member*> sources;  // empty: any member
-    // With `slices`, which follow each other without a gap, only those are fetched. They are
-    // verified by their own digests, so they and the envelope's `salt` must be trusted.
+    // With `slices`, in their order in the object, only the stretch that they span is fetched. They
+    // alone are verified, by their own digests. They and the envelope's `salt` must be trusted.
     std::vector<Slice> slices;
     std::string salt;
   };

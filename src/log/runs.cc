@@ -5,33 +5,25 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/wire.h"
+#include "crypto/gcm.h"
 
 namespace strewfs {
 namespace {
 
-constexpr std::size_t kPartsPutAtOnce = 4;
-// Runs that are read together are read ahead by about this much, each by its share of their bytes.
-constexpr std::uint64_t kBytesFetchedAtOnce = 4 * kMiB;
-constexpr std::uint64_t kMaxPartsFetchedAtOnce = 8;
-
-// Fewer inodes than this take no more than a part of their own.
-constexpr std::uint64_t kLeastWideGap = 4096;
-
-// The inode that a key of the file tree begins with; 0 for any other key.
-std::uint64_t inode_in(std::string_view key) {
-  const bool has_one = key.size() > sizeof(std::uint64_t) && table_of(key) >= Table::kInode;
-  return has_one ? key_number(key, 0) : 0;
-}
+constexpr std::size_t kPartsPutAtOnce = 2;
+// Runs that are read together are read ahead by about this many parts, each by its share of them.
+constexpr std::size_t kPartsFetchedAtOnce = 3;
 
 // Walks through the records of one run.
 class RunCursor {
  public:
-  RunCursor(Replicas& replicas, const Run& run, Segment part_zero, std::uint64_t ahead_bytes)
+  // `part_zero` is what that part's envelope holds.
+  RunCursor(Replicas& replicas, const Run& run, std::string part_zero, std::size_t parts_ahead)
       : replicas_(replicas),
         run_(run),
-        ahead_bytes_(ahead_bytes),
-        part_zero_(std::move(part_zero)) {
+        parts_ahead_(parts_ahead),
+        root_(unpack_segment(part_zero)) {
+    if (!root_.index.empty()) part_zero_ = std::move(part_zero);
     advance();
   }
 
@@ -40,40 +32,79 @@ class RunCursor {
 
   void advance() {
     while (rest_.empty()) {
-      if (parts_.empty()) fetch_parts();
-      done_ = parts_.empty();
+      done_ = !take_next_segment();
       if (done_) return;
-      part_ = std::move(parts_.front());
-      parts_.pop_front();
-      rest_ = part_;
+      rest_ = records_;
     }
     record_ = take_record(rest_);
   }
 
  private:
-  void fetch_parts() {
-    const std::vector<std::string>& digests = part_zero_.part_digests;
+  // It goes by the index, as a lookup does, so to read a run through is also to check that.
+  bool take_next_segment() {
+    const bool has_group = next_group_ < root_.index.size();
+    if (next_block_ < blocks_.size()) {
+      records_ = segment_at(blocks_[next_block_++].slice).records;
+    } else if (has_group && root_.index[next_group_].part == part_number_) {
+      blocks_ = segment_at(root_.index[next_group_++].slice).index;
+      next_block_ = 0;
+      records_.clear();
+    } else if (part_number_ != 0U) {
+      open_next_part();
+    } else if (has_group) {
+      fail(Fault::kCorrupt, "the index of {} does not fit its parts", run_.part_name(0));
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  Segment segment_at(const Slice& slice) const {
+    const std::string_view bytes = bytes_at(part_, slice);
+    if (replicas_.signer().hash(bytes) != slice.digest) {
+      fail(Fault::kCorrupt, "the index of {} does not fit its parts", run_.part_name(0));
+    }
+    return decompress_segment(bytes);
+  }
+
+  void open_next_part() {
+    const std::uint32_t opened = part_number_.value_or(0);
+    if (opened == root_.part_digests.size()) {
+      part_number_ = 0;
+      part_ = std::move(part_zero_);
+      records_ = std::move(root_.records);
+      return;
+    }
+    part_ = std::string();
+    if (fetched_.empty()) fetch_parts_after(opened);
+    part_number_ = opened + 1;
+    part_ = std::move(fetched_.front());
+    fetched_.pop_front();
+    records_ = unpack_segment(part_).records;
+  }
+
+  void fetch_parts_after(std::uint32_t part) {
     std::vector<Replicas::Wanted> wanted;
-    const std::uint64_t part_bytes = run_.record_bytes / (digests.size() + 1) + 1;
-    const std::uint64_t count = std::min(ahead_bytes_ / part_bytes + 1, kMaxPartsFetchedAtOnce);
-    for (; parts_fetched_ < digests.size() && wanted.size() < count; ++parts_fetched_) {
-      wanted.push_back({run_.part_name(parts_fetched_ + 1), digests[parts_fetched_]});
+    for (; part < root_.part_digests.size() && wanted.size() < parts_ahead_; ++part) {
+      wanted.push_back({run_.part_name(part + 1), root_.part_digests[part]});
     }
-    for (const Replicas::Fetched& fetched : replicas_.get(wanted)) {
-      parts_.push_back(unpack_segment(fetched.plain).records);
-    }
-    if (wanted.empty() && !part_zero_.records.empty()) {
-      parts_.push_back(std::exchange(part_zero_.records, {}));
+    for (Replicas::Fetched& fetched : replicas_.get(wanted)) {
+      fetched_.push_back(std::move(fetched.plain));
     }
   }
 
   Replicas& replicas_;
   Run run_;
-  std::uint64_t ahead_bytes_;
-  Segment part_zero_;
-  std::uint32_t parts_fetched_ = 0;
-  std::deque<std::string> parts_;
+  std::size_t parts_ahead_;
+  Segment root_;
+  std::string part_zero_;
+  std::deque<std::string> fetched_;  // the parts after the open one
+  std::optional<std::uint32_t> part_number_;
   std::string part_;
+  std::size_t next_group_ = 0;
+  std::vector<IndexEntry> blocks_;
+  std::size_t next_block_ = 0;
+  std::string records_;
   std::string_view rest_;
   Record record_;
   bool done_ = false;
@@ -81,69 +112,32 @@ class RunCursor {
 
 }  // namespace
 
-RunWriter::RunWriter(Replicas& replicas, const Run& run) : replicas_(replicas), run_(run) {}
+RunWriter::RunWriter(Replicas& replicas, const Run& run)
+    : replicas_(replicas), run_(run), blocks_(replicas.signer()) {}
 
 void RunWriter::add(std::string_view key, const std::optional<std::string>& value) {
-  std::string& records = part_zero_.records;
-  const bool starts_table = !records.empty() && key.substr(0, 1) != last_key_.substr(0, 1);
-  if (records.size() >= kPartBytes && table_start_.offset > 0) {
-    close_part(table_start_.offset, table_start_.key_before);
-  }
-  if (records.size() >= kPartBytes) is_table_large_ = true;
-  if (records.size() >= kPartBytes || (starts_table && is_table_large_)) close_part_at_wide_gap();
-  if (records.size() >= kPartBytes || (starts_table && is_table_large_)) {
-    close_part(records.size(), last_key_);
-  }
-  if (starts_table) {
-    table_start_ = {records.size(), last_key_};
-    is_table_large_ = false;
-    widest_gap_width_ = 0;
-  } else if (!records.empty()) {
-    note_gap_before(key);
-  }
-  append_record(records, key, value);
-  last_key_ = key;
+  if (blocks_.is_part_full()) close_part();
+  blocks_.add(key, value);
 }
 
-void RunWriter::note_gap_before(std::string_view key) {
-  const std::uint64_t width = inode_in(key) - inode_in(last_key_);
-  if (width <= widest_gap_width_) return;
-  widest_gap_ = {part_zero_.records.size(), last_key_};
-  widest_gap_width_ = width;
-}
-
-// A gap is wide if it is most of what the records span.
-void RunWriter::close_part_at_wide_gap() {
-  const std::uint64_t first = inode_in(from_wire<std::string_view>(part_zero_.records));
-  if (widest_gap_width_ > std::max(kLeastWideGap, (inode_in(last_key_) - first) / 2)) {
-    close_part(widest_gap_.offset, widest_gap_.key_before);
-  }
-}
-
-Run RunWriter::finish() {
-  run_.digest = seal_part(0, part_zero_);
-  replicas_.put_all(std::exchange(unsent_, {}));
-  return run_;
-}
-
-// Makes a part of the first `size_bytes` of the records.
-void RunWriter::close_part(std::size_t size_bytes, std::string last_key) {
-  const Segment part{.records = part_zero_.records.substr(0, size_bytes)};
-  part_zero_.records.erase(0, size_bytes);
-  table_start_.offset = 0;
-  if (widest_gap_.offset <= size_bytes) widest_gap_width_ = 0;
-  widest_gap_.offset -= std::min(widest_gap_.offset, size_bytes);
-  part_zero_.key_ranges.push_back({from_wire<std::string>(part.records), std::move(last_key)});
-  part_zero_.part_digests.push_back(seal_part(run_.part_count++, part));
+void RunWriter::close_part() {
+  const std::uint32_t part = run_.part_count++;
+  const ObjectName name = run_.part_name(part);
+  const SealedObject object = replicas_.seal(name, blocks_.end_part(part));
+  root_.part_digests.push_back(replicas_.signer().digest_of(name, *object));
+  root_.part_salts.push_back(object->substr(0, kEnvelopeSaltBytes));
+  unsent_.emplace_back(name, object);
   if (unsent_.size() == kPartsPutAtOnce) replicas_.put_all(std::exchange(unsent_, {}));
 }
 
-// Returns its digest.
-std::string RunWriter::seal_part(std::uint32_t part, const Segment& segment) {
-  run_.record_bytes += segment.records.size();
-  const ObjectName name = run_.part_name(part);
-  unsent_.emplace_back(name, replicas_.seal(name, pack_segment(segment)));
-  return replicas_.signer().digest_of(name, *unsent_.back().second);
+Run RunWriter::finish() {
+  const ObjectName name = run_.part_name(0);
+  const std::string packed = blocks_.end_last_part(std::move(root_));
+  unsent_.emplace_back(name, replicas_.seal(name, packed));
+  run_.record_bytes = blocks_.record_bytes();
+  describe_part_zero(run_, replicas_.signer(), *unsent_.back().second, packed);
+  replicas_.put_all(std::exchange(unsent_, {}));
+  return run_;
 }
 
 RunDigests::RunDigests(Replicas& replicas, const Commit& commit) : replicas_(replicas) {
@@ -172,13 +166,14 @@ void read_runs(Replicas& replicas, const std::vector<Run>& runs, const RecordSin
   std::vector<Replicas::Wanted> wanted;
   wanted.reserve(runs.size());
   for (const Run& run : runs) wanted.push_back({run.part_name(0), run.digest});
-  std::uint64_t total_bytes = 0;
-  for (const Run& run : runs) total_bytes += run.record_bytes;
-  const std::uint64_t rounds = total_bytes / kBytesFetchedAtOnce + 1;
+  std::size_t part_count = 0;
+  for (const Run& run : runs) part_count += run.part_count - 1;
   std::deque<RunCursor> cursors;
-  for (const Replicas::Fetched& fetched : replicas.get(wanted)) {
+  for (Replicas::Fetched& fetched : replicas.get(wanted)) {
     const Run& run = runs[cursors.size()];
-    cursors.emplace_back(replicas, run, unpack_segment(fetched.plain), run.record_bytes / rounds);
+    const std::size_t share = kPartsFetchedAtOnce * (run.part_count - 1) / (part_count + 1);
+    fetched.sealed.reset();
+    cursors.emplace_back(replicas, run, std::move(fetched.plain), share + 1);
   }
 
   // A heap with the lowest key on top and, among equal keys, the newest run.

@@ -4,18 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "log/blocks.h"
 #include "log/commit.h"
 #include "log/replicas.h"
-#include "log/segment.h"
 #include "meta/record.h"
 
 namespace strewfs {
 
-// Stores records, given in key order, as a run: a few parts at a time, each on a quorum. A table
-// that fills a part has its parts to itself, so that the small tables are cheap to fetch.
-//
-// A commit has mostly new inodes, and a few old ones such as their directories. A part with both
-// would span all numbers between, and be fetched in vain for each. So a part ends at such a gap.
+// Stores records, given in key order, as a run: a few parts at a time, each on a quorum.
 class RunWriter {
  public:
   // `run` gives the new run its name and last sequence.
@@ -25,26 +21,13 @@ class RunWriter {
   Run finish();
 
  private:
-  // A place in the records of no closed part, and the key before it.
-  struct Border {
-    std::size_t offset = 0;
-    std::string key_before;
-  };
-
-  void note_gap_before(std::string_view key);
-  void close_part_at_wide_gap();
-  void close_part(std::size_t size_bytes, std::string last_key);
-  std::string seal_part(std::uint32_t part, const Segment& segment);
+  void close_part();
 
   Replicas& replicas_;
   Run run_;
-  Segment part_zero_;  // its records are those of no closed part
+  BlockWriter blocks_;
+  Segment root_;
   std::vector<std::pair<ObjectName, SealedObject>> unsent_;
-  std::string last_key_;
-  Border table_start_;  // of the last key's table
-  Border widest_gap_;   // between that table's inode numbers
-  std::uint64_t widest_gap_width_ = 0;
-  bool is_table_large_ = false;
 };
 
 // Tells what a commit's objects must be, so that a forged one is never taken for a good copy.

@@ -87,6 +87,28 @@ def test_it_recovers_what_was_written_while_a_backend_was_away(new_volume):
     assert reader.content(files["file"]) == reader.content(files["chunked/file"]) == noise(50_000)
 
 
+def test_it_follows_the_index_of_a_run_and_of_a_commit(new_volume):
+    volume = new_volume().init().mount()
+    wanted = {}
+    for count in 50, 5:
+        for number in range(count):
+            name = f"{count}-{number}"
+            wanted[name] = {b"user.bulk": noise(60_000, name)}
+            (volume / name).touch()
+            os.setxattr(volume / name, "user.bulk", wanted[name][b"user.bulk"])
+        volume.sync()
+    volume.command("snapshot create", "kept")
+    volume.unmount()
+
+    reader = reader_of(volume)
+    runs = reader.commit.runs + reader.commit.fallback + reader.commit.kept
+    assert any(run.part_count > 1 and run.salt for run in runs)
+    assert any(run.is_commit and run.salt for run in runs)
+    for each in reader, reader_of(volume, "kept"):
+        files = {name: number for name, number in each.walk() if name in wanted}
+        assert {name: each.attributes(number) for name, number in files.items()} == wanted
+
+
 def test_it_reads_the_fallback_when_the_checkpoint_is_lost(stored):
     volume = stored("v1/history")
     checkpoint = reader_of(volume).commit.runs[0]

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/wire.h"
+#include "log/blocks.h"
 #include "log/columns.h"
-#include "log/segment.h"
 #include "tests/fuzz/target.h"
 
 namespace strewfs::fuzz {
@@ -27,11 +27,22 @@ Segment from_plain(std::string_view bytes) {
   return segment;
 }
 
+// With the segments that its index leads to in the same object, whatever their digests.
+Segment from_packed(std::string_view packed) {
+  Segment root = unpack_segment(packed);
+  for (const IndexEntry& group : root.index) {
+    for (const IndexEntry& block : decompress_segment(bytes_at(packed, group.slice)).index) {
+      root.records = decompress_segment(bytes_at(packed, block.slice)).records;
+    }
+  }
+  return root;
+}
+
 }  // namespace
 
 void parse(std::string_view input) {
   const std::string_view rest = input.substr(std::min<std::size_t>(1, input.size()));
-  const Segment segment = input.starts_with('z') ? unpack_segment(rest) : from_plain(rest);
+  const Segment segment = input.starts_with('z') ? from_packed(rest) : from_plain(rest);
   const Commit commit = decode_commit(segment.commit);
   require(encode_commit(decode_commit(encode_commit(commit))) == encode_commit(commit));
   require(CommitId::from_name(commit.id.name()) == commit.id);
@@ -64,7 +75,12 @@ std::vector<std::string> seeds() {
   append_record(segment.records, "kept", "value");
   append_record(segment.records, "deleted", std::nullopt);
   const std::string plain = to_wire(segment.commit, to_columns(segment.records));
-  return {"p" + plain, "z" + pack_segment(segment).substr(0, 2 * plain.size())};
+  const CommitSigner signer;
+  BlockWriter blocks(signer);
+  for (const char* key : {"a", "b", "c"}) blocks.add(key, std::string(kRunBlockBytes, 'v'));
+  const std::string indexed = blocks.end_last_part({.commit = segment.commit});
+  return {"p" + plain, "z" + compress_segment(segment),
+          "z" + indexed.substr(0, find_root(indexed).end())};
 }
 
 }  // namespace strewfs::fuzz

@@ -36,6 +36,13 @@ def open_envelope(key, label, envelope):
     return open_gcm(hkdf(key, salt, "strewfs envelope"), bytes(12), sealed, label.encode())
 
 
+def decrypt_within(key, salt, offset, encrypted):
+    """Of the bytes that lie `offset` bytes after an envelope's salt."""
+    counter = (2 + offset // 16).to_bytes(16, "big")
+    cipher = Cipher(algorithms.AES(hkdf(key, salt, "strewfs envelope")), modes.CTR(counter))
+    return cipher.decryptor().update(bytes(offset % 16) + encrypted)[offset % 16 :]
+
+
 def public_half_of(private_half):
     pair = X25519PrivateKey.from_private_bytes(private_half)
     return pair.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)

@@ -6,7 +6,7 @@ import io
 import zstandard
 
 from reader import objects
-from reader.crypto import hkdf, open_envelope
+from reader.crypto import decrypt_within, hkdf, open_envelope
 from reader.errors import Unreadable, expect
 from reader.markers import FEATURES, volume_id
 from reader.signatures import digest
@@ -49,6 +49,7 @@ def run_of(later):
 
 RUN = run_of(lambda _kind, default: lambda _stream: default)
 FORMAT_2_START = b"\xff" * 9 + b"\x02"
+BODY_MAGIC = bytes.fromhex("502a4d18")
 UNDER_KEY_0 = b"strewkey" + bytes(8)
 
 
@@ -84,8 +85,10 @@ SEGMENT = structure(
     commit=string,
     part_digests=list_of(string),
     records=string,
-    key_ranges=trailing(list_of(tuple_of(string, string)), []),
+    index=trailing(list_of(structure(first=string, last=string, part=uint, slice=SLICE)), []),
     columns=trailing(list_of(string), []),
+    part_salts=trailing(list_of(string), []),
+    record_bytes=trailing(uint),
 )
 LEASE = structure(host=string, state=string, process=string, ends=signed)
 
@@ -120,18 +123,27 @@ def records_in(columns):
     return b"".join(records)
 
 
-def unpack(padded):
+def decompress(data):
+    """The segment that `data` starts with, and the bytes after it."""
     frame = zstandard.ZstdDecompressor().decompressobj()
-    content = frame.decompress(padded)
-    expect(zstandard.frame_content_size(padded) == len(content), "a frame states no size")
-    size = 32 + len(padded) - len(frame.unused_data) + 16
-    step = max(4096, 2 ** (size.bit_length() - 1) // 8)
-    expect(frame.unused_data == bytes(-size % step), "the padding is not zeros up to a step")
+    content = frame.decompress(data)
+    expect(zstandard.frame_content_size(data) == len(content), "a frame states no size")
     segment = decode(SEGMENT, content)
     if segment.columns:
         expect(not segment.records, "a segment has records beside its columns")
         segment.records = records_in(segment.columns)
-    return segment
+    return segment, frame.unused_data
+
+
+def unpack(padded):
+    """The root, with its offset and size as one more field."""
+    start = 8 + int.from_bytes(padded[4:8], "little") if padded.startswith(BODY_MAGIC) else 0
+    root, padding = decompress(padded[start:])
+    size = 32 + len(padded) - len(padding) + 16
+    step = max(4096, 2 ** (size.bit_length() - 1) // 8)
+    expect(padding == bytes(-size % step), "the padding is not zeros up to a step")
+    root.place = (start, len(padded) - len(padding) - start)
+    return root
 
 
 def apply(catalog, records):
@@ -166,8 +178,34 @@ class Log:
                     segment = unpack(open_envelope(self.key, name, envelope))
                     if segment.commit.startswith(FORMAT_2_START):
                         expect(envelope.startswith(UNDER_KEY_0), f"{name} names no key")
+                    segment.salt = envelope[:32]
                     return segment
         raise Unreadable(f"no backend has an authentic {name}")
+
+    def segment_in(self, name, salt, wanted):
+        """Reads one slice of an object, and nothing else of it."""
+        offset, size, wanted_digest = wanted
+        for envelope in objects.copies(self.backends, name):
+            data = decrypt_within(self.key, salt, offset, envelope[32 + offset :][:size])
+            if digest(self.signer.hash_number, data) == wanted_digest:
+                segment, rest = decompress(data)
+                expect(not rest, f"bytes are left in a slice of {name}")
+                return segment
+        raise Unreadable(f"no backend has an authentic slice of {name}")
+
+    def indexed_records(self, root, names):
+        """`names` are those of the run's parts."""
+        salts, found = [root.salt, *root.part_salts], []
+        for group in root.index:
+            name, salt = names[group.part], salts[group.part]
+            blocks = self.segment_in(name, salt, group.slice).index
+            expect((blocks[0].first, blocks[-1].last) == (group.first, group.last), name)
+            for block in blocks:
+                found.append(self.segment_in(name, salt, block.slice).records)
+                keys = apply({}, found[-1])
+                expect((keys[0], keys[-1], 0) == (block.first, block.last, block.part), name)
+        expect(sum(map(len, found)) == root.record_bytes, f"a wrong size in {names[0]}")
+        return b"".join(found)
 
     def newest_commit(self):
         """With its own records as one more field."""
@@ -176,24 +214,24 @@ class Log:
                 segment = self.segment(name)
                 commit = decode_commit(segment.commit)
                 expect(name == objects.name_of("log", *commit.id), name)
-                commit.records = segment.records
+                commit.records = segment.records + self.indexed_records(segment, [name])
                 return commit
         raise Unreadable("no commit is authentic")
 
     def records_of(self, run):
         if run.is_commit:
-            return self.segment(objects.name_of("log", run.epoch, run.number), run.digest).records
-
-        def part(index, wanted_digest):
-            return self.segment(objects.name_of("run", run.epoch, run.number, index), wanted_digest)
-
-        first = part(0, run.digest)
-        parts = [*(part(i, wanted) for i, wanted in enumerate(first.part_digests, 1)), first]
-        expect(len(parts) == run.part_count, f"{len(parts)} parts in {run}")
-        for each, stated in zip(parts, first.key_ranges):
-            keys = apply({}, each.records)
-            expect((keys[0], keys[-1]) == stated, f"a wrong key range in {run}")
-        return b"".join(each.records for each in parts)
+            names = [objects.name_of("log", run.epoch, run.number)]
+        else:
+            names = [
+                objects.name_of("run", run.epoch, run.number, i) for i in range(run.part_count)
+            ]
+        root = self.segment(names[0], run.digest)
+        expect(len(root.part_digests) + 1 == run.part_count, f"a wrong count of parts in {run}")
+        if run.root != NO_SLICE:
+            expect((run.root[:2], run.salt) == (root.place, root.salt), f"a wrong root in {run}")
+            self.segment_in(names[0], run.salt, run.root)
+        parts = [*map(self.segment, names[1:], root.part_digests), root]
+        return b"".join(part.records for part in parts) + self.indexed_records(root, names)
 
     def lay(self, runs):
         catalog = {}

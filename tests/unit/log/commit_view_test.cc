@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/wire.h"
+#include "log/blocks.h"
 #include "log/log_upkeep.h"
 #include "meta/catalog.h"
 #include "tests/unit/backends/fixtures.h"
@@ -68,7 +69,7 @@ class ViewOfCommit : public testing::Test {
     Changes changes;
     for (int i = 0; i < count; ++i) {
       auto& value = changes[attribute_key(random() % 1000)];
-      if (random() % 3 != 0) value = std::string(4 * kKiB, 'v') + std::to_string(random());
+      if (random() % 3 != 0) value = seeded_bytes(4 * kKiB, random());
     }
     publish(changes);
   }
@@ -100,6 +101,12 @@ class ViewOfCommit : public testing::Test {
     return count;
   }
 
+  std::uint64_t bytes_read() {
+    std::uint64_t count = 0;
+    for (const auto& member : members) count += member->report().bytes_read;
+    return count;
+  }
+
   void lose(const ObjectName& name) {
     for (const auto& backend : backends) backend->tamper([&](auto& all) { all.erase(name); });
   }
@@ -120,52 +127,84 @@ TEST_F(ViewOfCommit, AnswersAsTheLiveCatalogDoes) {
   expect_as_live(*view_of(writer->head(), /*cache_bytes=*/0), 10);
 }
 
-TEST_F(ViewOfCommit, FetchesOnePartForAKeyAndKeepsOnlyAsManyAsFit) {
+TEST_F(ViewOfCommit, FetchesOneBlockForAKeyAndKeepsOnlyAsManyAsFit) {
   publish_random(3000);
   merge(*writer, replicas(), writer->head().runs);
-  ASSERT_GT(writer->head().runs.front().part_count, 8U);
-  const auto view = view_of(writer->head(), 3 * kPartBytes);
+  ASSERT_GT(writer->head().runs.front().part_count, 2U);
+  const std::string key = live.scan("", attribute_key(500), 1).front().key;
+  const auto view = view_of(writer->head(), 3 * kRunGroupBytes);
   const std::uint64_t before = gets();
-  view->get(attribute_key(500));
-  view->get(attribute_key(500));
-  EXPECT_EQ(gets() - before, 2U);
+  const std::uint64_t bytes_before = bytes_read();
+  view->get(key);
+  view->get(key);
+  EXPECT_EQ(gets() - before, 3U);  // the root, a group and a block
+  EXPECT_LT(bytes_read() - bytes_before, kRunBlockBytes + 8 * kKiB);
 
   view->scan("", "", CatalogView::kAll);
   const std::uint64_t after_scan = gets();
-  view->get(attribute_key(500));
-  EXPECT_EQ(gets() - after_scan, 1U);
+  view->get(key);
+  EXPECT_EQ(gets() - after_scan, 2U);
 }
 
-TEST_F(ViewOfCommit, FetchesNoPartForAKeyBetweenARunsOldAndNewInodes) {
-  Changes changes{{attribute_key(1), "old"}};
-  for (std::uint64_t i = 0; i < 200; ++i) {
-    changes[attribute_key(1'000'000 + i)] = std::string(4 * kKiB, 'v');
+TEST_F(ViewOfCommit, ReadsAheadOfAScanAndOfLookupsInKeyOrder) {
+  publish_random(3000);
+  merge(*writer, replicas(), writer->head().runs);
+  const std::uint64_t blocks = writer->head().runs.front().record_bytes / kRunBlockBytes;
+  std::uint64_t before = gets();
+  view_of(writer->head())->scan("", "", CatalogView::kAll);
+  EXPECT_LT(gets() - before, blocks / 6);
+
+  before = gets();
+  const auto view = view_of(writer->head());
+  for (std::uint64_t number = 0; number < 1000; ++number) view->get(attribute_key(number));
+  EXPECT_LT(gets() - before, blocks / 6);
+}
+
+TEST_F(ViewOfCommit, ReadsARunThatWasStoredWithoutItsRoot) {
+  publish_random(2000);
+  publish_random(100);
+  Commit commit = writer->head();
+  for (strewfs::Run& run : commit.runs) {
+    run.root = {};
+    run.salt.clear();
   }
-  publish(changes);
-  const CommitView view(std::make_shared<PartCache>(replicas(), 16 * kMiB), writer->head(), kMiB);
-  EXPECT_EQ(view.get(attribute_key(1)), "old");
-  const auto gets = [&] {
-    std::uint64_t sum = 0;
-    for (const auto& member : members) sum += member->report().gets;
-    return sum;
-  };
-  const std::uint64_t before = gets();
-  EXPECT_FALSE(view.get(attribute_key(500'000)));
-  EXPECT_EQ(gets(), before);
-  EXPECT_EQ(as_changes(view.scan(make_key(Table::kXattr), "", CatalogView::kAll)), changes);
+  EXPECT_TRUE(commit.runs == writer->head().runs);
+  expect_as_live(*view_of(commit));
 }
 
 TEST_F(ViewOfCommit, ReadsARunThatHasNoIndex) {
   publish_random(2000);
-  Commit commit = writer->head();
-  const ObjectName name = commit.runs.back().part_name(0);
-  const Segment segment = unpack_segment(replicas().get({name}).plain);
-  lose(name);
-  const SealedObject object = replicas().seal(
-      name, pack_segment({.part_digests = segment.part_digests, .records = segment.records}));
-  replicas().put(name, object);
-  commit.runs.back().digest = replicas().signer().digest_of(name, *object);
-  expect_as_live(*view_of(commit));
+  const std::vector<Record> records = live.scan("", "", CatalogView::kAll);
+  strewfs::Run run = writer->name_run(0);
+  run.part_count = 7;
+  std::vector<std::string> digests;
+  for (std::uint32_t i = 1; i <= run.part_count; ++i) {
+    const bool is_last = i == run.part_count;
+    Segment part{.part_digests = is_last ? digests : std::vector<std::string>()};
+    const std::size_t end = i * records.size() / run.part_count;
+    for (std::size_t next = (i - 1) * records.size() / run.part_count; next < end; ++next) {
+      append_record(part.records, records[next].key, records[next].value);
+    }
+    const ObjectName name = run.part_name(is_last ? 0 : i);
+    const SealedObject object = replicas().seal(name, pack_segment(part));
+    replicas().put(name, object);
+    digests.push_back(replicas().signer().digest_of(name, *object));
+  }
+  run.digest = digests.back();
+  expect_as_live(*view_of({.runs = {run}}));
+}
+
+TEST_F(ViewOfCommit, TurnsToAnotherBackendForABlockThatIsDamagedOrCutOff) {
+  publish_random(2000);
+  const strewfs::Run run = writer->head().runs.back();
+  for (std::uint32_t part = 0; part < run.part_count; ++part) {
+    backends[part % 3]->tamper([&](auto& all) { all.at(run.part_name(part)).resize(100 * kKiB); });
+    backends[(part + 1) % 3]->tamper([&](auto& all) {
+      std::string& object = all.at(run.part_name(part));
+      for (std::size_t i = 0; i < object.size(); i += 20 * kKiB) object[i] ^= 1;
+    });
+  }
+  expect_as_live(*view_of(writer->head()));
 }
 
 TEST_F(ViewOfCommit, GoesOnFromTheCheckpointBeforeAndElseFails) {
@@ -173,9 +212,9 @@ TEST_F(ViewOfCommit, GoesOnFromTheCheckpointBeforeAndElseFails) {
   merge(*writer, replicas(), writer->head().runs);
   publish_random(20);
   const Commit head = writer->head();
-  lose(head.runs.front().part_name(3));
+  lose(head.runs.front().part_name(2));
   expect_as_live(*view_of(head));
-  lose(head.fallback.back().part_name(1));
+  lose(head.fallback.back().part_name(0));
   EXPECT_EQ(fault_of([&] { view_of(head)->scan("", "", CatalogView::kAll); }), Fault::kCorrupt);
 }
 

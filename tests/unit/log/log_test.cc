@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <bit>
+
 #include <set>
 
 #include "base/log.h"
@@ -75,8 +77,32 @@ TEST_F(Log, ALargeCommitIsStoredInPartsAndReadsBack) {
   Changes large;
   for (int i = 0; i < 60; ++i) large[fmt::format("key {}", i)] = seeded_bytes(100 * kKiB, i);
   publish(large);
-  EXPECT_GT(writer->head().runs.back().part_count, 5U);
+  EXPECT_GT(writer->head().runs.back().part_count, 4U);
   publish({{"key 7", std::nullopt}, {"key 8", "newer"}});
+  EXPECT_TRUE(stored() == expected);
+}
+
+TEST_F(Log, PartsAreLargeAndPaddedAndShowNoBlock) {
+  Changes large;
+  for (int i = 0; i < 3000; ++i) large[fmt::format("key {}", i)] = seeded_bytes(kKiB, i);
+  publish(large);
+  const strewfs::Run run = writer->head().runs.back();
+  ASSERT_EQ(run.part_count, 3U);
+  for (std::uint32_t part = 0; part < run.part_count; ++part) {
+    const std::string object = backends[0]->objects().at(run.part_name(part));
+    EXPECT_EQ(object.size() % (std::bit_floor(object.size()) / 8), 0U);
+    EXPECT_EQ(object.rfind("strewkey"), 0U);
+    EXPECT_TRUE(part == 0 || object.size() > kPartBytes);
+  }
+}
+
+TEST_F(Log, ACommitHoldsAPartsWorthOfRecordsItself) {
+  Changes changes;
+  for (int i = 0; i < 1000; ++i) changes[fmt::format("key {}", i)] = seeded_bytes(1000, i);
+  publish(changes);
+  const strewfs::Run run = writer->head().runs.back();
+  EXPECT_TRUE(run.is_commit);
+  EXPECT_EQ(to_wire(find_head(replicas()).commit.runs.back()), to_wire(run));
   EXPECT_TRUE(stored() == expected);
 }
 

@@ -3,11 +3,13 @@
 
 #include "base/handle.h"
 #include "base/wire.h"
+#include "log/commit_view.h"
 #include "log/forgeries.h"
 #include "log/log_upkeep.h"
 #include "log/runs.h"
 #include "log/segment.h"
 #include "pool/numbered_names.h"
+#include "tests/unit/backends/fixtures.h"
 #include "tests/unit/stripe/rig.h"
 #include "volume/create.h"
 #include "volume/volume.h"
@@ -163,7 +165,7 @@ TEST_F(SignedLog, AForgedCheckpointFallsBackAndAForgedFallbackIsRefused) {
 }
 
 TEST_F(SignedLog, ReplicationNeverSpreadsAForgedPart) {
-  writer->publish(Changes{{"a", std::string(kPartBytes + 1, 'a')}, {"key", "in part 0"}});
+  writer->publish(Changes{{"a", seeded_bytes(2 * kPartBytes)}, {"key", "in part 0"}});
   const auto run = writer->head().runs.back();
   ASSERT_EQ(run.part_count, 2);
   const auto good = rig.backends[2]->objects();
@@ -177,6 +179,26 @@ TEST_F(SignedLog, ReplicationNeverSpreadsAForgedPart) {
     EXPECT_TRUE(rig.backends[2]->objects() == good);
     EXPECT_EQ(read(), "in part 0");
   }
+}
+
+TEST_F(SignedLog, ALookupTakesNoBlockThatWasChanged) {
+  writer->publish(Changes{{"a", seeded_bytes(100 * kKiB)}, {"b", "after it"}});
+  const Commit head = writer->head();
+  const ObjectName name = head.id.name();
+  const auto look_up = [&] {
+    return CommitView(std::make_shared<PartCache>(replicas(), kMiB), head, kMiB).get("a");
+  };
+  // The value does not compress, so this changes one of its bits, and nothing else.
+  const std::string good = rig.backends[0]->objects().at(name);
+  std::string forged = good;
+  forged[50 * kKiB] ^= 1;
+  for (const int spared : {0, 1, 2}) {
+    plant(name, forged);
+    plant(name, good, {spared});
+    EXPECT_TRUE(look_up() == seeded_bytes(100 * kKiB));
+  }
+  plant(name, forged);
+  EXPECT_EQ(fault_of(look_up), Fault::kCorrupt);
 }
 
 TEST_F(SignedLog, ForgedMarkersGainNothing) {
