@@ -20,6 +20,12 @@ std::string alias_prefix(std::size_t key_size, std::string_view key_start) {
   return to_wire(key_size).append(key_start);
 }
 
+std::string alias_of_row(std::string_view row_key, std::string_view /*value*/) {
+  const std::string_view batch = row_key.substr(0, sizeof(std::uint64_t));
+  const std::string_view key = row_key.substr(batch.size());
+  return alias_prefix(key.size(), key).append(batch);
+}
+
 std::string encode_change(const Transaction::Change& change) {
   std::string value;
   append_record(value, "", change.before);
@@ -35,7 +41,9 @@ Transaction::Change decode_change(std::string_view value) {
 
 }  // namespace
 
-Backlog::Backlog(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+Backlog::Backlog(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk)
+    : database_(std::make_unique<Database>(path, key, memory_bytes, disk,
+                                           Database::Aliases{.order = alias_of_row})) {}
 
 Backlog::~Backlog() = default;
 
@@ -44,8 +52,7 @@ void Backlog::push(std::uint64_t last_entry, const Transaction& changes) {
   for (const StripeNumber stripe : changes.stripes()) stripes_[stripe] = last_entry;
   const std::string batch = batch_prefix(last_entry);
   for (const auto& [key, change] : changes.records()) {
-    database_->put(batch + key, encode_change(change),
-                   {.order = alias_prefix(key.size(), key) + batch});
+    database_->put(batch + key, encode_change(change));
   }
 }
 

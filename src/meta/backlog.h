@@ -10,6 +10,8 @@
 namespace strewfs {
 
 class Database;
+class Disk;
+class Key;
 
 // A queue of *batches*: runs of the user's changes, each of which can be a commit of its own. They
 // gather while the backends are away or slower than the user, so their records are on the disk. Not
@@ -21,7 +23,8 @@ class Backlog {
     std::uint64_t size_bytes = 0;  // as a Transaction
   };
 
-  explicit Backlog(std::unique_ptr<Database> database);
+  // The arguments are its Database's.
+  Backlog(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk);
   ~Backlog();
 
   const std::deque<Batch>& batches() const { return batches_; }

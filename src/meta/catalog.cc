@@ -19,19 +19,21 @@ constexpr std::uint64_t kBacklogPart = 16;
 constexpr std::size_t kMaxTouchedStripes = 65536;
 
 // Each alias starts with the table, so that tables do not mix.
-Database::Aliases aliases_of(std::string_view key, std::string_view value) {
+std::string order_alias_of(std::string_view key, std::string_view value) {
+  if (table_of(key) != Table::kEntry) return "";
+  return make_key(Table::kEntry, key_number(key, 0), from_wire<Entry>(value).position);
+}
+
+std::string target_alias_of(std::string_view key, std::string_view value) {
   const Table table = table_of(key);
-  if (table == Table::kEntry) {
-    const auto entry = from_wire<Entry>(value);
-    return {make_key(table, key_number(key, 0), entry.position), make_key(table, entry.inode)};
-  }
+  if (table == Table::kEntry) return make_key(table, from_wire<Entry>(value).inode);
   if (table == Table::kExtent || table == Table::kChunk)
-    return {"", make_key(table, from_wire<Extent>(value).stripe)};
+    return make_key(table, from_wire<Extent>(value).stripe);
   if (table == Table::kInode) {
     const auto inode = from_wire<Inode>(value);
-    if (inode.links == 0 || inode.has_leftovers) return {"", make_key(table)};
+    if (inode.links == 0 || inode.has_leftovers) return make_key(table);
   }
-  return {};
+  return "";
 }
 
 bool has_inodes(std::string_view from, std::string_view to) {
@@ -45,7 +47,8 @@ Catalog::Catalog(const std::string& path, const Key& key, std::uint64_t memory_b
       key_(key),
       memory_bytes_(memory_bytes),
       disk_(disk),
-      database_(std::make_unique<Database>(path, key, memory_bytes, disk)) {}
+      database_(std::make_unique<Database>(path, key, memory_bytes, disk,
+                                           Database::Aliases{order_alias_of, target_alias_of})) {}
 
 Catalog::~Catalog() = default;
 
@@ -94,7 +97,7 @@ void Catalog::change_places(Catalog& replacement) {
 
 void Catalog::write(std::string_view key, const std::optional<std::string>& value) const {
   if (value) {
-    database_->put(key, *value, aliases_of(key, *value));
+    database_->put(key, *value);
   } else {
     database_->erase(key);
   }
@@ -195,8 +198,7 @@ std::uint64_t Catalog::end_entry() {
 void Catalog::make_backlog() {
   if (branch_.backlog() != nullptr) return;
   const std::string path = path_.empty() ? "" : path_ + ".backlog";
-  branch_.set_backlog(std::make_unique<Backlog>(
-      std::make_unique<Database>(path, key_, memory_bytes_ / kBacklogPart, disk_)));
+  branch_.set_backlog(std::make_unique<Backlog>(path, key_, memory_bytes_ / kBacklogPart, disk_));
   if (!path.empty()) disk_.remove(path);  // the journal has all that it holds
 }
 

@@ -1,6 +1,7 @@
 #include "meta/database.h"
 
 #include "base/error.h"
+#include "meta/repeats.h"
 
 namespace strewfs {
 namespace {
@@ -8,54 +9,91 @@ namespace {
 // On a full disk, all of the cache may come to wait in memory, and what deletions change meanwhile.
 constexpr std::uint64_t kMostFurtherWaitingBytes = 256 * kMiB;
 
+// Values are folded (repeats.h). The flags take no room, and spare most records the functions.
 constexpr const char* kSchema = R"(
-  CREATE TABLE IF NOT EXISTS records (
-    key BLOB PRIMARY KEY, value BLOB NOT NULL, ordering BLOB, target BLOB) WITHOUT ROWID;
-  CREATE INDEX IF NOT EXISTS by_order ON records (ordering) WHERE ordering IS NOT NULL;
-  CREATE INDEX IF NOT EXISTS by_target ON records (target) WHERE target IS NOT NULL;
+  CREATE TABLE IF NOT EXISTS folded (
+    key BLOB PRIMARY KEY, value BLOB NOT NULL, has_order, has_target) WITHOUT ROWID;
+  CREATE INDEX IF NOT EXISTS orders ON folded (order_of(key, value)) WHERE has_order;
+  CREATE INDEX IF NOT EXISTS targets ON folded (target_of(key, value)) WHERE has_target;
 )";
 
-std::string column(sqlite3_stmt* statement, int index) {
+std::string_view column(sqlite3_stmt* statement, int index) {
   const auto* data = static_cast<const char*>(sqlite3_column_blob(statement, index));
-  return data == nullptr ? "" : std::string(data, sqlite3_column_bytes(statement, index));
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement, index))};
 }
 
-std::optional<std::string_view> null_if_empty(std::string_view alias) {
-  return alias.empty() ? std::nullopt : std::optional(alias);
+std::string_view blob_of(sqlite3_value* value) {
+  const auto* data = static_cast<const char*>(sqlite3_value_blob(value));
+  return {data, static_cast<std::size_t>(sqlite3_value_bytes(value))};
+}
+
+// Exceptions must not pass through SQLite.
+void apply_alias_rule(sqlite3_context* context, int /*count*/, sqlite3_value** arguments) {
+  try {
+    const auto rule = *static_cast<Database::AliasRule*>(sqlite3_user_data(context));
+    const std::string alias = rule(blob_of(arguments[0]), unfold_repeats(blob_of(arguments[1])));
+    sqlite3_result_blob64(context, alias.data(), alias.size(), SQLITE_TRANSIENT);
+  } catch (const std::exception& failure) {
+    sqlite3_result_error(context, failure.what(), -1);
+  }
 }
 
 }  // namespace
 
-Database::Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk)
-    : pages_(disk, path, key, memory_bytes + kMostFurtherWaitingBytes), vfs_(pages_) {
+Database::Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk,
+                   Aliases aliases)
+    : aliases_(aliases),
+      pages_(disk, path, key, memory_bytes + kMostFurtherWaitingBytes),
+      vfs_(pages_) {
   sqlite3* connection = nullptr;
   const int result = sqlite3_open_v2(
       "catalog", &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
       vfs_.name());
   connection_.reset(connection);
   expect(result);
+  define_function("order_of", aliases_.order);
+  define_function("target_of", aliases_.target);
   execute(
       fmt::format("PRAGMA page_size = {}; PRAGMA cache_size = -{}; PRAGMA locking_mode = EXCLUSIVE;"
                   "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;"
                   "PRAGMA secure_delete = OFF; BEGIN; {}",
                   PageFile::kPageSize, memory_bytes / kKiB, kSchema));
 
-  get_ = prepare("SELECT key, value FROM records WHERE key = ?");
-  put_ = prepare("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)");
-  erase_ = prepare("DELETE FROM records WHERE key = ?");
-  last_ = prepare("SELECT key, value FROM records WHERE key >= ? AND key < ? ORDER BY key DESC");
-  // To compare a key with an upper bound, SQLite would load the whole record.
-  keys_ = prepare("SELECT key FROM records WHERE key >= ? ORDER BY key");
-  with_target_ = prepare(
-      "SELECT key, value FROM records INDEXED BY by_target WHERE target = ? AND key > ? ORDER BY "
-      "key");
-  const std::array columns = {"key", "ordering"};
-  for (std::size_t i = 0; i < scans_.size(); ++i) {
-    scans_[i] = prepare(
-        fmt::format("SELECT key, value FROM records WHERE {0} >= ? AND {0} < ? ORDER BY {0}",
-                    columns[i])
-            .c_str());
+  get_ = prepare("SELECT key, value FROM folded WHERE key = ?");
+  for (const int has_order : {0, 1}) {
+    for (const int has_target : {0, 1}) {
+      puts_[has_order][has_target] = prepare(
+          fmt::format("INSERT OR REPLACE INTO folded VALUES (?, ?, {}, {})", has_order, has_target)
+              .c_str());
+    }
   }
+  erase_ = prepare("DELETE FROM folded WHERE key = ?");
+  last_ = prepare("SELECT key, value FROM folded WHERE key >= ? AND key < ? ORDER BY key DESC");
+  // To compare a key with an upper bound, SQLite would load the whole record.
+  keys_ = prepare("SELECT key FROM folded WHERE key >= ? ORDER BY key");
+  with_target_ = prepare(
+      "SELECT key, value FROM folded INDEXED BY targets "
+      "WHERE has_target AND target_of(key, value) = ? AND key > ? ORDER BY key");
+  scans_ = {prepare("SELECT key, value FROM folded WHERE key >= ? AND key < ? ORDER BY key"),
+            prepare("SELECT key, value FROM folded INDEXED BY orders WHERE has_order AND "
+                    "order_of(key, value) >= ? AND order_of(key, value) < ? "
+                    "ORDER BY order_of(key, value)")};
+  convert_release1_table();
+}
+
+void Database::define_function(const char* name, AliasRule& rule) {
+  expect(sqlite3_create_function(connection_.get(), name, 2,
+                                 SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, &rule,
+                                 apply_alias_rule, nullptr, nullptr));
+}
+
+// The catalog beside a spool of release 1 has its records in another table, as they are.
+void Database::convert_release1_table() {
+  if (!step(prepare("SELECT 1 FROM sqlite_master WHERE name = 'records'"))) return;
+  for (const Statement rows = prepare("SELECT key, value FROM records"); step(rows);) {
+    put(std::string(column(rows.get(), 0)), std::string(column(rows.get(), 1)));
+  }
+  execute("DROP TABLE records");
 }
 
 void Database::check() const {
@@ -84,25 +122,28 @@ Database::Statement Database::prepare(const char* sql) {
   return Statement(statement);
 }
 
+// True if there is a row.
+bool Database::step(const Statement& statement) {
+  const int result = sqlite3_step(statement.get());
+  expect(result);
+  return result == SQLITE_ROW;
+}
+
 std::vector<Record> Database::run(const Statement& statement,
-                                  std::initializer_list<std::optional<std::string_view>> arguments,
+                                  std::initializer_list<std::string_view> arguments,
                                   std::size_t limit) {
   check();
   const Handle<sqlite3_stmt, sqlite3_reset> active(statement.get());
   int index = 0;
   for (const auto& argument : arguments) {
     ++index;
-    expect(argument
-               ? sqlite3_bind_blob64(active.get(), index, argument->empty() ? "" : argument->data(),
-                                     argument->size(), SQLITE_STATIC)
-               : sqlite3_bind_null(active.get(), index));
+    expect(sqlite3_bind_blob64(active.get(), index, argument.empty() ? "" : argument.data(),
+                               argument.size(), SQLITE_STATIC));
   }
   std::vector<Record> records;
-  while (records.size() < limit) {
-    const int result = sqlite3_step(active.get());
-    expect(result);
-    if (result != SQLITE_ROW) break;
-    records.push_back({column(active.get(), 0), column(active.get(), 1)});
+  while (records.size() < limit && step(statement)) {
+    records.push_back(
+        {std::string(column(active.get(), 0)), unfold_repeats(column(active.get(), 1))});
   }
   // Whoever finds one record is likely to change it next, and then asks for it by its key.
   if (records.size() == 1) recent_.note(records.front().key, records.front().value);
@@ -124,8 +165,9 @@ std::optional<std::string> Database::get(std::string_view key) {
   return std::nullopt;
 }
 
-void Database::put(std::string_view key, std::string_view value, const Aliases& aliases) {
-  run(put_, {key, value, null_if_empty(aliases.order), null_if_empty(aliases.target)});
+void Database::put(std::string_view key, std::string_view value) {
+  const auto has = [&](AliasRule rule) { return rule != nullptr && !rule(key, value).empty(); };
+  run(puts_[has(aliases_.order)][has(aliases_.target)], {key, fold_repeats(value)});
   recent_.note(key, value);
 }
 
@@ -136,7 +178,7 @@ void Database::erase(std::string_view key) {
 
 void Database::clear() {
   recent_.clear();
-  execute("DELETE FROM records");
+  execute("DELETE FROM folded");
 }
 
 std::vector<Record> Database::scan(By by, std::string_view from, std::string_view to,
@@ -154,14 +196,10 @@ std::vector<std::string> Database::keys(std::string_view prefix) {
   const Handle<sqlite3_stmt, sqlite3_reset> active(keys_.get());
   expect(sqlite3_bind_blob64(active.get(), 1, prefix.data(), prefix.size(), SQLITE_STATIC));
   std::vector<std::string> found;
-  while (true) {
-    const int result = sqlite3_step(active.get());
-    expect(result);
-    if (result != SQLITE_ROW) return found;
-    std::string key = column(active.get(), 0);
-    if (!key.starts_with(prefix)) return found;
-    found.push_back(std::move(key));
+  while (step(keys_) && column(active.get(), 0).starts_with(prefix)) {
+    found.emplace_back(column(active.get(), 0));
   }
+  return found;
 }
 
 std::optional<Record> Database::last(std::string_view from, std::string_view to) {

@@ -17,15 +17,17 @@ namespace strewfs {
 // its key, and by up to two aliases. After one failure every call throws.
 class Database {
  public:
-  // Empty for none.
+  // Gives a record's alias, or nothing for none. Only the indexes store aliases, so a rule must
+  // give the same for as long as the file lasts.
+  using AliasRule = std::string (*)(std::string_view key, std::string_view value);
   struct Aliases {
-    std::string order;
-    std::string target;
+    AliasRule order;  // null if no record has one
+    AliasRule target;
   };
   enum class By : std::uint8_t { kKey, kOrder };
 
   Database(const std::string& path, const Key& key, std::uint64_t memory_bytes,
-           Disk& disk = local_disk());
+           Disk& disk = local_disk(), Aliases aliases = {});
 
   const std::string& note() const { return pages_.note(); }
   // As the methods of PageFile.
@@ -35,7 +37,7 @@ class Database {
   void check() const;
 
   std::optional<std::string> get(std::string_view key);
-  void put(std::string_view key, std::string_view value, const Aliases& aliases);
+  void put(std::string_view key, std::string_view value);
   void erase(std::string_view key);
   void clear();
   // Those in [from, to), in that order.
@@ -51,18 +53,22 @@ class Database {
  private:
   using Statement = Handle<sqlite3_stmt, sqlite3_finalize>;
 
+  void define_function(const char* name, AliasRule& rule);
+  void convert_release1_table();
   void expect(int result);
   void execute(const std::string& sql);
   Statement prepare(const char* sql);
+  bool step(const Statement& statement);
   std::vector<Record> run(const Statement& statement,
-                          std::initializer_list<std::optional<std::string_view>> arguments,
-                          std::size_t limit = 1);
+                          std::initializer_list<std::string_view> arguments, std::size_t limit = 1);
 
+  Aliases aliases_;
   PageFile pages_;
   PageVfs vfs_;
   Handle<sqlite3, sqlite3_close> connection_;
-  Statement get_, put_, erase_, last_, keys_, with_target_;
+  Statement get_, erase_, last_, keys_, with_target_;
   std::array<Statement, 2> scans_;
+  std::array<std::array<Statement, 2>, 2> puts_;  // by whether it has an order, and a target
   RecordCache recent_;
   std::string failure_;
 };

@@ -15,6 +15,7 @@ meta = declare_dependency(
       'page_vfs.cc',
       'record.cc',
       'record_cache.cc',
+      'repeats.cc',
       'restatement.cc',
       'transaction.cc',
       'tree_tables.cc',

@@ -71,7 +71,7 @@ std::optional<T> Index::get(const std::string& key) {
 
 template <typename T>
 void Index::put(const std::string& key, const T& value) {
-  database_.put(key, to_wire(value), {});
+  database_.put(key, to_wire(value));
 }
 
 void Index::walk(const std::string& prefix, const RecordSink& visit) {

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "crypto/random.h"
+#include "meta/repeats.h"
 #include "tests/unit/backends/fixtures.h"
 
 namespace strewfs {
@@ -201,6 +202,20 @@ TEST_F(CatalogFile, AnswersEveryKeyWithItsLastValueHoweverLarge) {
   }
   catalog.clear();
   for (const auto& [setting, value] : model) ASSERT_EQ(catalog.get(setting), std::nullopt);
+}
+
+TEST(Repeats, AreStoredOnceAndComeBack) {
+  const std::string word = seeded_bytes(9);
+  EXPECT_LT(fold_repeats(seeded_bytes(20, 2) + word + word + word).size(), 40U);
+  std::mt19937 random(1);
+  for (std::size_t size = 0; size < 1100; ++size) {
+    for (const unsigned letters : {1, 2, 5, 256}) {
+      std::string value(size, '\0');
+      for (char& letter : value) letter = static_cast<char>(random() % letters);
+      ASSERT_EQ(unfold_repeats(fold_repeats(value)), value);
+    }
+  }
+  EXPECT_EQ(fault_of([] { unfold_repeats("\1\1a\4\2"); }), Fault::kCorrupt);
 }
 
 }  // namespace
