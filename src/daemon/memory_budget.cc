@@ -39,7 +39,8 @@ void MemoryBudget::apply_to_allocators() const {
   mallopt(M_ARENA_MAX, kMallocArenas);
   mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
   mallopt(M_TRIM_THRESHOLD, kMostFreeHeapBytes);
-  Buffer::recycle_within(upload_bytes);
+  // With no room beyond the stripes' own, each new buffer would push out one that is needed next.
+  Buffer::recycle_within(upload_bytes + (read_bytes / 3));
 }
 
 }  // namespace strewfs

@@ -29,7 +29,7 @@ SliceCache::SliceCache(Clock& clock, std::uint64_t limit_bytes)
     : clock_(clock),
       limit_bytes_(limit_bytes),
       slice_bytes_(std::clamp(std::bit_floor(limit_bytes / 12), kStreamBytes, kMiB)),
-      long_slice_bytes_(std::clamp(std::bit_floor(limit_bytes / 7), kStreamBytes, 4 * kMiB)) {}
+      long_slice_bytes_(std::clamp(std::bit_floor(limit_bytes / 6), kStreamBytes, 4 * kMiB)) {}
 
 const std::shared_ptr<CachedSlice>* SliceCache::at_or_after(const StripeId& stripe,
                                                             std::uint64_t offset) const {
