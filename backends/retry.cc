@@ -154,8 +154,4 @@ std::string Retrier::time_after(Duration duration) const {
                      std::chrono::ceil<std::chrono::seconds>(duration).count());
 }
 
-void retry(Call& call, Duration timeout, Clock& clock, const std::function<void()>& attempt) {
-  Retrier(timeout, clock).run(Retrier::Access::kRead, call, attempt);
-}
-
 }  // namespace strewfs

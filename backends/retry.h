@@ -88,7 +88,4 @@ class Retrier {
   Uptime next_renewal_ GUARDED_BY(mutex_) = Uptime::min();
 };
 
-// One call with a Retrier of its own.
-void retry(Call& call, Duration timeout, Clock& clock, const std::function<void()>& attempt);
-
 }  // namespace strewfs

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import math
 import os
+import re
 import signal
 import struct
 import time
@@ -13,8 +14,8 @@ import pytest
 from support.commands import STREWFS, run, wait_until
 from support.fast_clock import FastClock
 from support.needs import need_program
-from support.proxy import Proxy, Reply
-from support.servers import Azurite, Minio, RcloneWebDav, running
+from support.proxy import Proxy, Reply, answer
+from support.servers import Azurite, Minio, Nginx, RcloneWebDav, running
 from support.trees import write_synced
 
 # So that a slow machine makes neither a lease lapse nor a call time out, however fast the clock is.
@@ -183,3 +184,69 @@ def test_an_idle_writer_keeps_a_second_one_out_until_it_stops(scratch, new_volum
     finally:
         volume.kill()
     assert (other.mount() / "file").read_bytes() == b"the writer goes on"
+
+
+@pytest.fixture
+def proxy(scratch, cleanup):
+    server = cleanup.enter_context(running(Nginx, scratch / "nginx", tls=False))
+    return cleanup.enter_context(Proxy(server))
+
+
+def with_two_disks(scratch, cloud):
+    return {"cloud": cloud, "a": str(scratch / "a"), "b": str(scratch / "b")}
+
+
+def is_online(volume):
+    return volume.backend_status("cloud")["state"] == "online"
+
+
+def work_for(seconds, clock, volume):
+    start = clock.now()
+    while clock.now() - start < seconds:
+        write_synced(volume / "file", os.urandom(1000))
+        volume.status()
+
+
+def test_a_refused_login_is_rarely_repeated_and_a_mended_one_is_taken(scratch, proxy, new_volume):
+    clock = FastClock(scratch, 60)
+    password = scratch / "password"
+    password.touch(0o600)
+    cloud = proxy.config()
+    password.write_text(cloud.pop("password"))
+    cloud["password_file"] = str(password)
+    volume = new_volume(with_two_disks(scratch, cloud), **PATIENT).init()
+
+    password.write_text("expired")
+    before = proxy.counts["requests"]
+    clock.mount(volume)
+    work_for(200, clock, volume)
+    assert 2 <= proxy.counts["requests"] - before < 10
+    problem = volume.backend_status("cloud")["problem"]
+    assert re.search(r"refused.*not tried again before \d{4}-", problem)
+
+    password.write_text(proxy.server.password)
+    wait_until(lambda: is_online(volume), "the new password is tried")
+    volume.unmount()
+
+
+def test_a_server_that_names_a_wait_is_left_alone_until_then(scratch, proxy, new_volume):
+    clock = FastClock(scratch, 40)
+    volume = new_volume(with_two_disks(scratch, proxy.config()), timeout="4min", lease="1h").init()
+    times = []
+
+    def throttle(request, forward):
+        times.append(clock.now())
+        fault = answer(429, headers={"retry-after": "300"})
+        return forward(request) if times[1:] else fault(request, forward)
+
+    proxy.inject(throttle)
+    clock.mount(volume)
+    wait_until(
+        lambda: "429" in volume.log + volume.backend_status("cloud")["problem"], "it is told"
+    )
+    problem = volume.backend_status("cloud")["problem"]
+    assert times[1:] or re.search(r"429.*pause of 5 min.*left alone until \d{4}-", problem)
+    wait_until(lambda: work_for(10, clock, volume) or times[1:], "it is asked again")
+    assert times[1] - times[0] >= 300
+    wait_until(lambda: is_online(volume), "the backend is back")
+    volume.unmount()

@@ -250,7 +250,7 @@ class Waiting : public testing::Test {
  protected:
   std::optional<Fault> retried(Duration timeout, const std::function<void()>& attempt) {
     return fault_of([&] {
-      retry(call, timeout, clock, [&] {
+      Retrier(timeout, clock).run(Retrier::Access::kRead, call, [&] {
         ++attempts;
         attempt();
       });
@@ -294,6 +294,89 @@ TEST_F(Waiting, nothing_is_retried_that_is_final_or_cancelled_or_too_far_off) {
   EXPECT_EQ(retried(30s, cancel), Fault::kUnavailable);
   EXPECT_EQ(attempts, 4);
   EXPECT_EQ(clock.elapsed, 0s);
+}
+
+// Calls that share one backend.
+class Holding : public testing::Test {
+ protected:
+  using Access = Retrier::Access;
+
+  // Returns the error's message, if there is one.
+  std::string ask(const std::function<void()>& server, Access access = Access::kRead) {
+    Call call(clock);
+    try {
+      retrier.run(access, call, [&] {
+        ++requests;
+        server();
+      });
+      return "";
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  void ask_each_second(Duration until, const std::function<void()>& server) {
+    for (; clock.elapsed < until; clock.elapsed += 1s) ask(server);
+  }
+
+  static void accept() {}
+  static void refuse_login() { throw LoginRefused("the credentials were refused"); }
+
+  SteppedClock clock;
+  bool are_credentials_new = false;
+  Retrier retrier{30s, clock, [this] { return std::exchange(are_credentials_new, false); }};
+  int requests = 0;
+};
+
+TEST_F(Holding, refused_logins_grow_rare_and_new_credentials_are_tried_at_once) {
+  ask_each_second(1min, refuse_login);
+  EXPECT_EQ(requests, 4);
+  ask_each_second(30min, refuse_login);
+  EXPECT_EQ(requests, 7);
+  EXPECT_NE(ask(accept).find("not tried again before"), std::string::npos);
+  are_credentials_new = true;
+  clock.elapsed += 1s;
+  EXPECT_EQ(ask(accept), "");
+  EXPECT_EQ(ask(accept), "");
+}
+
+TEST_F(Holding, logins_that_fail_together_count_once_and_only_one_tries_again) {
+  ask([&] {
+    ask(refuse_login);
+    refuse_login();
+  });
+  clock.elapsed += 2s;
+  EXPECT_EQ(ask([&] { EXPECT_NE(ask(accept), ""); }), "");
+  EXPECT_EQ(requests, 3);
+}
+
+TEST_F(Holding, a_login_that_is_refused_for_writes_alone_goes_on_reading) {
+  for (; clock.elapsed < 1min; clock.elapsed += 1s) {
+    ask(refuse_login, Access::kWrite);
+    EXPECT_EQ(ask(accept), "");
+  }
+  EXPECT_EQ(requests, 60 + 4);
+}
+
+TEST_F(Holding, a_named_wait_holds_for_every_call) {
+  EXPECT_NE(ask([] { throw PassingError("busy", 300s); }, Access::kWrite).find("left alone until"),
+            std::string::npos);
+  ask_each_second(270s, accept);
+  EXPECT_EQ(requests, 1);
+  clock.elapsed = 280s;
+  EXPECT_EQ(ask(accept), "");
+  EXPECT_EQ(clock.elapsed, 300s);
+}
+
+TEST_F(Holding, a_server_that_keeps_failing_gets_single_attempts_until_it_works) {
+  const auto busy = [] { throw PassingError("busy"); };
+  for (int calls = 0; calls < 3; ++calls) ask(busy);
+  requests = 0;
+  ask(busy);
+  EXPECT_EQ(requests, 1);
+  ask(accept);
+  ask(busy);
+  EXPECT_EQ(requests, 2 + 12);
 }
 
 TEST_F(Waiting, the_upload_limit_holds_and_its_waits_are_progress) {
