@@ -164,6 +164,7 @@ void Replica::make_vfs(const Membership& membership) {
 void Replica::start_publishing(const std::function<void(const Commit&)>& show) {
   open_.require_known_volume();
   if (open_.is_from_kept_key || is_offline_) confirm_key(open_.volume);
+  if (open_.config.is_local) note_marker_wait(open_.state, replicas().online());
   Claimant claimant = this_process(open_.state.identity());
   claimant.term = open_.config.lease;
   auto log = std::make_unique<LogWriter>(

@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "jobs/members/retirements.h"
 #include "keys/kept_key.h"
 
@@ -15,6 +17,8 @@ namespace {
 
 // Long enough for a cloud's first answers, and short enough that a mount on a train is prompt.
 constexpr Duration kWaitBeforeKeptKey = std::chrono::milliseconds(2500);
+// The markers take a connection, a listing and a get; and as much again is to spare.
+constexpr int kLatenciesForMarkers = 6;
 // A marker holds as much as the slots, and the generation.
 constexpr std::size_t kMaxKeptKeyBytes = 2 * kMaxMarkerBytes;
 
@@ -32,6 +36,20 @@ void remove_kept_key(const StateDirectory& state) {
   if (access(state.key_path().c_str(), F_OK) != 0 || unlink(state.key_path().c_str()) == 0) return;
   log::warning("cannot remove {}, which is out of date: {}; remove it by hand", state.key_path(),
                errno_text(errno));
+}
+
+std::string marker_wait_path(const StateDirectory& state) {
+  return state.path() + "/marker-wait";
+}
+
+Duration wait_before_kept_key(const StateDirectory& state, Duration timeout) {
+  try {
+    const std::chrono::milliseconds noted(
+        from_wire<std::uint32_t>(read_file(marker_wait_path(state), kKiB)));
+    return std::max(kWaitBeforeKeptKey, std::min<Duration>(noted, timeout));
+  } catch (const Error&) {
+    return kWaitBeforeKeptKey;
+  }
 }
 
 // One unlocking, over all its tries.
@@ -74,10 +92,13 @@ class Unlocker {
  private:
   UnlockResult try_once() {
     const std::string kept = std::exchange(kept_, {});
-    MarkerFolders folders = gather_markers(
-        wanted_.members, clock_, kept.empty() ? Instant::max() : clock_.now() + kWaitBeforeKeptKey);
+    const Instant deadline =
+        kept.empty() ? Instant::max()
+                     : clock_.now() + wait_before_kept_key(wanted_.state, wanted_.config.timeout);
+    MarkerFolders folders = gather_markers(wanted_.members, clock_, deadline);
     try {
       UnlockedKey key = unlock(folders, request_, wanted_.runtime.random);
+      refuse_former_passphrase(key);
       return {std::move(key), std::move(folders)};
     } catch (const Error& error) {
       // A hotel's login page makes every backend refuse access.
@@ -95,6 +116,21 @@ class Unlocker {
       }
       throw;
     }
+  }
+
+  // Backends that missed a change of passphrase, or were restored, still open under the old one.
+  void refuse_former_passphrase(const UnlockedKey& key) const {
+    const std::string kept = read_kept_key(wanted_.state);
+    const std::optional<Generation> newer = generation_of_kept_key(kept, key.keys);
+    if (!newer || newer->number <= key.generation.number ||
+        newer->slots_id == key.generation.slots_id || unlock_kept_key(kept, request_)) {
+      return;
+    }
+    fail(Fault::kDenied,
+         "wrong passphrase for this volume: it has been changed, and fits only the older markers "
+         "that some backends show; give the new one, or if all backends were restored from an old "
+         "copy, delete {}",
+         wanted_.state.key_path());
   }
 
   // A passphrase that has been changed must not go on opening the volume when the network is away.
@@ -116,6 +152,26 @@ class Unlocker {
 
 UnlockResult unlock_volume(const Unlocking& unlocking) {
   return Unlocker(unlocking).run();
+}
+
+// Most of the members give the key, so the slowest of that many counts.
+void note_marker_wait(const StateDirectory& state, const std::vector<Member*>& online) {
+  std::vector<Duration> latencies;
+  latencies.reserve(online.size());
+  for (const Member* member : online) latencies.push_back(member->report().latency);
+  if (latencies.empty()) return;
+  std::ranges::sort(latencies);
+  const Duration wait = kLatenciesForMarkers * latencies[latencies.size() / 2];
+  if (wait <= kWaitBeforeKeptKey) {
+    unlink(marker_wait_path(state).c_str());
+    return;
+  }
+  try {
+    const auto milliseconds = static_cast<std::uint32_t>(wait / std::chrono::milliseconds(1));
+    replace_file(marker_wait_path(state), as_bytes(to_wire(milliseconds)));
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
 }
 
 void update_kept_key(const Config& config, const StateDirectory& state, const UnlockedKey& key,

@@ -33,6 +33,10 @@ struct UnlockResult {
 // Asks for the passphrase once at most.
 UnlockResult unlock_volume(const Unlocking& unlocking);
 
+// Remembers how long the online members take to answer. If they are slow, the next mount waits
+// longer for them before it turns to the kept key. A failure is logged.
+void note_marker_wait(const StateDirectory& state, const std::vector<Member*>& online);
+
 // Brings the state directory's copy up to `key`, or removes it if none may be kept. Only a writer
 // makes one. A failure is logged, and leaves no copy under an earlier passphrase.
 void update_kept_key(const Config& config, const StateDirectory& state, const UnlockedKey& key,

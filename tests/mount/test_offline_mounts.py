@@ -3,10 +3,13 @@
 import contextlib
 import errno
 import os
+import shutil
+import time
 
 import pytest
 
 from support.commands import wait_until
+from support.fast_clock import FastClock
 from support.proxy import answer
 from support.servers import RcloneWebDav
 from support.trees import KiB, MiB, fails_with, files_containing, noise, write_synced
@@ -150,6 +153,47 @@ def test_a_passphrase_that_the_markers_refuse_no_longer_opens_the_kept_key(lapto
     assert "wrong passphrase" in laptop.refused_mount()
     assert not mounts_offline(laptop, "first words")
     assert mounts_offline(laptop, "second")
+
+
+def test_an_old_passphrase_does_not_open_stale_markers(laptop, scratch):
+    for name in laptop.backends:
+        shutil.copytree(laptop.directory(name) / "marker", scratch / name)
+    laptop.command("key passwd", "--new-passphrase-command", "echo second words")
+    for name in laptop.backends:
+        shutil.copytree(scratch / name, laptop.directory(name) / "marker", dirs_exist_ok=True)
+    assert "it has been changed" in laptop.refused_mount()
+    assert "it has been changed" in laptop.refused_mount("-o", "ro")
+    laptop.config["key"] = key_of("second words")
+    assert (laptop.mount() / "file").read_bytes() == b"content"
+
+
+def test_a_mount_waits_for_backends_that_were_slow_the_last_time(
+    start, proxied, new_volume, scratch
+):
+    volume, proxies = proxied(*[start(RcloneWebDav)] * 3, timeout="10m", **LAPTOP)
+    volume.mount().unmount()
+    clock = FastClock(scratch, 5)
+
+    def delay_markers(seconds):
+        def delay(request, forward):
+            time.sleep(seconds / clock.rate if "/marker" in request.target else 0)
+            return forward(request)
+
+        for proxy in proxies:
+            proxy.heal()
+            proxy.inject(delay, method="GET")
+
+    delay_markers(4)
+    clock.mount(volume)
+    wait_until((volume.state_dir / "marker-wait").exists, "the backends' pace is noted")
+    delay_markers(0)
+    volume.unmount()
+    other = elsewhere(new_volume, volume).mount()
+    write_synced(other / "new", b"")
+    other.unmount()
+
+    delay_markers(4)
+    assert (clock.mount(volume) / "new").exists()
 
 
 def test_no_key_is_kept_without_a_passphrase_or_local_durability(laptop):
