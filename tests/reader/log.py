@@ -90,7 +90,14 @@ SEGMENT = structure(
     part_salts=trailing(list_of(string), []),
     record_bytes=trailing(uint),
 )
-LEASE = structure(host=string, state=string, process=string, ends=signed)
+LEASE = structure(
+    host=string,
+    state=string,
+    process=string,
+    ends=signed,
+    term=trailing(signed, 60),
+    dormant=trailing(boolean, False),
+)
 
 
 def decode_commit(data):
