@@ -1,16 +1,13 @@
 #include "backends/aws_settings.h"
 
-#define SI_IMPLEMENTATION
-#define SI_NO_CONVERSION
-#include <SimpleIni.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <initializer_list>
 #include <optional>
 
 #include "backends/http/refusal.h"
+#include "backends/ini_file.h"
 #include "backends/s3.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -19,15 +16,6 @@
 
 namespace strewfs {
 namespace {
-
-// By lower-case key. A key that is nested under `s3 =` is "s3.KEY".
-using IniSection = std::map<std::string, Secret, std::less<>>;
-using IniFile = std::map<std::string, IniSection>;
-
-std::string value_in(const IniSection& section, std::string_view key) {
-  const auto found = section.find(key);
-  return found == section.end() ? "" : std::string(found->second.reveal());
-}
 
 std::string first_given(std::initializer_list<std::string> values) {
   for (const std::string& value : values) {
@@ -65,24 +53,14 @@ std::string tidy_section_name(std::string name) {
   return join({words.begin(), words.end()}, " ");
 }
 
-// SimpleIni reads lines of any length. inih would cut a session token, and a long profile name.
+// A key that is nested under `s3 =` becomes "s3.KEY".
 IniFile read_ini(const std::string& path) {
   if (access(path.c_str(), F_OK) != 0) return {};
-  const Secret text = qualify_nested_keys(Secret(read_file(path, kMiB)).reveal());
-  CSimpleIniCaseA parser(/*a_bIsUtf8=*/true);
-  if (parser.LoadData(text.reveal().data(), text.reveal().size()) < 0) {
-    fail(Fault::kUsage, "{} is not an INI file; mend it with `aws configure`", printable(path));
-  }
   IniFile file;
-  CSimpleIniCaseA::TNamesDepend sections;
-  parser.GetAllSections(sections);
-  for (const auto& name : sections) {
-    IniSection& section = file[tidy_section_name(name.pItem)];
-    for (const auto& [key, value] : *parser.GetSection(name.pItem)) {
-      section[to_lower(key.pItem)] = Secret(value);
-      // The parser frees its copy without wiping it.
-      if (*value != '\0') explicit_bzero(const_cast<char*>(value), std::strlen(value));
-    }
+  for (const auto& [name, section] :
+       parse_ini(qualify_nested_keys(Secret(read_file(path, kMiB)).reveal()))) {
+    IniSection& merged = file[tidy_section_name(name)];
+    for (const auto& [key, value] : section) merged[key] = value;
   }
   return file;
 }

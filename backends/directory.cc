@@ -7,13 +7,14 @@
 
 #include <atomic>
 #include <cerrno>
-#include <condition_variable>
 #include <set>
 #include <utility>
 
 #include "backends/directory_io.h"
+#include "backends/hidden_uploads.h"
 #include "backends/object_name.h"
 #include "backends/polled_reader.h"
+#include "backends/write_turns.h"
 #include "base/error.h"
 #include "base/mutex.h"
 #include "base/text.h"
@@ -37,13 +38,14 @@ class DirectoryBackend final : public Backend {
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
-    const WriteTurn turn(*this, name, call);
+    const WriteTurns::Turn turn(turns_, name, call);
     const Descriptor root = open_online_root(call);
-    if (!has_put_.exchange(true))
-      is_on_network_ = directory_io::is_on_network_filesystem(root.get());
+    if (!has_put_) is_on_network_ = directory_io::is_on_network_filesystem(root.get());
+    has_put_ = true;
     // Truncating a whole object to write it again would put an acknowledged copy at risk.
     if (!directory_io::already_holds(root.get(), name, bytes, call)) {
-      write_object(root.get(), name, bytes, call);
+      const auto write = [&] { write_object(root.get(), name, bytes, call); };
+      is_on_network_ ? hidden_uploads_.run(bytes.size(), call, write) : write();
     }
     directory_io::sync_folder(root.get(), folder_of(name));
     if (folder_of(name) == kMarkerFolder) remember_marker(name);
@@ -107,31 +109,6 @@ class DirectoryBackend final : public Backend {
 
  private:
   using Identity = std::pair<dev_t, ino_t>;
-
-  // One put of a name at a time: an abandoned put that wakes up later would otherwise truncate or
-  // remove what its retry has stored.
-  class WriteTurn {
-   public:
-    WriteTurn(DirectoryBackend& backend, const ObjectName& name, const Call& call)
-        : backend_(backend), name_(name) {
-      Lock lock(backend_.mutex_);
-      while (!backend_.being_written_.insert(name_).second) {
-        if (call.cancelled()) fail(Fault::kUnavailable, "an earlier write of {} still hangs", name);
-        backend_.write_ended_.wait_for(lock, kCancelPollInterval);
-      }
-    }
-    WriteTurn(const WriteTurn&) = delete;
-    WriteTurn& operator=(const WriteTurn&) = delete;
-    ~WriteTurn() {
-      const Lock lock(backend_.mutex_);
-      backend_.being_written_.erase(name_);
-      backend_.write_ended_.notify_all();
-    }
-
-   private:
-    DirectoryBackend& backend_;
-    const ObjectName& name_;
-  };
 
   static void make_root(const std::string& path) {
     if (path.empty() || access(path.c_str(), F_OK) == 0) return;
@@ -246,6 +223,8 @@ class DirectoryBackend final : public Backend {
   const ListingLimits limits_;
   Clock& clock_;
   Pacer pacer_;
+  WriteTurns turns_;
+  HiddenUploads hidden_uploads_{limits_.timeout, clock_};
   PolledReader polled_{path_};
   std::atomic<bool> has_put_ = false;
   std::atomic<bool> is_on_network_ = false;
@@ -255,8 +234,6 @@ class DirectoryBackend final : public Backend {
   // What create() found, until it has a marker.
   std::optional<Identity> created_ GUARDED_BY(mutex_);
   std::set<std::string> synced_folders_ GUARDED_BY(mutex_);
-  std::set<ObjectName> being_written_ GUARDED_BY(mutex_);
-  std::condition_variable write_ended_;
 };
 
 }  // namespace

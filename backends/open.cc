@@ -4,7 +4,9 @@
 #include <array>
 
 #include "backends/azure.h"
+#include "backends/connection_limit.h"
 #include "backends/directory.h"
+#include "backends/rclone/backend.h"
 #include "backends/s3.h"
 #include "backends/webdav.h"
 #include "base/error.h"
@@ -41,11 +43,6 @@ std::string location(const RcloneOptions& options) {
   return fmt::format("rclone:{}:{}", options.remote, options.path);
 }
 
-std::shared_ptr<Backend> open_place(const RcloneOptions& place,
-                                    const http::ClientOptions& /*client*/, Clock& /*clock*/) {
-  fail(Fault::kUsage, "{} cannot be opened", location(place));
-}
-
 std::shared_ptr<Backend> open_place(const DirectoryOptions& place,
                                     const http::ClientOptions& client, Clock& clock) {
   return open_directory(place, client.upload_bytes_per_second, client.listing_limits(), clock);
@@ -80,8 +77,9 @@ std::shared_ptr<Backend> open_backend(const BackendOptions& options, Duration ti
                                    .upload_bytes_per_second = options.upload_bytes_per_second,
                                    .timeout = timeout,
                                    .memory_bytes = memory_bytes};
-  return std::visit([&](const auto& place) { return open_place(place, client, clock); },
-                    options.place);
+  std::shared_ptr<Backend> backend = std::visit(
+      [&](const auto& place) { return open_place(place, client, clock); }, options.place);
+  return options.connections ? limit_connections(backend, *options.connections) : backend;
 }
 
 void try_out_backend(Backend& backend, Call& call) {

@@ -8,7 +8,7 @@
 
 namespace strewfs {
 
-// The backend that `options` describe, with retries and its upload limit. Touches no backend.
+// The backend that `options` describe, with retries and its limits. Touches no backend.
 // An HTTP call fails once it has made no progress for `timeout`; a system call on a dead mount
 // can block for ever, so the caller must be able to abandon the thread. `memory_bytes` bounds its
 // listings.

@@ -26,7 +26,7 @@ LAYERS = [
 DEPTHS = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 HOMES = {
     "CLI/|systemd/": "cli",
-    "nlohmann/": "cli control",  # the commands' answers, and what prints them
+    "nlohmann/": "cli control backends",  # the commands' answers, what prints them, and rclone's
     "fuse_lowlevel": "fuse",
     "microhttpd": "share_server",
     "zstd": "pack log",  # file data, and records

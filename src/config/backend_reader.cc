@@ -6,8 +6,10 @@
 
 #include "backends/aws_settings.h"
 #include "backends/http/syntax.h"
+#include "backends/rclone/remotes.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "config/paths.h"
 #include "config/secrets.h"
 #include "config/units.h"
 #include "config/url.h"
@@ -16,6 +18,8 @@
 namespace strewfs {
 namespace {
 
+constexpr std::string_view kRclonePrefix = "rclone:";
+
 void check_options(const Setting& entry, const Keys& keys) {
   if (entry.is_map()) entry.check_keys(keys);
 }
@@ -23,6 +27,14 @@ void check_options(const Setting& entry, const Keys& keys) {
 std::string read_text(const Setting& entry, std::string_view key) {
   const std::optional<Setting> setting = entry.find(key);
   return setting ? setting->text() : "";
+}
+
+std::string readable_path(const Setting& setting, std::string_view mend) {
+  std::string path = setting.path();
+  if (access(path.c_str(), R_OK) != 0) {
+    setting.refuse("names {}: {}; {}", path, errno_text(errno), mend);
+  }
+  return path;
 }
 
 // A name that goes into a host name or a signature as it is.
@@ -177,23 +189,37 @@ AzureOptions read_azure(const Setting& entry, const Setting& location) {
   return azure;
 }
 
+// Nothing here quotes the text, since rclone's connection strings hold passwords.
+RcloneOptions read_rclone(const Setting& entry, const Setting& location) {
+  check_options(entry, kRcloneKeys);
+  const std::string text = location.text().substr(kRclonePrefix.size());
+  const std::size_t end = text.find_first_of(":,/\\");
+  if (end == 0 || end == std::string::npos || text[end] != ':') {
+    location.refuse(
+        "is no rclone remote; write rclone:REMOTE:PATH, with a name from `rclone listremotes` and "
+        "no options");
+  }
+  RcloneOptions remote{.remote = text.substr(0, end), .path = text.substr(end + 1)};
+  while (remote.path.size() > 1 && remote.path.ends_with('/')) remote.path.pop_back();
+  for (const std::string_view part : split(remote.path, '/')) {
+    if (part == "." || part == "..") location.refuse("holds . or ..; write the path without them");
+  }
+  if (const auto file = entry.find("rclone_config")) {
+    remote.config_file = readable_path(*file, "name the file that `rclone config file` shows");
+  }
+  return rclone::look_up(std::move(remote));
+}
+
 DirectoryOptions read_directory(const Setting& entry, const Setting& location) {
   const std::string text = location.text();
   if (text.find(':') < text.find('/')) {
     location.refuse(
-        "is no kind of place that strewfs knows; write s3://bucket/prefix, https://host/path, "
+        "is no kind of place that strewfs knows; write rclone:REMOTE:PATH, s3://bucket/prefix, "
+        "https://host/path, "
         "azure://account/container/prefix, or a directory's path (after ./ if it holds a colon)");
   }
   check_options(entry, kDirectoryKeys);
   return {location.path()};
-}
-
-std::string read_ca_file(const Setting& setting) {
-  std::string path = setting.path();
-  if (access(path.c_str(), R_OK) != 0) {
-    setting.refuse("names {}: {}; name a PEM file of certificates", path, errno_text(errno));
-  }
-  return path;
 }
 
 }  // namespace
@@ -204,7 +230,9 @@ BackendOptions read_backend(const Setting& entry) {
 
   BackendOptions backend;
   const std::string scheme = scheme_of(location.text());
-  if (scheme == "s3") {
+  if (to_lower(location.text()).starts_with(kRclonePrefix)) {
+    backend.place = read_rclone(entry, location);
+  } else if (scheme == "s3") {
     backend.place = read_s3(entry, location, backend.ca_file);
   } else if (scheme == "http" || scheme == "https") {
     backend.place = read_webdav(entry, location);
@@ -213,7 +241,10 @@ BackendOptions read_backend(const Setting& entry) {
   } else {
     backend.place = read_directory(entry, location);
   }
-  if (const auto file = entry.find("ca_file")) backend.ca_file = read_ca_file(*file);
+  if (const auto file = entry.find("ca_file")) {
+    backend.ca_file = readable_path(*file, "name a PEM file of certificates");
+  }
+  if (const auto most = entry.find("connections")) backend.connections = most->integer(1, 1000);
   if (const auto limit = entry.find("upload_limit")) {
     backend.upload_bytes_per_second = limit->bytes_per_second();
   }
@@ -245,6 +276,11 @@ std::string place_of(const BackendOptions& options) {
   }
   if (const auto* dav = std::get_if<WebDavOptions>(&options.place)) {
     return "webdav:" + comparable_url(dav->url);
+  }
+  if (const auto* remote = std::get_if<RcloneOptions>(&options.place)) {
+    return fmt::format("rclone:{}:{}:{}{}", remote->config_file, remote->remote,
+                       remote->path.starts_with('/') ? "top" : "home",
+                       absolute_path(remote->path, "/"));
   }
   return std::get<DirectoryOptions>(options.place).path;
 }

@@ -90,6 +90,12 @@ std::vector<PrivateFile> private_files_of(const Config& config, const Setting& t
   };
   if (const auto key = top.find("key")) add_file(*key, "passphrase_file", "the passphrase file");
   if (const auto key = top.find("signature")) add_file(*key, "key_file", "the private key");
+  const std::vector<Setting> backends = top.find("backends")->entries("backend");
+  for (std::size_t i = 0; i < backends.size(); ++i) {
+    const auto* remote = std::get_if<RcloneOptions>(&config.backends[i].options.place);
+    if (remote == nullptr || remote->config_file.empty()) continue;
+    files.push_back({backends[i], "rclone's config", remote->config_file});
+  }
   for (const char* name : {"backends", "policies"}) {
     const std::optional<Setting> section = top.find(name);
     for (const Setting& entry : section ? section->entries(name) : std::vector<Setting>()) {
@@ -127,6 +133,10 @@ std::optional<Place> find_place_in_mount(const Config& config, const std::string
                                          std::set<std::string>& visited) {
   std::vector<Place> places = places_of(config);
   for (const std::string& file : config.backend_files) places.push_back({"a backend's file", file});
+  for (const BackendConfig& backend : config.backends) {
+    const auto* remote = std::get_if<RcloneOptions>(&backend.options.place);
+    if (remote != nullptr) places.push_back({"rclone's config", remote->config_file});
+  }
   // As they are written too, since a link that leads out of a mount is read through it.
   const std::vector<Place> written = places;
   follow_local_links(places);

@@ -3,6 +3,8 @@
 // and "FAULT: message" as the last line of standard error.
 //
 //   backend_call CONFIG try-out | list FOLDER | put NAME | remove NAME | get NAME [OFFSET SIZE]
+//   backend_call CONFIG space
+//   backend_call CONFIG put-again NAME   puts until it is cancelled, and then once more
 //   backend_call CONFIG describe      prints the origin of an S3 bucket, and sends no request
 //
 // $CLOCK_SKEW_SECONDS sets the calendar wrong, and SIGUSR1 cancels the call.
@@ -49,6 +51,16 @@ void cancel_on_signal(const std::shared_ptr<Call>& call) {
   }).detach();
 }
 
+void put_again(Backend& backend, const ObjectName& name, Call& first) {
+  const std::string bytes = read_file("/dev/stdin", kMaxObjectBytes);
+  try {
+    backend.put(name, as_bytes(bytes), first);
+  } catch (const Error&) {
+    Call second(system_clock());
+    backend.put(name, as_bytes(bytes), second);
+  }
+}
+
 std::string perform(Backend& backend, std::span<const std::string> words, Call& call) {
   std::string output;
   if (words[0] == "try-out") {
@@ -57,6 +69,12 @@ std::string perform(Backend& backend, std::span<const std::string> words, Call& 
     for (const ObjectInfo& object : backend.list(words[1], call)) output += object.name + "\n";
   } else if (words[0] == "put") {
     backend.put(words[1], as_bytes(read_file("/dev/stdin", kMaxObjectBytes)), call);
+  } else if (words[0] == "put-again") {
+    put_again(backend, words[1], call);
+  } else if (words[0] == "space") {
+    if (const auto space = backend.space(call)) {
+      output = fmt::format("{} of {}", space->free_bytes, space->total_bytes);
+    }
   } else if (words[0] == "remove") {
     backend.remove(words[1], call);
   } else if (words.size() == 2) {

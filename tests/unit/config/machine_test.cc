@@ -231,7 +231,7 @@ TEST(ShippedFiles, TheSchemaHasExactlyTheReadersKeys) {
   EXPECT_EQ(keys_at("properties/signature/properties"), names_in({kSignatureKeys}));
   EXPECT_EQ(keys_at("$defs/disk_cache/properties"), names_in({kDiskCacheKeys}));
   EXPECT_EQ(keys_at("$defs/backend/properties"),
-            names_in({kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
+            names_in({kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys, kRcloneKeys}));
 }
 
 TEST(ShippedFiles, TheManualHasAnEntryForExactlyTheReadersKeys) {
@@ -244,8 +244,9 @@ TEST(ShippedFiles, TheManualHasAnEntryForExactlyTheReadersKeys) {
       if (word.front() >= 'a' && word.front() <= 'z') entries.emplace(word);
     }
   }
-  EXPECT_EQ(entries, names_in({kTopKeys, kPriceKeys, kPolicyKeys, kKeyKeys, kSignatureKeys,
-                               kDiskCacheKeys, kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys}));
+  EXPECT_EQ(entries,
+            names_in({kTopKeys, kPriceKeys, kPolicyKeys, kKeyKeys, kSignatureKeys, kDiskCacheKeys,
+                      kDirectoryKeys, kS3Keys, kWebDavKeys, kAzureKeys, kRcloneKeys}));
 }
 
 }  // namespace
