@@ -9,6 +9,7 @@
 #include "backends/rclone/complaints.h"
 #include "backends/rclone/send_queues.h"
 #include "backends/retry.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "crypto/random.h"
 
@@ -18,7 +19,7 @@ namespace {
 constexpr std::string_view kUser = "strewfs";
 // Without a group, rclone keeps a set of counters for each of the last thousand requests.
 constexpr const char* kCounterGroup = "strewfs";
-constexpr Duration kLongestStart = std::chrono::seconds(25);
+constexpr Duration kLeastStartTimeout = std::chrono::seconds(25);
 constexpr Duration kLongestWatchInterval = std::chrono::milliseconds(500);
 constexpr std::size_t kMostUnansweredUploads = 1000;
 
@@ -32,6 +33,9 @@ constexpr auto kSettings = std::to_array<std::string_view>({
     "RCLONE_MULTI_THREAD_STREAMS=0",
     "RCLONE_INPLACE=true",             // a crash would leave NAME.partial, which gc never removes
     "RCLONE_DROPBOX_BATCH_MODE=sync",  // `async` answers before the file is stored
+    // Without that request, an absent object seems to be there, and empty.
+    "RCLONE_S3_NO_HEAD_OBJECT=false",
+    "RCLONE_AZUREBLOB_NO_HEAD_OBJECT=false",
     // A trash would hold on to the space, and to the shares of old keys.
     "RCLONE_DRIVE_USE_TRASH=false",
     "RCLONE_PIKPAK_USE_TRASH=false",
@@ -67,6 +71,7 @@ std::vector<std::string> environment_for(const RcloneOptions& place,
   if (!options.ca_file.empty()) {
     // rclone's own flag for this is a list, which a comma in the path would split.
     variables.push_back("SSL_CERT_FILE=" + options.ca_file);
+    variables.emplace_back("SSL_CERT_DIR=/dev/null");
   }
   if (options.upload_bytes_per_second) {
     variables.push_back(fmt::format("RCLONE_BWLIMIT={}B:off", *options.upload_bytes_per_second));
@@ -138,17 +143,22 @@ bool Channel::begin_upload(Session& session, const ObjectName& name) {
 std::shared_ptr<Channel::Session> Channel::ready_session(Call& call) {
   Lock lock(mutex_);
   if (!session_ || session_->process.has_ended()) {
-    if (session_) session_->process.stop();  // two must never write side by side
+    // The wait is for its end: two must never write side by side.
+    if (session_ && session_->process.stop().was_killed) {
+      log::warning("the rclone process for the remote \"{}\" was killed; starting another",
+                   printable(place_.remote));
+    }
     session_ = std::make_shared<Session>(place_, options_, clock_.now());
   }
   std::shared_ptr<Session> session = session_;
   lock.unlock();
-  if (session->process.await_ready(session->started + kLongestStart, call, clock_)) return session;
+  const Duration start_timeout = std::max(kLeastStartTimeout, options_.timeout);
+  if (session->process.await_ready(session->started + start_timeout, call, clock_)) return session;
   if (call.cancelled()) fail(Fault::kUnavailable, "the call was given up");
   if (session->process.has_ended()) report_end(*session);
   session->process.stop();
   fail(Fault::kUnavailable, "rclone has not started within {}; try `rclone listremotes`",
-       format_duration(kLongestStart));
+       format_duration(start_timeout));
 }
 
 http::Response Channel::send_to(Session& session, http::Request request, Call& call) {

@@ -198,6 +198,7 @@ void Process::reap() {
   if (!ending_) {
     ending_ =
         Ending{.is_program_missing = WIFEXITED(status) && WEXITSTATUS(status) == kNotFoundCode,
+               .was_killed = WIFSIGNALED(status),
                .how = WIFEXITED(status) ? fmt::format("exit code {}", WEXITSTATUS(status))
                                         : fmt::format("signal {}", WTERMSIG(status)),
                .last_words = std::move(last_words_)};

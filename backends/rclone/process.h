@@ -27,6 +27,7 @@ class Process {
  public:
   struct Ending {
     bool is_program_missing = false;
+    bool was_killed = false;
     std::string how;         // "exit code 1", "signal 9"
     std::string last_words;  // may quote credentials
   };

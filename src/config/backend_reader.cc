@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "backends/aws_settings.h"
 #include "backends/http/syntax.h"
@@ -192,7 +193,7 @@ AzureOptions read_azure(const Setting& entry, const Setting& location) {
 // Nothing here quotes the text, since rclone's connection strings hold passwords.
 RcloneOptions read_rclone(const Setting& entry, const Setting& location) {
   check_options(entry, kRcloneKeys);
-  const std::string text = location.text().substr(kRclonePrefix.size());
+  const std::string text(trim(location.text().substr(kRclonePrefix.size())));
   const std::size_t end = text.find_first_of(":,/\\");
   if (end == 0 || end == std::string::npos || text[end] != ':') {
     location.refuse(
@@ -206,6 +207,9 @@ RcloneOptions read_rclone(const Setting& entry, const Setting& location) {
   }
   if (const auto file = entry.find("rclone_config")) {
     remote.config_file = readable_path(*file, "name the file that `rclone config file` shows");
+    if (std::error_code ignored; std::filesystem::is_directory(remote.config_file, ignored)) {
+      file->refuse("names a folder; name the rclone.conf in it");
+    }
   }
   return rclone::look_up(std::move(remote));
 }

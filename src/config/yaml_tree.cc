@@ -183,6 +183,9 @@ std::string explain(const YAML::Exception& error) {
   const std::string cause = error.msg.substr(0, error.msg.find(':'));
   const auto mentions = [&](std::string_view word) { return cause.find(word) != cause.npos; };
   std::string_view mend = "check the indentation, and that each line reads `key: value`";
+  if (mentions("map value")) {
+    mend = "check the indentation, and quote a value that ends in a colon or has a space after one";
+  }
   if (mentions("flow")) mend = "close each bracket, and within brackets put ${VAR} in quotes";
   if (mentions("scalar")) mend = "close the quote";
   if (mentions("escape") || mentions("hex")) mend = "put text with a backslash in single quotes";

@@ -15,6 +15,7 @@ from support.commands import STREWFS, run, wait_until
 from support.fast_clock import FastClock
 from support.needs import need_program
 from support.proxy import Proxy, Reply, answer
+from support.rclone import Remotes
 from support.servers import Azurite, Minio, Nginx, RcloneWebDav, running
 from support.trees import write_synced
 
@@ -83,18 +84,25 @@ def cleanup():
 
 
 def test_an_idle_mount_makes_three_requests_a_minute_and_changes_nothing(
-    scratch, cleanup, new_volume, scaled
+    scratch, cleanup, new_volume, scaled, monkeypatch
 ):
     clock = FastClock(scratch, scaled(20, soak=1))
     kinds = {"s3": Minio, "webdav": RcloneWebDav, "azure": Azurite}
     servers = {n: cleanup.enter_context(running(kind, scratch / n)) for n, kind in kinds.items()}
+    nginx = cleanup.enter_context(running(Nginx, scratch / "nginx", tls=False))
+    remotes = Remotes(scratch)
+    monkeypatch.setenv("PATH", remotes.path)
     volumes, meters = {}, {}
     for role, flags in {"writer": [], "reader": ["-o", "ro"]}.items():
         backends = {"disk": str(scratch / role)}
         for name, server in servers.items():
             meters[role, name] = cleanup.enter_context(Proxy(server))
             backends[name] = meters[role, name].config(role)
-        meters[role, "webdav"].inject(state_a_quota, method="PROPFIND")
+        for name, server in {"rclone-dav": nginx, "rclone-s3": servers["s3"]}.items():
+            meters[role, name] = cleanup.enter_context(Proxy(server))
+            backends[name] = remotes.add(f"{role}-{name}", meters[role, name], f"{name}-{role}")
+        for name in "webdav", "rclone-dav":
+            meters[role, name].inject(state_a_quota, method="PROPFIND")
         volumes[role] = clock.mount(new_volume(backends, **PATIENT).init(), *flags)
         meters[role, "disk"] = cleanup.enter_context(contextlib.closing(Opens(scratch / role)))
     write_synced(volumes["writer"] / "file", b"before the quiet spell")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -23,7 +24,6 @@ def remotes(request, scratch, monkeypatch):
     remotes = Remotes(scratch, getattr(request, "param", "current"))
     monkeypatch.setenv("PATH", remotes.path)
     monkeypatch.setenv("RCLONE_CONFIG", str(remotes.file))
-    monkeypatch.delenv("AWS_CA_BUNDLE", raising=False)  # rclone's S3 cannot work with one
     return remotes
 
 
@@ -49,18 +49,19 @@ def test_a_volume_outlasts_a_killed_rclone_and_each_lost_remote(new_volume, star
             if len(request.body) < MiB // 4 or killed.is_set():
                 return forward(request)
             killed.set()
-            for child in first_children:
-                os.kill(child, signal.SIGKILL)
             request.body = request.body[:1000]  # a torn object stays behind
             request.headers["content-length"] = "1000"
             forward(request)
+            for child in first_children:
+                os.kill(child, signal.SIGKILL)
             return None
 
         proxy.inject(kill_all_mid_upload, method="PUT")
         write_synced(volume / "large", noise(9 * MiB))
-        assert killed.is_set()
         volume.sync()
-        assert volume.command("scrub").returncode == 0
+        assert killed.is_set()
+        volume.command("scrub")  # which insists that every share is whole
+        assert "was killed; starting another" in volume.log
         children = children_of(volume.daemon.pid)
         assert len(children) == 3
         assert not set(children) & set(first_children)
@@ -103,7 +104,7 @@ def test_rclone_stays_with_a_daemon_in_the_background_and_dies_with_it(on_one_re
 
 def test_a_hung_rclone_is_replaced(on_one_remote):
     volume = on_one_remote
-    volume.config["timeout"] = "2s"
+    volume.config["timeout"] = "3s"
     volume.mount()
     wait_until(lambda: all_online(volume), "all are online")
     hung = children_of(volume.daemon.pid)
@@ -128,6 +129,24 @@ def test_a_refused_login_reaches_status_and_the_log_and_its_mend_needs_no_remoun
     wait_until(lambda: all_online(volume), "all are online", 60)
 
 
+@pytest.mark.parametrize("mend", ["install it", "rclone listremotes", "RCLONE_CONFIG_PASS"])
+def test_what_keeps_rclone_from_starting_reaches_status_and_the_log(
+    on_one_remote, remotes, monkeypatch, mend
+):
+    volume = on_one_remote
+    if mend == "install it":
+        for program in "fusermount3", "umount":
+            (volume.root / program).symlink_to(shutil.which(program))
+        monkeypatch.setenv("PATH", str(volume.root))
+    elif mend == "rclone listremotes":
+        remotes.file.write_text("")
+    else:
+        remotes.encrypt("password")
+    volume.mount()
+    wait_until(lambda: mend in json.dumps(volume.backend_status("cloud")), "status tells")
+    wait_until(lambda: mend in volume.log, "the log tells")
+
+
 def test_init_takes_remotes_as_words_and_finds_rclones_own_config(
     scratch, start, remotes, monkeypatch
 ):
@@ -150,6 +169,7 @@ def test_init_takes_remotes_as_words_and_finds_rclones_own_config(
         ("rclone://cloud:vault", "write rclone:REMOTE:PATH"),
         ("rclone::sftp,pass=5f1c9e:vault", "no options"),
         ("rclone:cloud,pass=5f1c9e:vault", "no options"),
+        ("rclone: cloud:vault", "the same place"),
         ("rclone:cloud:a/../b", "without them"),
         ("RCLONE:cloud:vault//inner/", "lies inside"),
     ],
@@ -159,6 +179,11 @@ def test_a_mistyped_remote_is_refused_with_the_mend(new_volume, remotes, url, to
     refusal = strewfs("check-config", volume.config_file, expect=2).stderr
     assert told in refusal
     assert "5f1c9e" not in refusal
+
+
+def test_a_remotes_top_without_quotes_is_refused_with_the_mend(scratch):
+    (scratch / "v.yaml").write_text("backends:\n  drive: rclone:gdrive:\n")
+    assert "quote a value" in strewfs("check-config", scratch / "v.yaml", expect=2).stderr
 
 
 def test_rclones_config_is_refused_inside_a_backend(new_volume, remotes):

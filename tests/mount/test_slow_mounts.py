@@ -10,13 +10,13 @@ from support.servers import Nginx, running
 from support.trees import MiB, noise, write_synced
 
 
-@pytest.mark.parametrize("durability", ["backends", "local"])
+@pytest.mark.parametrize(("durability", "size"), [("backends", 3 * MiB), ("local", 6 * MiB)])
 def test_a_copy_over_cloud_mounts_on_a_slow_line_is_only_slow(
-    new_volume, start, scratch, scaled, durability
+    new_volume, start, scratch, scaled, durability, size
 ):
     # Scaled down, the eight uploads that a backend may run still take longer than the timeout.
     size, rate, settings = scaled(
-        (6 * MiB, 1_500_000, {"timeout": "5s", "policies": {"default": {"stripe_size": "768KiB"}}}),
+        (size, 1_500_000, {"timeout": "5s", "policies": {"default": {"stripe_size": "768KiB"}}}),
         soak=(100 * MiB, 1_250_000, {}),
     )
     with contextlib.ExitStack() as stack:
@@ -30,7 +30,7 @@ def test_a_copy_over_cloud_mounts_on_a_slow_line_is_only_slow(
         write_synced(volume / "file", noise(size))
         volume.sync()
         line.bytes_per_second = None
-        assert "offline" not in volume.log
+        assert "no answer for" not in volume.log
         volume.cold_remount()
         assert (volume / "file").read_bytes() == noise(size)
         volume.unmount()

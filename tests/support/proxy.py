@@ -309,4 +309,8 @@ def _exchange(upstream, request):
     response = upstream.getresponse()
     of_this_hop = ("connection", "keep-alive", "transfer-encoding", "content-length")
     headers = {k.lower(): v for k, v in response.getheaders() if k.lower() not in of_this_hop}
+    if request.method == "HEAD":  # its length is the object's, not that of this empty body
+        headers["content-length"] = response.getheader("content-length", "0")
+        response.read()
+        return Reply(response.status, headers | {"connection": "close"}, hang_up=True)
     return Reply(response.status, headers, response.read())
