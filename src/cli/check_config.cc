@@ -9,6 +9,8 @@
 #include "config/config.h"
 #include "config/describe.h"
 #include "config/key_note.h"
+#include "config/outlook.h"
+#include "config/providers.h"
 #include "control/socket.h"
 #include "daemon/state_directory.h"
 #include "daemon/state_search.h"
@@ -19,7 +21,7 @@ namespace {
 // A config, set against what this machine knows of its volume.
 struct Assessment {
   Config config;  // with the protection that the volume has, where that is known to be less
-  bool lists_survivors = false;  // too few backends for a new volume, or to tell what it protects
+  bool lists_survivors = false;  // too few providers for a new volume, or to tell what it protects
   std::vector<std::string> warnings;
 };
 
@@ -47,6 +49,27 @@ void lower_to_stored_key(Assessment& found, const KeyNote& note) {
   }
 }
 
+// A volume that exists goes on with the providers that it has, and is told what that costs.
+void assess_providers(Assessment& found, const std::optional<KeyNote>& note) {
+  const Config& config = found.config;
+  if (!config.dependence.empty()) {
+    if (!note && !config.volume) {
+      fail(Fault::kUsage, "{}. If the volume exists, mount it as it is", config.dependence);
+    }
+    found.lists_survivors = true;
+    found.warnings.push_back(
+        "the volume opens, but is not protected as this config asks; see `strewfs status`: " +
+        config.dependence);
+  } else if (note && note->backend_count == config.backends.size() &&
+             std::cmp_greater(note->share_count != 0 ? note->share_count : note->backend_count,
+                              count_providers(config))) {
+    found.warnings.push_back(fmt::format(
+        "{}, but the volume took them for independent when this machine last opened it; all this "
+        "holds only after `strewfs key reshare` and `strewfs restripe`",
+        describe_shared_providers(config)));
+  }
+}
+
 Assessment assess(Config config) {
   const std::optional<KeyNote> note = recall_key_note(config);
   const bool may_lack_some =
@@ -69,6 +92,7 @@ Assessment assess(Config config) {
         config.backends.size(), count_of(note->backend_count, "backend")));
   }
   found.config = std::move(config);
+  assess_providers(found, note);
   if (note) lower_to_stored_key(found, *note);
   if (!note && found.config.volume &&
       found.config.key.passphrase.kind != PassphraseSource::Kind::kNone) {
@@ -79,13 +103,14 @@ Assessment assess(Config config) {
   return found;
 }
 
-Json directory_report(const DirectoryRule& rule, const Config& config) {
+Json directory_report(const DirectoryRule& rule, const Config& config, const Outlook& outlook) {
   const Policy& policy = config.policies.policy_for(rule.path);
   const Protection protection = describe_protection(policy, config);
   std::vector<std::string> backends = policy.backends;
   if (backends.empty()) {
     for (const BackendConfig& backend : config.backends) backends.push_back(backend.name);
   }
+  const std::optional<std::uint64_t> room_bytes = outlook.storable_bytes(policy);
   return {
       {"path", rule.path},
       {"policy", policy.name},
@@ -98,6 +123,7 @@ Json directory_report(const DirectoryRule& rule, const Config& config) {
       {"stripe_size", policy.stripe_size},
       {"cell_size", policy.coding.cell_size},
       {"overhead", policy.coding.overhead()},
+      {"room_bytes", room_bytes ? Json(*room_bytes) : Json()},
       {"survives", protection.survives},
       {"readers", protection.readers},
       {"warning", protection.warning.empty() ? Json() : Json(protection.warning)},
@@ -108,11 +134,16 @@ void print_config_json(const Assessment& found) {
   const Config& config = found.config;
   Json backends = Json::array();
   for (const BackendConfig& backend : config.backends) {
-    backends.push_back({{"name", backend.name}, {"url", describe(backend.options)}});
+    const std::optional<std::uint64_t> capacity = backend.hosting.capacity_bytes;
+    backends.push_back({{"name", backend.name},
+                        {"url", describe(backend.options)},
+                        {"provider", backend.hosting.provider},
+                        {"capacity_bytes", capacity ? Json(*capacity) : Json()}});
   }
+  const Outlook outlook(config);
   Json directories = Json::array();
   for (const DirectoryRule& rule : config.policies.rules) {
-    if (!found.lists_survivors) directories.push_back(directory_report(rule, config));
+    if (!found.lists_survivors) directories.push_back(directory_report(rule, config, outlook));
   }
   const bool has_passphrase = config.key.passphrase.kind != PassphraseSource::Kind::kNone;
   const Json report = {
@@ -124,6 +155,7 @@ void print_config_json(const Assessment& found) {
       {"state_dir", config.state_dir},
       {"memory_bytes", config.memory_bytes},
       {"timeout_seconds", std::chrono::duration<double>(config.timeout).count()},
+      {"shared", describe_sharing(config)},
       {"warnings", found.warnings},
   };
   fmt::print("{}\n", report.dump(2, ' ', true, Json::error_handler_t::replace));

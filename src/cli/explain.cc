@@ -39,6 +39,8 @@ void print_explain(const Json& report) {
     fmt::print("          {} on {}\n", count_of(count, "share"), name);
   for (const std::string note : report.value("notes", Json::array()))
     fmt::print("note      {}\n", note);
+  for (const std::string line : report.value("shared", Json::array()))
+    fmt::print("shared    {}\n", printable(line));
 }
 
 ExitCode run_explain(const Arguments& arguments) {

@@ -9,6 +9,7 @@
 #include "config/describe.h"
 #include "config/key_note.h"
 #include "config/paths.h"
+#include "config/providers.h"
 #include "daemon/open_volume.h"
 #include "daemon/state_search.h"
 
@@ -59,6 +60,7 @@ ExitCode run_init(const Arguments& arguments) {
   const std::string text = writes_config ? draft_config(arguments.values("BACKEND")) : "";
   Config config = writes_config ? parse_config(text, follow_links(path)) : load_config(path);
   require_enough_backends(config);
+  if (!config.dependence.empty()) throw Error(Fault::kUsage, config.dependence);
   const VolumeId id =
       writes_config ? initialise_with_new_config(config, text) : initialise_volume(config, {});
   locate_state(config);
@@ -67,7 +69,8 @@ ExitCode run_init(const Arguments& arguments) {
                  .backend_count = static_cast<std::uint32_t>(config.backends.size()),
                  .secrecy = static_cast<std::uint32_t>(config.key.secrecy),
                  .has_passphrase = config.key.passphrase.kind != PassphraseSource::Kind::kNone,
-                 .is_signed = config.signature.has_value()});
+                 .is_signed = config.signature.has_value(),
+                 .share_count = static_cast<std::uint32_t>(count_providers(config))});
 
   fmt::print("Made volume {}.\n\n{}\n", to_hex(id), describe_config(config));
   for (const std::string& warning : find_warnings(config)) {

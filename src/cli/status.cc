@@ -104,6 +104,8 @@ ExitCode run_status(const Arguments& arguments) {
       fmt::print("problem   {}\n", problem.get<std::string>());
     for (const std::string note : status.value("notes", Json::array()))
       fmt::print("note      {}\n", note);
+    for (const std::string line : status.value("shared", Json::array()))
+      fmt::print("shared    {}\n", line);
     if (!status["backends"].empty()) print_backends(status["backends"]);
   }
   if (status["state"] == "healthy") return ExitCode::kFine;

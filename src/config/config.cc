@@ -14,6 +14,7 @@
 #include "config/paths.h"
 #include "config/places.h"
 #include "config/policy_reader.h"
+#include "config/providers.h"
 #include "config/setting.h"
 #include "config/signature_reader.h"
 #include "crypto/hash.h"
@@ -50,6 +51,7 @@ std::vector<BackendConfig> read_backends(const Setting& top) {
   std::vector<BackendConfig> backends;
   for (const Setting& entry : entries)
     backends.push_back({entry.key(), read_backend(entry), read_prices(entry)});
+  read_hosting(backends, entries);
   return backends;
 }
 
@@ -72,10 +74,10 @@ PassphraseSource read_passphrase_source(const Setting& key, const ConfigFile& fi
   return sources.empty() ? PassphraseSource() : sources.front();
 }
 
-// The most secrecy that a key can have: it is whole while secrecy + 1 backends are left, and must
+// The most secrecy that a key can have: it is whole while secrecy + 1 providers are left, and must
 // outlast every policy's data.
-int most_key_secrecy(const Config& config, int parity) {
-  return static_cast<int>(config.backends.size()) - parity - 1;
+int most_key_secrecy(int provider_count, int parity) {
+  return provider_count - parity - 1;
 }
 
 Policy widest_policy(const Config& config) {
@@ -84,7 +86,8 @@ Policy widest_policy(const Config& config) {
 }
 
 KeyConfig read_key(const Setting& top, const ConfigFile& file, const Config& config) {
-  KeyConfig key{std::max(most_key_secrecy(config, widest_policy(config).coding.parity), 0)};
+  KeyConfig key{
+      std::max(most_key_secrecy(count_providers(config), widest_policy(config).coding.parity), 0)};
   const std::optional<Setting> section = top.find("key");
   if (!section) return key;
   section->check_keys(kKeyKeys);
@@ -96,28 +99,31 @@ KeyConfig read_key(const Setting& top, const ConfigFile& file, const Config& con
   return key;
 }
 
-void check_new_key(const Setting& top, const Config& config) {
+// `count` is that of the backends, or of their providers, as `noun` says.
+void check_new_key(const Setting& top, const Config& config, int count, std::string_view noun) {
   const KeyConfig& key = config.key;
   const Policy widest = widest_policy(config);
-  const int count = static_cast<int>(config.backends.size());
   const int parity = widest.coding.parity;
-  const int most = most_key_secrecy(config, parity);
+  const int most = most_key_secrecy(count, parity);
   const auto secrecy = key.secrecy_given ? top.find("key")->find("secrecy") : std::nullopt;
   if (secrecy && key.secrecy > most) {
     secrecy->refuse(
-        "is {}, so the key needs {} backends, but parity {} of policy \"{}\" may leave only {} of "
-        "{}; lower secrecy to {}, or add backends",
-        key.secrecy, key.secrecy + 1, parity, widest.name, count - parity, count, most);
+        "is {0}, so the key needs {1} {6}s, but parity {2} of policy \"{3}\" may leave only {4} of "
+        "{5}; lower secrecy to {7}, or add {6}s",
+        key.secrecy, key.secrecy + 1, parity, widest.name, std::max(count - parity, 0), count, noun,
+        std::max(most, 0));
   }
-  if (key.secrecy > 0 || key.passphrase.kind != PassphraseSource::Kind::kNone) return;
+  if ((secrecy ? key.secrecy : most) > 0 || key.passphrase.kind != PassphraseSource::Kind::kNone) {
+    return;
+  }
   constexpr std::string_view kMend =
       "set a passphrase, by `key: {passphrase_file: FILE}` or `key: {passphrase: ask}`";
-  if (most > 0) secrecy->refuse("is 0, so one backend could read the key; raise it, or {}", kMend);
+  if (most > 0) secrecy->refuse("is 0, so one {} could read the key; raise it, or {}", noun, kMend);
   top.find("backends")
       ->refuse(
-          "lists {}, so with parity {} one backend alone holds the whole key and could read "
-          "everything; add a backend, or {}",
-          count_of(count, "backend"), parity, kMend);
+          "lists {0}, so with parity {1} one {2} alone holds the whole key and could read "
+          "everything; add a {2}, or {3}",
+          count_of(count, noun), parity, noun, kMend);
 }
 
 std::string default_state_dir(const Setting& top, const std::string& config_path) {
@@ -217,7 +223,9 @@ Config parse_config(std::string_view text, const std::string& path, const Variab
   }
   read_tuning(top, config);
   config.key = read_key(top, file, config);
-  note_shortfall(config, [&] { check_new_key(top, config); });
+  const int backend_count = static_cast<int>(config.backends.size());
+  note_shortfall(config, [&] { check_new_key(top, config, backend_count, "backend"); });
+  note_dependence(config, [&] { check_new_key(top, config, count_providers(config), "provider"); });
   if (const auto signature = top.find("signature")) config.signature = read_signature(*signature);
   config.backend_files = files_of_backends(top);
   check_places(config, top);
@@ -228,18 +236,33 @@ void require_enough_backends(const Config& config) {
   if (!config.shortfall.empty()) throw Error(Fault::kUsage, config.shortfall);
 }
 
-PolicySet policies_among(const Config& config, std::size_t member_count) {
-  const int count = static_cast<int>(std::max(member_count, config.backends.size()));
+PolicySet policies_among(const Config& config, std::size_t member_count,
+                         const PolicySet& recorded) {
+  member_count = std::max(member_count, config.backends.size());
   PolicySet set = config.policies;
   for (Policy& policy : set.policies) {
-    const auto shape = config.shapes.find(policy.name);
-    if (shape == config.shapes.end()) continue;
-    if (!shape->second.fits(policy.coding, count)) {
+    const GivenShape& shape = config.shapes.at(policy.name);
+    const bool uses_all = policy.backends.empty();
+    const int count = static_cast<int>(uses_all ? member_count : policy.backends.size());
+    if (!shape.fits(policy.coding, count)) {
       require_enough_backends(config);
       fail(Fault::kUsage, "{}: policy \"{}\" does not fit the volume's {}; give it its `data`",
            config.path, policy.name, count_of(count, "backend"));
     }
-    policy.coding = shape->second.fill_in(policy.coding, count);
+    policy.coding = shape.fill_in(policy.coding, count);
+
+    const int listed = count_providers(config, policy.backends);
+    int providers = uses_all ? providers_among(config, member_count) : listed;
+    const auto before = std::ranges::find(recorded.policies, policy.name, &Policy::name);
+    // The backends that are not listed may be at the providers of those that are.
+    for (int fewer = listed; fewer < providers && before != recorded.policies.end(); ++fewer) {
+      if (shape.fill_in(policy.coding, fewer) == before->coding) providers = fewer;
+    }
+    if (!shape.fits(policy.coding, providers)) continue;
+    const Coding apart = shape.fill_in(policy.coding, providers);
+    const bool stays = before != recorded.policies.end() && before->coding == policy.coding &&
+                       find_weakening(policy.coding, apart);
+    if (!stays) policy.coding = apart;
   }
   return set;
 }

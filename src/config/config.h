@@ -28,6 +28,7 @@ struct BackendConfig {
   std::string name;
   BackendOptions options;
   Prices prices;
+  Hosting hosting;
 };
 
 // Where a passphrase comes from. Nothing is read, run or asked until it is needed.
@@ -51,10 +52,12 @@ struct Config {
   std::vector<BackendConfig> backends;
   std::vector<std::string> backend_files;  // that hold their credentials and certificates
   PolicySet policies;  // as a new volume on `backends` would have them; see `policies_among`
-  std::map<std::string, GivenShape> shapes;  // of the policies that use all the backends, by name
+  std::map<std::string, GivenShape> shapes;  // by the policy's name
   // Why `backends` are too few for a new volume, with file and line; empty if they are enough.
   // They may still be the survivors of a volume, which has its key and its policies already.
   std::string shortfall;
+  // The same where only their providers are too few. A volume that exists may go on with those.
+  std::string dependence;
   bool policies_given = false;  // false: an existing volume's recorded policies apply instead
   KeyConfig key;
   std::optional<SignatureKey> signature;
@@ -87,8 +90,10 @@ Config parse_config(std::string_view text, const std::string& path,
 void require_enough_backends(const Config& config);
 
 // The config's policies for a volume of `member_count` backends, which the config may not list
-// all. Throws kUsage if one of them does not fit.
-PolicySet policies_among(const Config& config, std::size_t member_count);
+// all. Throws kUsage if one of them does not fit. One of `recorded` that took each backend for a
+// provider keeps its shape, if counting providers would lower its secrecy.
+PolicySet policies_among(const Config& config, std::size_t member_count,
+                         const PolicySet& recorded = {});
 
 // The text of a config for these backend paths or URLs, as typed in the current directory.
 std::string draft_config(const std::vector<std::string>& backends);

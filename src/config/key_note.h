@@ -16,10 +16,12 @@ struct KeyNote {
   std::uint32_t secrecy = 0;
   bool has_passphrase = false;
   bool is_signed = false;
+  std::uint32_t share_count = 0;  // of the key; 0 stands for one for each backend
 
   bool operator==(const KeyNote&) const = default;
   static void fields(auto& self, auto& wire) {
     wire(self.volume, self.backend_count, self.secrecy, self.has_passphrase, self.is_signed);
+    if (wire.has_more()) wire(self.share_count);
   }
 };
 

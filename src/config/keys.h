@@ -21,16 +21,18 @@ constexpr Keys kSignatureKeys = {"key_file public_key_file"};
 constexpr Keys kPriceKeys = {"storage egress puts gets server"};
 constexpr Keys kDiskCacheKeys = {"size directory"};
 
-constexpr Keys kDirectoryKeys = {"url upload_limit connections prices"};
+constexpr Keys kDirectoryKeys = {"url upload_limit connections prices capacity provider"};
 constexpr Keys kS3Keys = {
     "url endpoint region addressing access_key access_key_file secret_key secret_key_file "
     "session_token session_token_file profile ca_file allow_http upload_limit connections "
-    "prices"};
+    "prices capacity provider"};
 constexpr Keys kWebDavKeys = {
     "url user password password_file bearer_token bearer_token_file ca_file allow_http "
-    "upload_limit connections prices"};
+    "upload_limit connections prices capacity provider"};
 constexpr Keys kAzureKeys = {
-    "url endpoint key key_file sas sas_file ca_file allow_http upload_limit connections prices"};
-constexpr Keys kRcloneKeys = {"url rclone_config ca_file upload_limit connections prices"};
+    "url endpoint key key_file sas sas_file ca_file allow_http upload_limit connections prices "
+    "capacity provider"};
+constexpr Keys kRcloneKeys = {
+    "url rclone_config ca_file upload_limit connections prices capacity provider"};
 
 }  // namespace strewfs

@@ -1,5 +1,5 @@
 config = declare_dependency(
-  dependencies: [schemes, backends],
+  dependencies: [stripe],
   link_with: static_library(
     'config',
     files(
@@ -10,12 +10,14 @@ config = declare_dependency(
       'encoding.cc',
       'key_note.cc',
       'moment.cc',
+      'outlook.cc',
       'passphrase.cc',
       'paths.cc',
       'places.cc',
       'policy.cc',
       'policy_reader.cc',
       'prices.cc',
+      'providers.cc',
       'secrets.cc',
       'server_config.cc',
       'setting.cc',
@@ -25,6 +27,6 @@ config = declare_dependency(
       'url.cc',
       'yaml_tree.cc',
     ),
-    dependencies: [schemes, backends, dependency('libutf8proc'), dependency('yaml-cpp')],
+    dependencies: [stripe, dependency('libutf8proc'), dependency('yaml-cpp')],
   ),
 )

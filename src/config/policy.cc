@@ -40,7 +40,7 @@ bool Policy::may_use(MemberId member) const {
 
 StripeSpec Policy::stripe_spec() const {
   require(backends.empty());
-  return {coding, slots.empty() ? members : slots, stripe_size, group};
+  return {coding, slots.empty() ? members : slots, stripe_size, group, keeps_data};
 }
 
 SlotHistory SlotHistory::begin_for(const Policy& policy) {

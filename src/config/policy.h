@@ -22,6 +22,7 @@ struct Policy {
   std::uint32_t chunk_size = 0;  // the mean; 0 without dedup
   bool compression = false;
   GroupKey group;
+  bool keeps_data = false;  // the config gives `data`; the PolicySet stores this
 
   bool dedup() const { return chunk_size > 0; }
   // These two need it bound.
@@ -76,6 +77,8 @@ struct PolicySet {
   bool operator==(const PolicySet&) const = default;
   static void fields(auto& self, auto& wire) {
     wire(self.policies, self.rules, self.slot_histories);
+    if (!wire.has_more()) return;
+    for (auto& policy : self.policies) wire(policy.keeps_data);
   }
 };
 

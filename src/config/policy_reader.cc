@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "config/prices.h"
+#include "config/providers.h"
 #include "config/secrets.h"
 
 namespace strewfs {
@@ -72,6 +73,23 @@ void check_fit(const Setting& entry, const Coding& coding, int backend_count) {
                coding.share_count() - backend_count == 1 ? "one" : "more", lower);
 }
 
+// Shapes `policy` for its providers, if those are enough.
+void fit_to_providers(const Setting& entry, const GivenShape& shape, Policy& policy,
+                      Config& config) {
+  const int count = count_providers(config, policy.backends);
+  const Coding coding = shape.fill_in(policy.coding, count);
+  if (shape.fits(policy.coding, count)) {
+    policy.coding = coding;
+    return;
+  }
+  note_dependence(config, [&] {
+    entry.refuse(
+        "has {}, too few for policy \"{}\"; move a backend to another provider, add one there, or "
+        "ask for less parity, data or secrecy",
+        count_of(count, "provider"), policy.name);
+  });
+}
+
 GroupKey read_group(const Setting& entry) {
   const Secret secret(read_secret(entry, "dedup_secret"));
   if (secret.empty()) return {};
@@ -122,12 +140,14 @@ Policy read_policy(const Setting& entry, const std::vector<std::string>& backend
     check_fit(entry, coding, count);
     if (const auto flaw = find_flaw(coding)) entry.refuse("cannot be used: {}", *flaw);
   };
-  if (policy.backends.empty()) config.shapes[policy.name] = shape;
+  config.shapes[policy.name] = shape;
+  policy.keeps_data = shape.data.has_value();
   if (policy.backends.empty() && fits_more_backends(shape, coding, count)) {
     note_shortfall(config, check_coding);
   } else {
     check_coding();
   }
+  fit_to_providers(entry.labelled(std::string(kWholeConfig)), shape, policy, config);
   read_packing(entry, policy);
   return policy;
 }
@@ -142,7 +162,10 @@ Policy implied_default(const Setting& top, Config& config) {
             "do without redundancy by `policies: {{default: {{parity: 0}}}}` and set a passphrase");
   });
   const GivenShape& shape = config.shapes[std::string(kDefault)];
-  return {.name = std::string(kDefault), .coding = shape.fill_in({.parity = 1}, count)};
+  Policy policy{.name = std::string(kDefault), .coding = shape.fill_in({.parity = 1}, count)};
+  fit_to_providers(top.find("backends")->labelled(std::string(kWholeConfig)), shape, policy,
+                   config);
+  return policy;
 }
 
 std::string read_directory_path(const Setting& entry) {
@@ -186,6 +209,16 @@ void note_shortfall(Config& config, const std::function<void()>& rule) {
     rule();
   } catch (const Error& refusal) {
     if (config.shortfall.empty()) config.shortfall = refusal.what();
+  }
+}
+
+void note_dependence(Config& config, const std::function<void()>& rule) {
+  const std::string sharing = describe_shared_providers(config);
+  if (sharing.empty() || !config.shortfall.empty() || !config.dependence.empty()) return;
+  try {
+    rule();
+  } catch (const Error& refusal) {
+    config.dependence = fmt::format("{} ({}, and count as one)", refusal.what(), sharing);
   }
 }
 

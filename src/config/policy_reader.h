@@ -15,4 +15,8 @@ void read_policies(const Setting& top, Config& config);
 // unless that has one already.
 void note_shortfall(Config& config, const std::function<void()>& rule);
 
+// The same for a rule that more providers would satisfy, and the config's dependence. It is not run
+// where each backend is at a provider of its own.
+void note_dependence(Config& config, const std::function<void()>& rule);
+
 }  // namespace strewfs

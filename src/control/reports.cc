@@ -86,10 +86,12 @@ Json status_command(const Command& command) {
       {"packed_bytes", totals.stripe_bytes},
       {"problems", Json::array()},
       {"notes", notes_on_config(command)},
+      {"shared", Json::array()},
       {"backends", Json::array()}};
   for (const std::string& problem : status.problems)
     report["problems"].push_back(printable(problem));
   for (const std::string& note : status.notes) report["notes"].push_back(printable(note));
+  for (const std::string& line : status.shared) report["shared"].push_back(printable(line));
   for (const BackendStatus& backend : status.backends)
     report["backends"].push_back(to_json(backend));
   add_pins_to_status(command, report);
@@ -98,23 +100,20 @@ Json status_command(const Command& command) {
 
 Json explain_command(const Command& command) {
   const Bytes path = from_hex(command.request.value("path", "")).value_or(Bytes());
-  command.daemon.status();  // takes a look at the backends
+  const Status status = command.daemon.status();  // takes a look at the backends
   const Vfs::Whereabouts found = command.daemon.vfs().explain(as_text(path));
   const Coding& coding = found.policy.coding;
-  const Members::List members = command.daemon.members().list();
-  const auto online = std::ranges::count_if(members, [&](const auto& member) {
-    return member->online() && found.policy.may_use(member->id());
-  });
-  const auto offline =
-      (found.policy.members.empty() ? std::ssize(members) : std::ssize(found.policy.members)) -
-      online;
-
-  int survives = found.stripes.empty() ? coding.parity - static_cast<int>(offline) : kMaxShares;
+  int survives = kMaxShares;
+  if (found.stripes.empty()) {
+    survives = spare_providers(found.policy, command.daemon.metadata().replicas(),
+                               command.daemon.members());
+  }
   Json stripes = Json::array();
   for (const StripeRecord& record : found.stripes) {
     survives = std::min(survives, spare_shares(record.stripe, command.daemon.members()));
     stripes.push_back(to_json(record.stripe, command.daemon.members()));
   }
+  survives = std::min(survives, status.spare_for_key);
   return {{"path", printable(as_text(path))},
           {"policy", found.policy.name},
           {"scheme", traits_of(coding.scheme).name},
@@ -126,6 +125,7 @@ Json explain_command(const Command& command) {
           {"size_bytes", found.size_bytes},
           {"pending_bytes", found.unlisted_bytes},
           {"stripes", std::move(stripes)},
+          {"shared", status.shared},
           {"notes", notes_on_config(command)}};
 }
 

@@ -18,8 +18,11 @@ Binding Daemon::wanted_policies(const Config& edited, bool allow_weaker) {
   }
   check_key_survives(replica_.policies(), edited.policies, open_.volume.generation());
   check_backends_are_known(edited.policies, members());
-  return bind_policies(configured_policies(edited, replica_.head().membership), replica_.policies(),
-                       edited, replica_.head().membership, allow_weaker);
+  const Membership membership = replica_.head().membership;
+  const PolicySet recorded = replica_.policies();
+  return bind_policies(
+      configured_policies(edited, membership, allow_weaker ? PolicySet() : recorded), recorded,
+      edited, membership, allow_weaker);
 }
 
 bool Daemon::has_policies_of(const Config& edited) {

@@ -7,6 +7,7 @@
 #include "daemon/recorded_policies.h"
 #include "daemon/unsent.h"
 #include "jobs/repair/repair.h"
+#include "jobs/share_count.h"
 
 namespace strewfs {
 namespace {
@@ -214,6 +215,7 @@ Status Daemon::gather() {
 }
 
 Status Daemon::status_from_memory() {
+  count_shares_if_due();
   Status status =
       gather_status(open_, replica_, stats_.get(replica_, stripes_), *stripes_.damage().checks());
   const Unsent unsent = this->unsent();
@@ -279,10 +281,22 @@ void Daemon::look_after_data() {
   });
 }
 
+// A publisher counts as it starts and whenever it removes shares.
+void Daemon::count_shares_if_due() {
+  if (is_publishing()) return;
+  const Lock lock(counting_);
+  const CommitId last_change = replica_.head().last_change;
+  if (counted_at_ == last_change) return;
+  count_shares(open_.catalog, open_.members);
+  counted_at_ = last_change;
+}
+
 Space Daemon::space() {
+  if (!open_.catalog.stand_in()) count_shares_if_due();  // a stand-in would ask the backends
   return usable_space(
-      members(), replica_.policies().policy_for("/").coding,
-      vfs().read([](const CatalogView& catalog) { return catalog.counters().mapped_bytes; }));
+      members(), replica_.policies().policy_for("/"),
+      vfs().read([](const CatalogView& catalog) { return catalog.counters().mapped_bytes; }),
+      replica_.pending_bytes());
 }
 
 void Daemon::prepare_to_stop() {

@@ -114,6 +114,7 @@ class Daemon final : private VfsHost, private MemberPool {
   void load_catalog() override { replica_.load_catalog(); }
   bool is_publishing() const { return replica_.publisher() != nullptr; }
   Status gather();
+  void count_shares_if_due();
   void add_timers(const OpenOptions& options);
   void tend_activity();
   std::string describe_situation();
@@ -138,6 +139,8 @@ class Daemon final : private VfsHost, private MemberPool {
   PinKeeper pins_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
   StatsCache stats_;
+  Mutex counting_;
+  CommitId counted_at_ GUARDED_BY(counting_);
   Activity activity_{open_.runtime.clock};
   std::string situation_;                   // only `tend_activity` touches it
   Instant next_idle_try_ = Instant::min();  // only `try_to_publish` does

@@ -9,6 +9,7 @@ daemon = declare_dependency(
       'committer.cc',
       'daemon.cc',
       'durability.cc',
+      'independence.cc',
       'job_gate.cc',
       'log_follower.cc',
       'loss_watch.cc',

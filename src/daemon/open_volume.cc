@@ -146,7 +146,7 @@ Duration timeout_of(const Config& config) {
 std::shared_ptr<Member> make_member(const BackendConfig& backend, const Config& config,
                                     const Environment& environment) {
   return std::make_shared<Member>(backend.name, open_place_of(backend, config, environment),
-                                  timeout_of(config), environment.runtime);
+                                  timeout_of(config), environment.runtime, backend.hosting);
 }
 
 VolumeId initialise_volume(const Config& config, const Environment& environment,

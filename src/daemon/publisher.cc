@@ -11,6 +11,7 @@
 #include "jobs/members/binding.h"
 #include "jobs/members/member_names.h"
 #include "jobs/members/place_history.h"
+#include "jobs/share_count.h"
 #include "jobs/usage.h"
 #include "log/log_upkeep.h"
 #include "log/reserve_size.h"
@@ -59,6 +60,7 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
   membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
   log_->publish(membership);
+  replicas_.set_largest_parity(policies_.largest_parity());
   open.remember(log_->head().id);
   fork_count_ = find_forks(replicas_, log_->head(), commits).size();
   uploader_.set_epoch(log_->epoch());
@@ -71,6 +73,7 @@ void Publisher::start_writing() {
     record_policies(catalog, policies());
     record_places(catalog, open_.config);
   };
+  count_shares(open_.catalog, open_.members);
   vfs_.outflow().set_first_epoch(log_->epoch());
   if (vfs_.read_only()) {
     journal_.kept_catalog().start(open_.catalog, found_);
@@ -138,6 +141,7 @@ void Publisher::adopt_policies(const PolicySet& policies) {
   Membership membership = log_->head().membership;
   const std::uint32_t quorum = quorum_for(membership.members.size(), policies.largest_parity());
   if (std::exchange(membership.quorum, quorum) != quorum) log_->publish(membership);
+  replicas_.set_largest_parity(policies.largest_parity());
   record_policies(*begin_job(), policies);
   vfs_.set_policies(policies);
   const Lock lock(policies_mutex_);

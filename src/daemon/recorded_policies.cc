@@ -21,15 +21,17 @@ PolicySet recorded_policies(const CatalogView& catalog, const Membership& member
                            membership);
 }
 
-PolicySet configured_policies(const Config& config, const Membership& membership) {
+PolicySet configured_policies(const Config& config, const Membership& membership,
+                              const PolicySet& recorded) {
   const auto vacancies = std::ranges::count_if(membership.former, &Membership::Former::is_open);
-  return policies_among(config, membership.staying().size() + static_cast<std::size_t>(vacancies));
+  return policies_among(config, membership.staying().size() + static_cast<std::size_t>(vacancies),
+                        recorded);
 }
 
 bool are_in_force(const Config& config, PolicySet in_force, const Membership& membership) {
   if (!config.policies_given) return true;
   const std::vector<MemberRecord> records = name_members(membership, config).staying();
-  PolicySet wanted = configured_policies(config, membership);
+  PolicySet wanted = configured_policies(config, membership, in_force);
   for (Policy& policy : wanted.policies) {
     for (const std::string& name : std::exchange(policy.backends, {})) {
       const auto record = std::ranges::find(records, name, &MemberRecord::name);
@@ -37,7 +39,10 @@ bool are_in_force(const Config& config, PolicySet in_force, const Membership& me
     }
   }
   for (PolicySet* set : {&wanted, &in_force}) {
-    for (Policy& policy : set->policies) policy.slots.clear();
+    for (Policy& policy : set->policies) {
+      policy.slots.clear();
+      policy.keeps_data = false;  // release 1 did not record it
+    }
     std::ranges::sort(set->policies, {}, &Policy::name);
   }
   return wanted.policies == in_force.policies && wanted.rules == in_force.rules;
@@ -48,8 +53,9 @@ PolicySet choose_policies(const CatalogView& catalog, const Membership& membersh
   PolicySet recorded = recorded_policies(catalog, membership);
   if (!config.policies_given) return recorded;
   check_key_survives(recorded, config.policies, generation);
-  return bind_policies(configured_policies(config, membership), recorded, config, membership,
-                       allow_weaker)
+  return bind_policies(
+             configured_policies(config, membership, allow_weaker ? PolicySet() : recorded),
+             recorded, config, membership, allow_weaker)
       .policies;
 }
 
@@ -61,10 +67,11 @@ void record_policies(Catalog& catalog, const PolicySet& policies) {
 void note_key(const Config& config, const Generation& generation) {
   keep_key_note(config,
                 {.volume = generation.volume,
-                 .backend_count = static_cast<std::uint32_t>(generation.share_digests.size()),
+                 .backend_count = static_cast<std::uint32_t>(generation.member_count()),
                  .secrecy = generation.secrecy,
                  .has_passphrase = generation.has_passphrase,
-                 .is_signed = !generation.public_key.empty()});
+                 .is_signed = !generation.public_key.empty(),
+                 .share_count = static_cast<std::uint32_t>(generation.share_digests.size())});
 }
 
 }  // namespace strewfs

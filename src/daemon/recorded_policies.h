@@ -11,7 +11,8 @@ namespace strewfs {
 PolicySet recorded_policies(const CatalogView& catalog, const Membership& membership);
 // The config's policies, shaped for all the volume's backends. A config that lists only the
 // survivors must not narrow them, so the lost count until `backend remove` gives them up.
-PolicySet configured_policies(const Config& config, const Membership& membership);
+PolicySet configured_policies(const Config& config, const Membership& membership,
+                              const PolicySet& recorded);
 // Whether `config` asks for no other policies than the bound `in_force`.
 bool are_in_force(const Config& config, PolicySet in_force, const Membership& membership);
 

@@ -1,4 +1,5 @@
 #include "daemon/recovery.h"
+#include "config/providers.h"
 
 #include <algorithm>
 
@@ -20,6 +21,11 @@ Recovery recover_volume(Config config, const OpenOptions& options, bool dry_run,
   const Head head = find_head(replicas, open.remembered);
   open.volume.set_membership(head.commit.membership);
   const std::vector<Member*> online = replicas.online();
+  if (!describe_shared_providers(open.config).empty() && replicas.is_quorum(online)) {
+    // How many providers a quorum needs depends on the policies.
+    replicas.set_largest_parity(
+        recorded_policies(*open.view_of(head.commit), head.commit.membership).largest_parity());
+  }
 
   Recovery recovery{.had_quorum = replicas.is_quorum(online), .last_commit = head.commit.time};
   std::vector<MemberId> lost;

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/text.h"
+#include "daemon/independence.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/members/membership.h"
 #include "jobs/members/retirements.h"
@@ -12,16 +13,13 @@
 namespace strewfs {
 namespace {
 
-// What `df` shows where no backend states a limit.
-constexpr std::uint64_t kUnlimitedBytes = kGiB * kMiB;
-
 bool is_online(const Members& members, MemberId id) {
   const Member* member = find_member(members, id);
   return member != nullptr && member->online();
 }
 
 int spare_backends(const PolicySet& policies, const Membership& membership,
-                   const Members& members) {
+                   const Replicas& replicas, const Members& members) {
   // A successor that is offline counts as a lost member, and not a second time here.
   const auto vacant =
       std::ranges::count_if(membership.former, [&](const Membership::Former& former) {
@@ -32,12 +30,15 @@ int spare_backends(const PolicySet& policies, const Membership& membership,
   int fewest = kMaxShares;
   for (const DirectoryRule& rule : policies.rules) {
     const Policy& policy = policies.policy_for(rule.path);
-    const auto lost = std::ranges::count_if(membership.staying(), [&](const MemberRecord& record) {
-      return policy.may_use(record.id) && !is_online(members, record.id);
-    });
-    fewest = std::min(fewest, policy.coding.parity - static_cast<int>(lost + vacant));
+    fewest = std::min(fewest, spare_providers(policy, replicas, members, static_cast<int>(vacant)));
   }
   return fewest;
+}
+
+bool has_room_everywhere(const PolicySet& policies, const Members& members) {
+  return std::ranges::all_of(policies.rules, [&](const DirectoryRule& rule) {
+    return storable_bytes(members, policies.policy_for(rule.path).stripe_spec()) > 0;
+  });
 }
 
 // A rename, or a write whose stripes are stored, is still only on this machine until its commit is
@@ -121,25 +122,33 @@ void report_formers(OpenVolume& open, Replica& replica, const Membership& member
 Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stats,
                      const CheckNotes& checks) {
   const Commit head = replica.head();
-  Status status{
-      .spare_backends = std::min(spare_backends(replica.policies(), head.membership, open.members),
-                                 stats.spare_backends(open.members)),
-      .volume = open.volume.keys().id,
-      .last_commit = head.time,
-      .last_full_scrub = checks.last_full_scrub(),
-      .totals = replica.vfs().totals(),
-      .stats = stats,
-      .pending_bytes = uncommitted_bytes(open, replica),
-      .problems = replica.problems()};
+  Status status{.spare_backends = std::min(spare_backends(replica.policies(), head.membership,
+                                                          open.volume.replicas(), open.members),
+                                           stats.spare_backends(open.members)),
+                .volume = open.volume.keys().id,
+                .last_commit = head.time,
+                .last_full_scrub = checks.last_full_scrub(),
+                .totals = replica.vfs().totals(),
+                .stats = stats,
+                .pending_bytes = uncommitted_bytes(open, replica),
+                .problems = replica.problems()};
   if (const Journal* journal = replica.journal()) {
     if (status.pending_bytes > 0) status.pending_since = journal->unsent_since();
     status.journal_bytes = journal->size_bytes();
   }
+  const bool has_room = has_room_everywhere(replica.policies(), open.members);
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
     const std::string name = name_in_reports(*member, open.members);
     status.backends.push_back({name, report});
     if (report.online && !report.full && !report.refuses_writes) continue;
+    // A small backend that has had its part still takes commits, and stripes go on without it.
+    const bool has_refused = member->health().writes().cause() != WriteBlock::Cause::kNone;
+    if (report.online && !has_refused && has_room) {
+      status.notes.push_back(
+          fmt::format("backend {} is full, so new data goes to the others", name));
+      continue;
+    }
     const char* state = report.full ? "is full" : "refuses writes";
     status.problems.push_back(
         fmt::format("backend {} {}: {}", name, report.online ? state : "is offline",
@@ -152,6 +161,7 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
     }
   }
   report_old_markers(open.volume, status);
+  report_independence(open, replica.policies(), status);
   report_formers(open, replica, head.membership, status);
   std::ranges::move(report_other_states(*replica.view()), std::back_inserter(status.problems));
   report_losses(open.members, stats, checks, status.problems);
@@ -161,24 +171,32 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
   return status;
 }
 
-int spare_shares(const Stripe& stripe, const Members& members) {
-  const auto reachable = std::ranges::count_if(
-      stripe.shares, [&](const Share& share) { return is_online(members, share.member); });
-  return static_cast<int>(reachable) - stripe.coding.shares_to_read();
+int spare_providers(const Policy& policy, const Replicas& replicas, const Members& members,
+                    int vacancies) {
+  std::vector<MemberRecord> records = replicas.membership().staying();
+  std::erase_if(records, [&](const MemberRecord& record) { return !policy.may_use(record.id); });
+  const std::vector<std::uint64_t> providers = replicas.providers_of(records);
+  std::set<std::uint64_t> lost(providers.begin(), providers.end());
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (is_online(members, records[i].id)) lost.erase(providers[i]);
+  }
+  const int spare = policy.coding.parity - static_cast<int>(lost.size()) - vacancies;
+  return std::min(spare, dispersal_of(members, policy.stripe_spec()).losses_survived);
 }
 
-Space usable_space(const Members& members, const Coding& coding, std::uint64_t used_bytes) {
-  // Shares are spread evenly, so the backend with the least room decides.
-  std::uint64_t free_bytes = kUnlimitedBytes;
-  for (const auto& member : members) {
-    if (member->health().is_leaving()) continue;
-    const MemberReport report = member->report();
-    if (report.full) free_bytes = 0;
-    if (!report.online || !report.space) continue;
-    const double stored =
-        static_cast<double>(report.space->free_bytes) * static_cast<double>(members.size());
-    free_bytes = std::min(free_bytes, static_cast<std::uint64_t>(stored / coding.overhead()));
+int spare_shares(const Stripe& stripe, const Members& members) {
+  std::vector<std::uint64_t> providers;
+  for (const Share& share : stripe.shares) {
+    if (!is_online(members, share.member)) continue;
+    providers.push_back(find_member(members, share.member)->provider());
   }
+  return losses_survived(providers, stripe.coding.shares_to_read());
+}
+
+Space usable_space(const Members& members, const Policy& policy, std::uint64_t used_bytes,
+                   std::uint64_t pending_bytes) {
+  std::uint64_t free_bytes = storable_bytes(members, policy.stripe_spec());
+  if (std::cmp_less(free_bytes, kUnlimitedBytes)) free_bytes -= std::min(free_bytes, pending_bytes);
   return {.total_bytes = used_bytes + free_bytes, .free_bytes = free_bytes};
 }
 

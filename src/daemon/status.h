@@ -22,8 +22,9 @@ struct BackendStatus {
 
 struct Status {
   Health health = Health::kHealthy;
-  // How many more backends may be lost; negative if too many are gone.
+  // How many more providers may be lost; negative if too many are gone.
   int spare_backends = 0;
+  int spare_for_key = kMaxShares;  // the same for the key alone, where backends share a provider
   VolumeId volume{};
   Timestamp last_commit;
   std::int64_t last_full_scrub = 0;  // on this machine, in seconds since 1970; 0 for none
@@ -33,7 +34,8 @@ struct Status {
   std::optional<std::int64_t> pending_since;  // in seconds since 1970
   std::uint64_t journal_bytes = 0;
   std::vector<std::string> problems;
-  std::vector<std::string> notes;  // worth knowing, though nothing is wrong
+  std::vector<std::string> notes;   // worth knowing, though nothing is wrong
+  std::vector<std::string> shared;  // what backends have in common
   std::vector<BackendStatus> backends;
 };
 
@@ -41,10 +43,14 @@ struct Status {
 Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stats,
                      const CheckNotes& checks);
 
-// How many more of its backends a stripe may lose now; negative if it cannot be read.
+// How many more providers the data of a policy, or one stripe, may lose now; negative if it cannot
+// be read.
+int spare_providers(const Policy& policy, const Replicas& replicas, const Members& members,
+                    int vacancies = 0);
 int spare_shares(const Stripe& stripe, const Members& members);
 
-// In written bytes under `coding`.
-Space usable_space(const Members& members, const Coding& coding, std::uint64_t used_bytes);
+// In written bytes under `policy`. `pending_bytes` are among the used ones, and not stored yet.
+Space usable_space(const Members& members, const Policy& policy, std::uint64_t used_bytes,
+                   std::uint64_t pending_bytes);
 
 }  // namespace strewfs

@@ -82,7 +82,7 @@ void swap_in(MetadataWriter& metadata, StripeStore& stripes, const ListedStripe&
 }  // namespace
 
 bool is_regular(const StripeRecord& record, const Membership& membership) {
-  return record.stripe.coding == record.wanted &&
+  return (record.stripe.coding == record.wanted || record.stripe.is_fitted) &&
          std::ranges::all_of(record.stripe.shares,
                              [&](const Share& share) { return membership.contains(share.member); });
 }
@@ -102,9 +102,7 @@ std::optional<Error> find_obstacle(const Members& members, const Policy& policy)
   if (auto lack = find_lack_of_slots(policy)) return lack;
   const PlacementPlan plan(members, policy.stripe_spec());
   if (plan.obstacle) return plan.obstacle;
-  if (plan.coding == policy.coding && std::cmp_equal(plan.width, policy.coding.share_count())) {
-    return std::nullopt;
-  }
+  if (!plan.is_degraded) return std::nullopt;
   return Error(
       Fault::kUnavailable,
       fmt::format("policy \"{}\" needs {}, and has {} online; bring the others back, or "

@@ -13,7 +13,7 @@
 // condemned.
 namespace strewfs {
 
-// Whether it has every share that its policy asked for, each on a member of `membership`.
+// Whether it was stored with no backend away, and has each share on a member of `membership`.
 bool is_regular(const StripeRecord& record, const Membership& membership);
 
 // What to encode a stripe anew under: its policy as that is today, unless that is gone or protects

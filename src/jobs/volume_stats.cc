@@ -40,17 +40,22 @@ bool walk_stored_usage(Metadata& metadata, const auto& visit) {
 }  // namespace
 
 int VolumeStats::spare_backends(const Members& members) const {
-  const auto count_online = [&](const std::vector<MemberId>& ids) {
-    return static_cast<int>(std::ranges::count_if(ids, [&](MemberId id) {
+  const auto add_online = [&](const std::vector<MemberId>& ids,
+                              std::vector<std::uint64_t>& providers) {
+    for (const MemberId id : ids) {
       const Member* member = find_member(members, id);
-      return member != nullptr && member->online();
-    }));
+      if (member != nullptr && member->online()) providers.push_back(member->provider());
+    }
   };
   int fewest = lost_stripes > 0 ? -1 : kMaxShares;
   for (const Spread& spread : spreads) {
-    const int spare = count_online(spread.good) - spread.shares_to_read;
+    std::vector<std::uint64_t> providers;
+    add_online(spread.good, providers);
+    const int spare = losses_survived(providers, spread.shares_to_read);
+    add_online(spread.damaged, providers);
+    const int spare_with_damaged = static_cast<int>(providers.size()) - spread.shares_to_read;
     // Damaged shares may each lack other rows, and so still be enough together.
-    fewest = std::min(fewest, std::max(spare, std::min(spare + count_online(spread.damaged), 0)));
+    fewest = std::min(fewest, std::max(spare, std::min(spare_with_damaged, 0)));
   }
   return fewest;
 }

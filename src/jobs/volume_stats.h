@@ -21,7 +21,7 @@ struct VolumeStats {
     auto operator<=>(const Spread&) const = default;
   };
 
-  // How many more backends the worst-off stripe may lose now; negative if one cannot be read.
+  // How many more providers the worst-off stripe may lose now; negative if one cannot be read.
   int spare_backends(const Members& members) const;
 
   // These three make up the written bytes of all stripes.

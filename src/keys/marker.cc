@@ -52,6 +52,19 @@ Secret join_shares(const std::vector<Marker>& markers) {
 
 }  // namespace
 
+std::size_t Generation::member_count() const {
+  std::size_t count = 0;
+  for (const std::vector<MemberId>& members : holders) count += members.size();
+  return holders.empty() ? share_digests.size() : count;
+}
+
+std::optional<std::size_t> Generation::share_of(MemberId member) const {
+  for (std::size_t share = 0; share < holders.size(); ++share) {
+    if (std::ranges::count(holders[share], member) > 0) return share;
+  }
+  return std::nullopt;
+}
+
 std::string Generation::identity() const {
   return to_wire(format, volume, *this, format1_cost);
 }
@@ -115,35 +128,48 @@ Marker decode_marker(std::string_view bytes) {
 
 std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
                                      const KeyProtection& protection, std::uint64_t last_generation,
-                                     Random& random) {
+                                     Random& random, const std::vector<std::uint64_t>& providers) {
   std::optional<StretchedPassphrase> stretched;
   if (protection.passphrase) {
     stretched = stretch_new_passphrase(*protection.passphrase, protection.cost, random);
   }
   return split_wrapped_key(keys, wrap_volume_key(keys, stretched, random), members,
-                           protection.secrecy, last_generation, random);
+                           protection.secrecy, last_generation, random, providers);
 }
 
 std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& wrapped,
                                       const std::vector<MemberId>& members, int secrecy,
-                                      std::uint64_t last_generation, Random& random) {
+                                      std::uint64_t last_generation, Random& random,
+                                      const std::vector<std::uint64_t>& providers) {
   Generation generation{.volume = keys.id,
                         .number = draw_successor(last_generation, random),
                         .secrecy = static_cast<std::uint32_t>(secrecy),
                         .has_passphrase = wrapped.has_passphrase,
                         .slots_id = wrapped.slots_id,
                         .public_key = keys.signature ? keys.signature->public_key() : ""};
-  std::vector<Bytes> shares = split_secret(as_bytes(wrapped.bytes.reveal()),
-                                           static_cast<int>(members.size()), secrecy, random);
-  for (const Bytes& share : shares) generation.share_digests.push_back(sha256(share));
+  std::vector<std::uint32_t> indexes;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    const std::size_t first =
+        providers.empty() ? i : std::ranges::find(providers, providers[i]) - providers.begin();
+    indexes.push_back(first < i ? indexes[first] : generation.holders.size());
+    if (first == i) generation.holders.emplace_back();
+    generation.holders[indexes.back()].push_back(members[i]);
+  }
+  std::vector<Secret> shares;
+  for (Bytes& share : split_secret(as_bytes(wrapped.bytes.reveal()),
+                                   static_cast<int>(generation.holders.size()), secrecy, random)) {
+    generation.share_digests.push_back(sha256(share));
+    shares.push_back(take_secret(share));
+  }
 
   const Keyring::Keys& current = keys.ring->at(keys.ring->current());
   std::vector<Marker> markers;
   for (std::uint32_t i = 0; i < members.size(); ++i) {
-    const Secret share = take_secret(shares[i]);
+    const Secret& share = shares[indexes[i]];
     const Secret body(std::string(kMagic) + to_wire(generation.format, generation.volume,
-                                                    generation, members[i], i, share.reveal()));
-    markers.push_back({generation, members[i], i, share, {body, mac_of(body, current)}});
+                                                    generation, members[i], indexes[i],
+                                                    share.reveal()));
+    markers.push_back({generation, members[i], indexes[i], share, {body, mac_of(body, current)}});
   }
   return markers;
 }

@@ -35,13 +35,19 @@ struct Generation {
   std::vector<Digest> share_digests;
   std::string public_key;  // empty unless the volume is signed
   Argon2Cost format1_cost;
+  // Who was given each share: the members at one provider get the same. Format 1 does not say, and
+  // gave each member its own.
+  std::vector<std::vector<MemberId>> holders;
 
+  std::size_t member_count() const;
+  std::optional<std::size_t> share_of(MemberId member) const;
   // Equal only for markers whose shares belong together.
   std::string identity() const;
 
   static void fields(auto& self, auto& wire) {
     wire(self.features, self.number, self.secrecy, self.has_passphrase, self.slots_id,
          self.share_digests, self.public_key);
+    if (wire.has_more()) wire(self.holders);
   }
 };
 
@@ -88,13 +94,16 @@ struct KeyProtection {
   Argon2Cost cost;
 };
 
-// A generation after `last_generation`, with a marker for each of `members`.
+// A generation after `last_generation`, with a marker for each of `members`. Those whose
+// `providers` are equal get the same share; without any, each gets its own.
 std::vector<Marker> split_volume_key(const VolumeKeys& keys, const std::vector<MemberId>& members,
                                      const KeyProtection& protection, std::uint64_t last_generation,
-                                     Random& random);
+                                     Random& random,
+                                     const std::vector<std::uint64_t>& providers = {});
 std::vector<Marker> split_wrapped_key(const VolumeKeys& keys, const WrappedKey& wrapped,
                                       const std::vector<MemberId>& members, int secrecy,
-                                      std::uint64_t last_generation, Random& random);
+                                      std::uint64_t last_generation, Random& random,
+                                      const std::vector<std::uint64_t>& providers = {});
 
 // From `secrecy + 1` markers of one generation of format 2. Throws kCorrupt.
 WrappedKey join_wrapped_key(const std::vector<Marker>& markers);

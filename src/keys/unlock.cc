@@ -180,7 +180,14 @@ MarkerFolders gather_markers(const Members& members, Clock& clock, Instant deadl
   for (const auto& member : members) everyone.push_back(member.get());
   const auto are_enough = [&](const Survey<MarkerFolder>& so_far) {
     return std::ranges::any_of(group_by_generation(to_folders(so_far)), [&](const auto& group) {
-      return suffices(group) && 2 * group.size() > members.size();
+      const std::string identity = group.front().generation.identity();
+      const auto is_of_it = [&](const Marker& one) {
+        return one.generation.identity() == identity;
+      };
+      const std::size_t showing = std::ranges::count_if(so_far.answers, [&](const auto& answer) {
+        return std::ranges::any_of(answer.value.markers, is_of_it);
+      });
+      return suffices(group) && 2 * showing > members.size();
     });
   };
   const auto asked =

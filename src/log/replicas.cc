@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
@@ -159,12 +160,55 @@ std::vector<Member*> Replicas::online() const {
   return online;
 }
 
+// One that has not shown its marker yet is known by its name. Null if the config lacks it.
+const Member* Replicas::backend_of(const MemberRecord& record) const {
+  if (const Member* member = find_member(members_, record.id)) return member;
+  for (const auto& member : members_) {
+    if (member->id() == MemberId::kNone && member->name() == record.name) return member.get();
+  }
+  return nullptr;
+}
+
+std::vector<std::uint64_t> Replicas::providers_of(const std::vector<MemberRecord>& records) const {
+  std::vector<std::uint64_t> providers;
+  for (const MemberRecord& record : records) {
+    const Member* member = backend_of(record);
+    providers.push_back(member != nullptr ? member->provider() : providers.size());
+  }
+  return providers;
+}
+
+std::optional<int> Replicas::largest_parity() const {
+  const Lock lock(mutex_);
+  return largest_parity_;
+}
+
+void Replicas::set_largest_parity(int parity) {
+  const Lock lock(mutex_);
+  largest_parity_ = parity;
+}
+
+// This only ever adds to what a quorum needs, so two still meet whatever their configs say.
+std::size_t Replicas::providers_for_quorum() const {
+  std::set<std::uint64_t> providers;
+  for (const MemberRecord& record : membership_.members) {
+    if (const Member* member = backend_of(record)) providers.insert(member->provider());
+  }
+  return std::min<std::size_t>({providers.size(), membership_.quorum,
+                                static_cast<std::size_t>(largest_parity_.value_or(1)) + 1});
+}
+
 bool Replicas::is_quorum(const std::vector<Member*>& members) const {
   const Lock lock(mutex_);
   if (membership_.members.empty()) return 2 * members.size() > members_.size();
-  return std::ranges::count_if(members, [&](const Member* member) REQUIRES(mutex_) {
-           return membership_.contains(member->id());
-         }) >= membership_.quorum;
+  std::size_t count = 0;
+  std::set<std::uint64_t> providers;
+  for (const Member* member : members) {
+    if (!membership_.contains(member->id())) continue;
+    ++count;
+    providers.insert(member->provider());
+  }
+  return count >= membership_.quorum && providers.size() >= providers_for_quorum();
 }
 
 bool Replicas::is_everyone(const std::vector<Member*>& members) const {
@@ -189,6 +233,12 @@ void Replicas::require_quorum(const std::vector<Member*>& members,
   }
   const Membership wanted = membership();
   if (problems.empty()) problems.emplace_back("the config leaves the others out");
+  if (!wanted.members.empty() && members.size() >= wanted.quorum) {
+    const Lock lock(mutex_);
+    fail(fault, "no quorum: a commit needs {} at {}, and those that answer are at fewer ({})",
+         count_of(wanted.quorum, "backend"), count_of(providers_for_quorum(), "provider"),
+         join(problems, "; "));
+  }
   fail(fault, "no quorum: a commit needs {} of the volume's {}, and has {} ({})", wanted.quorum,
        count_of(wanted.members.size(), "backend"), members.size(), join(problems, "; "));
 }

@@ -46,8 +46,15 @@ class Replicas {
   void mark_if_leaving(Member& member, MemberId id) const;
   // Those with a member. A former member may be online too, but is only read for its shares.
   std::vector<Member*> online() const;
+  // Besides their number, a quorum's members must be at so many providers that one outlasts the
+  // largest parity, or else at all that the volume has.
   bool is_quorum(const std::vector<Member*>& members) const;
   bool is_everyone(const std::vector<Member*>& members) const;
+  // Of the policies; nothing until a writer has read those.
+  std::optional<int> largest_parity() const;
+  void set_largest_parity(int parity);
+  // A number for each record, equal for those at one provider.
+  std::vector<std::uint64_t> providers_of(const std::vector<MemberRecord>& records) const;
   // Throws kUnavailable, or kFull, saying who is missing and why.
   void require_quorum(const std::vector<Member*>& members,
                       const std::vector<RequestGroup::Outcome>& failures = {}) const;
@@ -99,6 +106,8 @@ class Replicas {
  private:
   class Put;
 
+  const Member* backend_of(const MemberRecord& record) const;
+  std::size_t providers_for_quorum() const REQUIRES(mutex_);
   void mark_leavers();
   void rule_out_key(const ObjectName& name, std::uint64_t number);
   std::vector<Member*> sources_by_speed() const;
@@ -110,6 +119,7 @@ class Replicas {
   const CommitSigner signer_;
   mutable Mutex mutex_;
   Membership membership_ GUARDED_BY(mutex_);
+  std::optional<int> largest_parity_ GUARDED_BY(mutex_);
   std::atomic<MemberId> withdrawn_ = MemberId::kNone;
   std::optional<Error> ban_ GUARDED_BY(mutex_);
   // Each put holds a token for as long as it runs.

@@ -96,6 +96,7 @@ struct StripeRecord {
     wire(self.stripe, self.policy, self.wanted);
     if (!wire.has_more()) return;
     for (auto& share : self.stripe.shares) wire(share.uploader);
+    if (wire.has_more()) wire(self.stripe.is_fitted);
   }
 };
 

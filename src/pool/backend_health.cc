@@ -4,26 +4,16 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "pool/rooms.h"
 
 namespace strewfs {
 namespace {
 
 constexpr std::uint64_t kSmallRequestBytes = 128 * kKiB;
-constexpr std::uint64_t kCommitHeadroomBytes = 4 * kMiB;
 // The kernel's largest write, with its tags. A backend that lacks room for it counts as full.
 constexpr std::uint64_t kLargestWriteBytes = kMiB + (64 * kKiB);
 
-bool fits(const std::optional<Space>& space, std::uint64_t share_bytes) {
-  return !space ||
-         space->free_bytes >= share_bytes + std::min(kCommitHeadroomBytes, space->total_bytes / 8);
-}
-
 }  // namespace
-
-bool BackendHealth::has_room_for(std::uint64_t share_bytes) const {
-  const Lock lock(mutex_);
-  return fits(tally_.space, share_bytes);
-}
 
 Latency BackendHealth::latency() const {
   const Lock lock(mutex_);
@@ -34,6 +24,7 @@ MemberReport BackendHealth::report() const {
   const Lock lock(mutex_);
   MemberReport report = tally_;
   report.online = online();
+  report.space = space_.space();
   const WriteBlock::View block = writes_.view();
   report.setbacks += block.times_lifted;
   if (!report.online) return report;
@@ -44,7 +35,8 @@ MemberReport BackendHealth::report() const {
     report.problem = block.problem;
   } else if (const std::optional<Space>& space = report.space;
              space &&
-             !fits(space, promised_bytes_ + std::min(kLargestWriteBytes, space->total_bytes / 8))) {
+             space->free_bytes < headroom_of(*space) + promised_bytes_ +
+                                     std::min(kLargestWriteBytes, space->total_bytes / 8)) {
     report.full = true;
     report.problem = fmt::format("it has {} left, which is kept for commits and pending data",
                                  format_size(space->free_bytes));
@@ -87,15 +79,6 @@ void BackendHealth::set_witness(std::shared_ptr<Witness> witness) {
   witness_ = std::move(witness);
 }
 
-void BackendHealth::set_space(Space space) {
-  const Lock lock(mutex_);
-  // Other users of the disk move the figure a little all the time.
-  const bool has_grown =
-      tally_.space && space.free_bytes >= tally_.space->free_bytes + kLargestWriteBytes;
-  if (has_grown) writes_.note_room_made();
-  tally_.space = space;
-}
-
 void BackendHealth::set_promised(std::uint64_t share_bytes) {
   const Lock lock(mutex_);
   promised_bytes_ = share_bytes;
@@ -130,7 +113,6 @@ void BackendHealth::count_put(std::uint64_t size_bytes) {
   const Lock lock(mutex_);
   ++tally_.puts;
   tally_.bytes_written += size_bytes;
-  if (tally_.space) tally_.space->free_bytes -= std::min(tally_.space->free_bytes, size_bytes);
 }
 
 void BackendHealth::count_list() {

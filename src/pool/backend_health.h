@@ -8,6 +8,7 @@
 
 #include "base/mutex.h"
 #include "pool/member.h"
+#include "pool/space_account.h"
 #include "pool/uplink_meter.h"
 #include "pool/witness.h"
 #include "pool/write_block.h"
@@ -25,8 +26,12 @@ struct Latency {
 // Thread-safe.
 class BackendHealth {
  public:
-  BackendHealth(std::string name, Clock& clock)
-      : name_(std::move(name)), writes_(name_, clock), uplink_(clock) {}
+  BackendHealth(std::string name, Clock& clock, std::uint64_t storage,
+                std::optional<std::uint64_t> capacity_bytes)
+      : name_(std::move(name)),
+        writes_(name_, clock),
+        uplink_(clock),
+        space_(storage, capacity_bytes) {}
 
   const std::string& name() const { return name_; }
   MemberId id() const { return id_; }
@@ -37,8 +42,7 @@ class BackendHealth {
   bool is_leaving() const { return is_leaving_; }
   WriteBlock& writes() { return writes_; }
   UplinkMeter& uplink() { return uplink_; }
-  // Whether it has that much space, as far as it has said, besides what is kept for commits.
-  bool has_room_for(std::uint64_t share_bytes) const;
+  SpaceAccount& space() { return space_; }
   Latency latency() const;
   MemberReport report() const;
   // Null until one is set.
@@ -49,7 +53,6 @@ class BackendHealth {
   void set_outsider(const std::string& problem);
   void set_leaving(bool is_leaving) { is_leaving_ = is_leaving; }
   void set_witness(std::shared_ptr<Witness> witness);
-  void set_space(Space space);
   // A write was refused because the space is promised to this much that is still to be put.
   void set_promised(std::uint64_t share_bytes);
   // No more than this is still to be put.
@@ -79,8 +82,9 @@ class BackendHealth {
   std::atomic<bool> is_leaving_ = false;
   WriteBlock writes_;
   UplinkMeter uplink_;
+  SpaceAccount space_;
 
-  mutable Mutex mutex_;  // taken before the lock of `writes_`
+  mutable Mutex mutex_;  // taken before the locks of `writes_` and `space_`
   MemberReport tally_ GUARDED_BY(mutex_){.problem = "its marker has not been read yet"};
   std::shared_ptr<Witness> witness_ GUARDED_BY(mutex_);
   std::uint64_t promised_bytes_ GUARDED_BY(mutex_) = 0;

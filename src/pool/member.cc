@@ -1,18 +1,31 @@
 #include "pool/member.h"
 
+#include <algorithm>
+#include <map>
+
 #include "pool/backend_health.h"
 #include "pool/call_queue.h"
 #include "pool/space_reserve.h"
 
 namespace strewfs {
+namespace {
+
+std::uint64_t number_for(const std::string& name) {
+  return std::hash<std::string>()(name) | (std::uint64_t{1} << 63);
+}
+
+}  // namespace
 
 Member::Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
-               const Runtime& runtime)
+               const Runtime& runtime, const Hosting& hosting)
     : runtime_(runtime),
-      health_(std::make_shared<BackendHealth>(std::move(name), runtime.clock)),
+      health_(std::make_shared<BackendHealth>(
+          std::move(name), runtime.clock, hosting.storage.empty() ? 0 : number_for(hosting.storage),
+          hosting.capacity_bytes)),
       calls_(std::make_shared<CallQueue>(std::move(backend), health_, timeout, runtime.clock)),
       threads_(runtime.make_executor("io-" + health_->name(), CallQueue::thread_count(),
-                                     Shutdown::kAbandon)) {}
+                                     Shutdown::kAbandon)),
+      provider_(number_for(hosting.provider.empty() ? health_->name() : hosting.provider)) {}
 
 Member::~Member() = default;
 
@@ -45,8 +58,8 @@ void Member::set_offline(const std::string& problem) {
   health_->set_offline(problem);
 }
 
-void Member::set_space(Space space) {
-  health_->set_space(space);
+void Member::set_provider(const std::string& provider) {
+  provider_ = number_for(provider);
 }
 
 void Member::probe_if_due(std::uint64_t share_bytes) {
@@ -96,6 +109,22 @@ Member* find_member(const Members& members, MemberId id) {
     found = member.get();  // unless its contents have turned up in another's place
   }
   return found;
+}
+
+int losses_survived(const std::vector<std::uint64_t>& providers, int needed) {
+  int spare = static_cast<int>(providers.size()) - needed;
+  if (spare <= 0) return spare;
+  std::map<std::uint64_t, int> held;
+  for (const std::uint64_t provider : providers) ++held[provider];
+  std::vector<int> counts;
+  for (const auto& [provider, count] : held) counts.push_back(count);
+  std::ranges::sort(counts, std::greater());
+  int losses = 0;
+  for (const int count : counts) {
+    spare -= count;
+    if (spare >= 0) ++losses;
+  }
+  return losses;
 }
 
 }  // namespace strewfs

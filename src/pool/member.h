@@ -50,6 +50,14 @@ struct MemberReport {
 // Each kind of call has threads of its own on a member, so that none waits behind another kind.
 enum class IoClass : std::uint8_t { kSmall, kRead, kReadAhead, kUpload };
 
+// What the config says of where a backend lies.
+struct Hosting {
+  // Backends with the same fail, and may collude, together. Empty for one that is on its own.
+  std::string provider;
+  std::string storage;  // equal for backends that may draw on the same space; empty for none
+  std::optional<std::uint64_t> capacity_bytes;
+};
+
 class CallQueue;
 class BackendHealth;
 
@@ -60,11 +68,14 @@ class BackendHealth;
 class Member {
  public:
   Member(std::string name, std::shared_ptr<Backend> backend, Duration timeout,
-         const Runtime& runtime);
+         const Runtime& runtime, const Hosting& hosting = {});
   ~Member();
 
   const std::string& name() const;
   MemberId id() const;  // kNone until its marker has been read
+  // Equal for members at one provider, and larger than any index.
+  std::uint64_t provider() const { return provider_; }
+  void set_provider(const std::string& provider);
   bool online() const;
   // Whether it is online, and a commit is worth sending to it.
   bool takes_commits() const;
@@ -76,8 +87,6 @@ class Member {
   void set_successor(MemberId id) { successor_ = id; }
   void set_online(MemberId id);
   void set_offline(const std::string& problem);
-  // What the backend last said of its space. Bytes put since then count against it.
-  void set_space(Space space);
   // Starts a probe if it is online and its WriteBlock has one due. Does not wait.
   void probe_if_due(std::uint64_t share_bytes = 0);
 
@@ -92,6 +101,7 @@ class Member {
   std::shared_ptr<BackendHealth> health_;
   std::shared_ptr<CallQueue> calls_;
   std::unique_ptr<Executor> threads_;
+  std::atomic<std::uint64_t> provider_;
   std::atomic<MemberId> successor_ = MemberId::kNone;
 };
 
@@ -125,5 +135,9 @@ class Members {
 
 // Null if no backend has shown that id.
 Member* find_member(const Members& members, MemberId id);
+
+// How many whole providers may be lost while `needed` shares remain, given the provider of each
+// share. Negative if they are too few as it is.
+int losses_survived(const std::vector<std::uint64_t>& providers, int needed);
 
 }  // namespace strewfs

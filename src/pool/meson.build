@@ -9,6 +9,8 @@ pool = declare_dependency(
       'metered_backend.cc',
       'numbered_names.cc',
       'request_group.cc',
+      'rooms.cc',
+      'space_account.cc',
       'space_reserve.cc',
       'uplink_meter.cc',
       'write_block.cc',

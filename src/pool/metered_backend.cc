@@ -21,9 +21,11 @@ void MeteredBackend::put(const ObjectName& name, ByteView bytes, Call& call) {
   const std::shared_ptr<Witness> witness = health_.witness();
   if (witness) witness->before_put(name);
   try {
+    SpaceAccount::Put accounted(health_.space(), name, bytes.size());
     UplinkMeter::Put metered(health_.uplink(), bytes.size());
     backend_.put(name, bytes, call);
     metered.note_stored();
+    accounted.note_stored();
   } catch (const Error& error) {
     const bool is_full = error.fault() == Fault::kFull;
     if (!is_full && !is_refusal(error, call)) {
@@ -86,6 +88,7 @@ std::vector<ObjectInfo> MeteredBackend::list(const std::string& folder, Call& ca
   job_.putting_bytes = putting_bytes;
   call.note_progress();
   health_.count_list();
+  health_.space().note_listed(folder, objects);
   if (!witness) return objects;
 
   witness->after_list(folder, objects);
@@ -118,10 +121,18 @@ void MeteredBackend::remove(const ObjectName& name, Call& call) {
   }
   call.note_progress();
   health_.count_remove();
+  health_.space().note_removed(name);
   // Clearing away an upload that did not fit makes no room that it did not have.
   if (job_.io_class != IoClass::kUpload && name.starts_with(kShareFolder)) {
     health_.writes().note_room_made();
   }
+}
+
+std::optional<Space> MeteredBackend::space(Call& call) {
+  const std::uint64_t question = health_.space().note_question(clock_.now());
+  const std::optional<Space> said = backend_.space(call);
+  if (health_.space().note_answer(said, question)) health_.writes().note_room_made();
+  return said;
 }
 
 }  // namespace strewfs

@@ -24,7 +24,7 @@ class MeteredBackend final : public Backend {
   std::vector<ObjectInfo> list(const std::string& folder, Call& call) override;
   void remove(const ObjectName& name, Call& call) override;
   void create(Call& call) override { backend_.create(call); }
-  std::optional<Space> space(Call& call) override { return backend_.space(call); }
+  std::optional<Space> space(Call& call) override;
 
  private:
   bool is_refusal(const Error& error, Call& call);

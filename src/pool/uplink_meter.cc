@@ -14,6 +14,9 @@ constexpr Duration kWindowTime = std::chrono::seconds(2);
 constexpr Duration kFadingTime = std::chrono::seconds(4);
 // A machine that has been idle for this long may be on another line.
 constexpr Duration kRateLifetime = std::chrono::minutes(1);
+// Only a share can show that a slow backend has recovered, and one that has not holds it up.
+constexpr Duration kFirstSlowSpell = std::chrono::minutes(1);
+constexpr Duration kLongestSlowSpell = std::chrono::minutes(16);
 
 }  // namespace
 
@@ -47,6 +50,16 @@ std::optional<std::uint64_t> UplinkMeter::window_bytes() const {
   if (!last_counted_ || clock_.now() - *last_counted_ > kRateLifetime) return std::nullopt;
   const Seconds busy = std::max<Seconds>(busy_, std::chrono::milliseconds(1));
   return static_cast<std::uint64_t>(bytes_ * ((kWindowTime + (2 * round_trip_)) / busy));
+}
+
+bool UplinkMeter::note_outrun() {
+  const Lock lock(mutex_);
+  if (is_slow()) return false;
+  const Instant now = clock_.now();
+  const bool is_relapse = now - kFirstSlowSpell < slow_until_.load();
+  slow_for_ = is_relapse ? std::min(2 * slow_for_, kLongestSlowSpell) : kFirstSlowSpell;
+  slow_until_ = now + slow_for_;
+  return true;
 }
 
 }  // namespace strewfs

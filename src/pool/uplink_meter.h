@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 
@@ -38,13 +39,20 @@ class UplinkMeter {
   // however distant it is. Nothing if no large put has ended in the last minute.
   std::optional<std::uint64_t> window_bytes() const;
 
+  // Other backends have taken their shares far sooner. That makes it slow for a while, and for
+  // longer each time in a row. False if it was slow already.
+  bool note_outrun();
+  bool is_slow() const { return clock_.now() < slow_until_.load(); }
+
  private:
   using Seconds = std::chrono::duration<double>;
 
   void count(std::uint64_t size_bytes, Instant now) REQUIRES(mutex_);
 
   Clock& clock_;
+  std::atomic<Instant> slow_until_ = Instant::min();
   mutable Mutex mutex_;
+  Duration slow_for_ GUARDED_BY(mutex_){};
   int running_ GUARDED_BY(mutex_) = 0;       // large puts
   Instant busy_since_ GUARDED_BY(mutex_){};  // the start of the time that is not counted yet
   Duration round_trip_ GUARDED_BY(mutex_) = Duration::max();  // the quickest put of any size

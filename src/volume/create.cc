@@ -203,8 +203,10 @@ class Creation {
                   .lineage = {kFirstCommit},
                   .first_of_format2 = kFirstCommit};
     std::vector<MemberId> ids;
+    std::vector<std::uint64_t> providers;
     for (const auto& member : members_) {
       ids.push_back(MemberId{runtime_.random.draw<std::uint64_t>() | 1});
+      providers.push_back(member->provider());
       commit.membership.members.push_back({ids.back(), member->name()});
     }
     std::string records;
@@ -214,7 +216,7 @@ class Creation {
     Replicas replicas(members_, runtime_, keys);
     const SealedObject first = seal_commit(replicas, commit, std::move(records)).object;
     const std::vector<Marker> markers =
-        split_volume_key(keys, ids, wanted_.protection, 0, runtime_.random);
+        split_volume_key(keys, ids, wanted_.protection, 0, runtime_.random, providers);
 
     CreationNotice notice{.process = wanted_.maker.holder.process, .volume = keys.id};
     for (const Marker& marker : markers) notice.markers.push_back(marker.name());

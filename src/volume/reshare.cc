@@ -1,6 +1,7 @@
 #include "volume/reshare.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/log.h"
@@ -163,6 +164,32 @@ bool gives_key(const Generations& found, const Generation& own) {
   });
 }
 
+std::size_t count_distinct(const std::vector<std::uint64_t>& values) {
+  return std::set(values.begin(), values.end()).size();
+}
+
+// Equal numbers for the members that are to get one share.
+std::vector<std::uint64_t> group_holders(Volume& volume, const std::vector<MemberRecord>& records,
+                                         int secrecy, bool regroups) {
+  const Generation last = volume.generation();
+  std::vector<std::uint64_t> groups = volume.replicas().providers_of(records);
+  // This machine's config may not say what another's did.
+  for (std::size_t i = 0; i < records.size() && !regroups; ++i) {
+    const std::optional<std::size_t> share = last.share_of(records[i].id);
+    for (std::size_t earlier = 0; earlier < i && share; ++earlier) {
+      if (last.share_of(records[earlier].id) != share) continue;
+      std::ranges::replace(groups, std::uint64_t{groups[i]}, std::uint64_t{groups[earlier]});
+    }
+  }
+  // A key that is split by backend stays so, until fewer shares would survive as many losses.
+  const std::optional<int> parity = volume.replicas().largest_parity();
+  const bool can_group = parity && std::cmp_less(secrecy + *parity, count_distinct(groups));
+  if (!can_group && gives_a_provider_several(last, volume.replicas())) {
+    std::iota(groups.begin(), groups.end(), 0);
+  }
+  return groups;
+}
+
 // Of an attempt that has failed. Those that stay are left to `make_room`.
 void take_back(const std::vector<Marker>& markers, const std::vector<Member*>& keepers,
                Clock& clock) {
@@ -222,7 +249,24 @@ void check_key_protection(int secrecy, bool has_passphrase) {
   if (secrecy > 0 || has_passphrase) return;
   fail(Fault::kUsage,
        "with no passphrase and a key secrecy of 0, one backend alone could read the volume key; "
-       "use a passphrase (`strewfs key passwd`), or add backends and run `strewfs key reshare`");
+       "use a passphrase (`strewfs key passwd`), or add backends at other providers and run "
+       "`strewfs key reshare`");
+}
+
+bool gives_a_provider_several(const Generation& generation, const Replicas& replicas) {
+  std::vector<MemberRecord> records = replicas.membership().staying();
+  if (!generation.holders.empty()) {
+    std::erase_if(records, [&](const auto& record) { return !generation.share_of(record.id); });
+  }
+  const std::vector<std::uint64_t> providers = replicas.providers_of(records);
+  for (std::size_t one = 0; one < records.size(); ++one) {
+    const std::optional<std::size_t> share = generation.share_of(records[one].id);
+    for (std::size_t other = 0; other < one; ++other) {
+      if (providers[one] != providers[other]) continue;
+      if (!share || share != generation.share_of(records[other].id)) return true;
+    }
+  }
+  return false;
 }
 
 void confirm_key(Volume& volume) {
@@ -260,11 +304,18 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
 
   const int member_count = static_cast<int>(records.size());
   const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
-  const int secrecy = std::min(
-      change.secrecy.value_or(static_cast<int>(volume.generation().secrecy)), member_count - 1);
+  const int wanted_secrecy = change.secrecy.value_or(static_cast<int>(volume.generation().secrecy));
+  const std::vector<std::uint64_t> groups =
+      group_holders(volume, records, wanted_secrecy, change.regroups);
+  const int secrecy = std::min(wanted_secrecy, static_cast<int>(count_distinct(groups)) - 1);
   check_key_protection(secrecy, wrapped.has_passphrase);
   const auto are_enough = [&] {
-    return std::ssize(present(keepers)) >= (change.needs_everyone ? member_count : secrecy + 1);
+    std::vector<std::uint64_t> kept;
+    for (std::size_t i = 0; i < keepers.size(); ++i) {
+      if (keepers[i] != nullptr) kept.push_back(groups[i]);
+    }
+    return change.needs_everyone ? std::ssize(kept) == member_count
+                                 : std::cmp_greater(count_distinct(kept), secrecy);
   };
   if (!are_enough()) {
     fail(Fault::kUnavailable,
@@ -281,8 +332,8 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
   std::vector<MemberId> ids;
   ids.reserve(records.size());
   for (const MemberRecord& record : records) ids.push_back(record.id);
-  const std::vector<Marker> markers =
-      split_wrapped_key(volume.keys(), wrapped, ids, secrecy, last_generation, runtime.random);
+  const std::vector<Marker> markers = split_wrapped_key(volume.keys(), wrapped, ids, secrecy,
+                                                        last_generation, runtime.random, groups);
   const std::uint64_t number = markers.front().generation.number;
   const std::vector<Member*> tried = keepers;
   problems = store_markers(markers, keepers, runtime.clock);

@@ -22,6 +22,8 @@ struct Reshare {
   bool needs_everyone = false;
   // Stores the new markers beside the old, which go on serving a member that gets no new one.
   bool keeps_old = false;
+  // Goes by the config alone for who shares a provider, and not by the last generation too.
+  bool regroups = false;
 };
 
 // Splits the key anew, with no need of the passphrase. Old markers go only once every member has
@@ -33,6 +35,9 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
 // For a machine that has been away: reads the markers, and takes over a generation that has
 // replaced the volume's own. Throws kUnavailable unless a quorum answers, and gives the key.
 void confirm_key(Volume& volume);
+
+// Whether `generation` gave different shares to members of the volume that are at one provider.
+bool gives_a_provider_several(const Generation& generation, const Replicas& replicas);
 
 // Throws kUsage if one backend alone could read such a key.
 void check_key_protection(int secrecy, bool has_passphrase);

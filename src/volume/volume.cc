@@ -26,12 +26,16 @@ MemberId member_named_by(const ObjectName& marker_name) {
   return numbers.empty() ? MemberId::kNone : MemberId{numbers[1]};
 }
 
+bool tells_space(const Member& member) {
+  return member.health().space().figures().said.has_value();
+}
+
 // A disk that reports its space is cheap to ask, and its space must be fresh. A cloud bills
 // requests.
 Duration probe_interval(const Member& member) {
   const MemberReport report = member.report();
   if (!report.online) return std::chrono::seconds(1);
-  if (!report.space) return std::chrono::minutes(1);
+  if (!tells_space(member)) return std::chrono::minutes(1);
   return std::chrono::seconds(member.calls().is_remote() && !report.full ? 5 : 1);
 }
 
@@ -48,7 +52,6 @@ bool lists_just(const std::vector<ObjectName>& marker_names, Backend& backend, C
 struct Volume::Probe {
   struct Findings {
     std::optional<MarkerFolder> folder;
-    std::optional<Space> space;
   };
 
   Probe(Clock& clock, Member& member, std::uint64_t generation_number, Depth depth,
@@ -57,7 +60,8 @@ struct Volume::Probe {
     requests.start(member, [found = findings, depth, marker_names](Backend& backend, Call& call) {
       if (depth == Depth::kNames && lists_just(marker_names, backend, call)) return;
       if (depth != Depth::kSpace) found->folder = read_markers(backend, call);
-      if (!found->folder || !found->folder->markers.empty()) found->space = backend.space(call);
+      // The member notes the answer itself.
+      if (!found->folder || !found->folder->markers.empty()) backend.space(call);
     });
   }
 
@@ -230,7 +234,7 @@ void Volume::watch_idly(Duration timeout, bool is_asked) {
       if (past.is_turned_away) return Depth::kNothing;
     }
     const bool is_space_old =
-        report.online && report.space && now - past.last_space >= kIdleSpaceInterval;
+        report.online && tells_space(member) && now - past.last_space >= kIdleSpaceInterval;
     if (now < past.next_glance || !(is_asked || is_space_old)) return Depth::kNothing;
     past.next_glance = now + kIdleGlanceInterval;
     if (!report.online) return Depth::kMarkers;
@@ -260,8 +264,7 @@ bool Volume::probe_members(Duration timeout, const Choice& choose) {
     const std::optional<RequestGroup::Outcome> outcome = past.probe->requests.next(now + timeout);
     if (outcome) past.is_turned_away = false;
     if (!outcome || outcome->error) continue;
-    const auto& [folder, space] = *past.probe->findings;
-    if (space) member->set_space(*space);
+    const std::optional<MarkerFolder>& folder = past.probe->findings->folder;
     if (!folder) continue;
     const bool was_online = member->online();
     past.marker_names = folder->names;

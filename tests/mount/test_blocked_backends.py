@@ -14,7 +14,9 @@ from support.servers import Garage, Minio, Nginx, RcloneWebDav
 from support.trees import KiB, MiB, fails_with, noise, write_synced
 from support.volume import STATUS_CODES
 
-SMALL_STRIPES = {"default": {"stripe_size": "1MiB"}}
+SMALL_STRIPES = {"default": {"data": 2, "stripe_size": "1MiB"}}
+# Stripes that cannot do without any of three backends.
+FIXED_DATA = {"default": {"data": 2}}
 STORAGE_CAP = (
     b"<Error><Code>AccessDenied</Code><Message>Cannot upload files, storage cap exceeded. "
     b"See the Caps &amp; Alerts page to increase your cap.</Message></Error>"
@@ -45,7 +47,7 @@ def refuse_puts_over(size, status):
 
 def test_status_names_a_backend_whose_disk_is_full_for_as_long_as_it_is(new_volume):
     need_root()
-    volume = new_volume(timeout="5s")
+    volume = new_volume(timeout="5s", policies=FIXED_DATA)
     mount_tmpfs(volume.directory("b1"), 8 * MiB)
     fill(volume.init().mount())
 
@@ -91,7 +93,7 @@ def test_a_real_server_that_is_full_gives_enospc_and_can_be_emptied(
 
 def test_a_storage_cap_gives_enospc_and_an_fsync_tries_again_at_once(proxied, start):
     minio = start(Minio)
-    volume, proxies = proxied(minio, minio, minio, timeout="5s")
+    volume, proxies = proxied(minio, minio, minio, timeout="5s", policies=FIXED_DATA)
     volume.mount()
     proxies[0].inject(answer(403, STORAGE_CAP), method="PUT")
     with open(volume / "file", "wb", buffering=0) as file:
@@ -107,7 +109,7 @@ def test_a_storage_cap_gives_enospc_and_an_fsync_tries_again_at_once(proxied, st
 
 def test_a_stripe_that_does_not_fit_is_not_sent_again_and_again(proxied, start):
     nginx = start(Nginx, tls=False)
-    volume, proxies = proxied(nginx, nginx, nginx, timeout="5s")
+    volume, proxies = proxied(nginx, nginx, nginx, timeout="5s", policies=FIXED_DATA)
     volume.mount()
     proxies[0].inject(refuse_puts_over(600 * KiB, 507), method="PUT")
     with fails_with(errno.ENOSPC):

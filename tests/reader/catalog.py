@@ -40,13 +40,23 @@ POLICY = structure(
     group=string,
 )
 SLOT_HISTORY = structure(group=string, k=signed, holders=list_of(list_of(uint)))
+POLICY_SET = structure(
+    policies=list_of(POLICY),
+    rules=list_of(tuple_of(string, string)),
+    slot_histories=list_of(SLOT_HISTORY),
+)
+
+
+def policy_set(stream):
+    found = POLICY_SET(stream)
+    for policy in found.policies:
+        policy.keeps_data = trailing(boolean, False)(stream)
+    return found
+
+
 SETTINGS = {
     b"places": list_of(structure(hash=uint, address=string, holder=string, is_hidden=boolean)),
-    b"policies": structure(
-        policies=list_of(POLICY),
-        rules=list_of(tuple_of(string, string)),
-        slot_histories=list_of(SLOT_HISTORY),
-    ),
+    b"policies": policy_set,
     b"spool": raw(16),
     b"usage": tuple_of(tuple_of(uint, uint), list_of(tuple_of(uint, uint))),
     b"marks": list_of(string),
@@ -89,6 +99,7 @@ def stripe_record(stream):
     stripe.policy, stripe.asked_coding = string(stream), CODING(stream)
     for share in stripe.shares:
         share.uploader = trailing(uint)(stream)
+    stripe.is_fitted = trailing(boolean, False)(stream)
     return stripe
 
 

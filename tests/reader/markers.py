@@ -7,7 +7,18 @@ import hmac
 from reader import field, objects
 from reader.crypto import argon2id, hkdf, open_envelope, open_sealed, public_half_of
 from reader.errors import Unreadable, expect
-from reader.wire import boolean, decode, list_of, raw, sized, string, structure, tuple_of, uint
+from reader.wire import (
+    boolean,
+    decode,
+    list_of,
+    raw,
+    sized,
+    string,
+    structure,
+    trailing,
+    tuple_of,
+    uint,
+)
 
 MAGIC = b"strewfs\n"
 COST = tuple_of(uint, uint, uint)
@@ -31,6 +42,7 @@ GENERATIONS = {
             slots_id=raw(16),
             share_digests=list_of(raw(32)),
             public_key=string,
+            holders=trailing(list_of(list_of(uint)), []),
         )
     ),
 }

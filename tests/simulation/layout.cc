@@ -74,6 +74,8 @@ Config make_config(const Layout& layout, const std::string& directory) {
   }
   Config config = parse_config(text + "state_dir: state\n", directory + "/volume.yaml");
   for (Policy& policy : config.policies.policies) policy.stripe_size = kStripeBytes;
+  // The places only look like directories on one disk.
+  for (BackendConfig& backend : config.backends) backend.hosting.storage.clear();
   config.is_local = layout.is_local;
   config.journal_bytes = kJournalBytes;
   return config;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/wire.h"
+#include "jobs/share_count.h"
 #include "jobs/share_listing.h"
 #include "jobs/walk.h"
 #include "log/log_upkeep.h"
@@ -176,6 +177,7 @@ Removal remove_condemned(MetadataWriter& metadata, const Progress& progress, Dur
       remove_due(metadata, progress, std::exchange(due, {}), removal);
   });
   remove_due(metadata, progress, std::move(due), removal);
+  count_shares(metadata.catalog(), metadata.members());
   return removal;
 }
 

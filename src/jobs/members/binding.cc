@@ -1,6 +1,7 @@
 #include "jobs/members/binding.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -12,6 +13,7 @@ namespace strewfs {
 namespace {
 
 using MemberIds = std::vector<MemberId>;
+using ProviderById = std::map<MemberId, std::string>;
 
 bool includes(const MemberIds& ids, MemberId id) {
   return std::ranges::count(ids, id) > 0;
@@ -27,8 +29,15 @@ bool is_shift(const SlotHistory& history, std::size_t slot, MemberId id) {
 }
 
 // Gives each slot one of `candidates`: the one in `slots`, else one who has had it before, else the
-// first who has had none, else anybody.
-MemberIds deal_slots(const SlotHistory& history, MemberIds slots, MemberIds candidates) {
+// first who has had none, else anybody. Of those who have had none, one goes first whose provider
+// has no slot yet.
+MemberIds deal_slots(const SlotHistory& history, MemberIds slots, MemberIds candidates,
+                     const ProviderById& providers) {
+  const auto has_neighbour = [&](MemberId id) {
+    return providers.contains(id) && std::ranges::any_of(slots, [&](MemberId other) {
+             return providers.contains(other) && providers.at(other) == providers.at(id);
+           });
+  };
   const auto give = [&](std::size_t slot, MemberIds::iterator candidate) {
     if (slots[slot] != MemberId::kNone || candidate == candidates.end()) return;
     slots[slot] = *candidate;
@@ -41,9 +50,9 @@ MemberIds deal_slots(const SlotHistory& history, MemberIds slots, MemberIds cand
     give(slot, std::ranges::find_first_of(candidates, history.holders[slot]));
   }
   for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-    const auto unused =
-        std::ranges::find_if(candidates, [&](MemberId id) { return !has_had_slot(history, id); });
-    give(slot, unused != candidates.end() ? unused : candidates.begin());
+    give(slot, std::ranges::min_element(candidates, {}, [&](MemberId id) {
+           return has_had_slot(history, id) ? 2 : static_cast<int>(has_neighbour(id));
+         }));
   }
   return slots;
 }
@@ -74,8 +83,8 @@ class Binder {
     const auto count = static_cast<std::size_t>(policy.coding.share_count());
     history.holders.resize(std::max(history.holders.size(), count));
     policy.slots.resize(count);
-    policy.slots =
-        deal_slots(history, policy.slots, policy.members.empty() ? everyone_ : policy.members);
+    policy.slots = deal_slots(history, policy.slots,
+                              policy.members.empty() ? everyone_ : policy.members, providers_);
     for (std::size_t slot = 0; slot < count; ++slot) {
       const MemberId id = policy.slots[slot];
       if (id == MemberId::kNone || includes(history.holders[slot], id)) continue;
@@ -94,7 +103,7 @@ class Binder {
     for (const MemberIds& holders : history.holders) {
       slots.push_back(holders.empty() ? MemberId::kNone : holders.front());
     }
-    slots = deal_slots(history, slots, everyone_);
+    slots = deal_slots(history, slots, everyone_, providers_);
     for (std::size_t slot = 0; slot < slots.size(); ++slot) {
       if (slots[slot] == MemberId::kNone || is_shift(history, slot, slots[slot])) continue;
       MemberIds& holders = history.holders[slot];
@@ -116,7 +125,10 @@ class Binder {
 
   // A member that the config does not name stands in for an unknown backend, which it may well be.
   void line_up(const Config& config) {
-    for (const BackendConfig& backend : config.backends) everyone_.push_back(id_of(backend.name));
+    for (const BackendConfig& backend : config.backends) {
+      const MemberId id = everyone_.emplace_back(id_of(backend.name));
+      if (id != MemberId::kNone) providers_[id] = backend.hosting.provider;
+    }
     for (const MemberRecord& record : records_) {
       if (includes(everyone_, record.id)) continue;
       const auto unknown = std::ranges::find(everyone_, MemberId::kNone);
@@ -126,6 +138,7 @@ class Binder {
 
   std::vector<MemberRecord> records_;  // and open vacancies, whose successors will take their part
   MemberIds everyone_;  // in the config's order; kNone keeps a slot for a backend yet to be added
+  ProviderById providers_;
 };
 
 SlotHistory& history_for(const Policy& policy, std::vector<SlotHistory>& histories) {

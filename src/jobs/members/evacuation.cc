@@ -42,6 +42,12 @@ std::optional<int> inherited_share(const Evacuation& evacuation, const Stripe& s
   return found;
 }
 
+// An heir may be smaller than the member that it follows.
+bool has_room_for(const Member& heir, std::uint64_t share_bytes) {
+  const std::optional<Space> space = heir.report().space;
+  return !space || space->free_bytes >= share_bytes + headroom_of(*space);
+}
+
 Policy fitting_policy(const Evacuation& evacuation, const StripeRecord& record) {
   const std::vector<Policy>& policies = evacuation.policies.policies;
   const auto today = std::ranges::find(policies, record.policy, &Policy::name);
@@ -148,6 +154,7 @@ Evacuation::Tally Evacuation::try_damaged() const {
 
 Evacuation::Tally Evacuation::run(MetadataWriter& writer, Member* heir) const {
   writer.commit();  // lists the stripes that were on their way to a leaving member
+  refresh_space(metadata.members(), metadata.clock());
   Tally tally;
   Instant last_commit = metadata.clock().now();
   walk_affected(*this, [&](const ListedStripe& listed, bool is_used) {
@@ -163,7 +170,7 @@ Evacuation::Tally Evacuation::run(MetadataWriter& writer, Member* heir) const {
     const Stripe& stripe = listed.record.stripe;
     const std::optional<int> share = inherited_share(*this, stripe);
     try {
-      if (share && heir != nullptr &&
+      if (share && heir != nullptr && has_room_for(*heir, share_size(stripe)) &&
           std::ranges::count(stripe.shares, heir->id(), &Share::member) == 0) {
         rebuild(writer, stripes, listed, {{*share, heir}});
         ++tally.rebuilt;

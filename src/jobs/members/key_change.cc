@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "config/providers.h"
 
 namespace strewfs {
 
@@ -11,16 +12,20 @@ Reshare plan_reshare(Metadata& metadata, const Config& edited) {
   const int member_count = static_cast<int>(metadata.head().membership.members.size());
   const int parity = std::max(metadata.policies().largest_parity(),
                               edited.policies_given ? edited.policies.largest_parity() : 0);
-  const int most = member_count - parity - 1;
+  // With too few providers to outlast the parity, the key can still outlast as many backends.
+  const int count =
+      std::max(providers_among(edited, member_count), std::min(member_count, parity + 1));
+  const int most = count - parity - 1;
   const int secrecy = edited.key.secrecy_given ? edited.key.secrecy : std::max(most, 0);
   if (secrecy > most) {
     fail(Fault::kUsage,
          "a key of secrecy {} that survives parity {} needs {}, and the volume has {}; run "
          "`strewfs backend add` first, or lower one of them",
-         secrecy, parity, count_of(secrecy + parity + 1, "backend"), member_count);
+         secrecy, parity,
+         count_of(secrecy + parity + 1, count < member_count ? "provider" : "backend"), count);
   }
   check_key_protection(secrecy, metadata.volume().generation().has_passphrase);
-  return {.secrecy = secrecy, .needs_everyone = true};
+  return {.secrecy = secrecy, .needs_everyone = true, .regroups = true};
 }
 
 Reshare plan_passphrase(Metadata& metadata, const std::optional<StretchedPassphrase>& passphrase) {

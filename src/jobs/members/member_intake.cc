@@ -15,6 +15,7 @@
 #include "backends/open.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/providers.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/member_names.h"
 #include "jobs/members/place_history.h"
@@ -64,6 +65,7 @@ class MemberIntake final : public MembershipChange {
     if (id_ == MemberId::kNone)
       id_ = MemberId{metadata_.runtime().random.draw<std::uint64_t>() | 1};
     steps_ = has_joined_ ? plan_resumption(id_) : plan_arrival(id_);
+    if (!has_joined_) check_independence(steps_.after);
     policies_ = follow_successors(policies_, steps_.after);
     const Evacuation& evacuation = evacuation_.emplace(evacuation_to(id_, steps_.after));
     policies_ = evacuation.policies;
@@ -79,6 +81,7 @@ class MemberIntake final : public MembershipChange {
 
   void execute() override {
     pool_.replace_members(members_with_found());
+    learn_providers();
     places_.record(*writer_->begin_job());
     newcomer_->set_online(id_);
     has_joined_ ? resume(newcomer_, steps_) : record(newcomer_, steps_, *evacuation_);
@@ -177,6 +180,57 @@ class MemberIntake final : public MembershipChange {
          name_, between.quorum, voters);
   }
 
+  // The backend that the edited config lists for `record`; null if it has none.
+  const BackendConfig* backend_of(const MemberRecord& record) const {
+    const auto& backends = edited_.backends;
+    auto found = std::ranges::find_if(
+        backends, [&](const BackendConfig& backend) { return record.is_at(hash_place(backend)); });
+    if (found == backends.end())
+      found = std::ranges::find(backends, record.name, &BackendConfig::name);
+    return found != backends.end() ? &*found : nullptr;
+  }
+
+  // Another member at the newcomer's provider; null if there is none.
+  const MemberRecord* find_neighbour(const Membership& membership) const {
+    for (const MemberRecord& record : membership.members) {
+      const BackendConfig* backend = backend_of(record);
+      if (backend == nullptr || backend == &backend_ || backend->name == backend_.name) continue;
+      if (backend->hosting.provider == backend_.hosting.provider) return &record;
+    }
+    return nullptr;
+  }
+
+  int count_providers_of(const Membership& membership) const {
+    std::set<std::string> providers;
+    for (const MemberRecord& record : membership.members) {
+      const BackendConfig* backend = backend_of(record);
+      providers.insert(backend != nullptr ? backend->hosting.provider : record.name);
+    }
+    return static_cast<int>(providers.size());
+  }
+
+  // The key has a share for each provider that the volume counts on.
+  void check_independence(const Membership& after) {
+    const MemberRecord* neighbour = find_neighbour(after);
+    if (neighbour == nullptr) return;
+    const std::string sharing =
+        fmt::format("{} is at the provider of {} ({}), so they count as one", backend_.name,
+                    neighbour->name, backend_.hosting.provider);
+    note(sharing);
+    const Generation generation = metadata_.volume().generation();
+    const int providers = count_providers_of(after);
+    if (std::cmp_greater_equal(providers, generation.share_digests.size())) return;
+    if (!change_.allow_weaker) {
+      fail(Fault::kUsage,
+           "{}, and the volume would have only {}; give it a place at another provider, or pass "
+           "--allow-weaker if that is meant",
+           sharing, count_of(providers, "provider"));
+    }
+    const int most = std::max(providers - policies_.largest_parity() - 1, 0);
+    if (std::cmp_less(most, generation.secrecy)) lower_secrecy_ = most;
+    check_key_protection(lower_secrecy_.value_or(generation.secrecy), generation.has_passphrase);
+  }
+
   // `membership` must have no member of that name.
   Membership with_member(Membership membership, const MemberRecord& record) {
     for (Membership::Former& former : membership.former) {
@@ -189,7 +243,7 @@ class MemberIntake final : public MembershipChange {
     membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
     using Past = PlaceHistory::Past;
     const Past past = places_.past_of(record, membership);
-    const bool has_served = past == Past::kServedAnother ||
+    const bool has_served = past == Past::kServedAnother || find_neighbour(membership) != nullptr ||
                             (change_.reencode && !vacancies(membership, record.id).empty());
     return has_served || past == Past::kUnknown ? disinherit(membership, record.id, has_served)
                                                 : membership;
@@ -260,6 +314,15 @@ class MemberIntake final : public MembershipChange {
 
   // Carrying it out.
 
+  // The edit may have joined a member's provider to the newcomer's.
+  void learn_providers() const {
+    for (const MemberRecord& record : steps_.after.members) {
+      Member* member = find_member(metadata_.members(), record.id);
+      const BackendConfig* backend = backend_of(record);
+      if (member != nullptr && backend != nullptr) member->set_provider(backend->hosting.provider);
+    }
+  }
+
   void resume(const std::shared_ptr<Member>& newcomer, const Steps& steps) {
     install(newcomer, steps.after);
     if (steps.after == steps.between) return;
@@ -270,6 +333,7 @@ class MemberIntake final : public MembershipChange {
   void record(const std::shared_ptr<Member>& newcomer, const Steps& steps,
               const Evacuation& evacuation) {
     retire_predecessor();  // of an earlier change that was cut short
+    if (lower_secrecy_) reshare({.secrecy = lower_secrecy_});
     Membership admitted = steps.after;
     if (steps.old && is_online(steps.old->id)) {
       admitted.members.push_back(*steps.old);
@@ -336,7 +400,7 @@ class MemberIntake final : public MembershipChange {
     const Config& config = edited_;
     const PolicySet& policies = config.policies_given ? config.policies : policies_;
     const int parity = std::max(policies.largest_parity(), policies_.largest_parity());
-    const int most = static_cast<int>(config.backends.size()) - parity - 1;
+    const int most = count_providers(config) - parity - 1;
     const int secrecy = std::min(secrecy_for(config.backends.size(), policies), most);
     const Generation generation = metadata_.volume().generation();
     if (adds() && std::cmp_not_equal(secrecy, generation.secrecy) &&
@@ -362,6 +426,7 @@ class MemberIntake final : public MembershipChange {
   MemberId id_ = MemberId::kNone;
   bool has_joined_ = false;
   Steps steps_;
+  std::optional<int> lower_secrecy_;  // with which the key outlasts the parity on fewer providers
   std::optional<Evacuation> evacuation_;
 };
 

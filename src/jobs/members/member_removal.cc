@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "config/providers.h"
 #include "jobs/members/membership_change.h"
 #include "jobs/rewrite.h"
 
@@ -113,6 +114,18 @@ class MemberRemoval final : public MembershipChange {
     return policies;
   }
 
+  void require_no_crowding(const Policy& policy, const Members& remaining) const {
+    const auto before = std::ranges::find(policies_.policies, policy.name, &Policy::name);
+    const bool was_crowded = before != policies_.policies.end() &&
+                             dispersal_of(metadata_.members(), before->stripe_spec()).is_crowded;
+    if (change_.allow_weaker || was_crowded) return;
+    if (!dispersal_of(remaining, policy.stripe_spec()).is_crowded) return;
+    fail(Fault::kUsage,
+         "without {}, policy \"{}\" would put several shares of a stripe at one provider ({}); add "
+         "a backend elsewhere first, or pass --allow-weaker if that is meant",
+         name_, policy.name, describe_shared_providers(edited_));
+  }
+
   PolicySet policies_without(const std::vector<MemberId>& leaving, const Membership& after) {
     const PolicySet wanted =
         edited_.policies_given ? edited_.policies : narrow_policies(leaving, after.members.size());
@@ -124,6 +137,7 @@ class MemberRemoval final : public MembershipChange {
       if (const auto obstacle = find_obstacle(remaining, policy)) {
         fail(obstacle->fault(), "the volume cannot do without {}: {}", name_, obstacle->what());
       }
+      require_no_crowding(policy, remaining);
     }
     check_policies(wanted);
     return policies;

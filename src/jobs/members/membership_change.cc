@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "config/providers.h"
 #include "jobs/members/binding.h"
 
 namespace strewfs {
@@ -100,7 +101,8 @@ PolicySet MembershipChange::bind(const PolicySet& wanted, const Membership& memb
 }
 
 int MembershipChange::secrecy_for(std::size_t member_count, const PolicySet& policies) const {
-  const int most = std::max(static_cast<int>(member_count) - policies.largest_parity() - 1, 0);
+  const int most =
+      std::max(providers_among(edited_, member_count) - policies.largest_parity() - 1, 0);
   return edited_.key.secrecy_given ? std::min(edited_.key.secrecy, most) : most;
 }
 

@@ -6,7 +6,7 @@
 #include "backends/open.h"
 #include "base/mount_table.h"
 #include "config/paths.h"
-#include "config/url.h"
+#include "config/providers.h"
 #include "jobs/members/member_names.h"
 
 namespace strewfs {
@@ -14,57 +14,9 @@ namespace {
 
 constexpr std::string_view kPlacesSetting = "places";
 
-// In doubt, two hosts get one domain: that costs an upload, where the opposite could cost a secret.
-std::string holder_of_url(const std::string& url) {
-  std::string host = comparable_url(url);
-  host.erase(host.find('/'));
-  const std::size_t colon = host.find(':', host.starts_with('[') ? host.find(']') : 0);
-  const std::string port = colon == std::string::npos ? "" : host.substr(colon);
-  host.resize(host.size() - port.size());
-  // On loopback, each port leads to another server or tunnel.
-  if (host == "localhost" || host == "[::1]" || host.starts_with("127.")) return "localhost" + port;
-  if (host.ends_with('.')) host.pop_back();
-  const std::size_t dot = host.rfind('.');
-  // A number or a short name may be another spelling of any such host.
-  if (dot == std::string::npos || std::isdigit(host.back()) != 0 || host.ends_with(".local")) {
-    return "nearby/" + host;
-  }
-  return host.substr(host.rfind('.', dot - 1) + 1) + "/" + host;
-}
-
-std::string holder_of(const DirectoryOptions& place) {
-  return follow_links_promptly({place.path}).front();
-}
-
-std::string holder_of(const WebDavOptions& place) {
-  return holder_of_url(place.url);
-}
-
-std::string holder_of(const S3Options& place) {
-  return holder_of_url(place.endpoint.empty() ? "https://s3.amazonaws.com" : place.endpoint);
-}
-
-std::string holder_of(const AzureOptions& place) {
-  return holder_of_url(place.endpoint.empty() ? "https://blob.core.windows.net" : place.endpoint);
-}
-
-// Two remotes of one type may be one account, so the type is their domain.
-std::string holder_of(const RcloneOptions& place) {
-  if (!place.server_url.empty()) return holder_of_url(place.server_url);
-  return fmt::format("rclone-{}/{}", place.type, place.base_remote);
-}
-
 std::string wider_holder(const std::string& holder) {
   const std::size_t slash = holder.rfind('/');
   return slash == std::string::npos ? "" : holder.substr(0, slash);
-}
-
-bool is_on_remote_mount(const std::vector<MountedFilesystem>& table, const std::string& path) {
-  const MountedFilesystem* mount = mount_holding(table, path);
-  constexpr std::array<std::string_view, 7> kRemote = {"fuse", "nfs",      "cifs", "smb",
-                                                       "9p",   "virtiofs", "ceph"};
-  return mount != nullptr && mount->type != "fuseblk" &&
-         std::ranges::any_of(kRemote, [&](auto type) { return mount->type.starts_with(type); });
 }
 
 }  // namespace
@@ -78,9 +30,7 @@ PlaceHistory::PlaceHistory(const CatalogView& catalog) {
 void PlaceHistory::learn(const Config& config) {
   const std::vector<MountedFilesystem> mounts = read_mount_table();
   for (const BackendConfig& backend : config.backends) {
-    KnownPlace place{
-        hash_place(backend), describe(backend.options),
-        std::visit([](const auto& options) { return holder_of(options); }, backend.options.place)};
+    KnownPlace place{hash_place(backend), describe(backend.options), holder_of(backend.options)};
     place.is_hidden = place.is_directory() && is_on_remote_mount(mounts, place.holder);
     if (const KnownPlace* last = find(place.hash); last != nullptr && *last == place) continue;
     std::erase(places_, place);

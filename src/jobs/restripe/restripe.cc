@@ -72,8 +72,15 @@ class Planner {
     return std::ranges::count_if(membership_.members, may_use) >= policy.coding.share_count();
   }
 
+  bool could_be_kept_apart(const Stripe& stripe, const Policy& policy) const {
+    const Dispersal now = dispersal_of(metadata_.members(), stripe);
+    if (!now.is_crowded) return false;
+    return dispersal_of(metadata_.members(), policy.stripe_spec()).is_better_than(now);
+  }
+
   bool is_stored_as(const StripeRecord& record, const Policy& policy) const {
     if (record.wanted != policy.coding || !is_regular(record, membership_)) return false;
+    if (could_be_kept_apart(record.stripe, policy)) return false;
     return std::ranges::all_of(record.stripe.shares,
                                [&](const Share& share) { return policy.may_use(share.member); });
   }

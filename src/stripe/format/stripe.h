@@ -72,12 +72,15 @@ struct GroupKey {
 struct Stripe {
   StripeId id;
   std::uint32_t key_number = 0;
-  Coding coding;                          // narrower than its policy's if backends were away
+  Coding coding;                          // may be narrower than its policy's
   HashKind table_hash = HashKind::kNone;  // kNone: its shares have no tables
   std::uint64_t size_bytes = 0;
   std::vector<std::uint32_t> row_sizes;  // only where rows vary in length
   std::vector<Share> shares;
   GroupKey group;
+  // It is narrower to suit the space or the providers, and not because backends were away. The
+  // stripe's record stores this.
+  bool is_fitted = false;
 
   bool operator==(const Stripe&) const = default;
   static void fields(auto& self, auto& wire) {
@@ -95,6 +98,7 @@ struct StripeSpec {
   std::vector<MemberId> members;
   std::uint64_t stripe_size = 0;
   GroupKey group;
+  bool keeps_data = false;  // it is not narrowed to use the space; not stored
 
   bool operator==(const StripeSpec&) const = default;
   static void fields(auto& self, auto& wire) {

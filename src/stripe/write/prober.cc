@@ -31,14 +31,14 @@ PlacementPlan Prober::probe_until_clear(const StripeSpec& spec, std::uint64_t sh
   std::vector<const Member*> settled;
   for (bool is_probing = true;;) {
     PlacementPlan plan(members_, spec);
-    if (!plan.obstacle || !is_probing || closing_) return plan;
+    if ((!plan.obstacle && !plan.lacks_full_members) || !is_probing || closing_) return plan;
     is_probing = false;
     for (const auto& member : members_) {
       // Once for each, or a long gc would keep giving reason for another.
       if (std::ranges::count(settled, member.get()) > 0) continue;
       WriteBlock& writes = member->health().writes();
       const bool was_probing = writes.is_probing();
-      writes.note_in_the_way();
+      if (plan.obstacle) writes.note_in_the_way();
       probe_if_due(*member, share_bytes);
       if (!was_probing) settled.push_back(member.get());
     }

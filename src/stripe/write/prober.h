@@ -29,7 +29,7 @@ class Prober {
 
   // Does not wait for the probe.
   void probe_if_due(Member& member, std::uint64_t share_bytes) const;
-  // Returns once no obstacle is left, or no probe that could remove it is due or running.
+  // Returns once no block hinders or narrows the stripe, or no probe is due or running.
   PlacementPlan probe_until_clear(const StripeSpec& spec, std::uint64_t share_bytes) const;
 
  private:

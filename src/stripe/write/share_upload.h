@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "pool/request_group.h"
 #include "stripe/store_options.h"
-#include "stripe/write/placement.h"
+#include "stripe/write/placer.h"
 
 namespace strewfs {
 
@@ -21,9 +21,9 @@ void start_removing_shares(const StoreOptions& options, const Stripe& stripe, Io
 // One try at putting one encoding of a stripe on its members. Used by one thread.
 class ShareUpload {
  public:
-  // `members` is by share, as the Placer gave it. All that is passed must outlive this.
+  // All that is passed by reference must outlive this.
   ShareUpload(const StoreOptions& options, const StripeSpec& spec, const Stripe& stripe,
-              const std::vector<Member*>& members, Reserve reserve);
+              Placement placement, Reserve reserve);
 
   // Whether every share is stored. Adds the members that failed to `refusals`.
   bool run(std::vector<Buffer> shares, Refusals& refusals, const std::atomic<bool>& closing);
@@ -32,14 +32,17 @@ class ShareUpload {
   void start(RequestGroup& requests, int share, Buffer bytes);
   bool is_stuck(const Member& member) const;
   bool give_up_stragglers(Refusals& refusals);
+  bool has_spares_for_unanswered(Refusals refusals) const;
+  bool outrun_slow(const Refusals& refusals);
 
   const StoreOptions& options_;
   Clock& clock_;
   const StripeSpec& spec_;
   const Stripe& stripe_;
-  const std::vector<Member*>& members_;
+  Placement placement_;
   const Reserve reserve_;
   std::vector<Member*> unanswered_;
+  std::vector<Member*> known_slow_;  // chosen all the same, so they are waited for
   Instant started_;
   std::optional<Duration> others_took_;
 };

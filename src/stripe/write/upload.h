@@ -20,7 +20,8 @@ struct Uploader::Upload {
   Coding coding;  // the one it is expected to get
   UploadStage stage = UploadStage::kOpen;
   bool discarded = false;
-  Refusals refusals;  // since it was last queued afresh; while it runs, its worker's alone
+  bool has_claims = false;  // its space is claimed on the members
+  Refusals refusals;        // since it was last queued afresh; while it runs, its worker's alone
   std::optional<Error> failure;  // stays while it is tried again
   int failure_count = 0;
   Reserve reserve = Reserve::kKeep;
@@ -34,16 +35,10 @@ struct Uploader::Upload {
 
 struct Uploader::Load {
   std::uint64_t memory_bytes = 0;
-  std::uint64_t share_bytes = 0;  // the most that one member is still to get
+  std::uint64_t share_bytes = 0;  // the most that one member may still get
   bool moving = false;            // some stripe is under way, so waiting will change things
   Uploads paused;
   Uploads troubled;  // the stripes of one policy that have failed before
 };
-
-// Errs high, to cover tags and padding.
-inline std::uint64_t share_bytes_for(const Coding& coding, std::uint64_t written_bytes) {
-  const std::uint64_t bytes = divide_up(written_bytes, coding.data);
-  return bytes + (divide_up(bytes, coding.cell_size) * 4 * kTagBytes);
-}
 
 }  // namespace strewfs

@@ -231,6 +231,7 @@ void Uploader::work_on(const std::shared_ptr<Upload>& upload) {
   }
 
   lock.lock();
+  upload->has_claims = false;
   if (stored) upload->stripe->set_stored(*stored);
   if (stored && upload->discarded) schedule_removal(std::move(*stored));
   if (stored || upload->discarded) {
@@ -261,21 +262,26 @@ std::optional<Stripe> Uploader::try_to_store(Upload& upload, Reserve reserve) {
           : PlacementPlan(options_.members, pending.spec(), upload.refusals, reserve);
   if (plan.obstacle) throw Error(*plan.obstacle);
 
+  Lock lock(mutex_);
+  Placement placement = placer_.place(pending.spec(), plan, pending.size_bytes());
+  upload.has_claims = true;
+  lock.unlock();
+
   // A provider may keep what it was sent, so each placement is a new stripe, with new keys.
   Stripe stripe{.id = options_.runtime.random.draw<StripeId>(),
-                .coding = plan.coding,
+                .coding = placement.coding,
                 .table_hash = options_.table_hash,
                 .size_bytes = pending.size_bytes(),
                 .row_sizes = pending.row_sizes_,
-                .group = pending.spec().group};
-  const std::vector<Member*> members = placer_.place(pending.spec(), plan, share_size(stripe));
+                .group = pending.spec().group,
+                .is_fitted = !plan.is_degraded && placement.coding != pending.spec().coding};
   const Epoch epoch = epoch_;
-  for (const Member* member : members) {
+  for (const Member* member : placement.members) {
     stripe.shares.push_back(member != nullptr ? Share{member->id(), epoch, 0, options_.machine}
                                               : Share{});
   }
 
-  ShareUpload shares(options_, pending.spec(), stripe, members, reserve);
+  ShareUpload shares(options_, pending.spec(), stripe, std::move(placement), reserve);
   const ByteView written = pending.bytes()->view().first(stripe.size_bytes);
   if (shares.run(encode_stripe(options_, stripe, written), upload.refusals, closing_))
     return stripe;

@@ -13,6 +13,7 @@
 #include "stripe/store_options.h"
 #include "stripe/write/pending_stripe.h"
 #include "stripe/write/placement.h"
+#include "stripe/write/placer.h"
 #include "stripe/write/prober.h"
 
 // Writing a stripe. The caller asks `admit` for room, appends to a PendingStripe from `open`, and
@@ -124,7 +125,13 @@ class Uploader {
 
   std::shared_ptr<Upload> find(const std::shared_ptr<PendingStripe>& stripe) const REQUIRES(mutex_);
   Load measure_load(const StripeSpec& spec) const REQUIRES(mutex_);
-  bool has_room(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const
+  std::optional<Error> find_lack_of_space(const StripeSpec& spec, const PlacementPlan& plan,
+                                          const Load& load, std::uint64_t size_bytes) const
+      REQUIRES(mutex_);
+  std::vector<std::pair<StripeSpec, std::uint64_t>> unplaced_with(const StripeSpec& spec,
+                                                                  std::uint64_t size_bytes) const
+      REQUIRES(mutex_);
+  bool has_memory(const PlacementPlan& plan, const Load& load, std::uint64_t size_bytes) const
       REQUIRES(mutex_);
   void note_exception_to_pause();
   // Queues those that have failed or are paused. Lets go of the lock while it submits them.
@@ -139,7 +146,7 @@ class Uploader {
 
   const StoreOptions& options_;
   Clock& clock_;
-  Placer placer_;
+  Placer placer_ GUARDED_BY(mutex_);
   // Stripes that have lacked space go singly. Side by side, each could take what the other needs.
   MemoryGate single_file_{clock_, 0};
   std::atomic<Epoch> epoch_ = Epoch::kNone;

@@ -269,14 +269,55 @@ TEST(Upload, DoesNotWeakenAStripeThatNoQuorumCouldCommit) {
   EXPECT_EQ(stored_shares(*pending->stored()), 3);
 }
 
-TEST(Upload, AnswersFullRatherThanNarrowAndGoesOnOnceThereIsRoom) {
+TEST(Upload, NarrowsAStripeThatABackendIsTooFullForButKeepsItsParityAndSecrecy) {
+  for (const SchemeKind scheme : {SchemeKind::kAes, SchemeKind::kSecureRaid}) {
+    Coding coding = coding_of(scheme, 2, 1);
+    Rig rig(coding.share_count());
+    rig.backends[1]->set_capacity(10);
+    const auto stripe = rig.store(coding, noise(100));
+    coding.data = 1;
+    EXPECT_EQ(stripe->coding, coding);
+    EXPECT_EQ(stored_shares(*stripe), coding.share_count());
+    EXPECT_TRUE(stripe->is_fitted);
+
+    rig.backends[2]->set_capacity(10);
+    EXPECT_EQ(fault_of([&] { rig.store(coding_of(scheme, 2, 1), noise(100)); }), Fault::kFull);
+    rig.expect_one_share_of_a_stripe_each();
+  }
+}
+
+TEST(Upload, GivesAProviderOneShareOfAStripeUnlessNoShapeAllowsThat) {
+  Rig rig(4);
+  rig.members[0]->set_provider("one");
+  rig.members[1]->set_provider("one");
+  for (int i = 0; i < 20; ++i) {
+    for (const Coding& coding : {aes(2, 1), aes(3, 1), coding_of(SchemeKind::kShamir, 2, 1)}) {
+      const auto stripe = rig.store(coding, noise(100));
+      EXPECT_EQ(stored_shares(*stripe), 3);
+      EXPECT_FALSE(dispersal_of(rig.members, *stripe).is_crowded);
+      EXPECT_EQ(dispersal_of(rig.members, *stripe).losses_survived, 1);
+    }
+  }
+  EXPECT_GT(rig.backends[0]->used_bytes(), 0);
+  EXPECT_GT(rig.backends[1]->used_bytes(), 0);
+
+  const Coding rigid = coding_of(SchemeKind::kAontRs, 3, 1);
+  EXPECT_EQ(stored_shares(*rig.store(rigid, noise(100))), 4);
+  EXPECT_EQ(dispersal_of(rig.members, spec_of(rigid)).losses_survived, 0);
+}
+
+TEST(Upload, AnswersFullWhereDataIsFixedAndGoesOnOnceThereIsRoom) {
   Rig rig(3);
   rig.backends[1]->set_capacity(10);
-  const auto pending = rig.seal(aes(), noise(100));
+  StripeSpec spec = spec_of(aes());
+  spec.keeps_data = true;
+  const auto pending = rig.uploader().open(spec);
+  pending->append(noise(100));
+  rig.uploader().seal(pending);
   EXPECT_EQ(fault_of([&] { rig.uploader().wait_until_stored({pending}); }), Fault::kFull);
   EXPECT_TRUE(rig.members[1]->report().full);
   rig.clock.sleep_for(10s);
-  EXPECT_EQ(fault_of([&] { rig.uploader().admit(spec_of(aes()), 1); }), Fault::kFull);
+  EXPECT_EQ(fault_of([&] { rig.uploader().admit(spec, 1); }), Fault::kFull);
   EXPECT_EQ(rig.object_count(), 0);
 
   rig.backends[1]->set_capacity(kMiB);
@@ -291,8 +332,8 @@ TEST(Upload, RefusesEarlyEnoughThatAcceptedDataFits) {
     Rig rig(backend_count);
     for (int index = 0; index < backend_count; ++index) {
       rig.backends[index]->set_capacity(16 * kMiB);
-      rig.members[index]->set_space({16 * kMiB, 16 * kMiB});
     }
+    refresh_space(rig.members, rig.clock);
     const StripeSpec spec{aes(), {}, 3 * kMiB};
     const Bytes piece = noise(256 * kKiB);
     PendingStripes stripes = {rig.uploader().open(spec)};
