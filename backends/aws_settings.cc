@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <initializer_list>
 #include <optional>
 
@@ -68,14 +69,21 @@ IniFile read_ini(const std::string& path) {
 // The variables, and what the two files say of one profile at one moment.
 class AwsProfile {
  public:
-  AwsProfile(const AwsVariables& given, const std::string& named)
+  // A pipe gives its text only once, so it is left for the one that `may_read_pipes`.
+  AwsProfile(const AwsVariables& given, const std::string& named, bool may_read_pipes)
       : given_(given),
         is_named_(!named.empty()),
         name_(first_given(
             {named, variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"})),
-        credentials_path_(path_in("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")) {
-    IniFile config = read_ini(path_in("AWS_CONFIG_FILE", "~/.aws/config"));
-    IniFile credentials = read_ini(credentials_path_);
+        credentials_path_(path_in("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")),
+        config_path_(path_in("AWS_CONFIG_FILE", "~/.aws/config")) {
+    const auto read = [&](const std::string& path) {
+      std::error_code ignored;
+      return may_read_pipes || std::filesystem::is_regular_file(path, ignored) ? read_ini(path)
+                                                                               : IniFile();
+    };
+    IniFile config = read(config_path_);
+    IniFile credentials = read(credentials_path_);
     exists_ =
         name_ == "default" || config.contains("profile " + name_) || credentials.contains(name_);
     in_config_ = config["profile " + name_];
@@ -132,6 +140,14 @@ class AwsProfile {
 
   std::string ca_file() const { return path_in("AWS_CA_BUNDLE", in_files("ca_bundle")); }
 
+  // Variables that name the same files from any directory, since a daemon leaves its own.
+  AwsVariables lasting_variables() const {
+    AwsVariables variables = given_;
+    variables["AWS_SHARED_CREDENTIALS_FILE"] = Secret(std::string(credentials_path_));
+    variables["AWS_CONFIG_FILE"] = Secret(std::string(config_path_));
+    return variables;
+  }
+
   // The three come from one source, since a token fits only its own keys.
   void put_keys_in(S3Options& options) const {
     IniSection keys = is_named_ ? IniSection() : keys_in_variables();
@@ -171,7 +187,8 @@ class AwsProfile {
 
   std::string path_in(const std::string& name, const std::string& otherwise) const {
     const std::string path = first_given({variable(name), otherwise});
-    return path.starts_with("~/") ? home_directory("").value_or("") + path.substr(1) : path;
+    if (path.starts_with("~/")) return home_directory("").value_or("") + path.substr(1);
+    return path.empty() ? "" : std::filesystem::absolute(path).string();
   }
 
   // Whoever has given keys or a profile means those, and not the ones of this process.
@@ -216,6 +233,7 @@ class AwsProfile {
   const bool is_named_;  // by the config, as by `aws --profile`
   const std::string name_;
   const std::string credentials_path_;
+  const std::string config_path_;
   bool exists_ = false;
   IniSection in_config_;
   IniSection in_credentials_;
@@ -239,7 +257,7 @@ void apply_aws_settings(S3Options& options, std::string& ca_file, const AwsVaria
   const bool has_keys = !options.access_key.empty();
   const bool has_endpoint = !options.endpoint.empty();
   if (has_keys && has_endpoint) return;
-  const AwsProfile profile(given, options.profile);
+  const AwsProfile profile(given, options.profile, /*may_read_pipes=*/false);
   const std::string endpoint = has_endpoint ? "" : profile.endpoint();
   if (!endpoint.empty()) options.endpoint = checked_endpoint(endpoint);
   // A region belongs to the keys or the endpoint that it stands beside.
@@ -251,10 +269,13 @@ void apply_aws_settings(S3Options& options, std::string& ca_file, const AwsVaria
   }
   if (ca_file.empty()) ca_file = profile.ca_file();
   if (has_keys) return;
-  options.renew = [given, has_endpoint, endpoint](S3Options& renewed) {
-    const AwsProfile now(given, renewed.profile);
+  options.renew = [variables = profile.lasting_variables(), has_endpoint,
+                   endpoint](S3Options& renewed) {
+    const AwsProfile now(variables, renewed.profile, /*may_read_pipes=*/renewed.access_key.empty());
     if (!has_endpoint && now.endpoint() != endpoint) {
-      fail(Fault::kUsage, "AWS's files now hold the keys of another endpoint; mount again");
+      fail(Fault::kUsage,
+           "AWS's files name another endpoint than when the config was read; give `endpoint` "
+           "there, or try again");
     }
     now.put_keys_in(renewed);
   };

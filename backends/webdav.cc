@@ -86,7 +86,7 @@ class WebDav final : public http::Protocol {
     if (response.ok() || response.status == 416) return response;
     // A share server says so of bytes that fail its own check.
     if (response.status == 410) fail(Fault::kCorrupt, "{} is damaged on the server", name);
-    if (response.status != 404) report(response);
+    if (response.status != 404) report(name, response);
     confirm_absent(path_of(name), call);
     fail(Fault::kNotFound, "{} is missing", name);
   }
@@ -107,7 +107,7 @@ class WebDav final : public http::Protocol {
     if (response.status == 404) {
       confirm_absent(path_of(name), call);
     } else if (!response.ok()) {
-      report(response);
+      report(name, response);
     }
   }
 
@@ -269,6 +269,14 @@ class WebDav final : public http::Protocol {
   [[noreturn]] void report_missing_root() const {
     fail(Fault::kUnavailable, "there is no WebDAV folder at {}; check url",
          printable(root_.origin + root_.path));
+  }
+
+  [[noreturn]] static void report(const ObjectName& name, const Response& response) {
+    if (response.status != 423 && response.status != 425) report(response);
+    throw http::ObjectBusy(
+        fmt::format("{} is {} (the server answered {})", name,
+                    response.status == 423 ? "locked" : "still being processed", response.status),
+        response.retry_after);
   }
 
   [[noreturn]] static void report(const Response& response) {

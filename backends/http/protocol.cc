@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "backends/http/refusal.h"
 #include "backends/object_name.h"
 #include "backends/retry.h"
 #include "base/text.h"
@@ -63,7 +64,7 @@ class RetryingBackend final : public Backend, public VersionStore {
 
   void put(const ObjectName& name, ByteView bytes, Call& call) override {
     check_our_path(name);
-    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->put(name, bytes, call); });
+    persist(call, [&] { protocol_->put(name, bytes, call); }, Retrier::Access::kWrite);
   }
 
   void get(const ObjectName& name, std::uint64_t offset, MutableByteView out, Call& call) override {
@@ -153,11 +154,11 @@ class RetryingBackend final : public Backend, public VersionStore {
 
   void remove(const ObjectName& name, Call& call) override {
     check_our_path(name);
-    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->remove(name, call); });
+    persist(call, [&] { protocol_->remove(name, call); }, Retrier::Access::kWrite);
   }
 
   void create(Call& call) override {
-    retrier_.run(Retrier::Access::kWrite, call, [&] { protocol_->create(call); });
+    persist(call, [&] { protocol_->create(call); }, Retrier::Access::kWrite);
   }
 
   std::optional<Space> space(Call& call) override {
@@ -187,8 +188,24 @@ class RetryingBackend final : public Backend, public VersionStore {
     return object == listed.end() ? std::nullopt : std::optional(object->size_bytes);
   }
 
-  void persist(Call& call, const std::function<void()>& attempt) {
-    retrier_.run(Retrier::Access::kRead, call, attempt);
+  void persist(Call& call, const std::function<void()>& attempt,
+               Retrier::Access access = Retrier::Access::kRead) {
+    bool is_object_busy = false;
+    try {
+      retrier_.run(access, call, [&] {
+        is_object_busy = false;
+        try {
+          attempt();
+        } catch (const ObjectBusy&) {
+          is_object_busy = true;
+          call.note_progress();  // the server is not silent
+          throw;
+        }
+      });
+    } catch (const Error& error) {
+      if (!is_object_busy || error.fault() != Fault::kUnavailable || call.cancelled()) throw;
+      throw Error(Fault::kFailed, error.what());
+    }
   }
 
   const std::unique_ptr<Protocol> protocol_;

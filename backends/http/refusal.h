@@ -5,10 +5,18 @@
 #include <string_view>
 
 #include "backends/http/message.h"
+#include "backends/retry.h"
 #include "base/clock.h"
 
 // What a server's refusals mean. Its own words are never repeated: they can quote credentials.
 namespace strewfs::http {
+
+// One object is locked, or is still being processed. If that outlasts the retries, the call fails
+// with kFailed, which leaves the backend online.
+class ObjectBusy : public PassingError {
+ public:
+  using PassingError::PassingError;
+};
 
 // `text` if it is a short plain word, as error codes and regions are; else empty.
 std::string_view plain_word(std::string_view text);

@@ -1,6 +1,8 @@
 """AWS's files and variables mean what they do to AWS's tools, or are refused. Every endpoint here
 is on loopback, and `Subject` leaves no way to any other."""
 
+import os
+
 import pytest
 
 from support.proxy import answer
@@ -134,6 +136,15 @@ def test_what_cannot_be_obeyed_is_refused_before_any_request(
     message = subject.fails("describe")
     assert message.startswith("usage") and words in message
     assert proxy.counts["requests"] == 0
+
+
+def test_keys_may_come_through_a_pipe(bare, tmp_path):
+    subject = bare(f"[default]\nendpoint_url = HERE\n{REGION}", "")
+    subject.environment["AWS_SHARED_CREDENTIALS_FILE"] = str(tmp_path / "pipe")
+    os.mkfifo(tmp_path / "pipe")
+    process = subject.start("list", "log")
+    (tmp_path / "pipe").write_text("[default]\naws_access_key_id=a\naws_secret_access_key=b\n")
+    assert "access key is not known" in subject.finish(process)[1]
 
 
 def test_no_program_is_run_for_keys(bare, tmp_path):

@@ -202,6 +202,13 @@ def test_a_file_that_is_still_being_processed_is_waited_for(properties, line_to)
     assert proxy.counts["PROPFIND"] == (1 if properties else 3)
 
 
+@pytest.mark.parametrize(("call", "status"), [("get", 425), ("get", 423), ("remove", 423)])
+def test_a_file_that_stays_busy_is_no_fault_of_the_backend(call, status, line_to):
+    proxy, subject = line_to(Nginx)
+    proxy.inject(answer(status, headers={"retry-after": 3000}))
+    assert subject.fails(call, "log/1").startswith("failed: log/1 is")
+
+
 @pytest.fixture
 def redirected(line_to, proxy_to):
     """A backend that has a cookie, whose GETs lead to a signed link, and that link's proxy."""
