@@ -94,23 +94,30 @@ void Daemon::add_timers(const OpenOptions& options) {
   add("pins", kWatchInterval, [this] { pins_.tend([this] { return !pause_.is_on(); }); });
 }
 
-// Differs after whatever gives the timers work, other than a use.
-std::string Daemon::describe_situation() {
-  std::string situation = to_wire(stripes_.damage().checks()->suspects().size());
+// Empty if all is well with the backends.
+std::string Daemon::describe_trouble() {
+  std::string trouble;
+  for (const CheckNotes::Suspect& suspect : stripes_.damage().checks()->suspects()) {
+    trouble += to_wire(suspect.member);
+  }
   for (const auto& member : members()) {
     const MemberReport report = member->report();
-    situation += to_wire(report.online, report.full, report.refuses_writes);
+    if (report.online && !report.full && !report.refuses_writes) continue;
+    trouble += to_wire(member->name(), report.online, report.full);
   }
-  if (is_publishing()) situation += to_wire(publisher().head().id);
-  return situation;
+  return trouble;
 }
 
 void Daemon::tend_activity() {
-  const std::string situation = describe_situation();
+  activity_.note_trouble(describe_trouble());
+  const CommitId head = is_publishing() ? publisher().head().id : CommitId();
   const bool has_changes_to_send =
       !vfs().read_only() && !pause_.is_on() && !open_.catalog.branch_state().is_empty;
-  if (std::exchange(situation_, situation) != situation || has_changes_to_send) {
-    activity_.note_use();
+  if (std::exchange(last_head_, head) != head || has_changes_to_send) activity_.note_use();
+  // Redundancy must come back also on a machine that nobody uses.
+  if (is_publishing() && activity_.take_turn_to_retry()) {
+    stripes_.uploader().retry();
+    if (loss_watch_.has_suspects(open_.runtime.clock)) activity_.note_use();
   }
 
   // Room may be made on a full backend meanwhile, and the next write must not be refused then.

@@ -117,7 +117,7 @@ class Daemon final : private VfsHost, private MemberPool {
   void count_shares_if_due();
   void add_timers(const OpenOptions& options);
   void tend_activity();
-  std::string describe_situation();
+  std::string describe_trouble();
   void follow();
   void try_to_publish();
   void start_publishing();
@@ -142,7 +142,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Mutex counting_;
   CommitId counted_at_ GUARDED_BY(counting_);
   Activity activity_{open_.runtime.clock};
-  std::string situation_;                   // only `tend_activity` touches it
+  CommitId last_head_;                      // only `tend_activity` touches it
   Instant next_idle_try_ = Instant::min();  // only `try_to_publish` does
   std::atomic<bool> leaves_unsent_ = false;
   std::vector<std::unique_ptr<PeriodicTask>> periodic_tasks_;

@@ -7,6 +7,8 @@ namespace {
 
 // A backend that hangs must not stop `ls`.
 constexpr Duration kLongestCatchUp = std::chrono::seconds(3);
+constexpr Duration kTroubleWatchTime = std::chrono::minutes(2);
+constexpr Duration kIdleRetryInterval = std::chrono::hours(1);
 
 }  // namespace
 
@@ -18,6 +20,17 @@ void Activity::wake() {
 void Activity::note_use() {
   const Lock lock(mutex_);
   wake();
+}
+
+void Activity::note_trouble(const std::string& trouble) {
+  const Lock lock(mutex_);
+  if (trouble != trouble_) {
+    trouble_ = trouble;
+    troubled_since_ = clock_.now();
+    wake();
+  } else if (!trouble.empty() && clock_.now() - troubled_since_ < kTroubleWatchTime) {
+    wake();
+  }
 }
 
 void Activity::admit_request() {
@@ -58,6 +71,7 @@ bool Activity::fall_idle_if_quiet(bool falls_behind) {
   if (is_idle_ || clock_.now() - last_use_ < kQuietTime) return false;
   is_idle_ = true;
   is_behind_ = falls_behind;
+  next_retry_ = clock_.now() + kIdleRetryInterval;
   return true;
 }
 
@@ -65,6 +79,13 @@ void Activity::note_caught_up() {
   const Lock lock(mutex_);
   is_behind_ = false;
   caught_up_.notify_all();
+}
+
+bool Activity::take_turn_to_retry() {
+  const Lock lock(mutex_);
+  if (!is_idle_ || clock_.now() < next_retry_) return false;
+  next_retry_ = clock_.now() + kIdleRetryInterval;
+  return true;
 }
 
 }  // namespace strewfs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <string>
 
 #include "base/clock.h"
 #include "base/mutex.h"
@@ -26,6 +27,9 @@ class Activity {
   explicit Activity(Clock& clock) : clock_(clock), last_use_(clock.now()) {}
 
   void note_use();
+  // Most troubles with a backend pass soon, so the mount stays awake for the first minutes of one.
+  // `trouble` describes all that there are, and is empty if there is none.
+  void note_trouble(const std::string& trouble);
   // The same for a request, which it holds up while the mount catches up, for 3 s at most.
   void admit_request();
   // Of files that are only read.
@@ -40,6 +44,8 @@ class Activity {
   // that it will have to catch up.
   bool fall_idle_if_quiet(bool falls_behind);
   void note_caught_up();
+  // True once in each hour of idleness, when a trouble is worth another try.
+  bool take_turn_to_retry();
 
  private:
   void wake() REQUIRES(mutex_);
@@ -49,6 +55,9 @@ class Activity {
   std::condition_variable caught_up_;
   Instant last_use_ GUARDED_BY(mutex_);
   Instant woken_ GUARDED_BY(mutex_){};
+  Instant next_retry_ GUARDED_BY(mutex_){};
+  std::string trouble_ GUARDED_BY(mutex_);
+  Instant troubled_since_ GUARDED_BY(mutex_){};
   bool is_idle_ GUARDED_BY(mutex_) = false;
   bool is_behind_ GUARDED_BY(mutex_) = false;
   std::int64_t open_files_ GUARDED_BY(mutex_) = 0;

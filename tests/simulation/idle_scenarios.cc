@@ -123,10 +123,23 @@ TEST_F(Idling, AClaimantGoesByTheTermThatTheLeaseRecords) {
 TEST_F(Idling, ABackendThatGoesAndReturnsIsNoticedWithinTheBudget) {
   mount_idle_writer();
   provider(1).weather = Weather::kAway;
-  EXPECT_GT(spend_idle(*this, laptop, 10min), 9min);
+  EXPECT_GT(spend_idle(*this, laptop, 10min), 6min);
   EXPECT_EQ(laptop.daemon->status().health, Health::kDegraded);
   provider(1).weather = Weather::kFine;
   spend_idle(*this, laptop, 40s);
+  EXPECT_EQ(laptop.daemon->status().health, Health::kHealthy);
+}
+
+TEST_F(Idling, ABackendThatRefusedWritesGetsItsSharesThoughNobodyUsesTheMount) {
+  ASSERT_OK(mount_writer(laptop));
+  provider(1).weather = Weather::kReadOnly;
+  write_and_fsync(laptop);
+  EXPECT_GT(spend_idle(*this, laptop, 10min), 6min);
+  provider(1).weather = Weather::kFine;
+  for (Duration left = 65min; left > 0s; left -= 10s) {
+    clock.sleep_for(10s);
+    laptop.daemon->run_periodic_tasks(/*may_idle=*/true);
+  }
   EXPECT_EQ(laptop.daemon->status().health, Health::kHealthy);
 }
 
