@@ -15,6 +15,7 @@ import pytest
 from support.commands import STREWFS, run, strewfs, wait_until
 from support.mounts import is_mounted, mount_tmpfs
 from support.needs import need_root
+from support.proxy import Reply
 from support.servers import Nginx
 from support.trees import MiB, fails_with, noise, opened, write_synced
 
@@ -206,9 +207,18 @@ def test_sync_shows_progress_on_a_terminal(remote):
 
 def test_sync_names_a_backend_that_is_still_behind(remote):
     volume, proxies = remote(timeout="2s")
-    proxies[2].bytes_per_second = 8_000
-    for number in range(300):
-        (volume / noise(100, number).hex()).touch()
+    volume.sync()
+
+    def keep_behind(request, forward):
+        """The commit does not arrive, and its fence is slow but never silent."""
+        if request.method == "PUT":
+            return Reply(201, {})
+        reply = forward(request)
+        reply.pause = 0.05 if "/lease" in request.target else 0
+        return reply
+
+    proxies[2].inject(keep_behind)
+    (volume / "file").touch()
     assert "backend b2 has yet to catch up" in strewfs("sync", volume.path).stderr
 
 
