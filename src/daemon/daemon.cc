@@ -221,10 +221,16 @@ Status Daemon::gather() {
   return status_from_memory();
 }
 
+void Daemon::look_at_versions(Duration timeout) {
+  Clock& clock = open_.runtime.clock;
+  if (!open_.past) retention_.look(open_.members, clock, clock.now() + timeout);
+}
+
 Status Daemon::status_from_memory() {
   count_shares_if_due();
   Status status =
       gather_status(open_, replica_, stats_.get(replica_, stripes_), *stripes_.damage().checks());
+  retention_.add_to(status, open_.members, open_.volume.spare_key_shares());
   const Unsent unsent = this->unsent();
   status.pending_bytes += unsent.bytes;
   if (unsent.since)

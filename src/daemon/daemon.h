@@ -11,6 +11,7 @@
 #include "daemon/periodic_task.h"
 #include "daemon/pin_keeper.h"
 #include "daemon/replica.h"
+#include "daemon/retention_watch.h"
 #include "daemon/stats_cache.h"
 #include "daemon/status.h"
 #include "daemon/unsent.h"
@@ -74,6 +75,8 @@ class Daemon final : private VfsHost, private MemberPool {
   Status status();
   // What the daemon knows already. It asks no backend.
   Status status_from_memory();
+  // Asks which backends keep versions, for the next status. It waits for `timeout` at most.
+  void look_at_versions(Duration timeout);
   // Checks the backends that have lacked commits, for which a mount has a timer.
   void check_suspects(const Progress& progress);
   // Each runs a maintenance job once no other is running. Only the writer can `maintain`, which
@@ -139,6 +142,7 @@ class Daemon final : private VfsHost, private MemberPool {
   PinKeeper pins_;
   BackgroundJobs background_jobs_{open_.runtime.clock, open_.config.gc_grace};
   StatsCache stats_;
+  RetentionWatch retention_;
   Mutex counting_;
   CommitId counted_at_ GUARDED_BY(counting_);
   Activity activity_{open_.runtime.clock};

@@ -23,6 +23,7 @@ daemon = declare_dependency(
       'recorded_policies.cc',
       'recovery.cc',
       'replica.cc',
+      'retention_watch.cc',
       'salvage.cc',
       'set_aside.cc',
       'spool.cc',

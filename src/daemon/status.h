@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/versions.h"
 #include "daemon/open_volume.h"
 #include "daemon/replica.h"
 #include "jobs/volume_stats.h"
@@ -18,6 +19,7 @@ enum class Health : std::uint8_t {
 struct BackendStatus {
   std::string name;
   MemberReport report;
+  Retention retention = Retention::kUnknown;
 };
 
 struct Status {
@@ -25,6 +27,8 @@ struct Status {
   // How many more providers may be lost; negative if too many are gone.
   int spare_backends = 0;
   int spare_for_key = kMaxShares;  // the same for the key alone, where backends share a provider
+  // Whether old versions give all back after someone with the credentials has done their worst.
+  bool outlasts_ransomware = false;
   VolumeId volume{};
   Timestamp last_commit;
   std::int64_t last_full_scrub = 0;  // on this machine, in seconds since 1970; 0 for none

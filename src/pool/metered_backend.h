@@ -25,6 +25,7 @@ class MeteredBackend final : public Backend {
   void remove(const ObjectName& name, Call& call) override;
   void create(Call& call) override { backend_.create(call); }
   std::optional<Space> space(Call& call) override;
+  VersionStore* versions() override { return backend_.versions(); }
 
  private:
   bool is_refusal(const Error& error, Call& call);
