@@ -5,6 +5,7 @@
 #include "cli/target.h"
 #include "cli/verbs.h"
 #include "config/units.h"
+#include "config/url.h"
 #include "pool/idle.h"
 
 namespace strewfs {
@@ -47,11 +48,22 @@ Workload read_workload(const Arguments& arguments, const Config& config) {
   return workload;
 }
 
+Prices prices_of(const BackendConfig& backend) {
+  constexpr double kWasabiMinimumDays = 90;
+  Prices prices = backend.prices;
+  const auto* s3 = std::get_if<S3Options>(&backend.options.place);
+  if (prices.storage > 0 && !prices.minimum_days && s3 != nullptr &&
+      comparable_url(s3->endpoint).ends_with(".wasabisys.com/")) {
+    prices.minimum_days = kWasabiMinimumDays;
+  }
+  return prices;
+}
+
 std::vector<Prices> prices_for(const Policy& policy, const Config& config) {
   std::vector<Prices> prices;
   for (const BackendConfig& backend : config.backends) {
     if (policy.backends.empty() || std::ranges::count(policy.backends, backend.name) > 0) {
-      prices.push_back(backend.prices);
+      prices.push_back(prices_of(backend));
     }
   }
   if (std::ranges::count(prices, Prices()) == std::ssize(prices)) {

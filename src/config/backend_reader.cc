@@ -267,7 +267,12 @@ Prices read_prices(const Setting& entry) {
       setting->refuse("is {}; write a bare number, such as 6.5", in_quotes(setting->text()));
     return *number;
   };
-  return {price("storage"), price("egress"), price("puts"), price("gets"), price("server")};
+  return {price("storage"),
+          price("egress"),
+          price("puts"),
+          price("gets"),
+          price("server"),
+          prices->find("minimum_days") ? std::optional(price("minimum_days")) : std::nullopt};
 }
 
 std::string place_of(const BackendOptions& options) {

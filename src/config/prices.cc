@@ -1,9 +1,12 @@
 #include "config/prices.h"
 
+#include <algorithm>
+
 namespace strewfs {
 namespace {
 
 constexpr double kTerabyte = 1e12;
+constexpr double kDaysInMonth = 365.25 / 12;
 constexpr double kTagBytes = 16;
 // Every backend holds the catalog: an extent for each chunk written, an entry for each one stored.
 constexpr double kExtentBytes = 32;
@@ -30,7 +33,10 @@ Bill estimate_bill(const Policy& policy, const std::vector<Prices>& backends,
   for (const Prices& prices : backends) {
     const double stored_bytes = share_bytes * part + catalog_bytes;
     bill.stored_bytes += stored_bytes;
-    bill.storage += stored_bytes / kTerabyte * prices.storage;
+    // While the volume keeps its size, all that is written is deleted again in its turn.
+    const double recent_bytes = workload.written_bytes * prices.minimum_days.value_or(0) /
+                                kDaysInMonth * kept * coding.overhead() * tagged * part;
+    bill.storage += std::max(stored_bytes, recent_bytes) / kTerabyte * prices.storage;
     bill.requests += (puts * prices.puts + read_bytes / kBytesPerGet * prices.gets) * part / 1000;
     bill.egress += read_bytes * part / kTerabyte * prices.egress;
     if (traits_of(coding.scheme).convergent) bill.servers += prices.server;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "config/policy.h"
@@ -16,6 +17,8 @@ struct Prices {
   double puts = 0;     // a thousand
   double gets = 0;     // a thousand
   double server = 0;   // a month of the share server that caont-rs uses there
+  // For how long an object is billed, however soon it is deleted. Nothing: as at its provider.
+  std::optional<double> minimum_days;
 
   bool operator==(const Prices&) const = default;
 };
