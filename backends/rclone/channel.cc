@@ -73,9 +73,6 @@ std::vector<std::string> environment_for(const RcloneOptions& place,
     variables.push_back("SSL_CERT_FILE=" + options.ca_file);
     variables.emplace_back("SSL_CERT_DIR=/dev/null");
   }
-  if (options.upload_bytes_per_second) {
-    variables.push_back(fmt::format("RCLONE_BWLIMIT={}B:off", *options.upload_bytes_per_second));
-  }
   for (char** variable = environ; *variable != nullptr; ++variable) {
     if (is_passed_on(*variable)) variables.emplace_back(*variable);
   }
@@ -95,12 +92,16 @@ Channel::Session::Session(const RcloneOptions& place, const http::ClientOptions&
       password(to_hex(kernel_random().draw_key().view())),
       process({"--rc-serve"}, environment_for(place, options, password)) {}
 
-// The limit and the authorities are for rclone's own connections.
+// The upload limit is kept here. rclone's own sleeps for seconds at a time, which looks like
+// silence.
 Channel::Channel(const RcloneOptions& place, const http::ClientOptions& options, Clock& clock)
     : place_(place),
       options_(options),
       clock_(clock),
-      client_({.timeout = options.timeout, .memory_bytes = options.memory_bytes, .is_direct = true},
+      client_({.upload_bytes_per_second = options.upload_bytes_per_second,
+               .timeout = options.timeout,
+               .memory_bytes = options.memory_bytes,
+               .is_direct = true},
               clock) {}
 
 http::Response Channel::send(http::Request request, Call& call) {

@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -211,6 +212,12 @@ def test_a_slow_upload_that_moves_is_no_timeout(subject, proxy, folder):
     subject.ok("put", "data/00/a", data=noise(5 * MiB // 2))
     assert (folder / "data/00/a").read_bytes() == noise(5 * MiB // 2)
     assert proxy.counts["PUT"] == 1
+
+
+def test_upload_limit_holds_a_put_back(subject):
+    start = time.monotonic()
+    subject.changed(upload_limit="1MiB/s").ok("put", "data/00/a", data=noise(5 * MiB // 4))
+    assert time.monotonic() - start >= 1
 
 
 def test_a_silent_provider_is_a_timeout(subject, proxy):
