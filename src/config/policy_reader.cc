@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/rclone/remotes.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "config/prices.h"
@@ -117,6 +118,19 @@ void read_packing(const Setting& entry, Policy& policy) {
   }
 }
 
+// Drive takes about two new files a second, and Dropbox and OneDrive few more.
+void suit_stripes_to_providers(Policy& policy, const Config& config) {
+  constexpr std::uint64_t kFewFilesStripeBytes = 32 * kMiB;
+  for (const BackendConfig& backend : config.backends) {
+    const auto* remote = std::get_if<RcloneOptions>(&backend.options.place);
+    const bool is_used =
+        policy.backends.empty() || std::ranges::count(policy.backends, backend.name) > 0;
+    if (is_used && remote != nullptr && rclone::takes_few_new_files(*remote)) {
+      policy.stripe_size = kFewFilesStripeBytes;
+    }
+  }
+}
+
 Policy read_policy(const Setting& entry, const std::vector<std::string>& backends, Config& config) {
   if (entry.is_blank()) entry.refuse("is empty; indent its keys beneath it, or write {{}}");
   entry.check_keys(kPolicyKeys);
@@ -124,6 +138,8 @@ Policy read_policy(const Setting& entry, const std::vector<std::string>& backend
   if (const auto list = entry.find("backends")) policy.backends = read_subset(*list, backends);
   if (const auto size = entry.find("stripe_size")) {
     policy.stripe_size = size->size(64 * kKiB, 256 * kMiB);
+  } else {
+    suit_stripes_to_providers(policy, config);
   }
 
   Coding& coding = policy.coding;
@@ -238,6 +254,7 @@ void read_policies(const Setting& top, Config& config) {
   if (std::ranges::count(set.rules, kDefault, &DirectoryRule::policy) > 0 &&
       std::ranges::count(set.policies, kDefault, &Policy::name) == 0) {
     set.policies.push_back(implied_default(top, config));
+    suit_stripes_to_providers(set.policies.back(), config);
   }
   // The order of the file means nothing, so it must not make two sets differ.
   std::ranges::sort(set.policies, {}, &Policy::name);

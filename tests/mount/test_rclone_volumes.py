@@ -189,3 +189,30 @@ def test_a_remotes_top_without_quotes_is_refused_with_the_mend(scratch):
 def test_rclones_config_is_refused_inside_a_backend(new_volume, remotes):
     volume = new_volume({"a": "rclone:a:", "b": "rclone:b:", "c": str(remotes.file.parent)})
     assert "could read it" in strewfs("check-config", volume.config_file, expect=2).stderr
+
+
+def test_stripes_are_larger_where_a_provider_takes_few_files(new_volume, remotes):
+    # check-config starts no rclone, so these remotes are never reached.
+    remotes.set("gdrive", type="drive")
+    remotes.set("secret", type="crypt", remote="gdrive:inner")
+    remotes.set("nas", type="sftp", host="127.0.0.1")
+    volume = new_volume(2)
+    volume.config["backends"] |= {"drive": "rclone:secret:vault", "nas": "rclone:nas:vault"}
+    volume.config["policies"] = {
+        "near": {"backends": ["b0", "b1", "nas"]},
+        "chosen": {"stripe_size": "8MiB"},
+    }
+    volume.config["directories"] = {"/near": "near", "/chosen": "chosen"}
+    report = json.loads(strewfs("check-config", volume.config_file, "--json").stdout)
+    sizes = {rule["policy"]: rule["stripe_size"] for rule in report["directories"]}
+    assert sizes == {"default": 32 * MiB, "near": 8 * MiB, "chosen": 8 * MiB}
+
+
+def test_large_stripes_halve_the_files_within_the_default_memory(new_volume):
+    def files_after_a_copy(**policy):
+        volume = new_volume(policies={"default": policy}, commit_interval="1h").init().mount()
+        write_synced(volume / "file", noise(32 * MiB))
+        return len(volume.objects("b0", "data"))
+
+    assert files_after_a_copy(stripe_size="32MiB") == 2
+    assert files_after_a_copy() >= 4

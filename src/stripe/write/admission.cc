@@ -18,6 +18,9 @@ namespace {
 
 // One stripe fills while the others keep the links busy.
 constexpr std::uint64_t kPipelineDepth = 4;
+// Larger stripes are meant to make few files, which matters more than a deep pipeline.
+constexpr std::uint64_t kLargestUsualStripeBytes = 8 * kMiB;
+constexpr std::uint64_t kLargeStripePipelineDepth = 2;
 constexpr std::uint64_t kLeastStripeBytes = 64 * kKiB;
 // Of all shares together: two and a half seconds at 10 Mbit/s.
 constexpr std::uint64_t kLeastWindowBytes = 3 * kMiB;
@@ -36,6 +39,14 @@ std::uint64_t stripe_size_within(const Coding& coding, std::uint64_t memory_byte
   const std::uint64_t size = memory_bytes / divide_up(memory_for(coding, kMiB), kKiB) * kKiB;
   const std::uint64_t step = size >= row_capacity(coding) ? row_capacity(coding) : 4 * kKiB;
   return std::max(size / step * step, kLeastStripeBytes);
+}
+
+// The size of a stripe, if those of its policy may take `memory_bytes` together.
+std::uint64_t pipelined_stripe_size(const StripeSpec& spec, const Coding& coding,
+                                    std::uint64_t memory_bytes) {
+  const std::uint64_t depth =
+      spec.stripe_size > kLargestUsualStripeBytes ? kLargeStripePipelineDepth : kPipelineDepth;
+  return std::min(spec.stripe_size, stripe_size_within(coding, memory_bytes / depth));
 }
 
 // What all shares on their way may take. The slowest member sets the pace, since each gets its
@@ -244,8 +255,7 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
     if (other->stage != UploadStage::kOpen) continue;
     spare_bytes -= std::min(spare_bytes, memory_for(other->coding, other->stripe->capacity_bytes_));
   }
-  std::uint64_t size_bytes =
-      std::min(spec.stripe_size, stripe_size_within(coding, spare_bytes / kPipelineDepth));
+  std::uint64_t size_bytes = pipelined_stripe_size(spec, coding, spare_bytes);
   if (const std::uint64_t window_bytes = window_memory_bytes(options_, plan);
       window_bytes < options_.upload_memory_bytes) {
     const double part =
@@ -261,8 +271,7 @@ std::shared_ptr<PendingStripe> Uploader::open(const StripeSpec& spec,
 }
 
 std::uint64_t Uploader::full_stripe_bytes(const StripeSpec& spec) const {
-  return std::min(spec.stripe_size,
-                  stripe_size_within(spec.coding, options_.upload_memory_bytes / kPipelineDepth));
+  return pipelined_stripe_size(spec, spec.coding, options_.upload_memory_bytes);
 }
 
 }  // namespace strewfs
