@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from support.commands import NO_CLOUD, STREWFS
-from support.mounts import mount_tmpfs, scratch_directory
+from support.mounts import enter_mount_namespace, mount_tmpfs, scratch_directory
 from support.needs import need_root
 from support.trees import GiB, make_varied_tree
 from support.volume import Volume
@@ -28,6 +28,9 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "on_disk: keep the scratch directory on the real disk")
     # A shell's background job ignores SIGINT, and every daemon would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Some tests copy the mount table, which must not have the mounts of the tests beside them.
+    if hasattr(config, "workerinput"):
+        enter_mount_namespace()
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(NO_CLOUD, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)

@@ -24,6 +24,8 @@ constexpr std::array kVolumeMetrics = {
     Metric{"live_bytes", "live_bytes", "Bytes in files."},
     Metric{"unique_bytes", "unique_bytes", "Stored bytes that files refer to, before parity."},
     Metric{"snapshot_bytes", "snapshot_bytes", "Further bytes that snapshots keep, before parity."},
+    Metric{"history_bytes", "history_bytes", "Further bytes that history keeps, before parity."},
+    Metric{"history_points", "history_points", "Points of history."},
     Metric{"dead_bytes", "dead_bytes", "Stored bytes that nothing refers to, before parity."},
     Metric{"condemned_bytes", "condemned_bytes", "Bytes on the backends that await removal."},
     Metric{"pending_bytes", "pending_bytes", "Written bytes that are only on this machine."},

@@ -20,7 +20,7 @@ void print_restripe(const Json& report) {
                work);
   }
   if (report["held_stripes"] > 0) {
-    fmt::print("Snapshots keep {} under the old policy, until they are deleted.\n",
+    fmt::print("Snapshots or history keep {} under the old policy, until they go.\n",
                count_of(report["held_stripes"], "stripe"));
   }
   if (report["stuck_stripes"] > 0) {

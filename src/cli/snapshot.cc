@@ -52,6 +52,26 @@ ExitCode erase(const Arguments& arguments) {
   return ExitCode::kFine;
 }
 
+ExitCode diff(const Arguments& arguments) {
+  const Json result = run_on_volume(arguments.value("VOLUME"),
+                                    {{"command", "snapshot-diff"},
+                                     {"name", to_hex(as_bytes(arguments.value("NAME")))},
+                                     {"other", to_hex(as_bytes(arguments.value("LATER")))}},
+                                    open_options(arguments, OpenOptions::Access::kRead));
+  if (arguments.has("--json")) {
+    print_json(result);
+    return ExitCode::kFine;
+  }
+  for (const Json& change : result["changes"]) {
+    fmt::print("{:9} {}\n", change["change"].get<std::string>(), change["path"].get<std::string>());
+  }
+  for (const std::string note : result["notes"]) fmt::print(stderr, "Note: {}.\n", note);
+  if (!result["complete"]) {
+    fmt::print(stderr, "More paths differ; `diff -rq` in .strewfs-history names them all.\n");
+  }
+  return ExitCode::kFine;
+}
+
 }  // namespace
 
 Verb snapshot_create_verb() {
@@ -76,6 +96,15 @@ Verb snapshot_delete_verb() {
                           {"--dry-run", "Only say what would be done"},
                           {"--json", "Print the result as JSON"}}),
           erase};
+}
+
+Verb snapshot_diff_verb() {
+  return {"snapshot diff", "List the paths that have changed since a snapshot",
+          with_overrides({{"VOLUME", "A config file or a mount point"},
+                          {"NAME", "A snapshot or point of history"},
+                          {"[LATER]", "Another; by default, the present"},
+                          {"--json", "Print the result as JSON"}}),
+          diff};
 }
 
 }  // namespace strewfs

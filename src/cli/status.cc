@@ -60,6 +60,10 @@ void print_volume(const Json& status) {
   if (status["snapshot_bytes"] > 0) {
     fmt::print("snapshots keep {} more\n", format_size(status["snapshot_bytes"]));
   }
+  if (const Json since_point = status.value("history_since", Json()); !since_point.is_null()) {
+    fmt::print("history   keeps {} more, in {} since {}\n", format_size(status["history_bytes"]),
+               count_of(status["history_points"], "point"), format_time(since_point));
+  }
   if (status["condemned_bytes"] > 0) {
     fmt::print("removal   {} on the backends goes after gc_grace\n",
                format_size(status["condemned_bytes"]));

@@ -165,6 +165,7 @@ void read_tuning(const Setting& top, Config& config) {
     config.is_local = durability->choice<bool>({{"backends", false}, {"local", true}});
   }
   if (const auto size = top.find("journal")) config.journal_bytes = size->size(4 * kMiB, kTiB);
+  if (const auto history = top.find("history")) config.history = read_history(*history);
   if (const auto engine = top.find("engine")) {
     config.engine = engine->choice<EngineKind>(
         {{"isa-l", EngineKind::kIsal}, {"jerasure", EngineKind::kJerasure}});

@@ -10,6 +10,7 @@
 
 #include "backends/options.h"
 #include "base/clock.h"
+#include "config/history.h"
 #include "config/policy.h"
 #include "config/prices.h"
 #include "config/shape.h"
@@ -70,6 +71,7 @@ struct Config {
   Duration lease = std::chrono::seconds(60);   // its term
   bool is_local = false;                       // `durability: local`
   std::optional<std::uint64_t> journal_bytes;  // its limit; by default it goes by the disk
+  std::optional<HistoryConfig> history;        // nothing: as the volume records it
   EngineKind engine = EngineKind::kIsal;
   bool kernel_random = false;
   ReadMode read_mode = ReadMode::kHedged;

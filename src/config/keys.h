@@ -12,13 +12,14 @@ struct Keys {
 
 constexpr Keys kTopKeys = {
     "volume backends policies directories key state_dir memory timeout commit_interval gc_grace "
-    "lease durability journal engine random read disk_cache signature"};
+    "lease durability journal history engine random read disk_cache signature"};
 constexpr Keys kPolicyKeys = {
     "scheme data parity secrecy cipher backends stripe_size cell_size dedup chunk_size "
     "dedup_secret dedup_secret_file compression"};
 constexpr Keys kKeyKeys = {"secrecy passphrase passphrase_file passphrase_command"};
 constexpr Keys kSignatureKeys = {"key_file public_key_file"};
 constexpr Keys kPriceKeys = {"storage egress puts gets server"};
+constexpr Keys kHistoryKeys = {"keep every"};
 constexpr Keys kDiskCacheKeys = {"size directory"};
 
 constexpr Keys kDirectoryKeys = {"url upload_limit connections prices capacity provider"};

@@ -8,6 +8,7 @@ config = declare_dependency(
       'describe.cc',
       'draft.cc',
       'encoding.cc',
+      'history.cc',
       'key_note.cc',
       'moment.cc',
       'outlook.cc',

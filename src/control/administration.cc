@@ -1,4 +1,4 @@
-// The commands on members, the key and snapshots.
+// The commands on members and the key.
 
 #include <nlohmann/json.hpp>
 
@@ -7,17 +7,10 @@
 #include "config/places.h"
 #include "control/commands.h"
 #include "daemon/daemon.h"
-#include "jobs/history/snapshots.h"
 #include "jobs/members/key_change.h"
 
 namespace strewfs {
 namespace {
-
-constexpr std::array kOriginNames = {"owner", "conflict", "unsent"};
-
-std::string bytes_in(const Json& request, const char* key) {
-  return std::string(as_text(from_hex(request.value(key, "")).value_or(Bytes())));
-}
 
 Json change_key(const Command& command, const std::function<Reshare(Metadata&)>& plan) {
   const bool dry_run = command.request.value("dry_run", false);
@@ -42,14 +35,6 @@ Json change_key(const Command& command, const std::function<Reshare(Metadata&)>&
         });
   }
   return result;
-}
-
-Json to_json(const Snapshot& snapshot) {
-  return {{"name", snapshot.name},
-          {"time", snapshot.time.seconds},
-          {"origin", kOriginNames.at(static_cast<std::size_t>(snapshot.origin))},
-          {"inodes", snapshot.inodes},
-          {"bytes", snapshot.mapped_bytes}};
 }
 
 }  // namespace
@@ -145,37 +130,6 @@ Json passwd_command(const Command& command) {
   }
   return change_key(command,
                     [&](Metadata& metadata) { return plan_passphrase(metadata, passphrase); });
-}
-
-Json snapshot_create_command(const Command& command) {
-  Json result;
-  command.daemon.maintain(
-      command.progress, [&](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
-        result = to_json(create_snapshot(metadata, progress, bytes_in(command.request, "name")));
-      });
-  return result;
-}
-
-Json snapshot_list_command(const Command& command) {
-  Json snapshots = Json::array();
-  for (const Snapshot& snapshot : all_snapshots(*command.daemon.metadata().view())) {
-    snapshots.push_back(to_json(snapshot));
-  }
-  return {{"snapshots", std::move(snapshots)}};
-}
-
-Json snapshot_delete_command(const Command& command) {
-  const std::string name = bytes_in(command.request, "name");
-  Json result = to_json(require_snapshot(*command.daemon.metadata().view(), name));
-  const bool dry_run = command.request.value("dry_run", false);
-  if (!dry_run) {
-    command.daemon.maintain(command.progress,
-                            [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
-                              delete_snapshot(metadata, name);
-                            });
-  }
-  result["dry_run"] = dry_run;
-  return result;
 }
 
 }  // namespace strewfs

@@ -74,9 +74,18 @@ constexpr std::array kHandlers = {
     Handler{"snapshot-create", snapshot_create_command},
     Handler{"snapshot-list", snapshot_list_command},
     Handler{"snapshot-delete", snapshot_delete_command},
+    Handler{"snapshot-diff", snapshot_diff_command},
+    Handler{"history-list", history_list_command},
+    Handler{"history-drop", history_drop_command},
+    Handler{"versions", versions_command},
+    Handler{"restore", restore_command},
 };
 
 }  // namespace
+
+std::string bytes_in(const Json& request, const char* key) {
+  return std::string(as_text(from_hex(request.value(key, "")).value_or(Bytes())));
+}
 
 Json run_command(const Command& command) {
   const std::string wanted = command.request.at("command");

@@ -17,6 +17,9 @@ struct Command {
 
 Json run_command(const Command& command);
 
+// A field of the request that travels in hex; empty if it is absent.
+std::string bytes_in(const Json& request, const char* key);
+
 // The config as its file is now: a daemon's own copy is from before the user edited it. The
 // caller's values of its variables come before the daemon's.
 Config edited_config(const Command& command);
@@ -42,8 +45,15 @@ Json config_command(const Command& command);
 Json backend_command(const Command& command);
 Json reshare_command(const Command& command);
 Json passwd_command(const Command& command);
+
 Json snapshot_create_command(const Command& command);
 Json snapshot_list_command(const Command& command);
 Json snapshot_delete_command(const Command& command);
+Json snapshot_diff_command(const Command& command);
+Json history_list_command(const Command& command);
+Json history_drop_command(const Command& command);
+Json versions_command(const Command& command);
+Json restore_command(const Command& command);
+void add_history_to_status(const Command& command, Json& report);
 
 }  // namespace strewfs

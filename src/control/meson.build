@@ -7,6 +7,7 @@ control = declare_dependency(
     files(
       'administration.cc',
       'commands.cc',
+      'history.cc',
       'jobs.cc',
       'pins.cc',
       'protocol.cc',

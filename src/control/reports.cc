@@ -71,6 +71,7 @@ Json status_command(const Command& command) {
       {"live_bytes", totals.live_bytes},
       {"unique_bytes", stats.unique_bytes},
       {"snapshot_bytes", stats.snapshot_bytes},
+      {"history_bytes", stats.history_bytes},
       {"dead_bytes", stats.dead_bytes},
       {"condemned_bytes", stats.condemned_bytes},
       {"pending_bytes", status.pending_bytes},
@@ -95,6 +96,7 @@ Json status_command(const Command& command) {
   for (const BackendStatus& backend : status.backends)
     report["backends"].push_back(to_json(backend));
   add_pins_to_status(command, report);
+  add_history_to_status(command, report);
   return report;
 }
 

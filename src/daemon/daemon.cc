@@ -90,6 +90,7 @@ void Daemon::add_timers(const OpenOptions& options) {
     jobs_.run_in_background([&](const Progress& progress) { check_suspects(progress); });
   });
   add_for_publisher("other states", kWatchInterval, [this] { keep_other_states(); });
+  add_for_publisher("history", kWatchInterval, [this] { tend_history(); });
   add_for_publisher("upkeep", kWatchInterval, [this] { look_after_data(); });
   add("pins", kWatchInterval, [this] { pins_.tend([this] { return !pause_.is_on(); }); });
 }
@@ -281,9 +282,18 @@ void Daemon::maintain(const Progress& progress, const Maintenance& job) {
     } catch (const Error& error) {
       log::warning("another state of the volume has yet to become a snapshot: {}", error.what());
     }
+    if (metadata.can_store()) metadata.tend_history(report);
     job(metadata, stripes, report);
     note_key(config(), open_.volume.generation());
     metadata.commit_what_fits();
+  });
+}
+
+// A point must not take the room on a full volume that is kept for freeing space.
+void Daemon::tend_history() {
+  if (!publisher().can_store()) return;
+  jobs_.run_in_background([&](const Progress& progress) {
+    if (publisher().is_history_due(activity_.is_idle())) writer().tend_history(progress);
   });
 }
 

@@ -16,6 +16,7 @@
 #include "daemon/status.h"
 #include "daemon/unsent.h"
 #include "fs/activity.h"
+#include "jobs/history/history_folder.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/membership.h"
 
@@ -115,6 +116,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Space space() override;
   bool refresh() override { return replica_.refresh(); }
   void load_catalog() override { replica_.load_catalog(); }
+  const CatalogView* history() override { return &history_folder_; }
   bool is_publishing() const { return replica_.publisher() != nullptr; }
   Status gather();
   void count_shares_if_due();
@@ -127,6 +129,7 @@ class Daemon final : private VfsHost, private MemberPool {
   Publisher& publisher() { return *replica_.publisher(); }
   void keep_other_states();
   void look_after_data();
+  void tend_history();
   // The publisher, in its turn, for a job. Throws if another writer has overtaken it.
   Publisher& writer();
   std::shared_ptr<Member> connect(const BackendConfig& backend) override;
@@ -137,6 +140,7 @@ class Daemon final : private VfsHost, private MemberPool {
   StripeStore stripes_;
   LossWatch loss_watch_{open_.members, stripes_.damage()};
   Replica replica_;
+  HistoryFolder history_folder_{replica_};
   JobGate jobs_;
   Pause pause_{open_.runtime.clock, stripes_.uploader(), jobs_};
   PinKeeper pins_;

@@ -74,9 +74,7 @@ void LogFollower::load(Head head, bool accept_rollback) {
 }
 
 void LogFollower::show_snapshot(const Commit& head) {
-  const Run tree = require_snapshot(*open_.view_of(head), snapshot_name_).tree;
-  const auto kept = std::ranges::find(head.kept, tree);  // that one knows where its root is
-  snapshot_ = open_.view_of({.runs = {kept != head.kept.end() ? *kept : tree}});
+  snapshot_ = open_.view_of({.runs = require_snapshot(*open_.view_of(head), snapshot_name_).runs});
   snapshot_->inode(InodeId::kRoot);  // a tree that is lost fails the mount, and not its first `ls`
   open_.defer_catalog(view_of(head));
 }

@@ -5,6 +5,7 @@
 #include "daemon/memory_budget.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/replica.h"
+#include "jobs/history/retention.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/members/member_names.h"
 
@@ -36,6 +37,7 @@ bool Replica::start_offline(const std::string& obstacle) {
   if (!options_.keep_policies) {
     recorded_policies_ = choose_policies(*view(), commit.membership, open_.config,
                                          open_.volume.generation(), options_.allow_weaker);
+    choose_history(*view(), open_.config.history, options_.allow_weaker);
   }
   vfs_->start_writing(recorded_policies_, [&](Catalog& catalog, Packer& packer) {
     for (const auto& [key, value] : kept.unconfirmed) catalog.branch().add_ready(key, value);
@@ -54,9 +56,7 @@ bool Replica::start_offline(const std::string& obstacle) {
 bool Replica::can_go_on_from(const Commit& head) {
   const std::string stamp = Base::of(*open_.view_of(head), head).stamp();
   const std::vector<Snapshot> snapshots = all_snapshots(*view());
-  const auto is_kept = [&](const Snapshot& snapshot) {
-    return std::ranges::count(head.kept, snapshot.tree) > 0;
-  };
+  const auto is_kept = [&](const Snapshot& snapshot) { return snapshot.is_within(head.kept); };
   return std::ranges::count(offline_stamps_, stamp) > 0 &&
          std::ranges::all_of(snapshots, is_kept) &&
          std::ranges::equal(head.membership.members, follower_->head().membership.members, {},

@@ -13,6 +13,7 @@
 #include "daemon/memory_budget.h"
 #include "daemon/recorded_policies.h"
 #include "daemon/state_search.h"
+#include "jobs/history/retention.h"
 #include "jobs/members/binding.h"
 #include "jobs/members/place_history.h"
 #include "journal/kept_catalog.h"
@@ -123,6 +124,7 @@ Changes first_records(const Config& config, const Membership& membership, const 
                      .born = now});
   record_policies(catalog, bind_policies(config.policies, {}, config, membership, false).policies);
   record_places(catalog, config);
+  record_history(catalog, config.history.value_or(HistoryConfig()));
   return catalog.take_changes();
 }
 

@@ -57,6 +57,8 @@ Publisher::Publisher(OpenVolume& open, const OpenOptions& options, std::unique_p
                   ? recorded_policies(*view(), membership)
                   : choose_policies(*view(), membership, open.config, open.volume.generation(),
                                     options.allow_weaker);
+  history_ = choose_history(*view(), options.keep_policies ? std::nullopt : open.config.history,
+                            options.allow_weaker);
   membership.quorum = quorum_for(membership.members.size(), policies_.largest_parity());
   // The epoch's first commit drops any unacknowledged tail for good.
   log_->publish(membership);
@@ -72,6 +74,7 @@ void Publisher::start_writing() {
     catalog.skip_numbers_to(static_cast<std::uint64_t>(log_->epoch()));
     record_policies(catalog, policies());
     record_places(catalog, open_.config);
+    record_history(catalog, history_);
   };
   count_shares(open_.catalog, open_.members);
   vfs_.outflow().set_first_epoch(log_->epoch());
@@ -90,6 +93,8 @@ void Publisher::start_writing() {
   remove_stored_spools();
   has_unsent_ = !SetAside(open_).paths().empty();
   shares_of_unsent_ = SetAside(open_).shares();
+  points_.emplace(*this, history_);
+  tend_history([](const std::string&) {});  // before this mount's changes are committed
   try {
     if (journal_.size_bytes() == 0) committer_.commit({});
   } catch (const Error& error) {
@@ -175,6 +180,14 @@ void Publisher::keep_other_states(StripeStore& stripes, const Progress& progress
     }
   }
   has_unsent_ = false;
+}
+
+void Publisher::tend_history(const Progress& progress) {
+  try {
+    points_->tend(*this, progress);
+  } catch (const Error& error) {
+    log::warning("a point of history is put off: {}", error.what());
+  }
 }
 
 bool Publisher::can_publish() const {

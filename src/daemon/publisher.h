@@ -8,6 +8,7 @@
 #include "daemon/committer.h"
 #include "daemon/open_volume.h"
 #include "daemon/set_aside.h"
+#include "jobs/history/points.h"
 #include "jobs/metadata.h"
 #include "jobs/progress.h"
 #include "jobs/stripe_store.h"
@@ -68,6 +69,10 @@ class Publisher final : public MetadataWriter {
   // Returns the names of those that are still behind.
   std::vector<std::string> settle();
 
+  // As the PointKeeper's methods, for a job. The second logs a failure.
+  bool is_history_due(bool is_idle) { return points_ && points_->is_due(*this, is_idle); }
+  void tend_history(const Progress& progress);
+
   // Forks, and journals that no longer fit, become snapshots.
   bool has_other_states() const { return fork_count_ > 0 || has_unsent_; }
   bool are_other_states_due() const {
@@ -92,6 +97,8 @@ class Publisher final : public MetadataWriter {
   Journal& journal_;
   Mutex policies_mutex_;
   PolicySet policies_ GUARDED_BY(policies_mutex_);
+  HistoryConfig history_;
+  std::optional<PointKeeper> points_;  // once it writes
   Committer committer_;
   std::vector<std::string> stored_spools_;  // of release 1, whose changes the catalog has
   std::atomic<bool> has_unsent_ = false;

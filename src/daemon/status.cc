@@ -136,6 +136,7 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
     if (status.pending_bytes > 0) status.pending_since = journal->unsent_since();
     status.journal_bytes = journal->size_bytes();
   }
+  bool is_full = false;
   const bool has_room = has_room_everywhere(replica.policies(), open.members);
   for (const auto& member : open.members) {
     const MemberReport report = member->report();
@@ -149,10 +150,17 @@ Status gather_status(OpenVolume& open, Replica& replica, const VolumeStats& stat
           fmt::format("backend {} is full, so new data goes to the others", name));
       continue;
     }
+    is_full |= report.online && report.full;
     const char* state = report.full ? "is full" : "refuses writes";
     status.problems.push_back(
         fmt::format("backend {} {}: {}", name, report.online ? state : "is offline",
                     report.problem.empty() ? "no answer yet" : report.problem));
+  }
+  if (is_full && stats.history_bytes > 0) {
+    status.problems.push_back(
+        fmt::format("history holds {}, which `strewfs history drop` and then `strewfs gc --grace "
+                    "0s` would free",
+                    format_size(stats.history_bytes)));
   }
   for (const MemberRecord& record : head.membership.staying()) {
     if (find_member(open.members, record.id) == nullptr &&

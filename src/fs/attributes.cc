@@ -20,7 +20,7 @@ Timestamp to_timestamp(timespec time, Timestamp now) {
 
 Stat Attributes::get(InodeId id) {
   return tree_.read(
-      [&](const CatalogView& catalog) { return stat_of(id, tree_.inode(catalog, id)); });
+      id, [&](const CatalogView& catalog) { return stat_of(id, tree_.inode(catalog, id)); });
 }
 
 Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle) {
@@ -45,7 +45,7 @@ Stat Attributes::set(InodeId id, const AttributeChange& change, HandleId handle)
 }
 
 std::string Attributes::link_target(InodeId id) {
-  return tree_.read([&](const CatalogView& catalog) {
+  return tree_.read(id, [&](const CatalogView& catalog) {
     Inode inode = tree_.inode(catalog, id);
     if (!S_ISLNK(inode.mode)) refuse(EINVAL);
     return std::move(inode.target);

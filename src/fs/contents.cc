@@ -51,7 +51,7 @@ std::uint64_t find_hole(Tree& tree, InodeId id, std::uint64_t offset, std::uint6
   for (std::size_t count = kFirstSeekBatch; offset < end;
        count = std::min(2 * count, kExtentsPerStep)) {
     if (count == kExtentsPerStep) tree.pause();
-    const std::vector<Extent> batch = tree.read([&](const CatalogView& catalog) {
+    const std::vector<Extent> batch = tree.read(id, [&](const CatalogView& catalog) {
       return catalog.extents(id, {offset, end - offset}, count);
     });
     if (batch.empty()) return offset;
@@ -121,6 +121,7 @@ void Contents::allocate(InodeId id, Range range, Allocation allocation) {
 
 std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeId target,
                                              std::uint64_t target_offset, HandleId handle) {
+  if (is_in_history(source)) return std::nullopt;  // its snapshot may go meanwhile
   std::optional<UserTransaction> transaction;
   noting_refusal(tree_, files_, target, [&] { transaction.emplace(files_.begin_change(target)); });
   range.size = std::min(range.size, kMaxSharedBytes);
@@ -152,14 +153,15 @@ std::optional<std::uint64_t> Contents::clone(InodeId source, Range range, InodeI
 
 std::optional<std::uint64_t> Contents::seek(InodeId id, std::uint64_t offset, Seek wanted) {
   const Inode inode =
-      tree_.read([&](const CatalogView& catalog) { return tree_.regular_file(catalog, id); });
+      tree_.read(id, [&](const CatalogView& catalog) { return tree_.regular_file(catalog, id); });
   const std::uint64_t end = inode.size_bytes;
   if (offset >= end) return std::nullopt;
   if (inode.mapped_bytes == end && !inode.has_leftovers)
     return wanted == Seek::kData ? offset : end;
   if (wanted == Seek::kHole) return find_hole(tree_, id, offset, end);
-  const std::vector<Extent> next = tree_.read(
-      [&](const CatalogView& catalog) { return catalog.extents(id, {offset, end - offset}, 1); });
+  const std::vector<Extent> next = tree_.read(id, [&](const CatalogView& catalog) {
+    return catalog.extents(id, {offset, end - offset}, 1);
+  });
   if (next.empty()) return std::nullopt;
   return std::max(offset, next.front().offset);
 }

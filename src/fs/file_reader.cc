@@ -72,7 +72,7 @@ bool FileReader::note_use(InodeId id) {
 
 FileReader::Plan FileReader::plan(InodeId id, std::uint64_t offset, MutableByteView out) {
   Plan found =
-      tree_.read([&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
+      tree_.read(id, [&](const CatalogView& catalog) { return plan(catalog, id, offset, out); });
   read_pinned(found, offset, out);
   return found;
 }
@@ -94,7 +94,7 @@ void FileReader::read_pinned(Plan& plan, std::uint64_t offset, MutableByteView o
 
 void FileReader::read_stripe(StripeNumber number, std::uint64_t offset, MutableByteView out) {
   UserTransaction transaction = tree_.begin();
-  const PendingStripe* pending = tree_.packer().unlisted(number);
+  const PendingStripe* pending = unlisted(number);
   if (pending != nullptr && pending->read(offset, out)) return;
   const std::shared_ptr<const Stripe> stripe = stored_stripe(*transaction, number);
   transaction.end();
@@ -116,8 +116,12 @@ FileReader::Plan FileReader::plan(const CatalogView& catalog, InodeId id, std::u
   return plan;
 }
 
-// Fills in the holes, and the bytes that are still in memory. Under a stand-in nothing has been
-// written, so the packer is empty and stays so.
+// A view that is read with no lock held shows a commit, and so names listed stripes alone.
+const PendingStripe* FileReader::unlisted(StripeNumber number) {
+  return tree_.store().is_in_transaction() ? tree_.packer().unlisted(number) : nullptr;
+}
+
+// Fills in the holes, and the bytes that are still in memory.
 FileReader::Plan FileReader::plan_range(const CatalogView& catalog, InodeId id, Range range,
                                         MutableByteView out) {
   Plan plan{.size_bytes = range.size};
@@ -128,7 +132,7 @@ FileReader::Plan FileReader::plan_range(const CatalogView& catalog, InodeId id, 
     fill_with_zeros(out.subspan(done_bytes, start - done_bytes));
     done_bytes = start + extent.size;
     // Under the lock, since a cut may discard the stripe as soon as nothing refers to it.
-    const PendingStripe* pending = tree_.packer().unlisted(extent.stripe);
+    const PendingStripe* pending = unlisted(extent.stripe);
     const auto from_memory = [&](MutableByteView stored) {
       return pending->read(extent.stripe_offset, stored);
     };
@@ -144,7 +148,7 @@ FileReader::Plan FileReader::plan_range(const CatalogView& catalog, InodeId id, 
 std::shared_ptr<const Stripe> FileReader::stored_stripe(const CatalogView& catalog,
                                                         StripeNumber number) {
   std::optional<Stripe> stripe;
-  if (const PendingStripe* pending = tree_.packer().unlisted(number)) {
+  if (const PendingStripe* pending = unlisted(number)) {
     stripe = pending->stored();
   } else if (std::optional<StripeRecord> record = catalog.stripe(number)) {
     stripe = std::move(record->stripe);
@@ -224,7 +228,8 @@ void FileReader::refresh() {
 // The log is not encrypted, so a name goes there only when the owner has a file to restore.
 void FileReader::give_up(InodeId id, const Error& cause) {
   if (cause.fault() == Fault::kCorrupt) {
-    const auto path = tree_.read([&](const CatalogView& catalog) { return catalog.path_of(id); });
+    const auto path =
+        tree_.read(id, [&](const CatalogView& catalog) { return catalog.path_of(id); });
     log::error("cannot read {}: {}", path.value_or("a deleted file"), cause.what());
   } else {
     log::error("cannot read inode {}: {}", static_cast<std::uint64_t>(id), cause.what());

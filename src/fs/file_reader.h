@@ -14,6 +14,7 @@
 
 namespace strewfs {
 
+class PendingStripe;
 class PinnedBytes;
 
 // Reads regular files, from memory or through the fetcher, and reads ahead. Thread-safe.
@@ -58,6 +59,7 @@ class FileReader {
   void refresh();
 
   // These run within Tree::read.
+  const PendingStripe* unlisted(StripeNumber number);
   std::shared_ptr<const Stripe> stored_stripe(const CatalogView& catalog, StripeNumber number);
   Plan plan_range(const CatalogView& catalog, InodeId id, Range range, MutableByteView out);
   void plan_rest_of_file(const CatalogView& catalog, Plan& plan, InodeId id, Range read,

@@ -16,6 +16,7 @@ namespace strewfs {
 struct Stale {
   std::vector<std::pair<InodeId, std::string>> names;  // made, removed or replaced
   std::vector<InodeId> inodes;                         // their attributes and contents
+  std::shared_ptr<void> receipt;                       // the listener keeps it until it has done
 };
 
 // Takes a writer's commits into a reader's catalog. Thread-safe.

@@ -9,6 +9,7 @@ fs = declare_dependency(
       'directory.cc',
       'file_reader.cc',
       'follower.cc',
+      'graft.cc',
       'names.cc',
       'open_files.cc',
       'outflow.cc',

@@ -73,13 +73,19 @@ ListedEntry bare_entry(std::string name, InodeId id, std::uint32_t type, std::ui
 }  // namespace
 
 std::optional<Stat> Names::lookup(Place place) {
-  return tree_.read([&](const CatalogView& catalog) -> std::optional<Stat> {
-    const std::optional<Entry> entry = find_entry(catalog, place);
-    if (!entry) return std::nullopt;
-    const Stat stat = stat_of(entry->inode, tree_.inode(catalog, entry->inode));
-    tree_.guarded([&] { tree_.hold(entry->inode); });
-    return stat;
-  });
+  const std::optional<Stat> found =
+      tree_.read(place.directory, [&](const CatalogView& catalog) -> std::optional<Stat> {
+        const std::optional<Entry> entry = find_entry(catalog, place);
+        if (!entry) return std::nullopt;
+        const Stat stat = stat_of(entry->inode, tree_.inode(catalog, entry->inode));
+        tree_.guarded([&] { tree_.hold(entry->inode); });
+        return stat;
+      });
+  const CatalogView* history =
+      !found && is_place_of_history(place) ? tree_.host().history() : nullptr;
+  const std::optional<Inode> folder =
+      history != nullptr ? history->inode(kHistoryFolder) : std::nullopt;
+  return folder ? stat_of(kHistoryFolder, *folder) : found;
 }
 
 void Names::forget(InodeId id, std::uint64_t lookups) noexcept {
@@ -132,12 +138,14 @@ void Names::remove_directory(Place place) {
 // `offset` moves on with each entry that is taken, since the reading may have to start again.
 void Names::list(InodeId directory, std::uint64_t offset, ListDetail detail,
                  const std::function<bool(const ListedEntry&)>& take) {
-  tree_.read([&](const CatalogView& catalog) {
+  tree_.read(directory, [&](const CatalogView& catalog) {
     if (tree_.directory(catalog, directory).links == 0) return;
     if (offset < kSelfPosition && !take(bare_entry(".", directory, S_IFDIR, kSelfPosition))) return;
     offset = std::max(offset, kSelfPosition);
     if (offset < kParentPosition) {
-      const std::optional<Entry> own = catalog.entry_of(directory);
+      // A snapshot may have to read all its names to tell, and the kernel knows the way up.
+      const std::optional<Entry> own =
+          is_in_history(directory) ? std::nullopt : catalog.entry_of(directory);
       if (!take(bare_entry("..", own ? own->parent : directory, S_IFDIR, kParentPosition))) return;
       offset = kParentPosition;
     }

@@ -138,7 +138,7 @@ Inode OpenFiles::set_aside(UserTransaction first, InodeId id, Inode inode, Inode
 
 HandleId OpenFiles::open_for_writing(InodeId id) {
   tree_.host().load_catalog();
-  if (tree_.read_only()) refuse(EROFS);
+  if (tree_.read_only() || is_in_history(id)) refuse(EROFS);
   const UserTransaction transaction = tree_.begin();
   const HandleId handle{++last_handle_};
   handles_.emplace(handle, OpenFile{id});

@@ -31,12 +31,12 @@ std::string PolicyRules::extend(std::string stem, std::string_view name) const {
   return leads_to_rule ? path : stem.append(kBeyondRules);
 }
 
-std::string PolicyRules::stem_of(const CatalogView& catalog, Place place) const {
+std::optional<std::string> PolicyRules::stem_of(const CatalogView& catalog, Place place) const {
   std::vector<Entry> unknown;  // the deepest first
   InodeId known = place.directory;
   for (; known != InodeId::kRoot && !stems_.contains(known); known = unknown.back().parent) {
     std::optional<Entry> own = catalog.entry_of(known);
-    if (!own) return extend("", place.name);
+    if (!own) return std::nullopt;
     unknown.push_back(std::move(*own));
   }
   std::string stem = known == InodeId::kRoot ? "" : stems_.at(known);
@@ -55,19 +55,25 @@ void PolicyRules::note_directory_move(const CatalogView& catalog, Place from, Pl
 const Policy& PolicyRules::policy_of(const CatalogView& catalog, InodeId file) const {
   if (is_uniform_) return policies_->policy_for("/");
   const Policy* strongest = nullptr;
-  for (const Entry& link : catalog.entries_of(file)) {
-    const Policy& policy = policies_->policy_for(stem_of(catalog, {link.parent, link.name}));
-    if (strongest == nullptr || find_weakening(policy, *strongest)) {
-      strongest = &policy;
-    }
+  const auto consider = [&](std::string_view path) {
+    const Policy& policy = policies_->policy_for(path);
+    if (strongest == nullptr || find_weakening(policy, *strongest)) strongest = &policy;
+  };
+  const std::vector<Entry> links = catalog.entries_of(file);
+  for (const Entry& link : links) {
+    if (const auto stem = stem_of(catalog, {link.parent, link.name})) consider(*stem);
+  }
+  if (strongest == nullptr && !links.empty()) {
+    for (const DirectoryRule& rule : policies_->rules) consider(rule.path);
   }
   return strongest != nullptr ? *strongest : policies_->policy_for("/");
 }
 
 bool PolicyRules::allows_move(const CatalogView& catalog, InodeId id, Place from, Place to) const {
   if (is_uniform_) return true;
-  const std::string old_path = stem_of(catalog, from);
-  const std::string new_path = stem_of(catalog, to);
+  const std::string old_path = stem_of(catalog, from).value_or("");
+  const std::string new_path = stem_of(catalog, to).value_or("");
+  if (old_path.empty() || new_path.empty()) return false;
   const auto changes_at = [&](const std::string& below) {
     return policies_->policy_for(old_path + below).name !=
                policies_->policy_for(new_path + below).name &&

@@ -24,13 +24,15 @@ class PolicyRules {
   explicit PolicyRules(const PolicySet& policies, Stems stems = Stems::kForgotten);
 
   // A new rule can put two links of one file under different policies: then the stronger wins.
+  // Where no link has a path, the strongest of all does.
   const Policy& policy_of(const CatalogView& catalog, InodeId file) const;
   // Whether `id` and all beneath it keep their policies if it goes from one place to the other.
   bool allows_move(const CatalogView& catalog, InodeId id, Place from, Place to) const;
   void note_directory_move(const CatalogView& catalog, Place from, Place to);
 
  private:
-  std::string stem_of(const CatalogView& catalog, Place place) const;
+  // Nothing in a directory that has no name, such as one that a restore is filling or has replaced.
+  std::optional<std::string> stem_of(const CatalogView& catalog, Place place) const;
   std::string extend(std::string stem, std::string_view name) const;
 
   const PolicySet* policies_;

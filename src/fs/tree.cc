@@ -13,6 +13,7 @@ constexpr int kMaxReadsOfStandIn = 4;
 // What an ordinary change adds to the journal, besides a file's bytes.
 constexpr std::uint64_t kMostRecordBytes = 4 * kKiB;
 constexpr std::size_t kXattrsPerStep = 32;
+constexpr std::size_t kEntriesPerStep = 32;
 
 timespec to_timespec(Timestamp time) {
   return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
@@ -62,7 +63,7 @@ bool Tree::stop_writing() {
   if (!catalog().branch().empty() || !discarded_.empty() || !shortened_.empty()) return false;
   read_only_ = true;
   // Another writer may have moved the files and folders whose policies are remembered.
-  rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered);
+  forget_paths();
   for (auto& [id, held] : held_) held.policy = nullptr;
   return true;
 }
@@ -103,6 +104,16 @@ bool Tree::has_full_batch() {
   return limit > 0 && catalog().branch().open().size_bytes() > limit / 2;
 }
 
+void Tree::hold_changes_until(Instant end) {
+  changes_held_until_ = end;
+  hold_ended_.notify_all();
+}
+
+void Tree::require_changes_taken() const {
+  if (read_only_) refuse(EROFS);
+  if (refusal_) throw Error(*refusal_);
+}
+
 UserTransaction Tree::begin_if_taken(ChangeKind kind) {
   std::optional<UserTransaction> transaction;
   // The filesystem may have stopped writing just after the first wait, and be about to go on.
@@ -111,8 +122,12 @@ UserTransaction Tree::begin_if_taken(ChangeKind kind) {
     host_.load_catalog();
     transaction.emplace(begin());
   }
-  if (read_only_) refuse(EROFS);
-  if (refusal_) throw Error(*refusal_);
+  while (changes_held_until_ != Instant::min() &&
+         options_.runtime.clock.now() < changes_held_until_) {
+    transaction->wait_until(hold_ended_, changes_held_until_);
+  }
+  require_changes_taken();
+  ++changes_begun_;
   if (kind == ChangeKind::kDeletion) {
     has_deleted_ = true;
   } else {
@@ -167,6 +182,11 @@ UserTransaction Tree::begin_change(ChangeKind kind, std::uint64_t size_bytes) {
 
 Admission Tree::admit(const Policy& policy, std::uint64_t size_bytes) {
   return options_.is_local ? Admission() : packer_.admit(policy, size_bytes);
+}
+
+InodeId Tree::changeable(InodeId id) {
+  if (is_in_history(id)) refuse(EROFS);
+  return id;
 }
 
 Inode Tree::inode(const CatalogView& view, InodeId id) const {
@@ -234,6 +254,7 @@ void Tree::drop_link(InodeId id, Inode inode) {
 }
 
 bool Tree::erase_if_small(InodeId id) {
+  if (S_ISDIR(inode(id).mode) && !catalog().entries(id, 0, 1).empty()) return false;
   return catalog().erase_inode(id, kExtentsPerStep, kXattrsPerStep);
 }
 
@@ -243,7 +264,14 @@ void Tree::discard(InodeId id) {
   if (!erase_if_small(id)) discarded_.push_back(id);
 }
 
-void Tree::free_part_of(InodeId id) {
+void Tree::free_part_of(InodeId id, std::vector<InodeId>& relinked) {
+  const std::vector<Entry> entries = catalog().entries(id, 0, kEntriesPerStep);
+  for (const Entry& entry : entries) {
+    if (is_held(entry.inode)) relinked.push_back(entry.inode);
+    drop_link(entry.inode, inode(entry.inode));
+    catalog().erase_entry(id, entry.name);
+  }
+  if (!entries.empty()) return;
   const std::vector<Extent> first = catalog().extents(id, {0, UINT64_MAX}, kExtentsPerStep);
   if (first.empty()) {
     for (const Record& xattr : catalog().scan(make_key(Table::kXattr, id), "", kXattrsPerStep)) {
@@ -270,7 +298,7 @@ void Tree::drop_leftovers(InodeId id, Inode& inode) {
   catalog().put_inode(id, inode);
 }
 
-void Tree::free_one_step() {
+void Tree::free_one_step(std::vector<InodeId>& relinked) {
   if (!shortened_.empty()) {
     const InodeId id = *shortened_.begin();
     Inode file = inode(id);
@@ -278,19 +306,19 @@ void Tree::free_one_step() {
   } else if (const InodeId id = discarded_.front(); erase_if_small(id)) {
     discarded_.pop_front();
   } else {
-    free_part_of(id);
+    free_part_of(id, relinked);
   }
 }
 
 // It leaves half of the budget to the user. On a full volume the cut changes may never go out, and
 // must not keep the deletions that could overtake them from being made.
-bool Tree::free_discarded(bool is_full) {
+bool Tree::free_discarded(bool is_full, std::vector<InodeId>& relinked) {
   UserTransaction transaction = begin();
   for (; !(discarded_.empty() && shortened_.empty()) && !refusal_; pause(transaction)) {
     if (has_full_batch()) return true;
     has_deleted_ = true;
     if (!is_full && is_over_budget(ChangeKind::kAny)) return true;
-    free_one_step();
+    free_one_step(relinked);
   }
   return false;
 }
@@ -303,7 +331,7 @@ void Tree::set_policies(PolicySet policies) {
   if (policies == policies_.back()) return;
   packer_.start_afresh();
   const std::vector<Policy>& all = policies_.emplace_back(std::move(policies)).policies;
-  rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered);
+  forget_paths();
   for (auto& [id, held] : held_) {
     if (!held.is_deleted) held.policy = nullptr;
     if (held.policy == nullptr) continue;

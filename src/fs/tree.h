@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "fs/history_nodes.h"
 #include "fs/policy_rules.h"
 #include "fs/vfs.h"
 #include "meta/catalog_store.h"
@@ -46,6 +47,10 @@ class Tree {
       }
     }
   }
+  // The same for an operation on one inode, which may be in the history folder.
+  auto read(InodeId id, const auto& operation) {
+    return is_in_history(id) ? operation(*host_.history()) : read(operation);
+  }
   // Runs a step of such an operation that needs a transaction for what lies beside the catalog.
   auto guarded(const auto& step) {
     if (store_.is_in_transaction()) return step();
@@ -59,6 +64,10 @@ class Tree {
   // Waits until so many bytes may be written, unless the journal is all that they need. Call it
   // outside a transaction.
   Admission admit(const Policy& policy, std::uint64_t size_bytes);
+  // Until then, a change waits before it begins. The second counts those that have begun.
+  void hold_changes_until(Instant end);
+  std::uint64_t changes_begun() const { return changes_begun_; }
+  void require_changes_taken() const;
   // Whether the open changes take half of their budget.
   bool has_full_batch();
   // Whether a deletion has begun since the last call of the second.
@@ -74,10 +83,12 @@ class Tree {
   const VfsOptions& options() const { return options_; }
   Timestamp now() const { return options_.runtime.clock.calendar(); }
 
-  // ESTALE if it is gone; the last two also refuse any other type.
-  Inode inode(InodeId id) { return inode(catalog(), id); }
-  Inode directory(InodeId id) { return directory(catalog(), id); }
-  Inode regular_file(InodeId id) { return regular_file(catalog(), id); }
+  // ESTALE if it is gone, and EROFS if it is in the history folder. The last two also refuse any
+  // other type.
+  Inode inode(InodeId id) { return inode(catalog(), changeable(id)); }
+  Inode directory(InodeId id) { return directory(catalog(), changeable(id)); }
+  Inode regular_file(InodeId id) { return regular_file(catalog(), changeable(id)); }
+  static InodeId changeable(InodeId id);
   // The same within `read`.
   Inode inode(const CatalogView& view, InodeId id) const;
   Inode directory(const CatalogView& view, InodeId id) const;
@@ -88,7 +99,9 @@ class Tree {
   UniqueId draw_id() { return UniqueId{++last_id_}; }
 
   // Lookups: an inode outlives its last link until each is taken back.
-  void hold(InodeId id) { ++held_[id].lookups; }
+  void hold(InodeId id) {
+    if (!is_in_history(id)) ++held_[id].lookups;
+  }
   void release(InodeId id, std::uint64_t lookups);
   bool is_held(InodeId id) const { return id == InodeId::kRoot || held_.contains(id); }
   std::vector<InodeId> held_inodes() const;
@@ -99,13 +112,14 @@ class Tree {
 
   // Erases an inode that has no name and no user, and is stored with no links. A large one is only
   // noted, and stays whole at every step in which `free_discarded` then takes it apart. What a
-  // mount leaves of it, the next one finds.
+  // mount leaves of it, the next one finds. So it is with a directory that has entries.
   void discard(InodeId id);
   // Drops one step's worth of the extents beyond the file's size, and stores `inode`. If more are
   // left, `free_discarded` goes on with them.
   void drop_leftovers(InodeId id, Inode& inode);
   // As Vfs::free_discarded. Call it outside a transaction.
-  bool free_discarded(bool is_full);
+  // `relinked` gets the held inodes that lose a link by it.
+  bool free_discarded(bool is_full, std::vector<InodeId>& relinked);
   // Lets other threads have the catalog for a moment, between two steps.
   void pause(UserTransaction& transaction);
   // The same between two reads.
@@ -123,6 +137,8 @@ class Tree {
   void note_directory_move(Place from, Place to) {
     rules_.note_directory_move(catalog(), from, to);
   }
+  // For when any number of directories have moved.
+  void forget_paths() { rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered); }
   // The policy that new bytes of the file are written under.
   const Policy& policy_of(InodeId file);
 
@@ -145,8 +161,8 @@ class Tree {
   UserTransaction begin_within_journal(ChangeKind kind, std::uint64_t size_bytes);
   bool is_over_budget(ChangeKind kind);
   bool erase_if_small(InodeId id);
-  void free_part_of(InodeId id);
-  void free_one_step();
+  void free_part_of(InodeId id, std::vector<InodeId>& relinked);
+  void free_one_step(std::vector<InodeId>& relinked);
 
   CatalogStore& store_;
   VfsHost& host_;
@@ -161,6 +177,9 @@ class Tree {
   std::deque<InodeId> discarded_;
   std::set<InodeId> shortened_;  // the files whose leftovers are to be dropped
   std::condition_variable never_signalled_;
+  Instant changes_held_until_ = Instant::min();
+  std::condition_variable hold_ended_;
+  std::uint64_t changes_begun_ = 0;
   std::optional<Error> refusal_;
   bool has_deleted_ = true;          // in the journal, for all that is known
   std::uint64_t excused_bytes_ = 0;  // of the branch, that deletions may add to though it is stuck

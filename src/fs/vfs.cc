@@ -61,7 +61,10 @@ void Vfs::keep_in_passing() {
 }
 
 bool Vfs::free_discarded(bool is_full) {
-  return tree_->free_discarded(is_full);
+  Stale stale;
+  const bool is_more_left = tree_->free_discarded(is_full, stale.inodes);
+  follower_.announce(std::move(stale));
+  return is_more_left;
 }
 
 void Vfs::set_policies(PolicySet policies) {

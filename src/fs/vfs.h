@@ -57,6 +57,10 @@ class VfsHost {
   // Returns once no stand-in takes the catalog's place, and the filesystem takes changes if that
   // was all that it waited for.
   virtual void load_catalog() {}
+
+  // What lies in the history folder (history_nodes.h); null if there never is one. The view is
+  // thread-safe, and may wait for the backends.
+  virtual const CatalogView* history() { return nullptr; }
 };
 
 struct VfsOptions {
@@ -158,6 +162,8 @@ class Vfs {
   Whereabouts explain(std::string_view path);
 
  private:
+  friend class Graft;
+
   void run_reading(const std::function<void(const CatalogView&)>& operation);
 
   std::unique_ptr<Tree> tree_;

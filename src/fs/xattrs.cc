@@ -26,11 +26,11 @@ bool Xattrs::supports(std::string_view name) {
 }
 
 std::optional<std::string> Xattrs::get(InodeId id, std::string_view name) {
-  return tree_.read([&](const CatalogView& catalog) { return catalog.xattr(id, name); });
+  return tree_.read(id, [&](const CatalogView& catalog) { return catalog.xattr(id, name); });
 }
 
 std::vector<std::string> Xattrs::list(InodeId id) {
-  return tree_.read([&](const CatalogView& catalog) { return catalog.xattr_names(id); });
+  return tree_.read(id, [&](const CatalogView& catalog) { return catalog.xattr_names(id); });
 }
 
 void Xattrs::count_new_name(InodeId id, std::string_view name) {

@@ -7,7 +7,7 @@ namespace strewfs {
 namespace {
 
 void reply_stat(const Mount& mount, fuse_req_t request, const Stat& stat) {
-  fuse_reply_attr(request, &stat, mount.cache_seconds());
+  fuse_reply_attr(request, &stat, mount.cache_seconds(InodeId{stat.st_ino}));
 }
 
 void on_getattr(fuse_req_t request, fuse_ino_t inode, fuse_file_info* /*file*/) {

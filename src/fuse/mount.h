@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <exception>
 
+#include "fs/history_nodes.h"
 #include "fuse/busy_poller.h"
 #include "fuse/invalidator.h"
 #include "fuse/kill_watch.h"
@@ -46,6 +47,13 @@ struct Mount {
     const Duration time =
         vfs.read_only() ? Activity::kReaderCacheTime : std::chrono::hours(365 * 24);
     return std::chrono::duration<double>(time).count();
+  }
+  // The same for one inode or name. Snapshots come and go without a word to the kernel.
+  double cache_seconds(InodeId id) const { return id == kHistoryFolder ? 0 : cache_seconds(); }
+  double cache_seconds(Place place, InodeId found) const {
+    const bool is_history =
+        is_place_of_history(place) && (found == InodeId::kNone || is_in_history(found));
+    return is_history ? 0 : cache_seconds(place.directory);
   }
 };
 

@@ -9,16 +9,17 @@
 namespace strewfs {
 namespace {
 
-fuse_entry_param entry_of(const Mount& mount, const Stat& stat) {
+fuse_entry_param entry_of(const Mount& mount, const Stat& stat, Place place = {}) {
+  const InodeId id{stat.st_ino};
   return {.ino = stat.st_ino,
           .attr = stat,
-          .attr_timeout = mount.cache_seconds(),
-          .entry_timeout = mount.cache_seconds()};
+          .attr_timeout = mount.cache_seconds(id),
+          .entry_timeout = mount.cache_seconds(place, id)};
 }
 
 // The kernel counts a lookup only if the reply reaches it.
-void reply_entry(Mount& mount, fuse_req_t request, const Stat& stat) {
-  const fuse_entry_param entry = entry_of(mount, stat);
+void reply_entry(Mount& mount, fuse_req_t request, const Stat& stat, Place place = {}) {
+  const fuse_entry_param entry = entry_of(mount, stat, place);
   if (fuse_reply_entry(request, &entry) != 0) mount.vfs.names().forget(InodeId{stat.st_ino}, 1);
 }
 
@@ -35,10 +36,11 @@ void make(fuse_req_t request, fuse_ino_t parent, const char* name, const NewFile
 
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   answer(request, [&](Mount& mount) {
-    if (const std::optional<Stat> found = mount.vfs.names().lookup({InodeId{parent}, name})) {
-      reply_entry(mount, request, *found);
+    const Place place{InodeId{parent}, name};
+    if (const std::optional<Stat> found = mount.vfs.names().lookup(place)) {
+      reply_entry(mount, request, *found, place);
     } else {
-      const fuse_entry_param absent = entry_of(mount, {});  // unlike ENOENT, this is cached
+      const fuse_entry_param absent = entry_of(mount, {}, place);  // unlike ENOENT, this is cached
       fuse_reply_entry(request, &absent);
     }
   });
@@ -174,7 +176,9 @@ void on_readdir(fuse_req_t request, fuse_ino_t directory, std::size_t size_bytes
   answer(request, [&](Mount& mount) {
     ListingReply reply(request, size_bytes, kDetail);
     // On the backends each inode may cost a fetch, which a plain `ls` would wait for in vain.
-    const ListDetail detail = mount.vfs.catalog().stand_in() ? ListDetail::kNamesOnly : kDetail;
+    const ListDetail detail = mount.vfs.catalog().stand_in() || is_in_history(InodeId{directory})
+                                  ? ListDetail::kNamesOnly
+                                  : kDetail;
     mount.vfs.names().list(InodeId{directory}, offset, detail,
                            [&](const ListedEntry& entry) { return reply.add(entry); });
     reply.send();

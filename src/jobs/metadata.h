@@ -27,6 +27,7 @@ class Metadata {
 
   const CatalogStore& catalog() const { return catalog_; }
   [[nodiscard]] LiveView view() const { return catalog_.view(); }
+  std::uint64_t memory_bytes() const { return memory_bytes_; }
   // An empty catalog in a temporary file, with a small part of the memory budget.
   std::unique_ptr<Catalog> make_scratch() const;
 

@@ -90,13 +90,16 @@ void walk_usage(Metadata& metadata, const Progress& progress, std::string_view a
                 const std::function<void(const ListedStripe&, const Usage&)>& visit) {
   metadata.load_catalog();  // only that has the extents by stripe
   const StripeSet held = held_stripes(*metadata.view());
+  const StripeSet in_snapshots = stripes_in_snapshots(*metadata.view());
   const auto total_bytes = static_cast<double>(metadata.view()->stripe_bytes() + 1);
   std::uint64_t done_bytes = 0;
   walk_stripes(metadata.catalog(), [&](const ListedStripe& stripe) {
     const double part = std::min(static_cast<double>(done_bytes) / total_bytes, 1.0);
     progress(fmt::format("{}: {:.0f}%", activity, 100 * part));
     done_bytes += stripe.record.stripe.size_bytes;
-    visit(stripe, usage_of(metadata.catalog(), stripe.number, held));
+    Usage usage = usage_of(metadata.catalog(), stripe.number, held);
+    usage.is_in_snapshot = in_snapshots.contains(stripe.number);
+    visit(stripe, usage);
   });
 }
 

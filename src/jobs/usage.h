@@ -7,7 +7,7 @@
 #include <set>
 #include <string_view>
 
-#include "jobs/history/snapshot_table.h"
+#include "jobs/history/holds.h"
 #include "jobs/metadata.h"
 #include "jobs/progress.h"
 #include "jobs/walk.h"
@@ -18,7 +18,8 @@ namespace strewfs {
 struct Usage {
   std::uint64_t live_bytes = 0;  // that the extents of files keep alive, each counted once
   bool is_shared = false;        // some byte belongs to two of them
-  bool is_held = false;          // by a snapshot
+  bool is_held = false;          // by a snapshot or a point of history
+  bool is_in_snapshot = false;   // and so until somebody deletes that; `walk_usage` alone says it
 
   bool is_needed() const { return is_held || live_bytes > 0; }
 };

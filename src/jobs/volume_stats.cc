@@ -29,10 +29,13 @@ bool walk_stored_usage(Metadata& metadata, const auto& visit) {
   const std::optional<StoredUsage> usage = StoredUsage::find(*catalog, metadata.head().last_change);
   if (!usage) return false;
   const StripeSet held = held_stripes(*catalog);
+  const StripeSet in_snapshots = stripes_in_snapshots(*catalog);
   catalog->for_each(make_key(Table::kStripe), [&](const Record& record) {
     const ListedStripe listed{StripeNumber{key_number(record.key, 0)},
                               from_wire<StripeRecord>(record.content())};
-    visit(listed, usage->live_bytes(listed), held.contains(listed.number));
+    visit(listed, Usage{.live_bytes = usage->live_bytes(listed),
+                        .is_held = held.contains(listed.number),
+                        .is_in_snapshot = in_snapshots.contains(listed.number)});
   });
   return true;
 }
@@ -70,11 +73,13 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
     }
   }
   const Damage::Findings findings = damage.findings();
-  const auto count = [&](const ListedStripe& listed, std::uint64_t live_bytes, bool is_held) {
+  const auto count = [&](const ListedStripe& listed, const Usage& usage) {
     const Stripe& stripe = listed.record.stripe;
-    stats.unique_bytes += live_bytes;
-    (is_held ? stats.snapshot_bytes : stats.dead_bytes) += stripe.size_bytes - live_bytes;
-    if (live_bytes == 0 && !is_held) return;
+    stats.unique_bytes += usage.live_bytes;
+    std::uint64_t& held_bytes = usage.is_in_snapshot ? stats.snapshot_bytes : stats.history_bytes;
+    (usage.is_held ? held_bytes : stats.dead_bytes) += stripe.size_bytes - usage.live_bytes;
+    if (!usage.is_needed()) return;
+
     const auto found = findings.find(stripe.id);
     const Damage::Finding finding =
         found != findings.end() ? found->second.as_of(revisions_of(stripe)) : Damage::Finding();
@@ -94,9 +99,7 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
   };
   if (!walk_stored_usage(metadata, count)) {
     const Progress unheard = [](const std::string&) {};
-    walk_usage(metadata, unheard, "counting", [&](const ListedStripe& listed, const Usage& usage) {
-      count(listed, usage.live_bytes, usage.is_held);
-    });
+    walk_usage(metadata, unheard, "counting", count);
   }
   walk_table(metadata.catalog(), Table::kCondemned, [&](const Record& record) {
     stats.condemned_bytes += bytes_of(from_wire<Condemned>(record.content()).objects);

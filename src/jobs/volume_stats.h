@@ -24,9 +24,10 @@ struct VolumeStats {
   // How many more providers the worst-off stripe may lose now; negative if one cannot be read.
   int spare_backends(const Members& members) const;
 
-  // These three make up the written bytes of all stripes.
+  // These four make up the written bytes of all stripes.
   std::uint64_t unique_bytes = 0;    // that files refer to, after dedup and compression
   std::uint64_t snapshot_bytes = 0;  // the rest of the stripes that snapshots hold
+  std::uint64_t history_bytes = 0;   // and of those that only points hold
   std::uint64_t dead_bytes = 0;
   std::uint64_t condemned_bytes = 0;  // as stored, on all backends together
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
 #include <tuple>
 
 #include "base/wire.h"
@@ -152,8 +153,10 @@ void Commit::open_epoch() {
 
 std::vector<ObjectName> Commit::objects() const {
   std::vector<ObjectName> names;
+  std::set<ObjectName> listed_runs;
   for (const std::vector<Run>* list : {&kept, &fallback, &runs}) {
     for (const Run& run : *list) {
+      if (!listed_runs.insert(run.part_name(0)).second) continue;
       for (std::uint32_t part = 0; part < run.part_count; ++part) {
         names.push_back(run.part_name(part));
       }

@@ -139,7 +139,9 @@ std::uint32_t quorum_for(std::size_t member_count, int largest_parity);
 struct Commit {
   CommitId id;
   Timestamp time;
-  CommitId last_change;  // the newest commit that changed a record
+  CommitId last_change;        // the newest commit that changed a record
+  CommitId last_file_change;   // the newest that changed an inode, as every change to a file does
+  Timestamp file_change_time;  // of that commit
   Membership membership;
   std::vector<CommitId> lineage;  // the first commit of each recent epoch, oldest first
   // Oldest first, later ones overruling. The first is the checkpoint; the last may be the commit's
@@ -147,7 +149,7 @@ struct Commit {
   std::vector<Run> runs;
   // What the checkpoint was merged from, the checkpoint before included: it stands in if need be.
   std::vector<Run> fallback;
-  std::vector<Run> kept;  // the snapshots' file trees
+  std::vector<Run> kept;  // of the snapshots and the points of history
   // Commits outside the lineage that are accounted for, each with those before it in its epoch: of
   // other histories that have become snapshots, and of old epochs whose runs are still needed.
   std::vector<CommitId> absorbed;
@@ -165,12 +167,13 @@ struct Commit {
   // Makes it the first commit of its epoch. It forgets the oldest epochs, but not those of its
   // runs, which could otherwise never be trimmed.
   void open_epoch();
-  // The objects that it needs, itself included.
+  // The objects that it needs, each once, and itself last.
   std::vector<ObjectName> objects() const;
 
   static void fields(auto& self, auto& wire) {
     wire(self.features, self.id, self.time, self.last_change, self.membership, self.lineage,
          self.runs, self.fallback, self.kept, self.absorbed, self.parents, self.first_of_format2);
+    if (wire.has_more()) wire(self.last_file_change, self.file_change_time);
   }
 };
 

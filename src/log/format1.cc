@@ -40,6 +40,8 @@ Commit decode_format1_commit(std::string_view bytes) {
     read_unsized(wire, *runs);
   }
   wire(commit.absorbed);
+  commit.last_file_change = commit.last_change;  // for all that is known
+  commit.file_change_time = commit.time;
   return commit;
 }
 

@@ -251,6 +251,11 @@ void LogWriter::publish(const Changes& changes) {
   const Lock committing(committing_);
   Commit commit = next_commit();
   if (!changes.empty()) commit.last_change = commit.id;
+  const auto inode = changes.lower_bound(make_key(Table::kInode));
+  if (inode != changes.end() && table_of(inode->first) == Table::kInode) {
+    commit.last_file_change = commit.id;
+    commit.file_change_time = commit.time;
+  }
   std::string records;
   for (const auto& [key, value] : changes) {
     append_record(records, key, value);

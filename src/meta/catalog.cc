@@ -103,10 +103,20 @@ void Catalog::write(std::string_view key, const std::optional<std::string>& valu
   }
 }
 
+std::shared_ptr<const std::set<StripeNumber>> Catalog::watch_stripes() {
+  auto watched = std::make_shared<std::set<StripeNumber>>();
+  watched_ = watched;
+  return watched;
+}
+
 void Catalog::note_touched(std::string_view key, const std::optional<std::string>& value) {
+  const Table table = table_of(key);
+  if (table != Table::kStripe && (table != Table::kExtent || !value)) return;
+  const StripeNumber stripe =
+      table == Table::kStripe ? StripeNumber{key_number(key, 0)} : from_wire<Extent>(*value).stripe;
+  if (const auto watched = watched_.lock()) watched->insert(stripe);
   if (!touched_) return;
-  if (table_of(key) == Table::kStripe) touched_->insert(StripeNumber{key_number(key, 0)});
-  if (table_of(key) == Table::kExtent && value) touched_->insert(from_wire<Extent>(*value).stripe);
+  touched_->insert(stripe);
   if (touched_->size() > kMaxTouchedStripes) touched_.reset();
 }
 

@@ -80,6 +80,9 @@ class Catalog final : public CatalogView {
   std::uint64_t change_count() const { return change_count_; }
   // The stripes whose record or whose extents have changed; nothing once they are too many.
   const std::optional<std::set<StripeNumber>>& touched_stripes() const { return touched_; }
+  // Gathers the same from now on, for as long as the caller keeps the result, which the catalog's
+  // lock guards. One caller at a time.
+  std::shared_ptr<const std::set<StripeNumber>> watch_stripes();
   // Empties the branch at once, for a catalog that has no committer.
   Changes take_changes();
 
@@ -164,6 +167,7 @@ class Catalog final : public CatalogView {
   int job_scopes_ = 0;
   std::uint64_t change_count_ = 0;
   std::optional<std::set<StripeNumber>> touched_{std::in_place};
+  std::weak_ptr<std::set<StripeNumber>> watched_;
   mutable std::optional<Counters> counters_;
   bool counters_changed_ = false;
   std::uint64_t skipped_to_ = 0;

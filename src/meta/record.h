@@ -16,6 +16,7 @@ enum class Table : std::uint8_t {
   kCondemned = 3,
   kSnapshot = 4,
   kChunk = 5,
+  kHold = 7,
   // From here on: the file tree, which is what a snapshot keeps.
   kInode = 16,
   kEntry = 17,

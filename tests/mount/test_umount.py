@@ -1,6 +1,5 @@
 """umount(8) with the helper installed, in a mount namespace that ends with the test."""
 
-import ctypes
 import os
 import shutil
 import signal
@@ -9,14 +8,12 @@ from pathlib import Path
 import pytest
 
 from support.commands import STREWFS, run, strewfs
-from support.mounts import is_mounted, mount_tmpfs
+from support.mounts import CLONE_NEWNS, LIBC, enter_mount_namespace, is_mounted, mount_tmpfs
 from support.needs import need_root
 from support.trees import KiB, MiB, noise, opened
 
 CLONE_FS = 0x200
-CLONE_NEWNS = 0x20000
 NOBODY = 65534
-LIBC = ctypes.CDLL(None)
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +21,8 @@ def _helper():
     need_root()
     here = Path.cwd()
     with opened(Path("/proc/self/ns/mnt"), os.O_RDONLY) as outside:
-        assert LIBC.unshare(CLONE_NEWNS) == 0
         try:
-            run("mount", "--make-rprivate", "/")
-            # The copies of other tests' mounts would keep their daemons alive.
-            run("umount", "--all", "--lazy", "-i", "--types", "fuse.strewfs", expect=range(65))
+            assert enter_mount_namespace()
             mount_tmpfs(Path("/run/mount"), MiB)
             (mount_tmpfs(Path("/sbin").resolve(), MiB) / "umount.fuse.strewfs").symlink_to(STREWFS)
             yield

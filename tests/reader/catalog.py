@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from reader.errors import expect
-from reader.log import RUN
+from reader.log import COMMIT_ID, RUN, SIZED_RUN
 from reader.wire import (
     boolean,
     decode,
@@ -59,6 +59,8 @@ SETTINGS = {
     b"policies": policy_set,
     b"spool": raw(16),
     b"usage": tuple_of(tuple_of(uint, uint), list_of(tuple_of(uint, uint))),
+    b"history": tuple_of(signed, signed),
+    b"history-clock": tuple_of(time_ns, time_ns, time_ns, signed, boolean),
     b"marks": list_of(string),
 }
 CONDEMNED = structure(time=time_ns, objects=list_of(structure(member=uint, name=string, size=uint)))
@@ -69,6 +71,11 @@ SNAPSHOT = structure(
     inodes=uint,
     mapped_bytes=uint,
     stripes=list_of(tuple_of(uint, uint)),
+    runs=trailing(list_of(SIZED_RUN), []),
+    kept_at=trailing(COMMIT_ID),
+    serial=trailing(uint),
+    last_file_change=trailing(COMMIT_ID),
+    root=trailing(string),
 )
 INODE = structure(
     mode=uint,
@@ -118,6 +125,7 @@ TABLES = {
     3: ("condemned", tuple_of(number, number), CONDEMNED),
     4: ("snapshots", rest, SNAPSHOT),
     5: ("chunks", raw(32), EXTENT),
+    7: ("holds", tuple_of(number, number, number), uint),
     16: ("inodes", number, INODE),
     17: ("entries", tuple_of(number, rest), ENTRY),
     18: ("extents", tuple_of(number, number), EXTENT),

@@ -48,6 +48,7 @@ def run_of(later):
 
 
 RUN = run_of(lambda _kind, default: lambda _stream: default)
+SIZED_RUN = sized(run_of(trailing))
 FORMAT_2_START = b"\xff" * 9 + b"\x02"
 BODY_MAGIC = bytes.fromhex("502a4d18")
 UNDER_KEY_0 = b"strewkey" + bytes(8)
@@ -77,9 +78,14 @@ def commit_of(nested, run, before, after):
 FORMAT_1_COMMIT = commit_of(lambda kind: kind, RUN, {}, {})
 FORMAT_2_COMMIT = commit_of(
     sized,
-    sized(run_of(trailing)),
+    SIZED_RUN,
     {"features": FEATURES},
-    {"parents": list_of(COMMIT_ID), "first_of_format_2": COMMIT_ID},
+    {
+        "parents": list_of(COMMIT_ID),
+        "first_of_format_2": COMMIT_ID,
+        "last_file_change": trailing(COMMIT_ID),
+        "file_change_time": trailing(time_ns),
+    },
 )
 SEGMENT = structure(
     commit=string,

@@ -30,7 +30,8 @@ class Reader:
         markers.expect_readable(self.commit.features)
         self.catalog = self.tree = tables_of(self.log.catalog_of(self.commit))
         if snapshot:
-            self.tree = tables_of(self.log.lay([self.catalog.snapshots[snapshot.encode()].run]))
+            record = self.catalog.snapshots[snapshot.encode()]
+            self.tree = tables_of(self.log.lay(record.runs or [record.run]))
         self.decoded_stripes = {}
 
     def walk(self, directory=ROOT, prefix=""):

@@ -11,7 +11,10 @@ namespace strewfs::simulation {
 class HeldClock final : public Clock {
  public:
   Instant now() override { return time_.now(); }
-  Timestamp calendar() override { return held ? *held : time_.calendar(); }
+  Timestamp calendar() override {
+    const Timestamp time = time_.calendar();
+    return held.value_or(Timestamp{time.seconds + ahead.count(), time.nanoseconds});
+  }
   void sleep_for(Duration duration) override { time_.sleep_for(duration); }
   void wait_until(std::condition_variable& signal, std::unique_lock<std::mutex>& lock,
                   Instant deadline) override {
@@ -19,6 +22,7 @@ class HeldClock final : public Clock {
   }
 
   std::optional<Timestamp> held;
+  std::chrono::seconds ahead{};  // of the true time
 
  private:
   FakeClock time_;

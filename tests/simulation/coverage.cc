@@ -15,7 +15,7 @@ constexpr std::array kOperations = {
     "scrub",           "repair",          "gc",          "gc with no grace", "compaction",
     "restripe",        "background jobs", "export",      "key passwd",       "key reshare",
     "recover",         "snapshot create", "backend add", "snapshot delete",  "backend remove",
-    "backend replace",
+    "backend replace", "history drop",
 };
 
 // These show that the operations had work to do.
@@ -34,6 +34,8 @@ constexpr std::array kEffects = {
     "stripes moved off a member",
     "old passphrase refused",
     "snapshot verified",
+    "point verified against its commit",
+    "clock jumped",
     "writer kept the idle budget",
     "reader kept the idle budget",
     "journal recovered",

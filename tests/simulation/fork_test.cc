@@ -212,6 +212,42 @@ TEST_P(Forks, MachinesThatBothAbsorbAForkSettle) {
   check(chance.pick(sides));
 }
 
+using PinnedBeforeFork = Forks;
+
+// Either side may be the one that goes on, and the deletions may come with the rest or after it.
+TEST_P(PinnedBeforeFork, ASnapshotOutlastsTheOtherSidesTrimmingOfItsRuns) {
+  frees_at_once = false;
+  mount(first);
+  work(first, 10);
+  const InodeId bulk = make(first, {InodeId::kRoot, "bulk"}, S_IFDIR | 0755);
+  for (int i = 0; i < 1100; ++i) {
+    make(first, {bulk, fmt::format("{:250}", i)},
+         S_IFIFO | 0644);  // too much to be merged for a pin
+  }
+  first.daemon->commit();
+  fork();
+  const InodeId file = make(first, {InodeId::kRoot, "only in the snapshot"}, S_IFREG | 0644);
+  write(first, file, 0);
+  const std::string text = text_of(first, file);
+  first.daemon->maintain(nullptr, [](MetadataWriter& metadata, StripeStore&, const Progress& told) {
+    create_snapshot(metadata, told, "kept");
+  });
+  first.daemon->vfs().names().unlink({InodeId::kRoot, "only in the snapshot"});
+  work(second, 3);
+  for (Side& side : sides) renew(side);
+  for (int mounts = 0; mounts < 3; ++mounts) mount(sides.at(GetParam() % 2));
+  for (Side& side : sides) unmount(side);
+
+  const bool deletes_at_once = GetParam() / 2 == 0;
+  sync(1, deletes_at_once);
+  absorb_all(second);
+  sync();
+  const std::string name = deletes_at_once ? "kept-rebuilt" : "kept";
+  EXPECT_EQ(read_files(first, name)[name + "/only in the snapshot"], text);
+}
+
+INSTANTIATE_TEST_SUITE_P(Orders, PinnedBeforeFork, testing::Range(0, 4));
+
 // FORK_SEEDS asks for a longer run.
 int count_fork_seeds() {
   const char* wanted = std::getenv("FORK_SEEDS");

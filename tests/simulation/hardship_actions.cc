@@ -1,5 +1,6 @@
 // Hardships that take several moves to bring about, each with the promise that is made for it.
 #include "jobs/gc/gc.h"
+#include "jobs/history/holds.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/walk.h"
 #include "pool/space_reserve.h"

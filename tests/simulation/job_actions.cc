@@ -105,6 +105,7 @@ GcReport collect(MetadataWriter& metadata, StripeStore& stripes, const Progress&
   const std::vector<Snapshot> listed = all_snapshots(*metadata.view());
   for (Snapshot snapshot : listed) {
     snapshot.stripes.clear();
+    snapshot.serial = 0;
     put_snapshot(*metadata.begin_job(), snapshot);
   }
   return collect_garbage(metadata, stripes, progress, grace);

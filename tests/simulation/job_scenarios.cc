@@ -46,7 +46,8 @@ TEST_F(Scenario, AnAcknowledgedHistoryOnATrimmedLogBecomesASnapshot) {
 TEST_F(Scenario, RepairDropsADamagedTreeThatNoSnapshotUses) {
   ASSERT_OK(mount_writer(laptop));
   ASSERT_OK(maintain(laptop, [&](MetadataWriter& metadata, StripeStore&, const Progress& progress) {
-    const ObjectName tree = create_snapshot(metadata, progress, "cut-short").tree.part_name(0);
+    const ObjectName tree =
+        create_snapshot(metadata, progress, "cut-short").runs.back().part_name(0);
     erase_snapshot(*metadata.begin_job(), "cut-short");
     provider(0).objects[tree] = std::make_shared<const std::string>("torn");
   }));

@@ -81,7 +81,7 @@ void delete_flawed_snapshots(Simulation& run, Machine& writer) {
   run.run_periodic_tasks(writer);  // which makes them
   const std::vector<Snapshot> listed = all_snapshots(*writer.daemon->vfs().catalog().view());
   for (const Snapshot& snapshot : listed) {
-    if (!run.snapshots.is_flawed(snapshot.name)) continue;
+    if (snapshot.is_point() || !run.snapshots.is_flawed(snapshot.name)) continue;
     insist_on_job(run, writer,
                   maintenance_job("snapshot delete",
                                   [&](MetadataWriter& metadata, StripeStore&, const Progress&) {

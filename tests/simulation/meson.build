@@ -17,6 +17,7 @@ simulation = declare_dependency(
       'network.cc',
       'oracle.cc',
       'overwrite.cc',
+      'point_oracle.cc',
       'scratch_directory.cc',
       'simulated_disk.cc',
       'simulation.cc',
@@ -44,6 +45,7 @@ test(
     'scenario_test',
     files(
       'idle_scenarios.cc',
+      'history_scenarios.cc',
       'job_scenarios.cc',
       'journal_scenarios.cc',
       'key_scenarios.cc',

@@ -159,6 +159,14 @@ SharedState Oracle::after_early_deletions(const SharedState& state, const Image&
   return result->image == found ? result : nullptr;
 }
 
+SharedState Oracle::find_in_history(const Image& found) const {
+  SharedState state = find_equal(history_, found);
+  for (auto each = history_.begin(); !state && each != history_.end(); ++each) {
+    state = after_early_deletions(*each, found);
+  }
+  return state;
+}
+
 SharedState Oracle::match(const States& states, const Image& found, std::string_view who) {
   SharedState state = find_equal(states, found);
   for (auto each = states.begin(); !state && each != states.end(); ++each) {

@@ -57,6 +57,8 @@ class Oracle {
 
   // Every state that was ever offered, oldest first.
   const std::vector<SharedState>& history() const { return history_; }
+  // The one of those that shows `found`, but for early deletions; null if there is none.
+  SharedState find_in_history(const Image& found) const;
   const State& last_offer(int machine) { return *writers_[machine].offered.back(); }
   // Whether another machine has tried to write since this one began, and whether one managed to.
   bool is_contested(int machine) { return writers_[machine].contested; }

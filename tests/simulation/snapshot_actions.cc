@@ -1,4 +1,5 @@
-// Making, reading and deleting snapshots.
+// Making, reading and deleting snapshots and points of history.
+#include "jobs/history/points.h"
 #include "jobs/history/snapshots.h"
 #include "tests/simulation/jobs.h"
 
@@ -6,7 +7,8 @@ namespace strewfs::simulation {
 namespace {
 
 std::optional<std::string> pick_snapshot(Simulation& run, Machine& machine) {
-  const std::vector<Snapshot> listed = all_snapshots(*machine.daemon->vfs().catalog().view());
+  std::vector<Snapshot> listed = all_snapshots(*machine.daemon->vfs().catalog().view());
+  std::erase_if(listed, std::mem_fn(&Snapshot::is_point));
   return listed.empty() ? std::nullopt : std::optional(run.chance.pick(listed).name);
 }
 
@@ -43,7 +45,29 @@ void mount_snapshot(Simulation& run, Machine& writer) {
     run.mount_reader(reader, *name);
 }
 
+void drop_history(Simulation& run, Machine& machine) {
+  if (!run.history) return;
+  if (run.chance.one_in(3)) plan_crash_soon(run);
+  try_job(
+      run, machine,
+      maintenance_job("history drop", [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+        std::vector<std::string> names = points_before(*metadata.view(), std::nullopt);
+        std::erase_if(names, [&](const std::string&) { return run.chance.one_in(2); });
+        run.points.release(names);
+        drop_points(metadata, names);
+      }));
+}
+
+// By more than any history is kept for, and in either direction.
+void jump_clock(Simulation& run, Machine& /*machine*/) {
+  if (!run.history || run.is_amid_call()) return;
+  run.clock.ahead = std::chrono::days(40) * (run.chance.between(0, 6) - 2);
+  run.journal.note("clock jumped");
+}
+
 constexpr std::array kSnapshotActions = {
+    Action{1, Action::On::kWriter, drop_history},
+    Action{2, Action::On::kAny, jump_clock},
     Action{5, Action::On::kWriter, make_snapshot},
     Action{3, Action::On::kWriter, drop_snapshot},
     Action{2, Action::On::kWriter, mount_snapshot},

@@ -50,10 +50,10 @@ bool SnapshotOracle::is_promised(const std::string& name) const {
 void SnapshotOracle::notice(const CatalogView& catalog,
                             const std::function<bool(const StripeRecord&)>& is_whole) {
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
-    if (snapshot.origin == Snapshot::Origin::kOwner) continue;
+    if (!snapshot.is_other_state()) continue;
     Entry& entry = entries_[snapshot.name];
-    if (entry.time >= snapshot.time) continue;
-    entry = {.time = snapshot.time};
+    if (entry.kept_at >= snapshot.kept_at) continue;
+    entry = {.kept_at = snapshot.kept_at};
     for (const auto& [first, count] : snapshot.stripes) {
       for (std::uint64_t i = 0; i < count; ++i) {
         const auto record = catalog.stripe(StripeNumber{static_cast<std::uint64_t>(first) + i});

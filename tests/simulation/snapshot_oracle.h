@@ -46,7 +46,7 @@ class SnapshotOracle {
     std::size_t first = 0;
     std::size_t end = SIZE_MAX;
     bool is_owners = false;
-    Timestamp time;  // one that is not the owner's may be deleted and made again
+    CommitId kept_at;  // one that is not the owner's may be deleted and made again
     bool is_acknowledged = false;
     bool is_doomed = false;
     bool is_deleted = false;

@@ -5,6 +5,7 @@
 #include "base/wire.h"
 #include "crypto/hash.h"
 #include "daemon/recovery.h"
+#include "jobs/history/retention.h"
 #include "tests/simulation/coverage.h"
 
 namespace strewfs::simulation {
@@ -12,6 +13,10 @@ namespace {
 
 using Access = OpenOptions::Access;
 using Doing = Machine::Doing;
+
+constexpr Duration kLongHistory = std::chrono::days(30);
+// The clock starts at one hour, and until this no point is old enough to be thinned.
+constexpr Instant kEndOfFirstDay{std::chrono::hours(24)};
 
 std::unique_ptr<Random> random_from(std::uint64_t seed) {
   return make_stream_random(Key(sha256(as_bytes(to_wire(seed)))));
@@ -45,6 +50,11 @@ World::World(const Options& options)
       operations_(chance.draw()) {
   journal.note(fmt::format("volume with s={} r={}", layout.size(), layout.parity),
                layout.describe());
+  if (!options.layout && chance.one_in(2)) {
+    history = {.keep = chance.one_in(3) ? std::chrono::minutes(2) : kLongHistory,
+               .every = std::chrono::milliseconds(chance.one_in(2) ? 100 : 20'000)};
+    journal.note("volume with history");
+  }
   apply_layout();
   for (Provider* provider : providers()) provider->tells_space = chance.one_in(2);
   for (int number = 0; Machine& machine : machines) {
@@ -90,6 +100,7 @@ void World::redraw_policies() {
 Config World::config_of(const Machine& machine) const {
   Config own = config;
   own.state_dir = machine.state_dir;
+  own.history = history;
   if (is_pinned) own.volume = volume_;
   return own;
 }
@@ -163,14 +174,23 @@ void World::check_snapshots() {
       listed = all_snapshots(*daemon.vfs().catalog().view());
     });
     snapshots.check_list(listed);
+    if (clock.now() < kEndOfFirstDay) points.check_list(listed);
     for (const Snapshot& snapshot : listed) {
       visit(snapshot.name, [&](Daemon& daemon) {
+        if (snapshot.is_point()) return points.check_files(snapshot, daemon.vfs(), *oracle);
         snapshots.check_files(snapshot.name, daemon.vfs(), oracle->history());
       });
     }
   } catch (const Error& error) {
     journal.violate("a snapshot cannot be mounted: {}", error.what());
   }
+}
+
+// All that the writer has is committed.
+void World::notice_commit(Machine& machine) {
+  if (!history || oracle->is_contested(machine.number)) return;
+  points.note_commit(head_of(*machine.daemon).last_file_change, machine.state);
+  if (history->keep == kLongHistory) points.promise(points_of(*machine.daemon->metadata().view()));
 }
 
 void World::notice_snapshots(Daemon& daemon) {
@@ -282,6 +302,7 @@ Failure World::work_and_commit(Machine& machine, std::string_view name,
   const CatalogStore::BranchState branch = machine.daemon->vfs().catalog().branch_state();
   if (!failure && !branch.has_waiting && !branch.has_batches && !machine.is_offline) {
     oracle->acknowledge(machine.number, state);
+    if (branch.is_empty && machine.state == state) notice_commit(machine);
   }
   return failure;
 }

@@ -12,6 +12,7 @@
 #include "tests/simulation/layout.h"
 #include "tests/simulation/network.h"
 #include "tests/simulation/oracle.h"
+#include "tests/simulation/point_oracle.h"
 #include "tests/simulation/scratch_directory.h"
 #include "tests/simulation/simulated_disk.h"
 #include "tests/simulation/snapshot_oracle.h"
@@ -81,7 +82,7 @@ class World {
   Failure mount_offline(Machine& machine);
   Failure mount_reader(Machine& machine, const std::string& snapshot = "");
   void check_reader(Machine& machine);
-  // Reads every snapshot on a machine that has never seen the volume.
+  // Reads every snapshot and point on a machine that has never seen the volume.
   void check_snapshots();
   // Compares all of a writer's files with its model.
   void check_writer(Machine& machine);
@@ -156,6 +157,8 @@ class World {
   std::vector<std::string> passphrases;
   std::optional<Oracle> oracle;
   SnapshotOracle snapshots{journal};
+  PointOracle points{journal};
+  std::optional<HistoryConfig> history;            // as the configs give it
   std::optional<std::vector<SharedState>> backup;  // what its writer had offered
   std::array<Machine, 3> machines;
 
@@ -172,6 +175,7 @@ class World {
   void adopt_state(Machine& machine);
   Failure open(Machine& machine, std::string_view name, const OpenOptions& options);
   void with_passphrase(Machine& machine, const std::function<void(const Environment&)>& job);
+  void notice_commit(Machine& machine);
   void notice_snapshots(Daemon& daemon);
   bool is_stored_whole(const StripeRecord& record);
   void make_first_files();

@@ -1,6 +1,7 @@
 """The kernel's mount table, and scratch directories that leave nothing in it."""
 
 import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -9,6 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from support.commands import run
+
+CLONE_NEWNS = 0x20000
+LIBC = ctypes.CDLL(None)
 
 
 def mount_points() -> list[Path]:
@@ -38,6 +42,16 @@ def umount(path: Path, lazy: bool = False) -> None:
         run("umount", "--no-canonicalize", *(["--lazy"] if lazy else []), path)
     else:
         run("fusermount3", "-uz" if lazy else "-u", path)
+
+
+def enter_mount_namespace() -> bool:
+    """Gives this thread a mount table of its own. False without the right to."""
+    if LIBC.unshare(CLONE_NEWNS) != 0:
+        return False
+    run("mount", "--make-rprivate", "/")
+    # The copies of other tests' mounts would keep their daemons alive.
+    run("umount", "--all", "--lazy", "-i", "--types", "fuse.strewfs,fuse.rclone", expect=range(65))
+    return True
 
 
 def mount_tmpfs(path: Path, size_bytes: int) -> Path:

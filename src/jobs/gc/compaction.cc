@@ -86,10 +86,10 @@ Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progr
   walk_usage(metadata, progress, "looking for dead data",
              [&](const ListedStripe& listed, const Usage& usage) {
                const Stripe& stripe = listed.record.stripe;
-               if (usage.is_held) return;
+               if (usage.is_in_snapshot || (usage.is_held && usage.live_bytes == 0)) return;
                const WastedStripe wasted{listed.number, usage.live_bytes,
                                          stripe.size_bytes - usage.live_bytes,
-                                         bytes_of(objects_of(stripe))};
+                                         bytes_of(objects_of(stripe)), usage.is_held};
                if (!usage.is_needed()) return waste.dead.push_back(wasted);
                if (const auto found = findings.find(stripe.id);
                    found != findings.end() && found->second.lost) {
@@ -114,6 +114,7 @@ std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress
                               const std::vector<WastedStripe>& stripes) {
   std::uint64_t condemned = 0;
   for (const WastedStripe& stripe : stripes) {
+    if (stripe.is_in_history) continue;
     progress("condemning dead stripes");
     metadata.commit_if_heavy();
     const JobTransaction job = metadata.begin_job();

@@ -8,7 +8,8 @@
 #include "jobs/stripe_store.h"
 
 // Finds what is worth rewriting. Stripes that a snapshot holds are left alone: moving files out of
-// them would free nothing, and store their bytes twice.
+// them would free nothing, and store their bytes twice. Those that only history holds are not, or
+// each new point would hold them again; they go with their last point.
 namespace strewfs {
 
 struct WastedStripe {
@@ -16,6 +17,7 @@ struct WastedStripe {
   std::uint64_t live_bytes = 0;
   std::uint64_t dead_bytes = 0;
   std::uint64_t stored_bytes = 0;  // of all its shares
+  bool is_in_history = false;      // so emptying it frees nothing yet
 };
 
 struct Waste {
@@ -34,7 +36,8 @@ struct CompactionBar {
 Waste find_waste(Metadata& metadata, StripeStore& stripes, const Progress& progress,
                  CompactionBar bar);
 
-// Condemns those that are dead now, and returns how many. No snapshot may hold any.
+// Condemns those that are dead now, and returns how many. No snapshot or point may hold any but
+// those that say so, which stay.
 std::uint64_t condemn_if_dead(MetadataWriter& metadata, const Progress& progress,
                               const std::vector<WastedStripe>& stripes);
 

@@ -7,6 +7,7 @@
 #include "jobs/extent_relocator.h"
 #include "jobs/gc/compaction.h"
 #include "jobs/gc/removal.h"
+#include "jobs/history/points.h"
 #include "jobs/repair/log_repair.h"
 
 namespace strewfs {
@@ -86,6 +87,7 @@ class Collection {
   }
 
   void compact(std::vector<WastedStripe> sparse) {
+    std::ranges::stable_sort(sparse, {}, &WastedStripe::is_in_history);
     unless_hindered("partly dead stripes are left as they are", [&] {
       try {
         compact_in_rounds(sparse, kRoundBytes, Reserve::kKeep);
@@ -97,11 +99,20 @@ class Collection {
         condemn_discarded();
         remove();
         std::erase_if(sparse, [&](const WastedStripe& stripe) {
-          return !metadata_.view()->stripe(stripe.number);
+          return stripe.is_in_history || !metadata_.view()->stripe(stripe.number);
         });
         std::ranges::stable_sort(sparse, {}, &WastedStripe::live_bytes);
         compact_in_rounds(sparse, 0, Reserve::kUse);
       }
+    });
+  }
+
+  // The last step that follows any moving.
+  void let_history_follow() {
+    if (report_.moved_bytes == 0 || points_of(*metadata_.view()).empty()) return;
+    unless_hindered("history goes on holding what was compacted", [&] {
+      renew_newest_point(metadata_, progress_);
+      condemn_dead({});
     });
   }
 
@@ -140,7 +151,8 @@ class Collection {
       for (const WastedStripe& stripe : round) relocator.evacuate(stripe.number);
       relocator.finish();
       report_.moved_bytes += relocator.moved_bytes();
-      report_.compacted_stripes += condemn_if_dead(metadata_, progress_, round);
+      report_.compacted_stripes += condemn_if_dead(metadata_, progress_, round) +
+                                   std::ranges::count_if(round, &WastedStripe::is_in_history);
       sparse.erase(sparse.begin(), end);
       if (grace_ == Duration()) remove();
       round_bytes = std::min(kRoundBytes, round_bytes + sum_of(round, &WastedStripe::dead_bytes));
@@ -175,9 +187,11 @@ GcReport GcPlan::expected() const {
                   .waiting_bytes = due.waiting_bytes,
                   .notes = due.obstacles};
   for (const Fragmented& part : fragmented) report.moved_bytes += part.movable_bytes;
-  (grace > Duration() ? report.waiting_bytes : report.freed_bytes) +=
-      sum_of(waste.dead, &WastedStripe::stored_bytes) +
-      sum_of(waste.sparse, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
+  std::uint64_t& gained = grace > Duration() ? report.waiting_bytes : report.freed_bytes;
+  gained += sum_of(waste.dead, &WastedStripe::stored_bytes) + bytes_of(orphans.objects);
+  for (const WastedStripe& stripe : waste.sparse) {
+    if (!stripe.is_in_history) gained += stripe.stored_bytes;
+  }
   note_orphans(orphans, report);
   return report;
 }
@@ -200,6 +214,7 @@ GcReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const Progres
     collection.remove();
   }
   collection.compact(waste.sparse);
+  collection.let_history_follow();
   for (std::string& obstacle : collection.remove()) report.notes.push_back(std::move(obstacle));
   if (const std::optional<Error> lack = metadata.commit_what_fits()) {
     report.notes.push_back(fmt::format("written data is still waiting: {}", lack->what()));
@@ -244,6 +259,7 @@ bool tidy(MetadataWriter& metadata, StripeStore& stripes, const Progress& progre
       waste.sparse.size() >= kBackground.small_count) {
     collection.compact(waste.sparse);
   }
+  collection.let_history_follow();
   for (const std::string& note : collection.report().notes) log::debug("{}", note);
   return put_off;
 }

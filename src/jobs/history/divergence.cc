@@ -7,6 +7,22 @@
 
 namespace strewfs {
 
+std::string conflict_name(CommitId tip) {
+  return fmt::format("conflict-{:x}-{}", static_cast<std::uint64_t>(tip.epoch), tip.sequence);
+}
+
+// A run that was begun as its writer's lease lapsed is first named in that writer's next epoch.
+Truth is_from_before_fork(CommitId origin, const Commit& fork, const Commit& head) {
+  const auto next = std::ranges::upper_bound(fork.lineage, origin.epoch, {}, &CommitId::epoch);
+  const bool has_lapsed = fork.accounts_for(origin) == Truth::kNo && next != fork.lineage.end();
+  return head.accounts_for(has_lapsed ? *next : origin);
+}
+
+void refuse_early(const Run& run) {
+  fail(Fault::kUnavailable, "{} is not on the backends yet; let the sync clients finish",
+       run.part_name(0));
+}
+
 bool is_file_key(std::string_view key) {
   const Table table = table_of(key);
   return table == Table::kInode || table == Table::kEntry || table == Table::kXattr;

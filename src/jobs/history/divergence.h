@@ -18,6 +18,15 @@ struct Divergence {
   bool changes_files = false;
 };
 
+// The name of the snapshot that the history which ends in `tip` becomes.
+std::string conflict_name(CommitId tip);
+
+// Whether `head` shares the commit `origin` of `fork`, or a run of that origin.
+Truth is_from_before_fork(CommitId origin, const Commit& fork, const Commit& head);
+
+// Throws kUnavailable, for a run that is still on its way.
+[[noreturn]] void refuse_early(const Run& run);
+
 // Whether a change to the record at `key` shows in the file tree. Every write changes an inode.
 bool is_file_key(std::string_view key);
 

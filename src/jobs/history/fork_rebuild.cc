@@ -64,10 +64,10 @@ void mark_as_uncertain(Catalog& catalog, InodeId file) {
 class ForkRebuild {
  public:
   ForkRebuild(Metadata& metadata, const Progress& progress, const Commit& fork,
-              std::unique_ptr<Catalog> donor)
+              std::unique_ptr<Catalog> donor, const Commit& head)
       : metadata_(metadata),
         progress_(progress),
-        head_(metadata.head()),
+        head_(head),
         fork_(fork),
         donor_(std::move(donor)) {}
 
@@ -292,7 +292,7 @@ class ForkRebuild {
 
   Metadata& metadata_;
   const Progress& progress_;
-  const Commit head_;
+  const Commit& head_;
   const Commit& fork_;
   const std::unique_ptr<Catalog> donor_;
   const std::unique_ptr<Catalog> own_ = metadata_.make_scratch();  // inodes and extents alone
@@ -363,8 +363,8 @@ void add_uncertain_version(Catalog& catalog, InodeId file, Inode inode,
 
 std::unique_ptr<Catalog> rebuild_fork(Metadata& metadata, const Progress& progress,
                                       const Commit& fork, const std::vector<Run>& gap,
-                                      std::unique_ptr<Catalog> donor) {
-  return ForkRebuild(metadata, progress, fork, std::move(donor)).run(gap);
+                                      std::unique_ptr<Catalog> donor, const Commit& head) {
+  return ForkRebuild(metadata, progress, fork, std::move(donor), head).run(gap);
 }
 
 }  // namespace strewfs

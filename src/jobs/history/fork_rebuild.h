@@ -10,6 +10,9 @@ namespace strewfs {
 // Added to the name of a file that may hold other bytes than the fork gave it.
 constexpr std::string_view kUncertainSuffix = ".uncertain";
 
+// Added to the name of a snapshot that is made of two states.
+constexpr std::string_view kRebuiltSuffix = "-rebuilt";
+
 // Hands `sink` the records that start with `prefix`, in key order. `sink` may change the catalog.
 void walk_catalog(const CatalogView& catalog, std::string_view prefix, const RecordSink& sink);
 
@@ -27,9 +30,9 @@ void add_uncertain_version(Catalog& catalog, InodeId file, Inode inode,
                            const std::vector<Extent>& extents);
 
 // The catalog of `fork`, which lacks the runs in `gap`: its later runs, laid over `donor`. That is
-// the file tree into which those runs were merged, and the volume's stripes.
+// the file tree into which the history of `head` has merged those runs, and the volume's stripes.
 std::unique_ptr<Catalog> rebuild_fork(Metadata& metadata, const Progress& progress,
                                       const Commit& fork, const std::vector<Run>& gap,
-                                      std::unique_ptr<Catalog> donor);
+                                      std::unique_ptr<Catalog> donor, const Commit& head);
 
 }  // namespace strewfs

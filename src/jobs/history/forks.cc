@@ -2,7 +2,8 @@
 //
 //   1. Read its catalog, or rebuild it if the volume has trimmed its base (fork_rebuild.h).
 //   2. Save what either side needs of the stripes that the other has freed (shared_stripes.h).
-//   3. Keep its snapshots, and then its files as one more, unless the volume has them all.
+//   3. Keep its snapshots (fork_snapshots.h), and then its files as one more, unless the volume has
+//   them all.
 //   4. Record it as absorbed, which lets its log be trimmed.
 //
 // Each step can be done again after a crash, until the last is committed.
@@ -14,6 +15,7 @@
 
 #include "base/log.h"
 #include "jobs/history/fork_rebuild.h"
+#include "jobs/history/fork_snapshots.h"
 #include "jobs/history/shared_stripes.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/members/place_history.h"
@@ -23,12 +25,6 @@
 
 namespace strewfs {
 namespace {
-
-constexpr std::string_view kRebuiltSuffix = "-rebuilt";
-
-std::string conflict_name(CommitId tip) {
-  return fmt::format("conflict-{:x}-{}", static_cast<std::uint64_t>(tip.epoch), tip.sequence);
-}
 
 class Absorption {
  public:
@@ -53,7 +49,7 @@ class Absorption {
     shared_.emplace(metadata_, stripes_, progress_, fork_, *theirs_, objects_);
     shared_->follow_encodings();
     const bool is_volume_whole = shared_->mend_volume();
-    adopt_snapshots();
+    ForkSnapshots(metadata_, stripes_, progress_, fork_, *theirs_, objects_, *shared_).keep_all();
     adopt_places();
     // Absorbing is itself a change, so two machines that both absorb a fork make another.
     if (is_provisional_ || !is_volume_whole || has_files_of_its_own()) keep_files();
@@ -109,7 +105,7 @@ class Absorption {
     for (const Run& run : find_gap(replicas, head, objects_)) refuse_early(run);
     const std::vector<Run> gap = find_gap(replicas, fork_, objects_);
     for (const Run& run : gap) {
-      const Truth is_base = is_from_before_fork(run, head);
+      const Truth is_base = is_from_before_fork(run.origin(), fork_, head);
       if (is_base == Truth::kNo) refuse_early(run);
       if (is_base == Truth::kUnknown) is_provisional_ = true;
     }
@@ -124,84 +120,27 @@ class Absorption {
     name_ += kRebuiltSuffix;
     if (is_provisional_ && find_snapshot(*metadata_.view(), name_)) return;
     auto donor = metadata_.make_scratch();
-    const std::optional<Run> earlier = find_earlier_part(head);
+    const std::vector<Run> earlier = find_earlier_part(head);
     read_catalog(replicas, head, [&](const Record& record) {
-      if (is_tree_key(record.key) ? !earlier : table_of(record.key) == Table::kStripe) {
+      if (is_tree_key(record.key) ? earlier.empty() : table_of(record.key) == Table::kStripe) {
         donor->load(record);
       }
     });
-    if (earlier)
-      read_runs(replicas, {*earlier}, [&](const Record& record) { donor->load(record); });
-    theirs_ = rebuild_fork(metadata_, progress_, fork_, gap, std::move(donor));
-  }
-
-  // A run that was begun as its writer's lease lapsed is first named in that writer's next epoch.
-  Truth is_from_before_fork(const Run& run, const Commit& head) const {
-    const auto next = std::ranges::upper_bound(fork_.lineage, run.epoch, {}, &CommitId::epoch);
-    const bool has_lapsed =
-        fork_.accounts_for(run.origin()) == Truth::kNo && next != fork_.lineage.end();
-    return head.accounts_for(has_lapsed ? *next : run.origin());
-  }
-
-  [[noreturn]] static void refuse_early(const Run& run) {
-    fail(Fault::kUnavailable, "{} is not on the backends yet; let the sync clients finish",
-         run.part_name(0));
+    if (!earlier.empty())
+      read_runs(replicas, earlier, [&](const Record& record) { donor->load(record); });
+    theirs_ = rebuild_fork(metadata_, progress_, fork_, gap, std::move(donor), head);
   }
 
   // The tree of the latest snapshot that the same history became when less of it had arrived.
-  std::optional<Run> find_earlier_part(const Commit& head) const {
+  std::vector<Run> find_earlier_part(const Commit& head) const {
     for (const CommitId tip : std::views::reverse(head.absorbed)) {
       if (!fork_.descends_from(tip).value_or(false)) continue;
       for (const std::string_view suffix : {std::string_view(), kRebuiltSuffix}) {
         const std::string name = conflict_name(tip).append(suffix);
-        if (const auto found = find_snapshot(*metadata_.view(), name)) return found->tree;
+        if (const auto found = find_snapshot(*metadata_.view(), name)) return found->runs;
       }
     }
-    return std::nullopt;
-  }
-
-  // 3. The fork's snapshots.
-
-  bool is_missing(const Run& tree) const {
-    return !find_gap(metadata_.replicas(), {.runs = {tree}}, objects_).empty();
-  }
-
-  void adopt_snapshots() {
-    const Commit head = metadata_.head();
-    // Those that the fork has deleted, or stored anew, are left without a tree.
-    for (const Snapshot& ours : all_snapshots(*metadata_.view())) {
-      if (fork_.accounts_for(ours.tree.origin()) != Truth::kNo &&
-          std::ranges::count(fork_.kept, ours.tree) == 0 && is_missing(ours.tree) &&
-          metadata_.replicas().is_everyone(objects_.answered)) {
-        delete_snapshot(metadata_, ours.name);
-        log::warning("the snapshot {} was deleted on another machine", ours.name);
-      }
-    }
-    for (const Snapshot& snapshot : all_snapshots(*theirs_)) {
-      const Truth is_common = is_from_before_fork(snapshot.tree, head);
-      if (is_common == Truth::kYes || std::ranges::count(fork_.kept, snapshot.tree) == 0) continue;
-      if (!is_missing(snapshot.tree)) {
-        adopt(snapshot);
-      } else if (is_common == Truth::kNo) {
-        refuse_early(snapshot.tree);
-      }
-    }
-  }
-
-  void adopt(const Snapshot& snapshot) {
-    Snapshot copy{.name = snapshot.name, .time = snapshot.time, .origin = snapshot.origin};
-    const std::optional<Snapshot> namesake = find_snapshot(*metadata_.view(), copy.name);
-    if (namesake) {
-      if (namesake->time == copy.time) return;
-      copy.name = fmt::format("{}-{}", conflict_name(fork_.id), copy.name);
-    }
-    const std::unique_ptr<Catalog> tree = metadata_.make_scratch();
-    const RecordSink load = [&](const Record& record) { tree->load(record); };
-    walk_catalog(*theirs_, make_key(Table::kStripe), load);
-    read_runs(metadata_.replicas(), {snapshot.tree}, load);
-    shared_->mend_tree(*tree);
-    keep_other_state(metadata_, stripes_, progress_, copy,
-                     [&](const RecordSink& sink) { walk_catalog(*tree, "", sink); });
+    return {};
   }
 
   MetadataWriter& metadata_;

@@ -9,6 +9,7 @@
 #include "base/wire.h"
 #include "jobs/condemned.h"
 #include "jobs/history/fork_rebuild.h"
+#include "jobs/history/holds.h"
 #include "jobs/rewrite.h"
 
 namespace strewfs {

@@ -16,30 +16,9 @@ Snapshot to_snapshot(std::string_view name, std::string_view value) {
 
 }  // namespace
 
-void StripeSet::add(StripeRange range) {
-  auto start = static_cast<std::uint64_t>(range.first);
-  std::uint64_t end = start + range.count;
-  auto touched = ends_.upper_bound(start);
-  if (touched != ends_.begin() && std::prev(touched)->second >= start) --touched;
-  while (touched != ends_.end() && touched->first <= end) {
-    start = std::min(start, touched->first);
-    end = std::max(end, touched->second);
-    touched = ends_.erase(touched);
-  }
-  ends_[start] = end;
-}
-
-bool StripeSet::contains(StripeNumber number) const {
-  const auto value = static_cast<std::uint64_t>(number);
-  const auto after = ends_.upper_bound(value);
-  return after != ends_.begin() && value < std::prev(after)->second;
-}
-
-std::vector<StripeRange> StripeSet::ranges() const {
-  std::vector<StripeRange> ranges;
-  ranges.reserve(ends_.size());
-  for (const auto& [start, end] : ends_) ranges.push_back({StripeNumber{start}, end - start});
-  return ranges;
+bool Snapshot::is_within(const std::vector<Run>& kept) const {
+  return std::ranges::all_of(runs,
+                             [&](const Run& run) { return std::ranges::count(kept, run) > 0; });
 }
 
 bool is_tree_key(std::string_view key) {
@@ -68,14 +47,6 @@ void put_snapshot(Catalog& catalog, const Snapshot& snapshot) {
 
 void erase_snapshot(Catalog& catalog, std::string_view name) {
   catalog.apply({make_key(Table::kSnapshot, name), std::nullopt});
-}
-
-StripeSet held_stripes(const CatalogView& catalog) {
-  StripeSet held;
-  for (const Snapshot& snapshot : all_snapshots(catalog)) {
-    for (const StripeRange& range : snapshot.stripes) held.add(range);
-  }
-  return held;
 }
 
 }  // namespace strewfs

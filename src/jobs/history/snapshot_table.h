@@ -1,59 +1,62 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <type_traits>
 #include <vector>
 
+#include "jobs/history/stripe_set.h"
 #include "log/commit.h"
 #include "meta/catalog.h"
 
-// Table::kSnapshot. A snapshot holds its stripes by number: they may be repaired or encoded anew,
-// but their records must stay in the stripe table, and none may be condemned.
+// Table::kSnapshot. A snapshot is a list of runs that make up a file tree, and the stripes that
+// the tree needs. It holds them by number: they may be repaired or encoded anew, but their records
+// must stay in the stripe table, and none may be condemned.
+//
+// A state of this history is *pinned*: its runs are a commit's own, and holds.h has its stripes. A
+// state from elsewhere is stored as one run, and lists its stripes itself.
 namespace strewfs {
-
-// `count` stripe numbers from `first` on.
-struct StripeRange {
-  StripeNumber first{};
-  std::uint64_t count = 0;
-
-  static void fields(auto& self, auto& wire) { wire(self.first, self.count); }
-};
-
-// Small, since a mount numbers its stripes consecutively.
-class StripeSet {
- public:
-  void add(StripeRange range);
-  bool contains(StripeNumber number) const;
-  bool empty() const { return ends_.empty(); }
-  // In order; no two touch.
-  std::vector<StripeRange> ranges() const;
-
- private:
-  std::map<std::uint64_t, std::uint64_t> ends_;  // of each range, by its start
-};
 
 struct Snapshot {
   enum class Origin : std::uint8_t {
     kOwner = 0,
     kFork = 1,    // the losing one of two histories
     kUnsent = 2,  // a journal that another writer overtook
+    kPoint = 3,   // of history, which is taken and thinned by itself
+    kUndo = 4,    // a point from just before a restore, which is not thinned
   };
 
   std::string name;  // the record's key
-  Timestamp time;
+  Timestamp time;    // for a point, when its files last changed
   Origin origin = Origin::kOwner;
-  Run tree;  // the file tree's records; Commit::kept lists it
+  std::vector<Run> runs;  // oldest first; Commit::kept lists them
   std::uint64_t inodes = 0;
   std::uint64_t mapped_bytes = 0;
-  std::vector<StripeRange> stripes;
+  std::vector<StripeRange> stripes;  // unless it is pinned
+  CommitId kept_at;                  // a commit that kept its runs, just before its record came
+  // Of one that is pinned:
+  std::uint64_t serial = 0;  // among the holds, from 1 on
+  CommitId last_file_change;
+  std::string root;  // that inode's record, so that listing the snapshots fetches nothing
+
+  bool is_point() const { return origin == Origin::kPoint || origin == Origin::kUndo; }
+  // Whether it is a state that the volume never had.
+  bool is_other_state() const { return origin == Origin::kFork || origin == Origin::kUnsent; }
+  // Whether `kept` has all its runs.
+  bool is_within(const std::vector<Run>& kept) const;
 
   static void fields(auto& self, auto& wire) {
+    Run only_run;  // of format 1
     wire(self.time, self.origin);
-    Run::unsized_fields(self.tree, wire);
+    Run::unsized_fields(only_run, wire);
     wire(self.inodes, self.mapped_bytes, self.stripes);
+    if (wire.has_more()) {
+      wire(self.runs, self.kept_at, self.serial, self.last_file_change, self.root);
+    } else if constexpr (std::is_same_v<decltype(self), Snapshot&>) {
+      self.runs = {only_run};
+      self.kept_at = only_run.origin();
+    }
   }
 };
 
@@ -61,12 +64,9 @@ struct Snapshot {
 bool is_tree_key(std::string_view key);
 
 std::optional<Snapshot> find_snapshot(const CatalogView& catalog, std::string_view name);
-// Oldest first.
+// The points too. Oldest first.
 std::vector<Snapshot> all_snapshots(const CatalogView& catalog);
 void put_snapshot(Catalog& catalog, const Snapshot& snapshot);
 void erase_snapshot(Catalog& catalog, std::string_view name);
-
-// The stripes that any snapshot refers to.
-StripeSet held_stripes(const CatalogView& catalog);
 
 }  // namespace strewfs

@@ -9,13 +9,18 @@
 #include "base/wire.h"
 #include "jobs/condemned.h"
 #include "jobs/history/forks.h"
+#include "jobs/history/holds.h"
+#include "jobs/history/tree_views.h"
 #include "jobs/rewrite.h"
 #include "jobs/share_listing.h"
 #include "jobs/walk.h"
+#include "log/log_upkeep.h"
 #include "log/runs.h"
 
 namespace strewfs {
 namespace {
+
+constexpr std::uint64_t kMostBytesMergedForPin = 256 * kKiB;
 
 bool exists(Metadata& metadata, std::string_view name) {
   return find_snapshot(*metadata.view(), name).has_value();
@@ -23,27 +28,43 @@ bool exists(Metadata& metadata, std::string_view name) {
 
 void check_name(std::string_view name) {
   if (name.size() > kMaxNameBytes || printable(name) != name || name.starts_with('-') ||
-      name.find('/') != std::string_view::npos) {
+      name == "." || name == ".." || name.find('/') != std::string_view::npos) {
     fail(Fault::kUsage,
-         "a snapshot's name is at most {} bytes of printable text, with no / and no leading -",
+         "a snapshot's name is at most {} bytes of printable text, with no / and no leading -, and "
+         "is not . or ..",
          kMaxNameBytes);
   }
 }
 
-std::string name_by_time(Metadata& metadata, Timestamp time) {
-  const std::string stem = fmt::format("{:%Y-%m-%d-%H%M%S}", fmt::gmtime(time.seconds));
-  std::string name = stem;
-  for (int number = 2; exists(metadata, name); ++number) {
-    name = fmt::format("{}-{}", stem, number);
+// Adds `runs` to the kept ones, and returns a commit that has them.
+CommitId keep_runs(MetadataWriter& metadata, const std::vector<Run>& runs) {
+  std::vector<Run> kept = metadata.head().kept;
+  for (const Run& run : runs) {
+    if (std::ranges::count(kept, run) == 0) kept.push_back(run);
   }
-  return name;
+  metadata.log().publish_kept(std::move(kept));
+  return metadata.head().id;
 }
 
-std::vector<Run> trees_of(const std::vector<Snapshot>& snapshots) {
-  std::vector<Run> trees;
-  trees.reserve(snapshots.size());
-  for (const Snapshot& snapshot : snapshots) trees.push_back(snapshot.tree);
-  return trees;
+// Every later commit lists the runs that are pinned, and a lookup in the snapshot asks each of
+// them. So the latest commits become one run first.
+void merge_small_runs(MetadataWriter& metadata) {
+  const std::vector<Run> runs = metadata.head().runs;
+  auto first = runs.end();
+  for (std::uint64_t size_bytes = 0; first != runs.begin(); --first) {
+    if ((size_bytes += std::prev(first)->record_bytes) > kMostBytesMergedForPin) break;
+  }
+  if (runs.end() - first > 1) merge(metadata.log(), metadata.replicas(), {first, runs.end()});
+}
+
+Run copy_run(MetadataWriter& metadata, const Run& run) {
+  RunWriter writer(metadata.replicas(), metadata.log().name_run(run.last_sequence));
+  read_runs(metadata.replicas(), {run},
+            [&](const Record& record) { writer.add(record.key, record.value); });
+  Run copy = writer.finish();
+  read_runs(metadata.replicas(), {copy}, [](const Record&) {});
+  keep_runs(metadata, {copy});
+  return copy;
 }
 
 // Fills in all that `snapshot` says of its tree. The log's upkeep must be held off.
@@ -64,13 +85,10 @@ void store_tree(MetadataWriter& metadata, const Progress& progress, Snapshot& sn
       snapshot.mapped_bytes = counters.mapped_bytes;
     }
   });
-  snapshot.tree = tree.finish();
+  snapshot.runs = {tree.finish()};
   snapshot.stripes = stripes.ranges();
-  read_runs(metadata.replicas(), {snapshot.tree}, [](const Record&) {});
-
-  std::vector<Run> kept = metadata.head().kept;
-  kept.push_back(snapshot.tree);
-  metadata.log().publish_kept(std::move(kept));
+  read_runs(metadata.replicas(), snapshot.runs, [](const Record&) {});
+  snapshot.kept_at = keep_runs(metadata, snapshot.runs);
 }
 
 // A writer that was overtaken may still be removing what this history has condemned. What cannot be
@@ -101,15 +119,102 @@ void copy_condemned_stripes(Metadata& metadata, StripeStore& stripes, const Prog
 }  // namespace
 
 void drop_unused_trees(MetadataWriter& metadata) {
+  {
+    const JobTransaction job = metadata.begin_job();
+    Holds(*job).store(*job);
+  }
   metadata.commit_own();
-  const std::vector<Run> trees = trees_of(all_snapshots(*metadata.view()));
-  if (trees.size() != metadata.head().kept.size()) metadata.log().publish_kept(trees);
+  std::set<ObjectName> used;
+  for (const Snapshot& snapshot : all_snapshots(*metadata.view())) {
+    for (const Run& run : snapshot.runs) used.insert(run.part_name(0));
+  }
+  std::vector<Run> kept = metadata.head().kept;
+  if (std::erase_if(kept, [&](const Run& run) { return !used.contains(run.part_name(0)); }) > 0) {
+    metadata.log().publish_kept(std::move(kept));
+  }
+}
+
+// Both runs are kept while the snapshots' records change from one to the other.
+void copy_kept_runs(MetadataWriter& metadata, const Progress& progress,
+                    const std::function<bool(const Run&)>& is_doomed) {
+  drop_unused_trees(metadata);
+  for (const Run& run : metadata.head().kept) {
+    if (!is_doomed(run)) continue;
+    progress("storing a snapshot's file tree anew");
+    Run copy;
+    try {
+      const auto upkeep = metadata.hold_log_upkeep();
+      copy = copy_run(metadata, run);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kCorrupt) throw;
+      continue;  // the next check names it
+    }
+    const JobTransaction job = metadata.begin_job();
+    for (Snapshot& snapshot : all_snapshots(*job)) {
+      if (std::ranges::count(snapshot.runs, run) == 0) continue;
+      std::ranges::replace(snapshot.runs, run, copy);
+      put_snapshot(*job, snapshot);
+    }
+  }
+  drop_unused_trees(metadata);
+}
+
+// Files go on changing. A stripe that the walk finds unused is in no later commit, unless an extent
+// is put in it afterwards, and the watch tells of that.
+PinnedCommit pin_head(MetadataWriter& metadata, const Progress& progress) {
+  PinnedCommit pinned;
+  const auto touched = metadata.begin_job()->watch_stripes();
+  walk_table(metadata.catalog(), Table::kStripe, [&](const Record& record) {
+    progress("noting the data in use");
+    const StripeNumber number{key_number(record.key, 0)};
+    if (metadata.catalog().is_stripe_in_use(number)) pinned.stripes.add({number, 1});
+  });
+  metadata.commit_own();
+
+  const auto upkeep = metadata.hold_log_upkeep();
+  merge_small_runs(metadata);
+  const Commit head = metadata.head();
+  {
+    const JobTransaction guard_of_watch = metadata.begin_job();
+    for (const StripeNumber number : *touched) pinned.stripes.add({number, 1});
+  }
+  const std::shared_ptr<const CatalogView> tree = TreeViews(metadata).of(head.runs);
+  const Counters counters = tree->counters();
+  pinned.snapshot = {.time = head.file_change_time,
+                     .runs = head.runs,
+                     .inodes = counters.inodes,
+                     .mapped_bytes = counters.mapped_bytes,
+                     .last_file_change = head.last_file_change,
+                     .root = tree->get(make_key(Table::kInode, InodeId::kRoot)).value_or("")};
+  pinned.snapshot.kept_at = keep_runs(metadata, head.runs);
+  return pinned;
+}
+
+Snapshot store_pinned(MetadataWriter& metadata, PinnedCommit pinned) {
+  {
+    const JobTransaction job = metadata.begin_job();
+    Holds holds(*job);
+    pinned.snapshot.serial = holds.add(pinned.stripes);
+    holds.store(*job);
+    put_snapshot(*job, pinned.snapshot);
+  }
+  metadata.commit_own();
+  return std::move(pinned.snapshot);
+}
+
+std::string unused_snapshot_name(Metadata& metadata, const std::string& stem) {
+  std::string name = stem;
+  for (int number = 2; exists(metadata, name); ++number) {
+    name = fmt::format("{}-{}", stem, number);
+  }
+  return name;
 }
 
 Snapshot require_snapshot(const CatalogView& catalog, std::string_view name) {
   std::optional<Snapshot> snapshot = find_snapshot(catalog, name);
   if (!snapshot) {
-    fail(Fault::kFailed, "there is no snapshot \"{}\"; see `strewfs snapshot list`",
+    fail(Fault::kFailed,
+         "there is no snapshot \"{}\"; see `strewfs snapshot list` and `strewfs history list`",
          printable(name));
   }
   return std::move(*snapshot);
@@ -123,22 +228,20 @@ Snapshot create_snapshot(MetadataWriter& metadata, const Progress& progress, std
     fail(Fault::kFailed, "the snapshot \"{}\" exists already; delete it, or choose another name",
          name);
   }
-  if (metadata.head().kept.size() >= kMaxSnapshots) {
+  const std::vector<Snapshot> all = all_snapshots(*metadata.view());
+  if (all.size() - std::ranges::count_if(all, &Snapshot::is_point) >= kMaxSnapshots) {
     fail(Fault::kFailed, "the volume has {} snapshots, which is the limit; delete some",
          kMaxSnapshots);
   }
   const Timestamp now = metadata.clock().calendar();
-  Snapshot snapshot{.name = name.empty() ? name_by_time(metadata, now) : std::move(name),
-                    .time = now};
-  {
-    const auto upkeep = metadata.hold_log_upkeep();
-    const Commit head = metadata.head();
-    store_tree(metadata, progress, snapshot,
-               [&](const auto& sink) { read_catalog(metadata.replicas(), head, sink); });
+  if (name.empty()) {
+    name =
+        unused_snapshot_name(metadata, fmt::format("{:%Y-%m-%d-%H%M%S}", fmt::gmtime(now.seconds)));
   }
-  put_snapshot(*metadata.begin_job(), snapshot);
-  metadata.commit();
-  return snapshot;
+  PinnedCommit pinned = pin_head(metadata, progress);
+  pinned.snapshot.name = std::move(name);
+  pinned.snapshot.time = now;
+  return store_pinned(metadata, std::move(pinned));
 }
 
 void delete_snapshot(MetadataWriter& metadata, std::string_view name) {
@@ -178,7 +281,7 @@ void keep_other_state(MetadataWriter& metadata, StripeStore& stripes, const Prog
 std::vector<std::string> report_other_states(const CatalogView& catalog) {
   std::vector<std::string> lines;
   for (const Snapshot& snapshot : all_snapshots(catalog)) {
-    if (snapshot.origin == Snapshot::Origin::kOwner) continue;
+    if (!snapshot.is_other_state()) continue;
     if (snapshot.origin == Snapshot::Origin::kUnsent) {
       lines.push_back(fmt::format(
           "an unmount left changes unsent while another machine wrote, and their state is the "

@@ -11,8 +11,22 @@
 
 namespace strewfs {
 
-// Every commit lists them all.
+// Every commit lists their runs. Points of history do not count.
 constexpr std::size_t kMaxSnapshots = 1000;
+
+// A commit whose runs are kept, on its way to becoming a snapshot.
+struct PinnedCommit {
+  Snapshot snapshot;  // with no name, and with the time at which its files last changed
+  StripeSet stripes;
+};
+
+// Pins the newest commit, and waits for none of the user's changes. The same job gives the result
+// a name and passes it to the second, which commits it in the place of any namesake.
+PinnedCommit pin_head(MetadataWriter& metadata, const Progress& progress);
+Snapshot store_pinned(MetadataWriter& metadata, PinnedCommit pinned);
+
+// `stem`, with a number if a snapshot has that name.
+std::string unused_snapshot_name(Metadata& metadata, const std::string& stem);
 
 // Of all changes made before the call. With an empty name it is named by the time.
 Snapshot create_snapshot(MetadataWriter& metadata, const Progress& progress, std::string name);
@@ -21,6 +35,11 @@ void delete_snapshot(MetadataWriter& metadata, std::string_view name);
 // A tree is kept from before its record is committed until after the record has gone, so a crash
 // leaves at worst a tree that this drops.
 void drop_unused_trees(MetadataWriter& metadata);
+// Puts a copy in the place of each run that a snapshot has and `is_doomed` picks. A run that cannot
+// be read stays.
+void copy_kept_runs(MetadataWriter& metadata, const Progress& progress,
+                    const std::function<bool(const Run&)>& is_doomed);
+
 // Throws if there is none.
 Snapshot require_snapshot(const CatalogView& catalog, std::string_view name);
 

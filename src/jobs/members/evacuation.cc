@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "jobs/condemned.h"
-#include "jobs/history/snapshot_table.h"
+#include "jobs/history/holds.h"
 #include "jobs/members/binding.h"
 
 namespace strewfs {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "jobs/history/snapshot_table.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/scrub/metadata_check.h"
 #include "log/log_upkeep.h"
@@ -18,39 +17,6 @@ bool is_flawed(const Run& run, const std::set<ObjectName>& flawed) {
     if (flawed.contains(run.part_name(part))) return true;
   }
   return false;
-}
-
-// Both trees are kept while the snapshot's record changes from one to the other.
-void renew_tree(MetadataWriter& metadata, Snapshot snapshot) {
-  const auto upkeep = metadata.hold_log_upkeep();
-  const Run old = snapshot.tree;
-  RunWriter copy(metadata.replicas(), metadata.log().name_run(old.last_sequence));
-  read_runs(metadata.replicas(), {old},
-            [&](const Record& record) { copy.add(record.key, record.value); });
-  snapshot.tree = copy.finish();
-  read_runs(metadata.replicas(), {snapshot.tree}, [](const Record&) {});
-
-  std::vector<Run> kept = metadata.head().kept;
-  kept.push_back(snapshot.tree);
-  metadata.log().publish_kept(kept);
-  put_snapshot(*metadata.begin_job(), snapshot);
-  metadata.commit();
-  std::erase(kept, old);
-  metadata.log().publish_kept(kept);
-}
-
-void renew_trees(MetadataWriter& metadata, const Progress& progress,
-                 const std::set<ObjectName>& flawed) {
-  const std::vector<Snapshot> snapshots = all_snapshots(*metadata.view());
-  for (const Snapshot& snapshot : snapshots) {
-    if (!is_flawed(snapshot.tree, flawed)) continue;
-    progress("storing a snapshot's file tree anew");
-    try {
-      renew_tree(metadata, snapshot);
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kCorrupt) throw;  // with no copy left, the next check names it
-    }
-  }
 }
 
 }  // namespace
@@ -91,8 +57,7 @@ std::uint64_t repair_log(MetadataWriter& metadata, const Progress& progress, boo
   }
   if (const std::set<ObjectName> flawed = check_log(metadata, progress, quick).flawed;
       !flawed.empty()) {
-    drop_unused_trees(metadata);
-    renew_trees(metadata, progress, flawed);
+    copy_kept_runs(metadata, progress, [&](const Run& run) { return is_flawed(run, flawed); });
     renew_log(metadata, progress);
   }
   return wanting;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "jobs/extent_relocator.h"
+#include "jobs/history/holds.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/repair/log_repair.h"
 #include "jobs/rewrite.h"

@@ -6,6 +6,7 @@
 #include "jobs/condemned.h"
 #include "jobs/extent_relocator.h"
 #include "jobs/gc/compaction.h"
+#include "jobs/history/points.h"
 #include "jobs/rewrite.h"
 #include "jobs/usage.h"
 
@@ -169,6 +170,7 @@ RestripeReport carry_out(MetadataWriter& metadata, StripeStore& stripes, const P
     }
   }
   report.stuck_stripes += empty_in_rounds(metadata, stripes, progress, to_empty);
+  if (!to_empty.empty()) renew_newest_point(metadata, progress);
   return report;
 }
 

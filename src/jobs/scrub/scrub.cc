@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "jobs/history/holds.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/rewrite.h"
 #include "jobs/scrub/metadata_check.h"
@@ -117,7 +118,7 @@ void Findings::name_files(StripeNumber stripe, const std::vector<Range>& unreada
 // A snapshot has no index by stripe or by inode, so this walks its extents and its entries once.
 void Findings::name_unreadable_files(const Snapshot& snapshot) {
   const CommitView tree(std::make_shared<PartCache>(metadata_.replicas(), kSnapshotViewBytes),
-                        {.runs = {snapshot.tree}}, kSnapshotViewBytes);
+                        {.runs = snapshot.runs}, kSnapshotViewBytes);
   std::map<InodeId, bool> has_name;
   tree.for_each(make_key(Table::kExtent), [&](const Record& record) {
     const Extent extent = to_extent(record);
@@ -141,16 +142,21 @@ void Findings::name_unreadable_files(const Snapshot& snapshot) {
 
 void Findings::name_files_in_snapshots() {
   const std::vector<Snapshot> snapshots = all_snapshots(*metadata_.view());
+  const Holds holds(*metadata_.view());
+  std::set<ObjectName> good_runs;
   for (const Snapshot& snapshot : snapshots) {
     progress_("checking the snapshots");
-    StripeSet held;
-    for (const StripeRange& range : snapshot.stripes) held.add(range);
+    const StripeSet held =
+        holds.stripes_of([&](const Snapshot& other) { return other.name == snapshot.name; });
     const bool is_hit = std::ranges::any_of(
         unreadable_, [&](const auto& entry) { return held.contains(entry.first); });
     try {
       // A tree of which every copy was found good need not be read again.
-      if (!report_.problems.first.empty())
-        read_runs(metadata_.replicas(), {snapshot.tree}, [](const Record&) {});
+      for (const Run& run : snapshot.runs) {
+        if (report_.problems.first.empty() || good_runs.contains(run.part_name(0))) continue;
+        read_runs(metadata_.replicas(), {run}, [](const Record&) {});
+        good_runs.insert(run.part_name(0));
+      }
       if (is_hit) name_unreadable_files(snapshot);
     } catch (const Error& error) {
       add_problem(error.what());

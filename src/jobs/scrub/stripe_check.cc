@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/wire.h"
+#include "jobs/history/holds.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/share_listing.h"
 #include "jobs/side_by_side.h"

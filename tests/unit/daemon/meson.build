@@ -2,7 +2,7 @@ test(
   'daemon',
   executable(
     'daemon_test',
-    files('control_test.cc', 'machines_test.cc'),
+    files('control_test.cc', 'history_test.cc', 'machines_test.cc'),
     dependencies: [control, support, testing],
   ),
   timeout: 120,

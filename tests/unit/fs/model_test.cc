@@ -7,6 +7,7 @@
 
 #include "base/wire.h"
 #include "jobs/condemned.h"
+#include "jobs/history/holds.h"
 #include "jobs/history/snapshot_table.h"
 #include "jobs/walk.h"
 #include "tests/unit/fs/random_operations.h"

@@ -1,0 +1,63 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/past_arguments.h"
+#include "cli/target.h"
+#include "cli/verbs.h"
+
+namespace strewfs {
+namespace {
+
+void print_restored(const Json& report) {
+  fmt::print("Restored {} as it was at {}, from {}: {}, {}.\n", report["path"].get<std::string>(),
+             format_time(report["time"]), report["snapshot"].get<std::string>(),
+             count_of(report["inodes"], "file"), format_size(report["bytes"]));
+  if (report["copied_bytes"] > 0) {
+    fmt::print("{} were stored anew, since their folder has another policy.\n",
+               format_size(report["copied_bytes"]));
+  }
+  const Json& undo = report["undo"];
+  if (undo.is_null()) return;
+  fmt::print("To undo this, restore it with --snapshot {}{}.\n", undo["name"].get<std::string>(),
+             undo["origin"] == "owner" ? "; that snapshot stays until you delete it" : "");
+}
+
+ExitCode run_restore(const Arguments& arguments) {
+  if (arguments.has("--at") == arguments.has("--snapshot")) {
+    fail(Fault::kUsage,
+         "say which state to restore: either --at TIME or --snapshot NAME; `strewfs versions` "
+         "lists a file's");
+  }
+  Json request = {{"command", "restore"}, {"name", to_hex(as_bytes(snapshot_in(arguments)))}};
+  if (arguments.has("--at")) request["at"] = moment_in(arguments, "--at");
+  const PathInMount source = locate_entry(arguments.value("PATH"));
+  request["path"] = to_hex(as_bytes(source.path));
+  if (arguments.has("--to")) {
+    const std::optional<PathInMount> destination = find_entry_in_mount(arguments.value("--to"));
+    if (!destination || destination->mount_point != source.mount_point) {
+      fail(Fault::kUsage,
+           "--to must name a path in {}; for a copy elsewhere, use `cp -a` from its folder "
+           ".strewfs-history, or `strewfs export --snapshot`",
+           printable(source.mount_point));
+    }
+    request["to"] = to_hex(as_bytes(destination->path));
+  }
+  const Json report = run_on_mount(source.mount_point, request);
+  arguments.has("--json") ? print_json(report) : print_restored(report);
+  return ExitCode::kFine;
+}
+
+}  // namespace
+
+Verb restore_verb() {
+  return {"restore",
+          "Bring a file or folder back as it was",
+          {{"PATH", "A file or directory in a mounted volume, which may have been deleted"},
+           {"--at TIME", "As it was then, such as \"2026-12-24 18:30\", \"2h ago\" or yesterday"},
+           {"--snapshot NAME", "As it is in this snapshot or point of history"},
+           {"--to DEST", "Under this name in the volume, and not in its old place"},
+           {"--json", "Print JSON"}},
+          run_restore};
+}
+
+}  // namespace strewfs
