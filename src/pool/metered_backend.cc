@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "pool/numbered_names.h"
+#include "pool/space_reserve.h"
 
 namespace strewfs {
 
@@ -129,6 +131,10 @@ void MeteredBackend::remove(const ObjectName& name, Call& call) {
 }
 
 std::optional<Space> MeteredBackend::space(Call& call) {
+  // A reader would never list these, and a writer only after its first writes.
+  for (const std::string_view folder : {kReserveFolder, kRunFolder}) {
+    if (health_.space().lacks_listing_of(std::string(folder))) list(std::string(folder), call);
+  }
   const std::uint64_t question = health_.space().note_question(clock_.now());
   const std::optional<Space> said = backend_.space(call);
   if (health_.space().note_answer(said, question)) health_.writes().note_room_made();

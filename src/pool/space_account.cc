@@ -87,10 +87,16 @@ bool SpaceAccount::note_answer(const std::optional<Space>& space, std::uint64_t 
   return has_grown;
 }
 
+bool SpaceAccount::lacks_listing_of(const std::string& folder) const {
+  const Lock lock(mutex_);
+  return has_capacity() && !listed_folders_.contains(folder);
+}
+
 void SpaceAccount::note_listed(const std::string& folder, const std::vector<ObjectInfo>& objects) {
   const std::string prefix = folder + '/';
   if (!has_capacity() || prefix.starts_with(kShareFolder)) return;
   const Lock lock(mutex_);
+  listed_folders_.insert(folder);
   for (auto known = objects_.lower_bound(prefix);
        known != objects_.end() && known->first.starts_with(prefix);) {
     object_bytes_ -= known->second;

@@ -75,6 +75,8 @@ class SpaceAccount {
   std::uint64_t note_question(Instant now);
   bool note_answer(const std::optional<Space>& space, std::uint64_t question);
 
+  // Whether it has a capacity, and has yet to learn what lies in `folder`.
+  bool lacks_listing_of(const std::string& folder) const;
   void note_listed(const std::string& folder, const std::vector<ObjectInfo>& objects);
   void note_removed(const ObjectName& name);
 
@@ -92,6 +94,7 @@ class SpaceAccount {
   std::atomic<std::uint64_t> claimed_bytes_ = 0;
 
   mutable Mutex mutex_;
+  std::set<std::string> listed_folders_ GUARDED_BY(mutex_);
   std::optional<Space> said_ GUARDED_BY(mutex_);
   std::uint64_t put_bytes_ GUARDED_BY(mutex_) = 0;      // ever
   std::uint64_t answered_at_ GUARDED_BY(mutex_) = 0;    // `put_bytes_` when `said_` was asked for

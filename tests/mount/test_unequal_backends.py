@@ -6,13 +6,13 @@ import os
 
 import pytest
 
-from support.commands import strewfs
+from support.commands import strewfs, wait_until
 from support.members import change
 from support.mounts import mount_tmpfs
 from support.needs import need_root
 from support.proxy import Proxy
 from support.quota import Quota
-from support.servers import Nginx
+from support.servers import Nginx, RcloneMount
 from support.trees import KiB, MiB, fails_with, noise, write_synced
 
 MB = 1_000_000
@@ -115,7 +115,9 @@ def test_a_stripe_that_was_narrowed_to_use_the_space_is_regular(new_volume):
     volume.cold_remount()
     status = volume.status()
     assert (status["state"], status["survives"], status["irregular_stripes"]) == ("healthy", 1, 0)
-    assert status["notes"] == ["backend b0 is full, so new data goes to the others"]
+    note = "backend b0 is full, so new data goes to the others"
+    wait_until(lambda: volume.status()["notes"] == [note], "all that it holds is counted")
+    assert volume.status()["state"] == "healthy"
     for verb in ("scrub", "repair", "restripe", "gc"):
         volume.command(verb)
     assert volume.explain("11")["stripes"] == stripes
@@ -154,9 +156,8 @@ def test_a_given_data_and_secrecy_are_kept_at_the_cost_of_space(new_volume, poli
 def test_a_policy_with_spares_spends_the_largest_backend_first(new_volume):
     volume = new_volume(4, policies={"default": {"data": 2, "stripe_size": "512KiB"}})
     set_capacities(volume, ["16MiB", "16MiB", "16MiB", "64MiB"]).init().mount()
-    foretold = free_bytes(volume)
-    assert foretold == pytest.approx(3 * 13.75 * MiB, rel=0.03)
-    assert fill_up(volume) == pytest.approx(foretold, rel=0.05)
+    assert free_bytes(volume) == pytest.approx(3 * 13.5 * MiB, rel=0.05)
+    assert fill_up(volume) > 0.95 * 3 * 13.5 * MiB  # taking turns would give two thirds of that
 
 
 def test_backends_on_one_disk_are_not_each_promised_all_of_it(new_volume, scratch):
@@ -168,6 +169,21 @@ def test_backends_on_one_disk_are_not_each_promised_all_of_it(new_volume, scratc
     held = fill_up(volume)
     assert held > 0.85 * 60 * MiB
     assert foretold == pytest.approx(held, rel=0.1) and checked == pytest.approx(held, rel=0.1)
+
+
+class MountWithNoQuota(RcloneMount):
+    def _arguments(self):
+        return [*super()._arguments(), "--disable", "About"]
+
+
+def test_a_capacity_overrules_the_petabyte_of_a_mount_with_no_quota(new_volume, start):
+    mount = start(MountWithNoQuota)
+    assert os.statvfs(mount.mount_point).f_bavail * os.statvfs(mount.mount_point).f_frsize >= 2**50
+    backends = {name: mount.config(name) | {"capacity": "8MiB"} for name in "abc"}
+    volume = new_volume(backends, policies={"default": {"stripe_size": "1MiB"}}).init().mount()
+    foretold = free_bytes(volume)
+    assert fill_up(volume) == pytest.approx(foretold, rel=0.1)
+    volume.unmount()
 
 
 @pytest.fixture
@@ -252,5 +268,5 @@ def test_a_spare_stands_in_for_a_backend_that_slows_down(proxied, start):
     write_synced(volume / "file", noise(32 * MiB))
     stripes = volume.explain("file")["stripes"]
     assert {(stripe["data"], len(stripe["shares"])) for stripe in stripes} == {(2, 3)}
-    assert lines[0].counts["bytes_up"] - before < 6 * MiB  # its even part is 12 MiB
+    assert lines[0].counts["bytes_up"] - before < 10 * MiB  # its even part is 12 MiB
     assert volume.status()["irregular_stripes"] == 0

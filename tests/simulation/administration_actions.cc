@@ -58,6 +58,7 @@ void run_passwd(Simulation& run, Machine& machine) {
 void change_parity(Simulation& run, Machine& /*machine*/) {
   if (!is_in_order(run)) return;
   Layout edited = run.layout;
+  if (edited.has_twins()) return;
   edited.parity = 3 - edited.parity;
   if (edited.parity >= edited.size()) return;
   if (edited.needs_passphrase() && std::ranges::count(run.passphrases, "") > 0) return;

@@ -14,8 +14,14 @@ constexpr std::uint64_t kJournalBytes = 384 * kKiB;
 }  // namespace
 
 std::string Layout::describe() const {
-  return fmt::format("s={} r={} [{}] [{}]{}{}", size(), parity, policies[0], policies[1],
-                     passphrase.empty() ? "" : " with a passphrase", is_local ? ", local" : "");
+  return fmt::format("s={} r={} [{}] [{}]{}{}{}", size(), parity, policies[0], policies[1],
+                     passphrase.empty() ? "" : " with a passphrase", is_local ? ", local" : "",
+                     has_twins() ? ", with twins" : "");
+}
+
+int Layout::independent_count() const {
+  const auto twins = static_cast<int>(std::ranges::count_if(backends, &Backend::is_twin));
+  return size() - std::max(twins - 1, 0);
 }
 
 Layout plain_layout(int backend_count, int parity) {
@@ -28,7 +34,7 @@ Layout plain_layout(int backend_count, int parity) {
 }
 
 std::string draw_policy(Chance& chance, const Layout& layout) {
-  const int room = layout.size() - layout.parity;
+  const int room = layout.independent_count() - layout.parity;
   std::vector<std::string> choices = {"scheme: aes", "scheme: chacha", "scheme: rs",
                                       "scheme: aes, data: 1"};
   if (room >= 2) {
@@ -44,6 +50,10 @@ std::string draw_policy(Chance& chance, const Layout& layout) {
 Layout draw_layout(Chance& chance) {
   const int backend_count = chance.between(2, 5);
   Layout layout = plain_layout(backend_count, backend_count > 2 ? chance.between(1, 2) : 1);
+  // With these numbers any majority is at two providers, so the oracle's quorum holds.
+  if (backend_count >= 4 && layout.parity == 1 && chance.one_in(2)) {
+    layout.backends[0].is_twin = layout.backends[1].is_twin = true;
+  }
   for (std::string& policy : layout.policies) policy = draw_policy(chance, layout);
   if (chance.one_in(4)) layout.passphrase = "first";
   constexpr std::array kReadModes = {"hedged", "greedy", "minimal"};
@@ -56,8 +66,9 @@ Layout draw_layout(Chance& chance) {
 
 Config make_config(const Layout& layout, const std::string& directory) {
   std::string text = "backends:\n";
-  for (const auto& [name, provider] : layout.backends) {
-    text += fmt::format("  {}: {}\n", name, provider);
+  for (const auto& [name, provider, is_twin] : layout.backends) {
+    text +=
+        fmt::format("  {}: {{url: {}{}}}\n", name, provider, is_twin ? ", provider: twins" : "");
   }
   text += fmt::format(
       "policies:\n"

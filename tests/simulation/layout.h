@@ -13,6 +13,7 @@ struct Layout {
   struct Backend {
     std::string name;
     std::string provider;
+    bool is_twin = false;  // the config says that those are at one provider
   };
 
   std::vector<Backend> backends;
@@ -25,14 +26,16 @@ struct Layout {
   bool is_local = false;  // `durability: local`
 
   int size() const { return static_cast<int>(backends.size()); }
+  int independent_count() const;
+  bool has_twins() const { return independent_count() < size(); }
   // Without it, one backend would hold the whole key.
-  bool needs_passphrase() const { return size() - parity < 2; }
+  bool needs_passphrase() const { return independent_count() - parity < 2; }
   std::string describe() const;
 };
 
 // Backends b0, b1... at the providers p0, p1...
 Layout plain_layout(int backend_count, int parity);
-// From 2 to 5 backends, parity 1 or 2, and any two schemes that fit them.
+// From 2 to 5 backends, parity 1 or 2, and any two schemes that fit them. Two may be twins.
 Layout draw_layout(Chance& chance);
 std::string draw_policy(Chance& chance, const Layout& layout);
 

@@ -58,7 +58,8 @@ Kind draw_kind(Simulation& run) {
   std::vector<Kind> kinds = {Kind::kReplace};
   if (run.layout.size() < kMostBackends) kinds.push_back(Kind::kAdd);
   const int least_room = std::ranges::count(run.passphrases, "") > 0 ? 2 : 1;
-  if (run.layout.size() - 1 - run.most_parity >= least_room) kinds.push_back(Kind::kRemove);
+  const int least_count = run.layout.has_twins() ? 3 : run.most_parity + least_room;
+  if (run.layout.independent_count() > least_count) kinds.push_back(Kind::kRemove);
   return run.chance.pick(kinds);
 }
 
