@@ -16,7 +16,8 @@
 namespace strewfs {
 namespace {
 
-constexpr std::array kOriginNames = {"owner", "conflict", "unsent", "history", "restore"};
+constexpr std::array kOriginNames = {"owner",   "conflict", "unsent",
+                                     "history", "restore",  "conflict"};
 constexpr std::array kChangeNames = {"added", "removed", "modified"};
 constexpr int kMaxDiffAttempts = 3;
 

@@ -282,19 +282,16 @@ void Daemon::maintain(const Progress& progress, const Maintenance& job) {
     } catch (const Error& error) {
       log::warning("another state of the volume has yet to become a snapshot: {}", error.what());
     }
-    if (metadata.can_store()) metadata.tend_history(report);
+    metadata.take_point_if_due(report);
     job(metadata, stripes, report);
     note_key(config(), open_.volume.generation());
     metadata.commit_what_fits();
   });
 }
 
-// A point must not take the room on a full volume that is kept for freeing space.
 void Daemon::tend_history() {
-  if (!publisher().can_store()) return;
-  jobs_.run_in_background([&](const Progress& progress) {
-    if (publisher().is_history_due(activity_.is_idle())) writer().tend_history(progress);
-  });
+  jobs_.run_in_background(
+      [&](const Progress& progress) { publisher().tend_history(progress, activity_.is_idle()); });
 }
 
 void Daemon::look_after_data() {

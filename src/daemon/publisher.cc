@@ -94,7 +94,8 @@ void Publisher::start_writing() {
   has_unsent_ = !SetAside(open_).paths().empty();
   shares_of_unsent_ = SetAside(open_).shares();
   points_.emplace(*this, history_);
-  tend_history([](const std::string&) {});  // before this mount's changes are committed
+  if (has_last_word())
+    take_point_if_due([](const std::string&) {});  // before this mount's changes are committed
   try {
     if (journal_.size_bytes() == 0) committer_.commit({});
   } catch (const Error& error) {
@@ -182,12 +183,30 @@ void Publisher::keep_other_states(StripeStore& stripes, const Progress& progress
   has_unsent_ = false;
 }
 
-void Publisher::tend_history(const Progress& progress) {
+// Whether this machine made the last change, or is about to. A mount that changes nothing must not
+// seem to have, or another machine's journal would no longer fit the volume.
+bool Publisher::has_last_word() {
+  const Commit last = head();
+  const std::vector<Mark> marks = Base::of(*view(), last).marks;
+  return marks.empty() || marks.front().machine == open_.store.machine ||
+         !open_.catalog.branch_state().is_empty;
+}
+
+void Publisher::take_point_if_due(const Progress& progress, PointKeeper::Occasion occasion) {
   try {
-    points_->tend(*this, progress);
+    if (!points_.value().is_point_due(*this, occasion)) return;
+    log_->take_turn();
+    points_.value().take_point(*this, progress);
   } catch (const Error& error) {
     log::warning("a point of history is put off: {}", error.what());
   }
+}
+
+void Publisher::tend_history(const Progress& progress, bool is_idle) {
+  const bool has_expired = !points_.value().find_points_to_drop(*this).empty();
+  if (!can_publish() || !has_last_word()) return;
+  take_point_if_due(progress);
+  if (has_expired && !is_idle) drop_expired_points();
 }
 
 bool Publisher::can_publish() const {
@@ -341,6 +360,8 @@ void Publisher::close() {
   uploader_.hurry();
   committer_.commit({});
   remove_stored_spools();
+  if (has_last_word())
+    take_point_if_due([](const std::string&) {}, PointKeeper::Occasion::kClosing);
   try {
     store_usage();
     replicas_.settle();

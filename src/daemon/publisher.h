@@ -69,9 +69,12 @@ class Publisher final : public MetadataWriter {
   // Returns the names of those that are still behind.
   std::vector<std::string> settle();
 
-  // As the PointKeeper's methods, for a job. The second logs a failure.
-  bool is_history_due(bool is_idle) { return points_ && points_->is_due(*this, is_idle); }
-  void tend_history(const Progress& progress);
+  // These run as jobs. The first logs a failure; the second is for a timer, and asks no backend
+  // unless it has work. An idle mount is not woken to drop points.
+  void take_point_if_due(const Progress& progress,
+                         PointKeeper::Occasion occasion = PointKeeper::Occasion::kAny);
+  void tend_history(const Progress& progress, bool is_idle);
+  void drop_expired_points() override { points_.value().drop_expired(*this); }
 
   // Forks, and journals that no longer fit, become snapshots.
   bool has_other_states() const { return fork_count_ > 0 || has_unsent_; }
@@ -86,6 +89,7 @@ class Publisher final : public MetadataWriter {
   void catch_up_members() REQUIRES(upkeep_);
   void trim_log() REQUIRES(upkeep_);
   void store_usage();
+  bool has_last_word();
   std::vector<std::string> members_behind(CommitId commit);
 
   OpenVolume& open_;

@@ -24,7 +24,10 @@ std::optional<Entry> find_entry(const CatalogView& catalog, Place place) {
 
 std::optional<Entry> find_entry_to_change(Tree& tree, Place place) {
   constexpr std::string_view kForbidden("/\0", 2);
-  if (tree.directory(place.directory).links == 0 || place.name.empty()) refuse(ENOENT);
+  if (tree.directory(place.directory).links == 0 || place.name.empty() ||
+      tree.is_cut_off(place.directory)) {
+    refuse(ENOENT);
+  }
   if (place.name == "." || place.name == ".." ||
       place.name.find_first_of(kForbidden) != std::string_view::npos) {
     refuse(EINVAL);

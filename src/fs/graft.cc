@@ -52,9 +52,9 @@ Graft::~Graft() {
   try {
     const UserTransaction transaction = tree_.begin();
     tree_.hold_changes_until(Instant::min());
-    tree_.discard(nursery_);
+    if (!is_in_place_) tree_.discard(nursery_);
   } catch (const std::exception& failure) {
-    log::error("what a restore replaced keeps its space until the next mount: {}", failure.what());
+    log::error("a half-made copy keeps its space until the next mount: {}", failure.what());
   }
 }
 
@@ -214,6 +214,12 @@ bool Graft::replace(const std::function<void()>& keep) {
   return true;
 }
 
+void Graft::finish() {
+  const UserTransaction transaction = tree_.begin();
+  tree_.discard(nursery_);
+  tree_.note_replaced_tree(/*is_left=*/false);
+}
+
 void Graft::exchange(UserTransaction& transaction) {
   const std::optional<InodeId> parent = transaction->resolve(InodeId::kRoot, parent_path_);
   const std::string name(names_.empty() ? "" : names_[depth_]);
@@ -237,7 +243,8 @@ void Graft::exchange(UserTransaction& transaction) {
     follower_.note_stale(make_key(Table::kEntry, *parent, name), stale);
     follower_.note_stale(make_key(Table::kInode, *parent), stale);
   }
-  tree_.forget_paths();
+  is_in_place_ = true;
+  tree_.note_replaced_tree(/*is_left=*/true);
   transaction.end();
   await_kernel(std::move(stale));
 }

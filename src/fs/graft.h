@@ -43,6 +43,9 @@ class Graft {
   // Puts it in the place of what is there, once `keep` has saved that. Other changes wait
   // meanwhile. False, with nothing replaced, if `keep` took so long that one went ahead.
   bool replace(const std::function<void()>& keep);
+  // Frees what was replaced. Call it once the exchange is committed: on a full volume, deletions
+  // could overtake that. Without this call, it is left to the next mount.
+  void finish();
 
  private:
   struct Copy {
@@ -74,6 +77,7 @@ class Graft {
   InodeId nursery_ = InodeId::kNone;
   // The copies of files with several links. Links under two policies cannot be one file.
   std::map<std::pair<InodeId, std::string>, InodeId> linked_;
+  bool is_in_place_ = false;
   Tally tally_;
   std::function<void(const Tally&)> on_step_;
 };

@@ -60,7 +60,7 @@ void Tree::start_writing(const std::function<void()>& prepare) {
 }
 
 bool Tree::stop_writing() {
-  if (!catalog().branch().empty() || !discarded_.empty() || !shortened_.empty()) return false;
+  if (!catalog().branch().empty() || !has_nothing_to_free()) return false;
   read_only_ = true;
   // Another writer may have moved the files and folders whose policies are remembered.
   forget_paths();
@@ -248,30 +248,61 @@ void Tree::drop_link(InodeId id, Inode inode) {
       return;
     }
     if (S_ISREG(inode.mode)) policy_of(id);  // remembered, while there is a path to go by
+    if (S_ISDIR(inode.mode) && has_entries(id)) to_empty_.insert(id);
     held->second.is_deleted = true;
   }
   catalog().put_inode(id, inode);
 }
 
 bool Tree::erase_if_small(InodeId id) {
-  if (S_ISDIR(inode(id).mode) && !catalog().entries(id, 0, 1).empty()) return false;
   return catalog().erase_inode(id, kExtentsPerStep, kXattrsPerStep);
 }
 
 void Tree::discard(InodeId id) {
   has_deleted_ = true;
   shortened_.erase(id);
-  if (!erase_if_small(id)) discarded_.push_back(id);
+  to_empty_.erase(id);
+  if (has_entries(id)) {
+    to_empty_.insert(id);
+  } else if (!erase_if_small(id)) {
+    discarded_.push_back(id);
+  }
 }
 
-void Tree::free_part_of(InodeId id, std::vector<InodeId>& relinked) {
-  const std::vector<Entry> entries = catalog().entries(id, 0, kEntriesPerStep);
+bool Tree::has_entries(InodeId id) {
+  return S_ISDIR(inode(id).mode) && !catalog().entries(id, 0, 1).empty();
+}
+
+// It does not wait until the directory is released: that may be a shell's for days.
+void Tree::empty_part_of(InodeId directory, Stale& stale) {
+  const std::vector<Entry> entries = catalog().entries(directory, 0, kEntriesPerStep);
   for (const Entry& entry : entries) {
-    if (is_held(entry.inode)) relinked.push_back(entry.inode);
+    if (is_held(entry.inode)) {
+      stale.names.emplace_back(directory, entry.name);
+      stale.inodes.push_back(entry.inode);
+    }
     drop_link(entry.inode, inode(entry.inode));
-    catalog().erase_entry(id, entry.name);
+    catalog().erase_entry(directory, entry.name);
   }
   if (!entries.empty()) return;
+  to_empty_.erase(directory);
+  is_held(directory) ? stale.inodes.push_back(directory) : discard(directory);
+}
+
+void Tree::note_replaced_tree(bool is_left) {
+  has_replaced_tree_ = is_left;
+  forget_paths();
+}
+
+bool Tree::is_cut_off(InodeId directory) {
+  return (has_replaced_tree_ || !to_empty_.empty()) && !catalog().path_of(directory);
+}
+
+bool Tree::has_nothing_to_free() const {
+  return discarded_.empty() && shortened_.empty() && to_empty_.empty();
+}
+
+void Tree::free_part_of(InodeId id) {
   const std::vector<Extent> first = catalog().extents(id, {0, UINT64_MAX}, kExtentsPerStep);
   if (first.empty()) {
     for (const Record& xattr : catalog().scan(make_key(Table::kXattr, id), "", kXattrsPerStep)) {
@@ -298,27 +329,29 @@ void Tree::drop_leftovers(InodeId id, Inode& inode) {
   catalog().put_inode(id, inode);
 }
 
-void Tree::free_one_step(std::vector<InodeId>& relinked) {
-  if (!shortened_.empty()) {
+void Tree::free_one_step(Stale& stale) {
+  if (!to_empty_.empty()) {
+    empty_part_of(*to_empty_.rbegin(), stale);
+  } else if (!shortened_.empty()) {
     const InodeId id = *shortened_.begin();
     Inode file = inode(id);
     drop_leftovers(id, file);
   } else if (const InodeId id = discarded_.front(); erase_if_small(id)) {
     discarded_.pop_front();
   } else {
-    free_part_of(id, relinked);
+    free_part_of(id);
   }
 }
 
 // It leaves half of the budget to the user. On a full volume the cut changes may never go out, and
 // must not keep the deletions that could overtake them from being made.
-bool Tree::free_discarded(bool is_full, std::vector<InodeId>& relinked) {
+bool Tree::free_discarded(bool is_full, Stale& stale) {
   UserTransaction transaction = begin();
-  for (; !(discarded_.empty() && shortened_.empty()) && !refusal_; pause(transaction)) {
+  for (; !has_nothing_to_free() && !refusal_; pause(transaction)) {
     if (has_full_batch()) return true;
     has_deleted_ = true;
     if (!is_full && is_over_budget(ChangeKind::kAny)) return true;
-    free_one_step(relinked);
+    free_one_step(stale);
   }
   return false;
 }

@@ -15,6 +15,8 @@
 
 namespace strewfs {
 
+struct Stale;
+
 // What the operations share: the catalog, and beside it the packer, the policies and the inodes
 // that are looked up. Each operation is one user transaction, which guards all of these. No
 // transaction waits for a backend or the host. Unless it says otherwise, a method runs inside one.
@@ -118,8 +120,8 @@ class Tree {
   // left, `free_discarded` goes on with them.
   void drop_leftovers(InodeId id, Inode& inode);
   // As Vfs::free_discarded. Call it outside a transaction.
-  // `relinked` gets the held inodes that lose a link by it.
-  bool free_discarded(bool is_full, std::vector<InodeId>& relinked);
+  // `stale` gets what that changes behind the kernel's back.
+  bool free_discarded(bool is_full, Stale& stale);
   // Lets other threads have the catalog for a moment, between two steps.
   void pause(UserTransaction& transaction);
   // The same between two reads.
@@ -137,8 +139,11 @@ class Tree {
   void note_directory_move(Place from, Place to) {
     rules_.note_directory_move(catalog(), from, to);
   }
-  // For when any number of directories have moved.
-  void forget_paths() { rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered); }
+  // A restore has moved a tree under a directory with no name, which it has yet to discard; or has
+  // done that too.
+  void note_replaced_tree(bool is_left);
+  // Whether the directory lies in such a tree, so that nothing saved there would last.
+  bool is_cut_off(InodeId directory);
   // The policy that new bytes of the file are written under.
   const Policy& policy_of(InodeId file);
 
@@ -153,6 +158,7 @@ class Tree {
   };
 
   Inode new_root() const;
+  void forget_paths() { rules_ = PolicyRules(policies_.back(), PolicyRules::Stems::kRemembered); }
   bool is_worth_reading_again(std::shared_ptr<const CatalogView> stand_in, const Error& error,
                               int attempt);
 
@@ -161,8 +167,11 @@ class Tree {
   UserTransaction begin_within_journal(ChangeKind kind, std::uint64_t size_bytes);
   bool is_over_budget(ChangeKind kind);
   bool erase_if_small(InodeId id);
-  void free_part_of(InodeId id, std::vector<InodeId>& relinked);
-  void free_one_step(std::vector<InodeId>& relinked);
+  bool has_entries(InodeId id);
+  void empty_part_of(InodeId directory, Stale& stale);
+  void free_part_of(InodeId id);
+  void free_one_step(Stale& stale);
+  bool has_nothing_to_free() const;
 
   CatalogStore& store_;
   VfsHost& host_;
@@ -175,6 +184,8 @@ class Tree {
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
   std::deque<InodeId> discarded_;
+  std::set<InodeId> to_empty_;  // directories with entries and no links
+  bool has_replaced_tree_ = false;
   std::set<InodeId> shortened_;  // the files whose leftovers are to be dropped
   std::condition_variable never_signalled_;
   Instant changes_held_until_ = Instant::min();

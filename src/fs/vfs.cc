@@ -62,7 +62,7 @@ void Vfs::keep_in_passing() {
 
 bool Vfs::free_discarded(bool is_full) {
   Stale stale;
-  const bool is_more_left = tree_->free_discarded(is_full, stale.inodes);
+  const bool is_more_left = tree_->free_discarded(is_full, stale);
   follower_.announce(std::move(stale));
   return is_more_left;
 }

@@ -87,6 +87,9 @@ class MetadataWriter : public Metadata {
   // whether more is left for after the next commit.
   virtual bool free_deleted_files() = 0;
 
+  // Drops the points of history whose time has come.
+  virtual void drop_expired_points() = 0;
+
   // Records them, and writes under them from now on. The caller has checked and bound them.
   virtual void adopt_policies(const PolicySet& policies) = 0;
 

@@ -240,7 +240,7 @@ TEST_P(PinnedBeforeFork, ASnapshotOutlastsTheOtherSidesTrimmingOfItsRuns) {
 
   const bool deletes_at_once = GetParam() / 2 == 0;
   sync(1, deletes_at_once);
-  absorb_all(second);
+  absorb_all(first);
   sync();
   const std::string name = deletes_at_once ? "kept-rebuilt" : "kept";
   EXPECT_EQ(read_files(first, name)[name + "/only in the snapshot"], text);

@@ -135,6 +135,25 @@ TEST_F(History, APointThatWasTakenWithTheClockSetBackAgesFromTheNextTrueOne) {
   EXPECT_THAT(names(), Contains(misdated));
 }
 
+TEST_F(History, AMountThatOnlyReadsLeavesAnotherMachinesJournalFitting) {
+  ASSERT_OK(mount_writer(laptop));
+  put("/one", 0, kKiB);
+  take_point();
+  put("/one", 0, kKiB);
+  ASSERT_OK(fsync(laptop));
+  put("/two", 0, kKiB);
+  const Image unsent = laptop.model->image();
+  for (Provider* each : providers()) each->weather = Weather::kAway;
+  ASSERT_NE(outcome(close(laptop)), "ok");
+  for (Provider* each : providers()) each->weather = Weather::kFine;
+
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  rest(desktop);
+  ASSERT_OK(close(desktop));
+  ASSERT_OK(mount_writer(laptop));
+  EXPECT_EQ(find_difference(unsent, image_of(laptop.daemon->vfs())), std::nullopt);
+}
+
 // The paths and their bytes, since a restored file is another inode.
 std::map<std::string, std::string> contents_of(Vfs& vfs) {
   std::map<std::string, std::string> contents;

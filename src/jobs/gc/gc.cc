@@ -233,6 +233,7 @@ GcReport collect_garbage(MetadataWriter& metadata, StripeStore& stripes, const P
     metadata.commit_what_fits();
   }
   metadata.commit_what_fits();  // the user's data may be waiting for the space that gc is to free
+  metadata.drop_expired_points();
   return carry_out(metadata, stripes, progress, plan_gc(metadata, stripes, progress, grace));
 }
 

@@ -14,7 +14,9 @@ Snapshot named_like(const Snapshot& snapshot, bool is_rebuilt) {
   if (is_rebuilt) {
     name = name.substr(0, kMaxNameBytes - kRebuiltSuffix.size()).append(kRebuiltSuffix);
   }
-  return {.name = std::move(name), .time = snapshot.time, .origin = snapshot.origin};
+  return {.name = std::move(name),
+          .time = snapshot.time,
+          .origin = snapshot.is_point() ? Snapshot::Origin::kForkPoint : snapshot.origin};
 }
 
 }  // namespace

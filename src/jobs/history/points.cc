@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "jobs/history/snapshots.h"
+#include "stripe/write/placement.h"
 
 namespace strewfs {
 namespace {
@@ -29,67 +30,78 @@ std::chrono::duration<double> time_between(Timestamp earlier, Timestamp later) {
   return std::chrono::duration<double>(in_seconds(later) - in_seconds(earlier));
 }
 
+// A point must not take the room that is kept for freeing space.
+bool is_volume_full(Metadata& metadata) {
+  const PolicySet policies = metadata.policies();
+  const auto is_full = [](const auto& member) { return member->report().full; };
+  const auto has_room = [&](const DirectoryRule& rule) {
+    return storable_bytes(metadata.members(), policies.policy_for(rule.path).stripe_spec()) > 0;
+  };
+  return std::ranges::any_of(metadata.members().list(), is_full) &&
+         std::ranges::none_of(policies.rules, has_room);
+}
+
 }  // namespace
 
 PointKeeper::PointKeeper(Metadata& metadata, const HistoryConfig& history)
     : history_(history), retention_clock_(metadata.clock(), *metadata.view()) {}
 
-bool PointKeeper::is_point_due(const Commit& head, Timestamp now) const {
-  if (!history_.is_on() || head.last_file_change == CommitId() ||
-      std::ranges::count(points_, head.last_file_change, &Snapshot::last_file_change) > 0) {
-    return false;
-  }
-  if (points_.empty() || now < points_.back().time) return true;
-  const auto is_recent = [&](const Snapshot& point) {
-    return time_between(point.time, now) < std::chrono::hours(24);
-  };
-  const bool are_many = std::ranges::count_if(points_, is_recent) >= kManyPointsInADay;
-  return time_between(points_.back().time, now) >=
-         std::max(history_.every, are_many ? kEveryAmongManyPoints : Duration());
-}
-
-PointKeeper::Work PointKeeper::plan(Metadata& metadata) {
-  const Commit head = metadata.head();
-  if (std::exchange(points_read_at_, head.last_change) != head.last_change) {
+void PointKeeper::read_points(Metadata& metadata) {
+  const CommitId last_change = metadata.head().last_change;
+  if (std::exchange(points_read_at_, last_change) != last_change) {
     points_ = points_of(*metadata.view());
   }
-  Work work{.takes_point = is_point_due(head, metadata.clock().calendar())};
+}
+
+bool PointKeeper::is_point_due(Metadata& metadata, Occasion occasion) {
+  if (!history_.is_on() || metadata.clock().now() < next_try_) return false;
+  read_points(metadata);
+  const CommitId files = metadata.head().last_file_change;
+  if (files == CommitId() || std::ranges::count(points_, files, &Snapshot::last_file_change) > 0 ||
+      is_volume_full(metadata)) {
+    return false;
+  }
   // A point of a new, empty volume would only put off the first that is of use.
-  if (work.takes_point && points_.empty()) {
-    work.takes_point = metadata.view()->counters().inodes > 1;
+  if (points_.empty()) return metadata.view()->counters().inodes > 1;
+
+  const Timestamp now = metadata.clock().calendar();
+  const auto is_recent = [&](const Snapshot& point) {
+    return std::chrono::abs(time_between(point.time, now)) < std::chrono::hours(24);
+  };
+  Duration distance = occasion == Occasion::kClosing ? Duration() : history_.every;
+  if (std::ranges::count_if(points_, is_recent) >= kManyPointsInADay) {
+    distance = std::max(distance, kEveryAmongManyPoints);
   }
+  return std::chrono::abs(time_between(points_.back().time, now)) >= distance;
+}
+
+std::vector<std::string> PointKeeper::find_points_to_drop(Metadata& metadata) {
   const Timestamp trusted = retention_clock_.read();
-  if (metadata.clock().now() >= next_thinning_) {
-    work.expired = find_expired(points_, history_.keep, trusted);
-  }
-  return work;
+  if (metadata.clock().now() < next_thinning_) return {};
+  read_points(metadata);
+  return find_expired(points_, history_.keep, trusted);
 }
 
-bool PointKeeper::is_due(Metadata& metadata, bool is_idle) {
-  const Work work = plan(metadata);
-  return metadata.clock().now() >= next_try_ &&
-         (work.takes_point || (!is_idle && !work.expired.empty()));
-}
-
-void PointKeeper::tend(MetadataWriter& metadata, const Progress& progress) {
-  const Work work = plan(metadata);
-  if (!work.takes_point && work.expired.empty()) return;
-  const Instant start = metadata.clock().now();
-  next_try_ = start + std::min(history_.every, kPauseAfterFailedPoint);
+void PointKeeper::take_point(MetadataWriter& metadata, const Progress& progress) {
+  next_try_ = metadata.clock().now() + std::min(history_.every, kPauseAfterFailedPoint);
   points_read_at_.reset();
-  if (work.takes_point) {
-    PinnedCommit pinned = pin_head(metadata, progress);
-    pinned.snapshot.name = unused_snapshot_name(metadata, point_name(pinned.snapshot.time));
-    pinned.snapshot.origin = Snapshot::Origin::kPoint;
-    retention_clock_.record(*metadata.begin_job());
-    store_pinned(metadata, std::move(pinned));
-  }
-  if (!work.expired.empty()) {
-    retention_clock_.record(*metadata.begin_job());
-    drop_points(metadata, work.expired);
-    next_thinning_ = start + std::min(history_.keep / 4, kLongestThinningPause);
-  }
-  next_try_ = start;
+  PinnedCommit pinned = pin_head(metadata, progress);
+  pinned.snapshot.name = unused_snapshot_name(metadata, point_name(pinned.snapshot.time));
+  pinned.snapshot.origin = Snapshot::Origin::kPoint;
+  retention_clock_.read();
+  retention_clock_.record(*metadata.begin_job());
+  store_pinned(metadata, std::move(pinned));
+  next_try_ = Instant::min();
+}
+
+void PointKeeper::drop_expired(MetadataWriter& metadata) {
+  next_thinning_ = Instant::min();
+  const std::vector<std::string> names = find_points_to_drop(metadata);
+  if (names.empty()) return;
+  next_thinning_ = metadata.clock().now() + std::min(history_.keep / 4, kLongestThinningPause);
+  points_read_at_.reset();
+  retention_clock_.record(*metadata.begin_job());
+  drop_points(metadata, names);
 }
 
 Snapshot keep_for_undoing(MetadataWriter& metadata) {

@@ -13,18 +13,18 @@ class PointKeeper {
  public:
   PointKeeper(Metadata& metadata, const HistoryConfig& history);
 
-  // Whether `tend` has work. It asks no backend, and an idle mount is not woken to drop points.
-  bool is_due(Metadata& metadata, bool is_idle);
-  void tend(MetadataWriter& metadata, const Progress& progress);
+  // Before an unmount, a change need not wait for `every`.
+  enum class Occasion : bool { kAny, kClosing };
+
+  // These two ask no backend.
+  bool is_point_due(Metadata& metadata, Occasion occasion = Occasion::kAny);
+  std::vector<std::string> find_points_to_drop(Metadata& metadata);
+
+  void take_point(MetadataWriter& metadata, const Progress& progress);
+  void drop_expired(MetadataWriter& metadata);
 
  private:
-  struct Work {
-    bool takes_point = false;
-    std::vector<std::string> expired;
-  };
-
-  Work plan(Metadata& metadata);
-  bool is_point_due(const Commit& head, Timestamp now) const;
+  void read_points(Metadata& metadata);
 
   const HistoryConfig history_;
   RetentionClock retention_clock_;

@@ -15,7 +15,9 @@ Snapshot find_state_at(Metadata& metadata, Timestamp at) {
   // Reports give times to the second, and people type those back.
   if (at.nanoseconds == 0) at.nanoseconds = 999'999'999;
   std::vector<Snapshot> states = all_snapshots(*metadata.view());
-  std::erase_if(states, std::mem_fn(&Snapshot::is_other_state));
+  std::erase_if(states, [](const Snapshot& state) {
+    return state.is_other_state() || state.origin == Snapshot::Origin::kForkPoint;
+  });
   if (states.empty()) {
     fail(Fault::kFailed,
          "the volume has no snapshot and no history; `history: 30d` in its config keeps one");
@@ -82,15 +84,14 @@ RestoreReport restore(MetadataWriter& metadata, Vfs& vfs, const Progress& progre
   const bool is_in_place = order.destination.empty() || order.destination == order.path;
   const bool is_directory = S_ISDIR(tree->inode(*top).value_or(Inode()).mode);
   if (!is_in_place) check_destination(*metadata.view(), order, is_directory);
-  {
-    Graft graft(vfs, {*tree, order.path, is_in_place ? order.path : order.destination});
-    report.tally = graft.grow([&](const Graft::Tally& tally) {
-      progress(fmt::format("{} ready", count_of(tally.inodes, "file")));
-    });
-    if (!graft.attach()) report.undo = replace_by(graft, metadata);
-  }
-  metadata.free_deleted_files();
+  Graft graft(vfs, {*tree, order.path, is_in_place ? order.path : order.destination});
+  report.tally = graft.grow([&](const Graft::Tally& tally) {
+    progress(fmt::format("{} ready", count_of(tally.inodes, "file")));
+  });
+  if (!graft.attach()) report.undo = replace_by(graft, metadata);
   metadata.commit();
+  graft.finish();
+  metadata.free_deleted_files();
   return report;
 }
 

@@ -33,7 +33,7 @@ std::string describe_history(const HistoryConfig& history) {
 bool has_expired(const Snapshot& point, Timestamp superseded, Duration keep, Timestamp now) {
   const std::int64_t age_seconds = now.seconds - superseded.seconds;
   if (age_seconds > keep / std::chrono::seconds(1)) return true;
-  if (age_seconds <= kDaySeconds || point.origin == Snapshot::Origin::kUndo) return false;
+  if (age_seconds <= kDaySeconds || point.origin != Snapshot::Origin::kPoint) return false;
   const std::int64_t step = age_seconds <= 7 * kDaySeconds ? kHourSeconds : kDaySeconds;
   return point.time.seconds / step == superseded.seconds / step;
 }
@@ -70,7 +70,9 @@ HistoryConfig choose_history(const CatalogView& catalog, const std::optional<His
 std::vector<Snapshot> points_of(const CatalogView& catalog) {
   std::vector<Snapshot> points = all_snapshots(catalog);
   std::erase_if(points, std::not_fn(&Snapshot::is_point));
-  std::ranges::stable_sort(points, {}, &Snapshot::kept_at);
+  std::ranges::stable_sort(points, {}, [](const Snapshot& point) {
+    return std::pair(point.origin != Snapshot::Origin::kForkPoint, point.kept_at);
+  });
   return points;
 }
 
@@ -79,7 +81,10 @@ std::vector<std::string> points_before(const CatalogView& catalog, std::optional
   if (time) {
     std::erase_if(points, [&](const Snapshot& point) { return point.time > *time; });
     std::ranges::stable_sort(points, {}, &Snapshot::time);
-    if (!points.empty()) points.pop_back();  // the state at that time
+    const auto state_then = std::ranges::find_if(
+        points.rbegin(), points.rend(),
+        [](const Snapshot& point) { return point.origin != Snapshot::Origin::kForkPoint; });
+    if (state_then != points.rend()) points.erase(std::next(state_then).base());
   }
   std::vector<std::string> names;
   names.reserve(points.size());
@@ -87,15 +92,19 @@ std::vector<std::string> points_before(const CatalogView& catalog, std::optional
   return names;
 }
 
-// A point that was taken while the clock was set back supersedes nothing.
+// A point that was taken while the clock was set back supersedes nothing. Nor does one of a
+// fork, which ages from its own time.
 std::vector<std::string> find_expired(const std::vector<Snapshot>& points, Duration keep,
                                       Timestamp now) {
   std::vector<std::string> names;
   Timestamp latest;
   for (auto point = points.begin(); point != points.end(); ++point) {
-    if (point->time <= now) latest = std::max(latest, point->time);
-    const auto next = std::find_if(point + 1, points.end(),
-                                   [&](const Snapshot& later) { return later.time >= latest; });
+    const bool is_own = point->origin != Snapshot::Origin::kForkPoint;
+    if (is_own && point->time <= now) latest = std::max(latest, point->time);
+    const auto next =
+        !is_own ? point : std::find_if(point + 1, points.end(), [&](const Snapshot& later) {
+          return later.time >= latest;
+        });
     if (keep == Duration() ||
         (next != points.end() && has_expired(*point, next->time, keep, now))) {
       names.push_back(point->name);

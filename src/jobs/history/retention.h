@@ -22,7 +22,7 @@ void record_history(Catalog& catalog, const HistoryConfig& history);
 HistoryConfig choose_history(const CatalogView& catalog, const std::optional<HistoryConfig>& wanted,
                              bool allow_weaker);
 
-// In the order in which they were taken, whatever the clock said then.
+// In the order in which they were taken, whatever the clock said then. Those of forks come first.
 std::vector<Snapshot> points_of(const CatalogView& catalog);
 
 // The names of all points, or of those that had been superseded by that time.

@@ -21,10 +21,11 @@ namespace strewfs {
 struct Snapshot {
   enum class Origin : std::uint8_t {
     kOwner = 0,
-    kFork = 1,    // the losing one of two histories
-    kUnsent = 2,  // a journal that another writer overtook
-    kPoint = 3,   // of history, which is taken and thinned by itself
-    kUndo = 4,    // a point from just before a restore, which is not thinned
+    kFork = 1,       // the losing one of two histories
+    kUnsent = 2,     // a journal that another writer overtook
+    kPoint = 3,      // of history, which is taken and thinned by itself
+    kUndo = 4,       // a point from just before a restore, which is not thinned
+    kForkPoint = 5,  // a point that a fork has brought or damaged, so the volume never had it
   };
 
   std::string name;  // the record's key
@@ -40,8 +41,8 @@ struct Snapshot {
   CommitId last_file_change;
   std::string root;  // that inode's record, so that listing the snapshots fetches nothing
 
-  bool is_point() const { return origin == Origin::kPoint || origin == Origin::kUndo; }
-  // Whether it is a state that the volume never had.
+  bool is_point() const { return origin >= Origin::kPoint; }
+  // Whether it has changes that never reached the volume, so that the owner should hear of it.
   bool is_other_state() const { return origin == Origin::kFork || origin == Origin::kUnsent; }
   // Whether `kept` has all its runs.
   bool is_within(const std::vector<Run>& kept) const;

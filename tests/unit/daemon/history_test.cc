@@ -82,5 +82,19 @@ TEST(Retention, AllOfADayStayThenOneAnHourForAWeekAndThenOneADay) {
   EXPECT_EQ(count_between(32, 99), 0);
 }
 
+TEST(Retention, APointOfAForkSupersedesNothingAndAgesFromItsOwnTime) {
+  Catalog catalog("", Key(), kMiB);
+  put_snapshot(catalog, {.name = "own", .time = {10}, .origin = Snapshot::Origin::kPoint});
+  put_snapshot(catalog, {.name = "theirs",
+                         .time = {20},
+                         .origin = Snapshot::Origin::kForkPoint,
+                         .kept_at = {Epoch{1}, 1}});
+  const auto expired_after = [&](std::int64_t days) {
+    return find_expired(points_of(catalog), std::chrono::days(30), {days * 24 * 3600});
+  };
+  EXPECT_TRUE(expired_after(29).empty());
+  EXPECT_EQ(expired_after(31), std::vector<std::string>{"theirs"});
+}
+
 }  // namespace
 }  // namespace strewfs
