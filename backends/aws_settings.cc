@@ -66,6 +66,25 @@ IniFile read_ini(const std::string& path) {
   return file;
 }
 
+std::string aws_variable(const AwsVariables& given, const std::string& name) {
+  if (const auto found = given.find(name); found != given.end()) {
+    return std::string(found->second.reveal());
+  }
+  const char* const value = secure_getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
+// Keys in the config may be AWS's or the variable's endpoint's, and must not go to the wrong one.
+void refuse_endpoint_variables(const AwsVariables& given) {
+  if (to_lower(aws_variable(given, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")) == "true") return;
+  for (const char* name : {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) {
+    if (aws_variable(given, name).empty()) continue;
+    fail(Fault::kUsage,
+         "{0} may not be meant for its own keys; give `endpoint`, or unset {0} if it is at AWS",
+         name);
+  }
+}
+
 // The variables, and what the two files say of one profile at one moment.
 class AwsProfile {
  public:
@@ -169,13 +188,7 @@ class AwsProfile {
   }
 
  private:
-  std::string variable(const std::string& name) const {
-    if (const auto found = given_.find(name); found != given_.end()) {
-      return std::string(found->second.reveal());
-    }
-    const char* const value = secure_getenv(name.c_str());
-    return value == nullptr ? "" : value;
-  }
+  std::string variable(const std::string& name) const { return aws_variable(given_, name); }
 
   std::string in_files(std::string_view key) const {
     return first_given({value_in(in_credentials_, key), value_in(in_config_, key)});
@@ -254,21 +267,21 @@ std::string checked_endpoint(const std::string& endpoint) {
 }  // namespace
 
 void apply_aws_settings(S3Options& options, std::string& ca_file, const AwsVariables& given) {
-  const bool has_keys = !options.access_key.empty();
   const bool has_endpoint = !options.endpoint.empty();
-  if (has_keys && has_endpoint) return;
+  if (!options.access_key.empty()) {
+    if (!has_endpoint) refuse_endpoint_variables(given);
+    return;
+  }
   const AwsProfile profile(given, options.profile, /*may_read_pipes=*/false);
   const std::string endpoint = has_endpoint ? "" : profile.endpoint();
   if (!endpoint.empty()) options.endpoint = checked_endpoint(endpoint);
-  // A region belongs to the keys or the endpoint that it stands beside.
-  if (options.region.empty() && (!has_keys || !endpoint.empty())) options.region = profile.region();
+  if (options.region.empty()) options.region = profile.region();
   if (options.addressing == S3Addressing::kAutomatic) options.addressing = profile.addressing();
   if (options.endpoint.empty()) {
     options.addressing = addressing_of(options);
     options.endpoint = profile.special_endpoint(options.region);
   }
   if (ca_file.empty()) ca_file = profile.ca_file();
-  if (has_keys) return;
   options.renew = [variables = profile.lasting_variables(), has_endpoint,
                    endpoint](S3Options& renewed) {
     const AwsProfile now(variables, renewed.profile, /*may_read_pipes=*/renewed.access_key.empty());

@@ -11,10 +11,10 @@ namespace strewfs {
 
 using AwsVariables = std::map<std::string, Secret>;
 
-// Fills in the endpoint, region, addressing and `ca_file` where they are not set. If `options` has
-// no keys, it gets a `renew` that finds them, or throws kUsage. Options that have both keys and an
-// endpoint are complete, and stay as they are. `given` goes before this process's environment.
-// Throws kUsage for a setting that cannot be obeyed.
+// For options with no keys of their own: fills in the endpoint, region, addressing and `ca_file`
+// where they are not set, and sets a `renew` that finds the keys, or throws kUsage. Other options
+// stay as they are, since a profile's settings belong to its keys. `given` goes before this
+// process's environment. Throws kUsage for a setting that cannot be obeyed.
 void apply_aws_settings(S3Options& options, std::string& ca_file, const AwsVariables& given);
 
 }  // namespace strewfs

@@ -59,9 +59,14 @@ sts =
     ],
 )
 def test_the_endpoint_is_found_in_the_order_of_the_aws_tools(config, variables, bare):
-    subject = bare(config, **variables)
-    subject.ok("list", "log")
-    subject.changed(access_key=Minio.access_key, secret_key=Minio.secret_key).ok("list", "log")
+    bare(config, **variables).ok("list", "log")
+
+
+def test_keys_in_the_config_go_to_no_endpoint_of_other_keys(bare):
+    keys = {"access_key": Minio.access_key, "secret_key": Minio.secret_key}
+    subject = bare("[default]\nendpoint_url = HERE\n").changed(**keys)
+    assert subject.ok("describe") == b"https://bucket.s3.us-east-1.amazonaws.com"
+    assert "give `endpoint`" in bare(AWS_ENDPOINT_URL="HERE").changed(**keys).fails("describe")
 
 
 def test_what_the_config_says_comes_first(bare, proxy):
