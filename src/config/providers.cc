@@ -279,6 +279,14 @@ std::vector<std::string> describe_sharing(const Config& config) {
     lines.push_back(fmt::format(
         "{} share {}; they count separately, though they may be lost together", names, common));
   }
+  for (const BackendConfig& backend : config.backends) {
+    const auto* rclone = std::get_if<RcloneOptions>(&backend.options.place);
+    if (rclone == nullptr || !rclone->type.empty()) continue;
+    lines.push_back(fmt::format(
+        "it is unknown whether backend {} is independent, since rclone's config is encrypted or "
+        "lacks its remote; if it shares an account or a host with another, say so with `provider`",
+        in_quotes(backend.name)));
+  }
   return lines;
 }
 

@@ -71,12 +71,31 @@ def test_a_volume_outlasts_a_killed_rclone_and_each_lost_remote(new_volume, star
     remotes.add(f"caf{accent} dav", servers[0], FOLDER)
     for name, server in zip(backends, servers):
         server.kill()
-        volume.cold_remount("-o", "ro")
+        volume.cold_remount()
         assert_same_tree(volume / "tree", tree)
         assert (volume / "large").read_bytes() == noise(9 * MiB)
         assert volume.backend_status(name)["state"] == "offline"
+        wait_until(lambda: not volume.status()["read_only"], "the others make a quorum")
+        write_synced(volume / f"without {name}", noise(MiB, name))
         volume.unmount()
         server.start()
+        volume.command("repair")
+        volume.command("scrub")
+        assert volume.status()["irregular_stripes"] == 0
+    volume.cold_remount("-o", "ro")
+    for name in backends:
+        assert (volume / f"without {name}").read_bytes() == noise(MiB, name)
+
+
+def test_independence_is_unknown_under_an_encrypted_rclone_config(
+    on_one_remote, remotes, monkeypatch
+):
+    doubt = 'unknown whether backend "cloud" is independent'
+    assert doubt not in on_one_remote.command("check-config").stdout
+    remotes.encrypt("config-password")
+    monkeypatch.setenv("RCLONE_CONFIG_PASS", "config-password")
+    for verb in ["check-config", "status"]:
+        assert doubt in on_one_remote.command(verb).stdout
 
 
 @pytest.fixture
