@@ -98,7 +98,7 @@ class Unlocker {
     MarkerFolders folders = gather_markers(wanted_.members, clock_, deadline);
     try {
       UnlockedKey key = unlock(folders, request_, wanted_.runtime.random);
-      refuse_former_passphrase(key);
+      refuse_former_passphrase(key, folders);
       return {std::move(key), std::move(folders)};
     } catch (const Error& error) {
       // A hotel's login page makes every backend refuse access.
@@ -119,13 +119,20 @@ class Unlocker {
   }
 
   // Backends that missed a change of passphrase, or were restored, still open under the old one.
-  void refuse_former_passphrase(const UnlockedKey& key) const {
+  // A change of which no backend has a trace any more was undone, and the old one holds.
+  void refuse_former_passphrase(const UnlockedKey& key, const MarkerFolders& folders) const {
     const std::string kept = read_kept_key(wanted_.state);
     const std::optional<Generation> newer = generation_of_kept_key(kept, key.keys);
     if (!newer || newer->number <= key.generation.number ||
         newer->slots_id == key.generation.slots_id || unlock_kept_key(kept, request_)) {
       return;
     }
+    const auto shows_change = [&](const auto& folder) {
+      return std::ranges::any_of(folder.second.markers, [&](const Marker& marker) {
+        return marker.generation.slots_id == newer->slots_id;
+      });
+    };
+    if (folders.unanswered == 0 && std::ranges::none_of(folders.read, shows_change)) return;
     fail(Fault::kDenied,
          "wrong passphrase for this volume: it has been changed, and fits only the older markers "
          "that some backends show; give the new one, or if all backends were restored from an old "

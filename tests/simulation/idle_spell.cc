@@ -1,6 +1,7 @@
 #include "tests/simulation/idle_spell.h"
 
 #include <deque>
+#include <set>
 
 namespace strewfs::simulation {
 namespace {
@@ -13,6 +14,9 @@ class BudgetCheck {
   explicit BudgetCheck(Clock& clock) : clock_(clock) {}
 
   void count(const Request& request) {
+    if (request.verb == Verb::kGet && request.name.starts_with(kMarkerFolder)) {
+      has_news_ |= markers_.insert(request.name).second;
+    }
     std::deque<Instant>& times = times_[&request.provider];
     times.push_back(clock_.now());
     while (times.back() - times.front() > std::chrono::minutes(1)) times.pop_front();
@@ -27,13 +31,19 @@ class BudgetCheck {
   void start_afresh() {
     times_.clear();
     breach_.clear();
+    has_news_ = false;
   }
+
+  // Whether it has read a marker for the first time, as it must after another machine's change.
+  bool has_news() const { return has_news_; }
 
   const std::string& breach() const { return breach_; }
 
  private:
   Clock& clock_;
   std::map<const Provider*, std::deque<Instant>> times_;
+  std::set<ObjectName> markers_;
+  bool has_news_ = false;
   std::string breach_;
 };
 
@@ -56,7 +66,8 @@ Duration spend_idle(World& world, Machine& machine, Duration length) {
       world.clock.sleep_for(kIdleTick);
       daemon.run_periodic_tasks(/*may_idle=*/true);
       daemon.status();
-      if (!was_idle || !daemon.activity().is_idle() || progress_of(daemon) != before) {
+      if (!was_idle || !daemon.activity().is_idle() || progress_of(daemon) != before ||
+          check.has_news()) {
         check.start_afresh();
       } else if (!check.breach().empty()) {
         return world.journal.violate("idle machine {} {}", machine.number, check.breach());
