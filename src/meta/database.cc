@@ -27,22 +27,40 @@ std::string_view blob_of(sqlite3_value* value) {
   return {data, static_cast<std::size_t>(sqlite3_value_bytes(value))};
 }
 
+}  // namespace
+
+bool Database::AliasFunction::has_alias(std::string_view key, std::string_view value,
+                                        std::string_view folded) {
+  std::string alias = rule != nullptr ? rule(key, value) : "";
+  if (alias.empty()) return false;
+  last_key.clear();  // it comes last, so that a failed allocation leaves nothing to be found
+  last_alias = std::move(alias);
+  last_folded = folded;
+  last_key = key;
+  return true;
+}
+
 // Exceptions must not pass through SQLite.
-void apply_alias_rule(sqlite3_context* context, int /*count*/, sqlite3_value** arguments) {
+void Database::AliasFunction::call(sqlite3_context* context, int /*count*/,
+                                   sqlite3_value** arguments) {
+  auto& self = *static_cast<AliasFunction*>(sqlite3_user_data(context));
+  const std::string_view key = blob_of(arguments[0]);
+  const std::string_view folded = blob_of(arguments[1]);
   try {
-    const auto rule = *static_cast<Database::AliasRule*>(sqlite3_user_data(context));
-    const std::string alias = rule(blob_of(arguments[0]), unfold_repeats(blob_of(arguments[1])));
-    sqlite3_result_blob64(context, alias.data(), alias.size(), SQLITE_TRANSIENT);
+    if (key != self.last_key || folded != self.last_folded) {
+      if (!self.has_alias(key, unfold_repeats(folded), folded)) return;  // which gives NULL
+    }
+    sqlite3_result_blob64(context, self.last_alias.data(), self.last_alias.size(),
+                          SQLITE_TRANSIENT);
   } catch (const std::exception& failure) {
     sqlite3_result_error(context, failure.what(), -1);
   }
 }
 
-}  // namespace
-
 Database::Database(const std::string& path, const Key& key, std::uint64_t memory_bytes, Disk& disk,
                    Aliases aliases)
-    : aliases_(aliases),
+    : order_{aliases.order},
+      target_{aliases.target},
       pages_(disk, path, key, memory_bytes + kMostFurtherWaitingBytes),
       vfs_(pages_) {
   sqlite3* connection = nullptr;
@@ -51,8 +69,8 @@ Database::Database(const std::string& path, const Key& key, std::uint64_t memory
       vfs_.name());
   connection_.reset(connection);
   expect(result);
-  define_function("order_of", aliases_.order);
-  define_function("target_of", aliases_.target);
+  define_function("order_of", order_);
+  define_function("target_of", target_);
   execute(
       fmt::format("PRAGMA page_size = {}; PRAGMA cache_size = -{}; PRAGMA locking_mode = EXCLUSIVE;"
                   "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY;"
@@ -81,10 +99,10 @@ Database::Database(const std::string& path, const Key& key, std::uint64_t memory
   convert_release1_table();
 }
 
-void Database::define_function(const char* name, AliasRule& rule) {
+void Database::define_function(const char* name, AliasFunction& function) {
   expect(sqlite3_create_function(connection_.get(), name, 2,
-                                 SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, &rule,
-                                 apply_alias_rule, nullptr, nullptr));
+                                 SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, &function,
+                                 AliasFunction::call, nullptr, nullptr));
 }
 
 // The catalog beside a spool of release 1 has its records in another table, as they are.
@@ -166,8 +184,9 @@ std::optional<std::string> Database::get(std::string_view key) {
 }
 
 void Database::put(std::string_view key, std::string_view value) {
-  const auto has = [&](AliasRule rule) { return rule != nullptr && !rule(key, value).empty(); };
-  run(puts_[has(aliases_.order)][has(aliases_.target)], {key, fold_repeats(value)});
+  const std::string folded = fold_repeats(value);
+  run(puts_[order_.has_alias(key, value, folded)][target_.has_alias(key, value, folded)],
+      {key, folded});
   recent_.note(key, value);
 }
 

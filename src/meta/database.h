@@ -53,7 +53,19 @@ class Database {
  private:
   using Statement = Handle<sqlite3_stmt, sqlite3_finalize>;
 
-  void define_function(const char* name, AliasRule& rule);
+  // One index's function. SQLite asks it for the alias that `put` has just worked out, so it keeps
+  // that.
+  struct AliasFunction {
+    AliasRule rule;
+    std::string last_key;
+    std::string last_folded;
+    std::string last_alias;
+
+    bool has_alias(std::string_view key, std::string_view value, std::string_view folded);
+    static void call(sqlite3_context* context, int count, sqlite3_value** arguments);
+  };
+
+  void define_function(const char* name, AliasFunction& function);
   void convert_release1_table();
   void expect(int result);
   void execute(const std::string& sql);
@@ -62,7 +74,7 @@ class Database {
   std::vector<Record> run(const Statement& statement,
                           std::initializer_list<std::string_view> arguments, std::size_t limit = 1);
 
-  Aliases aliases_;
+  AliasFunction order_, target_;
   PageFile pages_;
   PageVfs vfs_;
   Handle<sqlite3, sqlite3_close> connection_;

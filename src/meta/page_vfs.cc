@@ -7,6 +7,15 @@
 #include "base/error.h"
 
 namespace strewfs {
+namespace {
+
+// This is what starts SQLite. By itself it would count its memory, under one lock for all threads.
+const sqlite3_vfs& default_vfs() {
+  [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+  return *sqlite3_vfs_find(nullptr);
+}
+
+}  // namespace
 
 struct PageVfs::File {
   static constexpr sqlite3_int64 kPageSize = PageFile::kPageSize;
@@ -82,9 +91,7 @@ int PageVfs::open(sqlite3_vfs* vfs, const char* /*name*/, sqlite3_file* file, in
 }
 
 PageVfs::PageVfs(PageFile& pages)
-    : pages_(pages),
-      name_(fmt::format("strewfs-{}", fmt::ptr(this))),
-      vfs_(*sqlite3_vfs_find(nullptr)) {
+    : pages_(pages), name_(fmt::format("strewfs-{}", fmt::ptr(this))), vfs_(default_vfs()) {
   vfs_.szOsFile = sizeof(File);
   vfs_.zName = name();
   vfs_.pAppData = this;

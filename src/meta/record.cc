@@ -1,5 +1,7 @@
 #include "meta/record.h"
 
+#include <endian.h>
+
 #include "base/error.h"
 #include "base/wire.h"
 
@@ -21,7 +23,8 @@ void overlay(Changes& changes, Changes newer) {
 }
 
 void append_key_part(std::string& key, std::uint64_t number) {
-  for (int shift = 56; shift >= 0; shift -= 8) key += static_cast<char>(number >> shift);
+  const std::uint64_t big_endian = htobe64(number);
+  key.append(reinterpret_cast<const char*>(&big_endian), sizeof big_endian);
 }
 
 std::string end_of_prefix(std::string_view prefix) {
@@ -51,7 +54,9 @@ std::string_view key_name(std::string_view key, std::size_t numbers_before) {
 
 void append_record(std::string& records, std::string_view key,
                    const std::optional<std::string>& value) {
-  records += value ? to_wire(key, true, *value) : to_wire(key, false);
+  // Piece by piece, since a string as short as a size needs no allocation.
+  records.append(to_wire(key.size())).append(key).push_back(value ? 1 : 0);
+  if (value) records.append(to_wire(value->size())).append(*value);
 }
 
 Record take_record(std::string_view& records) {
