@@ -17,13 +17,13 @@ constexpr std::uint64_t kNearReadAheadBytes = 16 * kMiB;
 // What distant backends may deliver together: read-ahead grows by this for their latency.
 constexpr std::uint64_t kBytesPerMillisecond = 400 * kKiB;
 
-// The budget in sixteenths.
-constexpr std::uint64_t kSliceParts = 7;
-constexpr std::uint64_t kCellParts = 8;
-constexpr std::uint64_t kCodecParts = 1;
+// The budget in thirty-seconds. The codecs of a GiB of stripes fit in the default one.
+constexpr std::uint64_t kSliceParts = 14;
+constexpr std::uint64_t kCellParts = 15;
+constexpr std::uint64_t kCodecParts = 3;
 
 std::uint64_t part_of_budget(const StoreOptions& options, std::uint64_t parts) {
-  return options.read_memory_bytes / 16 * parts;
+  return options.read_memory_bytes / 32 * parts;
 }
 
 std::unique_ptr<DiskCache> open_disk_cache(const StoreOptions& options) {
