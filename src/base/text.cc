@@ -78,7 +78,8 @@ std::string format_duration(Duration duration) {
   if (seconds < 0.9995) return fmt::format("{:.3g} ms", seconds * 1000);
   if (seconds < 120) return fmt::format("{:.3g} s", seconds);
   if (seconds < 7200) return fmt::format("{:.3g} min", seconds / 60);
-  return fmt::format("{:.4g} h", seconds / 3600);
+  if (seconds < 2 * 86400) return fmt::format("{:.4g} h", seconds / 3600);
+  return fmt::format("{:.4g} d", seconds / 86400);
 }
 
 std::string format_time(std::int64_t seconds) {

@@ -167,6 +167,10 @@ void print_text(const Assessment& found) {
     fmt::print("backend \"{}\": {}\n", backend.name, printable(describe(backend.options)));
   }
   if (!found.lists_survivors) fmt::print("{}", describe_config(config));
+  if (config.history && config.history->is_on()) {
+    fmt::print("History is kept for {}, with a point every {} at most.\n",
+               format_duration(config.history->keep), format_duration(config.history->every));
+  }
   for (const std::string& warning : found.warnings) fmt::print("warning: {}\n", printable(warning));
   if (!config.policies_given) {
     fmt::print("No policy is named, so a volume that exists keeps those that it has recorded.\n");

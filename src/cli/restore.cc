@@ -4,6 +4,7 @@
 #include "cli/past_arguments.h"
 #include "cli/target.h"
 #include "cli/verbs.h"
+#include "fs/history_nodes.h"
 
 namespace strewfs {
 namespace {
@@ -22,15 +23,26 @@ void print_restored(const Json& report) {
              undo["origin"] == "owner" ? "; that snapshot stays until you delete it" : "");
 }
 
+// For a path in the history folder: returns its snapshot, and leaves the path within that.
+std::string take_snapshot_from(std::string& path) {
+  const std::vector<std::string_view> names = split(path, '/');
+  if (names.size() < 2 || names[0] != kHistoryFolderName) return "";
+  std::string snapshot(names[1]);
+  path = "/" + join({names.begin() + 2, names.end()}, "/");
+  return snapshot;
+}
+
 ExitCode run_restore(const Arguments& arguments) {
-  if (arguments.has("--at") == arguments.has("--snapshot")) {
+  PathInMount source = locate_entry(arguments.value("PATH"));
+  std::string snapshot = snapshot_in(arguments);
+  if (!arguments.has("--at") && snapshot.empty()) snapshot = take_snapshot_from(source.path);
+  if (arguments.has("--at") != snapshot.empty()) {
     fail(Fault::kUsage,
          "say which state to restore: either --at TIME or --snapshot NAME; `strewfs versions` "
          "lists a file's");
   }
-  Json request = {{"command", "restore"}, {"name", to_hex(as_bytes(snapshot_in(arguments)))}};
+  Json request = {{"command", "restore"}, {"name", to_hex(as_bytes(snapshot))}};
   if (arguments.has("--at")) request["at"] = moment_in(arguments, "--at");
-  const PathInMount source = locate_entry(arguments.value("PATH"));
   request["path"] = to_hex(as_bytes(source.path));
   if (arguments.has("--to")) {
     const std::optional<PathInMount> destination = find_entry_in_mount(arguments.value("--to"));

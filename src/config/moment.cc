@@ -129,6 +129,11 @@ Timestamp parse_dated(std::string_view text, std::string rest, Timestamp now) {
   const std::time_t reading = reading_of(text, fields);
   if (rest.empty()) return {only_time_showing(text, reading), nanoseconds};
 
+  // Reports name the local zone by its letters, and people paste that back.
+  for (const std::time_t time : times_showing(reading)) {
+    if (to_lower(format_time(time)).ends_with(fmt::format(" {}", trim(rest))))
+      return {time, nanoseconds};
+  }
   std::tm zone{};
   const bool has_zone = std::ranges::any_of(std::array{" z", " utc", "%z"}, [&](const char* form) {
     return take_form(rest, form, zone);

@@ -46,7 +46,7 @@ std::string read_secret(const Setting& entry, const std::string& key) {
 std::optional<Secret> read_secret_again(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
-  const Secret secret(secret_in(Secret(read_file(path, kMaxSecretBytes)).reveal()));
+  Secret secret(secret_in(Secret(read_file(path, kMaxSecretBytes)).reveal()));
   if (secret.empty()) fail(Fault::kUsage, "{} is not one line of text", printable(path));
   return secret;
 }

@@ -131,6 +131,8 @@ def test_a_restore_to_another_name_leaves_the_present_alone(volume, scratch):
     copy("link", volume / "same link")
     assert [(volume / f"{top}/file").read_text() for top in ("then", "folder")] == ["old", "new"]
     assert os.readlink(volume / "same link") == "folder/file"
+    restore(volume / ".strewfs-history/s/folder/file", "--to", volume / "then/again")
+    assert (volume / "then/again").read_text() == "old"
     assert "exists" in copy("folder/file", volume / "then", expect=2)
     assert "make it first" in copy("folder", volume / "no/such", expect=1)
     assert "no directory" in copy("folder", volume / "folder/file/below", expect=1)

@@ -15,7 +15,7 @@ class BudgetCheck {
 
   void count(const Request& request) {
     if (request.verb == Verb::kGet && request.name.starts_with(kMarkerFolder)) {
-      has_news_ |= markers_.insert(request.name).second;
+      has_news_ |= markers_.emplace(request.name).second;
     }
     std::deque<Instant>& times = times_[&request.provider];
     times.push_back(clock_.now());

@@ -2,8 +2,8 @@
 
 namespace strewfs::simulation {
 
-void PointOracle::note_commit(CommitId last_file_change, SharedState state) {
-  committed_.try_emplace(last_file_change, std::move(state));
+void PointOracle::note_commit(CommitId last_file_change, const SharedState& state) {
+  committed_.try_emplace(last_file_change, state);
 }
 
 void PointOracle::promise(const std::vector<Snapshot>& points) {

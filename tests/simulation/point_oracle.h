@@ -14,7 +14,7 @@ class PointOracle {
   explicit PointOracle(Journal& journal) : journal_(journal) {}
 
   // The commit that last changed a file has exactly these files.
-  void note_commit(CommitId last_file_change, SharedState state);
+  void note_commit(CommitId last_file_change, const SharedState& state);
   // These are committed, and none may go unless it is released.
   void promise(const std::vector<Snapshot>& points);
   void release(const std::vector<std::string>& names) {

@@ -52,7 +52,8 @@ void merge_small_runs(MetadataWriter& metadata) {
   const std::vector<Run> runs = metadata.head().runs;
   auto first = runs.end();
   for (std::uint64_t size_bytes = 0; first != runs.begin(); --first) {
-    if ((size_bytes += std::prev(first)->record_bytes) > kMostBytesMergedForPin) break;
+    size_bytes += std::prev(first)->record_bytes;
+    if (size_bytes > kMostBytesMergedForPin) break;
   }
   if (runs.end() - first > 1) merge(metadata.log(), metadata.replicas(), {first, runs.end()});
 }

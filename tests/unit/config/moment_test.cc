@@ -29,7 +29,7 @@ TEST_F(Moment, IsLocalUnlessItNamesAZone) {
   for (const char* text :
        {"2026-12-24 18:30", "  2026-12-24   18:30:00 ", "2026-12-24t18:30", "2026-12-24 6:30 PM",
         "2026-12-24T17:30:00Z", "2026-12-24 17:30 utc", "2026-12-24T12:30:00-05:00",
-        "2026-12-24 23:00:00 +0530", "2026-12-24T19:30+02"}) {
+        "2026-12-24 23:00:00 +0530", "2026-12-24T19:30+02", "2026-12-24 18:30:00 CET"}) {
     EXPECT_EQ(parse_moment(text, kNow), (Timestamp{kEvening, 0})) << text;
   }
   EXPECT_EQ(parse_moment("2026-12-24T17:30:05.25Z", kNow), (Timestamp{kEvening + 5, 250'000'000}));
