@@ -110,6 +110,13 @@ std::optional<Error> find_obstacle(const Members& members, const Policy& policy)
                   policy.name, count_of(policy.coding.share_count(), "backend"), plan.width));
 }
 
+bool would_crowd(const Members& members, const Policy& policy, const PolicySet& policies) {
+  const auto crowds = [&](const Policy& one) {
+    return dispersal_of(members, one.stripe_spec()).is_crowded;
+  };
+  return crowds(policy) && std::ranges::none_of(policies.policies, crowds);
+}
+
 void require_regular(MetadataWriter& metadata, const StripeRecord& record) {
   if (is_regular(record, metadata.replicas().membership())) return;
   condemn(metadata.begin_job(), metadata.runtime(), objects_of(record.stripe));

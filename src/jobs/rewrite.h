@@ -23,6 +23,10 @@ Policy policy_to_restore(const StripeRecord& record, const PolicySet& policies);
 // Why the backends that are online cannot take a regular stripe of `policy`; nothing if they can.
 std::optional<Error> find_obstacle(const Members& members, const Policy& policy);
 
+// Whether `policy` would give a provider several shares of a stripe, as none of `policies` does. A
+// shape that dates from when there were more providers can.
+bool would_crowd(const Members& members, const Policy& policy, const PolicySet& policies);
+
 // For a stripe that is stored but not listed: condemns it and throws kUnavailable unless it is
 // regular.
 void require_regular(MetadataWriter& metadata, const StripeRecord& record);

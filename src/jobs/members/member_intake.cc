@@ -385,6 +385,7 @@ class MemberIntake final : public MembershipChange {
       progress_("restoring the parity of what was written meanwhile");
       const Policy policy = policy_to_restore(stripe.record, policies_);
       if (is_regular(stripe.record, now) || find_obstacle(metadata_.members(), policy)) return;
+      if (would_crowd(metadata_.members(), policy, policies_)) return;
       try {
         reencode(*writer_, stripes_, stripe, policy);
         ++report_.moved.reencoded;

@@ -31,7 +31,10 @@ std::vector<ShareTarget> shares_to_rebuild(Metadata& metadata, const CheckedStri
 std::optional<Policy> find_cure(Metadata& metadata, const StripeRecord& record) {
   if (is_regular(record, metadata.replicas().membership())) return std::nullopt;
   Policy policy = policy_to_restore(record, metadata.policies());
-  if (find_obstacle(metadata.members(), policy)) return std::nullopt;
+  if (find_obstacle(metadata.members(), policy) ||
+      would_crowd(metadata.members(), policy, metadata.policies())) {
+    return std::nullopt;
+  }
   return policy;
 }
 

@@ -39,7 +39,9 @@ class Planner {
     if (owed.empty() && usage.is_held) {
       // Only snapshots need it, and its coding may date from when there were more backends.
       Policy restored = policy_to_restore(record, policies_.all());
-      if (has_room_for(restored)) owed.push_back(std::move(restored));
+      if (has_room_for(restored) && !would_crowd(metadata_.members(), restored, policies_.all())) {
+        owed.push_back(std::move(restored));
+      }
     }
     if (std::ranges::all_of(owed, [&](const Policy& policy) {
           return record.policy == policy.name && is_stored_as(record, policy);
