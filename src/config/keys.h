@@ -18,7 +18,7 @@ constexpr Keys kPolicyKeys = {
     "dedup_secret dedup_secret_file compression"};
 constexpr Keys kKeyKeys = {"secrecy passphrase passphrase_file passphrase_command"};
 constexpr Keys kSignatureKeys = {"key_file public_key_file"};
-constexpr Keys kPriceKeys = {"storage egress puts gets server"};
+constexpr Keys kPriceKeys = {"storage egress puts gets server minimum_days"};
 constexpr Keys kHistoryKeys = {"keep every"};
 constexpr Keys kDiskCacheKeys = {"size directory"};
 

@@ -40,6 +40,24 @@ def test_a_volume_is_billed_for_what_it_holds(new_volume, scratch):
 
 
 @pytest.mark.parametrize(
+    ("prices", "written", "billed"),
+    [({}, "2TB", 2 * 90 / 30.4375), ({}, "0.1TB", 1), ({"minimum_days": 0}, "2TB", 1)],
+)
+def test_wasabi_bills_what_is_deleted_within_90_days(prices, written, billed, new_volume):
+    """A plan contacts no backend."""
+    volume = new_volume()
+    volume.config["backends"]["b0"] = {
+        "url": "s3://bucket/vault",
+        "endpoint": "https://s3.eu-central-1.wasabisys.com",
+        "access_key": "id",
+        "secret_key": "secret",
+        "prices": {"storage": 7, **prices},
+    }
+    bill = bills(volume.config_file, "--size", "1TB", "--written", written)
+    assert bill["aes"]["storage"] == pytest.approx(7 * billed / 2, rel=0.01)
+
+
+@pytest.mark.parametrize(
     ("arguments", "mend"),
     [
         ([EXAMPLE, "--size", "much"], "size with its unit"),
