@@ -17,6 +17,8 @@ struct Metric {
 constexpr std::array kVolumeMetrics = {
     Metric{"survives", "survives_backends",
            "Backends that may yet be lost; negative if data cannot be read."},
+    Metric{"ransomware_protection", "ransomware_protection",
+           "Whether enough backends keep versions that their credentials cannot delete."},
     Metric{"last_commit", "last_commit_timestamp_seconds", "When the newest commit was made."},
     Metric{"last_full_scrub", "last_full_scrub_timestamp_seconds",
            "When this machine last read all that is stored."},

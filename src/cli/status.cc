@@ -34,6 +34,21 @@ void print_pins(const Json& status) {
   }
 }
 
+void print_versions(const Json& status) {
+  std::vector<std::string> states;
+  for (const char* state : {"kept", "erasable", "unknown"}) {
+    std::vector<std::string> names;
+    for (const Json& backend : status["backends"]) {
+      if (backend.value("versions", "") == state)
+        names.push_back(printable(backend["name"].get<std::string>()));
+    }
+    if (!names.empty()) states.push_back(fmt::format("{} on {}", state, join(names, ", ")));
+  }
+  fmt::print("versions  {}; {}\n", states.empty() ? "none are kept" : join(states, "; "),
+             status.value("ransomware_protection", false) ? "--as-of can undo ransomware"
+                                                          : "not protected from ransomware");
+}
+
 void print_volume(const Json& status) {
   const int survives = status["survives"];
   const std::uint64_t pending = status["pending_bytes"];
@@ -44,6 +59,7 @@ void print_volume(const Json& status) {
   fmt::print("volume    {}, {}\n", status["volume"].get<std::string>(),
              status["mounted"] ? mounted : "not mounted");
   fmt::print("safety    {}\n", safety);
+  print_versions(status);
   const Json since = status.value("pending_since", Json());
   fmt::print("uploads   {}{}\n",
              pending == 0 ? "nothing pending" : format_size(pending) + " pending",

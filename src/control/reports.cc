@@ -13,6 +13,7 @@ namespace strewfs {
 namespace {
 
 constexpr std::array kHealthNames = {"healthy", "degraded", "unavailable"};
+constexpr std::array kRetentionNames = {"unknown", "none", "erasable", "kept"};
 
 Json to_json(const BackendStatus& backend) {
   const MemberReport& report = backend.report;
@@ -20,6 +21,7 @@ Json to_json(const BackendStatus& backend) {
   return {{"name", backend.name},
           {"state", report.online ? state : "offline"},
           {"refuses_writes", report.refuses_writes},
+          {"versions", kRetentionNames.at(static_cast<std::size_t>(backend.retention))},
           {"problem", printable(report.problem)},
           {"latency_ms", std::chrono::duration<double, std::milli>(report.latency).count()},
           {"gets", report.gets},
@@ -53,6 +55,9 @@ Json to_json(const Stripe& stripe, const Members& members) {
 
 Json status_command(const Command& command) {
   if (!command.mounted) command.daemon.check_suspects(command.progress);
+  // A mount answers promptly, and has a slow backend's answer for the next report.
+  command.daemon.look_at_versions(command.mounted ? Duration(std::chrono::seconds(1))
+                                                  : command.daemon.config().timeout);
   const Status status = command.daemon.status();
   const Vfs::Totals& totals = status.totals;
   const VolumeStats& stats = status.stats;
@@ -65,6 +70,7 @@ Json status_command(const Command& command) {
       {"idle", command.mounted && command.daemon.activity().is_idle()},
       {"pid", command.mounted ? Json(getpid()) : Json()},
       {"survives", status.spare_backends},
+      {"ransomware_protection", status.outlasts_ransomware},
       {"last_commit", status.last_commit.seconds},
       {"last_full_scrub", status.last_full_scrub != 0 ? Json(status.last_full_scrub) : Json()},
       {"inodes", totals.inodes},

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from support.commands import REPOSITORY, run, strewfs
+from support.commands import REPOSITORY, run, strewfs, wait_until
 from support.mounts import scratch_directory
 from support.proxy import Proxy, answer
 from support.servers import Azurite, Minio, running
@@ -65,6 +65,14 @@ def exported(volume, when, *flags):
     shutil.rmtree(target, ignore_errors=True)
     strewfs("export", volume.config_file, "/", target, "--as-of", when, *flags)
     return (target / "file").read_bytes()
+
+
+def refusing(words):
+    """A fault that denies the requests which have `words` in their URL."""
+    deny = answer(403, b"<Error><Code>AccessDenied</Code></Error>")
+    return lambda request, forward: (
+        deny(request, forward) if words in request.target else forward(request)
+    )
 
 
 def contents_of(directory):
@@ -194,8 +202,7 @@ def test_a_backend_without_versions_gives_shares_but_not_the_commit(
         volume.config["backends"]["b1"] = Bucket(minio).config(proxy.origin)
     then = write_twice(volume)
     buckets[0].ruin()
-    denial = answer(403, b"<Error><Code>AccessDenied</Code></Error>")
-    proxy.inject(lambda r, forward: denial(r, forward) if "versions=" in r.target else forward(r))
+    proxy.inject(refusing("versions="))
     assert exported(volume, then) == OLD
 
     # The one other share must then come from a backend that has lost its marker.
@@ -237,9 +244,69 @@ def test_azure_gives_its_versions(new_volume, start, proxy_before):
     versions = AzureVersions()
     proxy.inject(versions)
     volume = new_volume({f"b{i}": proxy.config(f"vault{i}") for i in range(3)})
+    for name, permissions in [("b1", "rwdl"), ("b2", "rwdxl")]:
+        del volume.config["backends"][name]["key"]
+        volume.config["backends"][name]["sas"] = azurite.sas(permissions)
     then = write_twice(volume)
+    assert protection_of(volume) == (False, ["unknown"] * 3)
+    volume.mount()
+    known = (False, ["erasable", "kept", "erasable"])
+    wait_until(lambda: protection_of(volume) == known, "status knows")
     volume.command("gc", "--grace", "0s")
+    volume.unmount()
     for blob in versions.kept.values():
         blob["2999-01-01T00:00:00.0000000Z"] = b"pay up"
     azurite.kill()
     assert exported(volume, then) == OLD
+
+
+def protection_of(volume):
+    status = volume.status()
+    return status["ransomware_protection"], [each["versions"] for each in status["backends"]]
+
+
+def test_status_counts_only_versions_that_the_keys_cannot_delete(
+    new_volume, buckets, minio, proxy_before
+):
+    volume = new_volume(configs_of(buckets)).init()
+    backends = volume.config["backends"]
+    assert protection_of(volume) == (False, ["erasable"] * 3)
+    backends["b0"] |= least_keys(buckets[0])
+    assert protection_of(volume) == (False, ["kept", "erasable", "erasable"])
+    assert "not protected" in volume.command("status").stdout
+    backends["b1"] |= least_keys(buckets[1])
+    minio.set_versioning(buckets[2].name, "Suspended")
+    assert protection_of(volume) == (True, ["kept", "kept", "none"])
+    assert "kept on b0, b1; --as-of can undo" in volume.command("status").stdout
+
+    proxy = proxy_before(minio)
+    backends["b1"]["endpoint"] = proxy.origin
+    proxy.inject(refusing("versioning="))
+    assert protection_of(volume) == (False, ["kept", "unknown", "none"])
+    assert volume.status()["state"] == "healthy"
+    assert b"probe" not in minio.request("GET", f"/{buckets[2].name}", {"versions": ""})
+
+
+@pytest.mark.parametrize(("mode", "versions"), [("COMPLIANCE", "kept"), ("GOVERNANCE", "erasable")])
+def test_object_lock_protects_where_the_owner_cannot_lift_it(mode, versions, new_volume, minio):
+    volume = new_volume()
+    bucket = Bucket(minio, lock_mode=mode)
+    volume.config["backends"]["b0"] = bucket.config()
+    assert protection_of(volume.init()) == (False, [versions, "none", "none"])
+    assert b"probe" not in minio.request("GET", f"/{bucket.name}", {"versions": ""})
+
+
+def test_only_a_report_asks_about_versions_and_not_each_one(
+    new_volume, buckets, minio, proxy_before
+):
+    proxy = proxy_before(minio)
+    asked = []
+    proxy.inject(lambda request, forward: asked.append(request.target) or forward(request))
+    volume = new_volume()
+    volume.config["backends"]["b0"] = buckets[0].config(proxy.origin)
+    write_twice(volume)
+    volume.mount()
+    assert not [target for target in asked if "version" in target]
+    for _ in range(3):
+        wait_until(lambda: protection_of(volume)[1][0] == "erasable", "status knows")
+    assert len([target for target in asked if "versioning" in target]) == 1
