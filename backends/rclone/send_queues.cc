@@ -36,6 +36,7 @@ SendQueues::SendQueues(const Process& process) {
       std::uint64_t queued_bytes = 0;
       std::uint64_t inode = 0;
       // proc_net(5): number, local, remote, state, queues, timer, retries, user, probes, inode.
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel's numbers fit
       if (std::sscanf(line.c_str(),
                       "%*s %*[^:]:%x %*s %*s %" SCNx64 ":%*s %*s %*s %*s %*s %" SCNu64, &port,
                       &queued_bytes, &inode) == 3 &&

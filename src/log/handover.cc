@@ -32,21 +32,30 @@ void Handover::secure(const Commit& commit) {
 }
 
 void Handover::secure_object(const Replicas::Wanted& wanted) {
+  std::set<std::uint64_t> providers;
+  for (const Member* heir : heirs_) providers.insert(heir->provider());
+  const std::size_t providers_needed =
+      std::min({providers.size(), quorum_,
+                static_cast<std::size_t>(replicas_.largest_parity().value_or(1)) + 1});
+  providers.clear();
   std::size_t holders = 0;
+  const auto is_enough_with = [&](const Member* holder) {
+    providers.insert(holder->provider());
+    return ++holders >= quorum_ && providers.size() >= providers_needed;
+  };
   std::vector<Member*> lacking;
   for (Member* heir : heirs_) {
     try {
       replicas_.get({wanted.name, wanted.digest, {heir}});
-      if (++holders >= quorum_) return;
+      if (is_enough_with(heir)) return;
     } catch (const Error&) {
       lacking.push_back(heir);
     }
   }
   for (Member* taker : replicas_.copy(wanted.name, replicas_.get(wanted).sealed, lacking)) {
     std::erase(lacking, taker);
-    ++holders;
+    if (is_enough_with(taker)) return;
   }
-  if (holders >= quorum_) return;
   std::vector<std::string> names;
   names.reserve(lacking.size());
   for (const Member* member : lacking) names.push_back(member->name());

@@ -114,6 +114,7 @@ Replicas::Replicas(const Members& members, const Runtime& runtime, const VolumeK
     : members_(members), runtime_(runtime), keys_(keys), signer_(keys) {}
 
 void Replicas::set_membership(Membership membership) {
+  members_.note_volume_size(membership.staying().size());
   {
     const Lock lock(mutex_);
     membership_ = std::move(membership);
@@ -192,7 +193,9 @@ void Replicas::set_largest_parity(int parity) {
 std::size_t Replicas::providers_for_quorum() const {
   std::set<std::uint64_t> providers;
   for (const MemberRecord& record : membership_.members) {
-    if (const Member* member = backend_of(record)) providers.insert(member->provider());
+    // One that the config leaves out may be at a provider of its own.
+    const Member* member = backend_of(record);
+    providers.insert(member != nullptr ? member->provider() : providers.size());
   }
   return std::min<std::size_t>({providers.size(), membership_.quorum,
                                 static_cast<std::size_t>(largest_parity_.value_or(1)) + 1});

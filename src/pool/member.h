@@ -76,6 +76,7 @@ class Member {
   // Equal for members at one provider, and larger than any index.
   std::uint64_t provider() const { return provider_; }
   void set_provider(const std::string& provider);
+  void set_provider(std::uint64_t provider) { provider_ = provider; }
   bool online() const;
   // Whether it is online, and a commit is worth sending to it.
   bool takes_commits() const;
@@ -125,12 +126,17 @@ class Members {
   const std::shared_ptr<Member>& back() const { return (*this)[size() - 1]; }
   List list() const;
 
+  // How many members the volume has, whether or not they are listed; 0 until that is known.
+  std::size_t volume_size() const { return volume_size_; }
+  void note_volume_size(std::size_t count) const { volume_size_ = count; }
+
   void assign(List list);
   void push_back(std::shared_ptr<Member> member);
 
  private:
   std::vector<std::unique_ptr<const List>> versions_;  // each ends in a null
   std::atomic<const List*> current_ = nullptr;
+  mutable std::atomic<std::size_t> volume_size_ = 0;
 };
 
 // Null if no backend has shown that id.

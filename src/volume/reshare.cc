@@ -1,7 +1,6 @@
 #include "volume/reshare.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "base/log.h"
@@ -170,24 +169,24 @@ std::size_t count_distinct(const std::vector<std::uint64_t>& values) {
 
 // Equal numbers for the members that are to get one share.
 std::vector<std::uint64_t> group_holders(Volume& volume, const std::vector<MemberRecord>& records,
-                                         int secrecy, bool regroups) {
+                                         int secrecy) {
   const Generation last = volume.generation();
   std::vector<std::uint64_t> groups = volume.replicas().providers_of(records);
-  // This machine's config may not say what another's did.
-  for (std::size_t i = 0; i < records.size() && !regroups; ++i) {
+  // A member that is away has yet to be linked with those that have its share.
+  std::vector<std::uint64_t> as_before;
+  for (std::size_t i = 0; i < records.size(); ++i) {
     const std::optional<std::size_t> share = last.share_of(records[i].id);
+    as_before.push_back(share.value_or(last.holders.size() + i));
     for (std::size_t earlier = 0; earlier < i && share; ++earlier) {
       if (last.share_of(records[earlier].id) != share) continue;
       std::ranges::replace(groups, std::uint64_t{groups[i]}, std::uint64_t{groups[earlier]});
     }
   }
-  // A key that is split by backend stays so, until fewer shares would survive as many losses.
+  // A key of which a provider has several shares stays so, until fewer shares would survive as many
+  // losses.
   const std::optional<int> parity = volume.replicas().largest_parity();
   const bool can_group = parity && std::cmp_less(secrecy + *parity, count_distinct(groups));
-  if (!can_group && gives_a_provider_several(last, volume.replicas())) {
-    std::iota(groups.begin(), groups.end(), 0);
-  }
-  return groups;
+  return !can_group && gives_a_provider_several(last, volume.replicas()) ? as_before : groups;
 }
 
 // Of an attempt that has failed. Those that stay are left to `make_room`.
@@ -305,8 +304,7 @@ std::vector<std::string> reshare_key(Volume& volume, const LogWriter& log, const
   const int member_count = static_cast<int>(records.size());
   const WrappedKey wrapped = change.wrapped.value_or(volume.wrapped_key());
   const int wanted_secrecy = change.secrecy.value_or(static_cast<int>(volume.generation().secrecy));
-  const std::vector<std::uint64_t> groups =
-      group_holders(volume, records, wanted_secrecy, change.regroups);
+  const std::vector<std::uint64_t> groups = group_holders(volume, records, wanted_secrecy);
   const int secrecy = std::min(wanted_secrecy, static_cast<int>(count_distinct(groups)) - 1);
   check_key_protection(secrecy, wrapped.has_passphrase);
   const auto are_enough = [&] {

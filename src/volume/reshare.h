@@ -22,8 +22,6 @@ struct Reshare {
   bool needs_everyone = false;
   // Stores the new markers beside the old, which go on serving a member that gets no new one.
   bool keeps_old = false;
-  // Goes by the config alone for who shares a provider, and not by the last generation too.
-  bool regroups = false;
 };
 
 // Splits the key anew, with no need of the passphrase. Old markers go only once every member has

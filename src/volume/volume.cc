@@ -202,8 +202,24 @@ bool Volume::admit(Member& member, const MarkerFolder& folder) {
     return false;
   }
   replicas_.mark_if_leaving(member, marker->member);
+  link_providers(member, marker->member);
   member.set_online(marker->member);
   return true;
+}
+
+// Members with one share of the key were at one provider for the machine that split it. This one's
+// config may not say so, or may have been read before a network folder was mounted.
+void Volume::link_providers(Member& member, MemberId id) const {
+  const Generation split = generation();
+  const std::optional<std::size_t> share = split.share_of(id);
+  for (const auto& other : members_) {
+    if (!share || split.share_of(other->id()) != share) continue;
+    const std::uint64_t own = member.provider();
+    const std::uint64_t common = other->provider();
+    for (const auto& neighbour : members_) {
+      if (neighbour->provider() == own) neighbour->set_provider(common);
+    }
+  }
 }
 
 void Volume::set_membership(const Membership& membership) {

@@ -81,6 +81,7 @@ class Volume {
 
   bool probe_members(Duration timeout, const Choice& choose);
   bool admit(Member& member, const MarkerFolder& folder);
+  void link_providers(Member& member, MemberId id) const;
   // `generation` is the one that held before the folder was read.
   void note_generation(const Member& member, const MarkerFolder& folder, std::uint64_t generation);
 

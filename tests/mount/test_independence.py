@@ -126,6 +126,17 @@ def test_a_provider_with_two_backends_may_be_lost_and_learns_nothing(new_volume,
     volume.objects("b3", "marker")[0].unlink()
     volume.command("repair")
     assert_do_not_open_the_key(volume, "b0", "b1")
+    volume.mount()
+    for number in range(6):
+        write_synced(volume / f"later{number}", noise(100 * KiB, number))
+    assert_get_one_share_between_them(volume, "b0", "b1")
+
+
+def test_a_further_link_never_splits_the_share_of_a_provider(new_volume):
+    volume = join(new_volume(4), "b1", "b0").init()
+    join(volume, "b3", "b2").objects("b3", "marker")[0].unlink()
+    volume.command("repair", expect=(0, 3))
+    assert_do_not_open_the_key(volume, "b0", "b1")
 
 
 def test_a_commit_at_one_provider_alone_is_not_acknowledged(new_volume):

@@ -12,9 +12,13 @@ Reshare plan_reshare(Metadata& metadata, const Config& edited) {
   const int member_count = static_cast<int>(metadata.head().membership.members.size());
   const int parity = std::max(metadata.policies().largest_parity(),
                               edited.policies_given ? edited.policies.largest_parity() : 0);
+  // The volume may know of links that the config does not.
+  const std::vector<std::uint64_t> linked =
+      metadata.replicas().providers_of(metadata.head().membership.members);
+  const int linked_count = static_cast<int>(std::set(linked.begin(), linked.end()).size());
   // With too few providers to outlast the parity, the key can still outlast as many backends.
-  const int count =
-      std::max(providers_among(edited, member_count), std::min(member_count, parity + 1));
+  const int count = std::max(std::min(providers_among(edited, member_count), linked_count),
+                             std::min(member_count, parity + 1));
   const int most = count - parity - 1;
   const int secrecy = edited.key.secrecy_given ? edited.key.secrecy : std::max(most, 0);
   if (secrecy > most) {
@@ -25,7 +29,7 @@ Reshare plan_reshare(Metadata& metadata, const Config& edited) {
          count_of(secrecy + parity + 1, count < member_count ? "provider" : "backend"), count);
   }
   check_key_protection(secrecy, metadata.volume().generation().has_passphrase);
-  return {.secrecy = secrecy, .needs_everyone = true, .regroups = true};
+  return {.secrecy = secrecy, .needs_everyone = true};
 }
 
 Reshare plan_passphrase(Metadata& metadata, const std::optional<StretchedPassphrase>& passphrase) {

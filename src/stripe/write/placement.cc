@@ -52,7 +52,9 @@ struct Lanes {
       });
     }
     // A member that is missing altogether leaves a lane that is away.
-    members.resize(std::max<std::size_t>(members.size(), spec.coding.share_count()));
+    const std::size_t known = spec.members.empty() && !has_slots ? all.volume_size() : 0;
+    members.resize(
+        std::max({members.size(), known, static_cast<std::size_t>(spec.coding.share_count())}));
     for (std::size_t i = 0; i < members.size(); ++i) {
       std::size_t first = 0;
       while (provider_at(members, first) != provider_at(members, i)) ++first;
