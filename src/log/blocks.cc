@@ -13,6 +13,12 @@ constexpr std::size_t kMostRecordBytesInRoot = 2 * kRunBlockBytes;
 // This is a little short of a size step, so that a full part needs little padding.
 constexpr std::size_t kFullBodyBytes = kPartBytes + 96 * kKiB;
 
+// Stripes' records repeat long stretches of each other, which each block must spell out anew.
+std::size_t block_bytes_for(std::string_view records) {
+  const auto key = from_wire<std::string_view>(records);
+  return key.starts_with(static_cast<char>(Table::kStripe)) ? 4 * kRunBlockBytes : kRunBlockBytes;
+}
+
 bool starts_in_table_of(std::string_view records, std::string_view key) {
   return !records.empty() && from_wire<std::string_view>(records).substr(0, 1) == key.substr(0, 1);
 }
@@ -23,7 +29,7 @@ void BlockWriter::add(std::string_view key, const std::optional<std::string>& va
   const std::size_t size_before = records_.size();
   append_record(records_, key, value);
   record_bytes_ += records_.size() - size_before;
-  if (record_bytes_ > kMostRecordBytesInRoot) close_blocks(kRunBlockBytes);
+  if (record_bytes_ > kMostRecordBytesInRoot) close_blocks(false);
 }
 
 bool BlockWriter::is_part_full() const {
@@ -43,21 +49,23 @@ std::string BlockWriter::end_last_part(Segment root) {
     root.records = std::move(records_);
     return pack_segment(root);
   }
-  close_blocks(1);
+  close_blocks(true);
   close_group();
   root.index = std::move(groups_);
   root.record_bytes = record_bytes_;
   return pack_segment(root, body_);
 }
 
-// Makes blocks for as long as `least_bytes` of records are left.
-void BlockWriter::close_blocks(std::size_t least_bytes) {
+// Leaves the records that do not fill a block, unless they are the last.
+void BlockWriter::close_blocks(bool are_last) {
   std::string_view rest = records_;
-  while (rest.size() >= least_bytes) {
+  while (!rest.empty()) {
+    const std::size_t block_bytes = block_bytes_for(rest);
+    if (rest.size() < block_bytes && !are_last) break;
     const std::string_view start = rest;
     IndexEntry block{.first = from_wire<std::string>(rest)};
     if (!blocks_.empty() && !starts_in_table_of(rest, blocks_.back().last)) close_group();
-    while (start.size() - rest.size() < kRunBlockBytes && starts_in_table_of(rest, block.first)) {
+    while (start.size() - rest.size() < block_bytes && starts_in_table_of(rest, block.first)) {
       block.last = take_record(rest).key;
     }
     const Segment segment{.records = std::string(start.substr(0, start.size() - rest.size()))};

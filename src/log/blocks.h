@@ -43,7 +43,7 @@ class BlockWriter {
   std::string end_last_part(Segment root);
 
  private:
-  void close_blocks(std::size_t least_bytes);
+  void close_blocks(bool are_last);
   void close_group();
   Slice append(const Segment& segment);
 
