@@ -290,13 +290,16 @@ void Publisher::end_turn() {
 
 void Publisher::catch_up_members() {
   const std::size_t reserve = reserve_pieces_for(vfs_.totals().inodes);
-  const std::string health = health_record(open_.members) + to_wire(std::uint64_t{reserve});
+  const std::string health = to_wire(health_record(open_.members));
+  const std::string situation = health + to_wire(std::uint64_t{reserve});
   if (replicas_.take_skipped()) caught_up_with_.clear();
-  if (health == caught_up_with_) return;
-  replicate(replicas_, log_->head());
+  if (situation == caught_up_with_) return;
+  if (!caught_up_with_.starts_with(health)) {  // else only the reserve's size has changed
+    replicate(replicas_, log_->head());
+    trim_is_due_ = true;
+  }
   restore_reserve(replicas_, reserve);
-  caught_up_with_ = health;
-  trim_is_due_ = true;
+  caught_up_with_ = situation;
 }
 
 void Publisher::keep_log() {

@@ -77,9 +77,11 @@ std::vector<Run> runs_to_merge(const Commit& head) {
     if (weight <= newer) first = i;
     newer += weight;
   }
-  const bool checkpoint_is_due = first == 0 && newer > 4 * kMiB;
+  const bool is_log_large = newer > 4 * kMiB;
+  const bool checkpoint_is_due = first == 0 && is_log_large;
   const auto is_large = [](const Run& run) { return run.record_bytes >= kLargeRunBytes; };
   const bool slows_lookups =
+      is_log_large &&
       std::ranges::count_if(std::span(runs).subspan(first), is_large) >= kMaxUnmergedLargeRuns;
   if (runs.size() < kMaxRuns && !checkpoint_is_due && !slows_lookups) return {};
   return {runs.begin() + static_cast<std::ptrdiff_t>(std::min(first, runs.size() - 2)), runs.end()};

@@ -30,6 +30,17 @@ std::vector<std::string> paths_of(const CatalogView& catalog, InodeId file) {
   return paths;
 }
 
+// The shares of a member that is being replaced, and whose old place the config does not list, are
+// not damaged: they have left with it.
+Membership members_at_hand(Metadata& metadata) {
+  Membership membership = metadata.head().membership;
+  std::erase_if(membership.members, [&](const MemberRecord& record) {
+    return membership.find_former(record.id) != nullptr &&
+           find_member(metadata.members(), record.id) == nullptr;
+  });
+  return membership;
+}
+
 }  // namespace
 
 void Lines::add(std::string line, std::size_t limit) {
@@ -51,7 +62,7 @@ Findings::Findings(Metadata& metadata, StripeStore& stripes, const Progress& pro
       stripes_(stripes),
       progress_(progress),
       quick_(options.quick),
-      membership_(metadata.head().membership) {}
+      membership_(members_at_hand(metadata)) {}
 
 void Findings::add_good(const ListedStripe& stripe) {
   ++report_.stripes;
