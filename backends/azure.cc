@@ -57,14 +57,17 @@ std::string_view blob_state_of(std::string_view code) {
   return {};
 }
 
-// A SAS lists its permissions, unless a stored policy has them. With `x` it deletes versions.
+// A SAS lists its permissions, unless a stored policy has them. With `x` it deletes versions, and
+// one for the account, which has `srt`, can delete the whole container.
 Retention retention_under(const AzureOptions& login) {
   if (!login.key.empty()) return Retention::kErasable;
+  Retention retention = Retention::kUnknown;
   for (const std::string_view field : split(login.sas.reveal(), '&')) {
+    if (field.starts_with("srt=")) return Retention::kErasable;
     if (!field.starts_with("sp=")) continue;
-    return field.find_first_of("xy%") == field.npos ? Retention::kKept : Retention::kErasable;
+    retention = field.find_first_of("xy%") == field.npos ? Retention::kKept : Retention::kErasable;
   }
-  return Retention::kUnknown;
+  return retention;
 }
 
 class Azure final : public http::Protocol, public http::VersionProtocol {

@@ -94,8 +94,7 @@ void Publisher::start_writing() {
   has_unsent_ = !SetAside(open_).paths().empty();
   shares_of_unsent_ = SetAside(open_).shares();
   points_.emplace(*this, history_);
-  if (has_last_word())
-    take_point_if_due([](const std::string&) {});  // before this mount's changes are committed
+  take_point_if_due([](const std::string&) {});  // before this mount's changes are committed
   try {
     if (journal_.size_bytes() == 0) committer_.commit({});
   } catch (const Error& error) {
@@ -194,7 +193,7 @@ bool Publisher::has_last_word() {
 
 void Publisher::take_point_if_due(const Progress& progress, PointKeeper::Occasion occasion) {
   try {
-    if (!points_.value().is_point_due(*this, occasion)) return;
+    if (!points_.value().is_point_due(*this, occasion) || !has_last_word()) return;
     log_->take_turn();
     points_.value().take_point(*this, progress);
   } catch (const Error& error) {
@@ -204,9 +203,9 @@ void Publisher::take_point_if_due(const Progress& progress, PointKeeper::Occasio
 
 void Publisher::tend_history(const Progress& progress, bool is_idle) {
   const bool has_expired = !points_.value().find_points_to_drop(*this).empty();
-  if (!can_publish() || !has_last_word()) return;
+  if (!can_publish()) return;
   take_point_if_due(progress);
-  if (has_expired && !is_idle) drop_expired_points();
+  if (has_expired && !is_idle && has_last_word()) drop_expired_points();
 }
 
 bool Publisher::can_publish() const {
@@ -363,8 +362,7 @@ void Publisher::close() {
   uploader_.hurry();
   committer_.commit({});
   remove_stored_spools();
-  if (has_last_word())
-    take_point_if_due([](const std::string&) {}, PointKeeper::Occasion::kClosing);
+  take_point_if_due([](const std::string&) {}, PointKeeper::Occasion::kClosing);
   try {
     store_usage();
     replicas_.settle();

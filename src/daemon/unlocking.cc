@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -127,12 +128,17 @@ class Unlocker {
         newer->slots_id == key.generation.slots_id || unlock_kept_key(kept, request_)) {
       return;
     }
-    const auto shows_change = [&](const auto& folder) {
-      return std::ranges::any_of(folder.second.markers, [&](const Marker& marker) {
-        return marker.generation.slots_id == newer->slots_id;
-      });
-    };
-    if (folders.unanswered == 0 && std::ranges::none_of(folders.read, shows_change)) return;
+    std::set<MemberId> witnesses;
+    bool has_trace = false;
+    for (const auto& [member, folder] : folders.read) {
+      for (const Marker& marker : folder.markers) {
+        witnesses.insert(marker.member);
+        has_trace |= marker.generation.slots_id == newer->slots_id;
+      }
+    }
+    if (!has_trace && witnesses.size() >= newer->member_count()) {
+      return remove_kept_key(wanted_.state);
+    }
     fail(Fault::kDenied,
          "wrong passphrase for this volume: it has been changed, and fits only the older markers "
          "that some backends show; give the new one, or if all backends were restored from an old "

@@ -290,12 +290,12 @@ void Tree::empty_part_of(InodeId directory, Stale& stale) {
 }
 
 void Tree::note_replaced_tree(bool is_left) {
-  has_replaced_tree_ = is_left;
+  replaced_trees_ += is_left ? 1 : -1;
   forget_paths();
 }
 
 bool Tree::is_cut_off(InodeId directory) {
-  return (has_replaced_tree_ || !to_empty_.empty()) && !catalog().path_of(directory);
+  return (replaced_trees_ > 0 || !to_empty_.empty()) && !catalog().path_of(directory);
 }
 
 bool Tree::has_nothing_to_free() const {

@@ -184,8 +184,8 @@ class Tree {
   PolicyRules rules_;
   std::unordered_map<InodeId, Held> held_;
   std::deque<InodeId> discarded_;
-  std::set<InodeId> to_empty_;  // directories with entries and no links
-  bool has_replaced_tree_ = false;
+  std::set<InodeId> to_empty_;   // directories with entries and no links
+  int replaced_trees_ = 0;       // that have yet to be discarded
   std::set<InodeId> shortened_;  // the files whose leftovers are to be dropped
   std::condition_variable never_signalled_;
   Instant changes_held_until_ = Instant::min();

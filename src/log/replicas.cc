@@ -114,7 +114,6 @@ Replicas::Replicas(const Members& members, const Runtime& runtime, const VolumeK
     : members_(members), runtime_(runtime), keys_(keys), signer_(keys) {}
 
 void Replicas::set_membership(Membership membership) {
-  members_.note_volume_size(membership.staying().size());
   {
     const Lock lock(mutex_);
     membership_ = std::move(membership);
@@ -138,6 +137,8 @@ void Replicas::mark_if_leaving(Member& member, MemberId id) const {
 }
 
 void Replicas::mark_leavers() {
+  members_.note_volume_size(std::ranges::count_if(
+      membership().staying(), [&](const MemberRecord& record) { return record.id != withdrawn_; }));
   for (const auto& member : members_) mark_if_leaving(*member, member->id());
 }
 

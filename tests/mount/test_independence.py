@@ -132,6 +132,15 @@ def test_a_provider_with_two_backends_may_be_lost_and_learns_nothing(new_volume,
     assert_get_one_share_between_them(volume, "b0", "b1")
 
 
+def test_a_backend_can_be_removed_beside_two_at_one_provider(new_volume):
+    volume = with_passphrase(join(new_volume(4), "b1", "b0")).init()
+    content = fill(volume, folders=("a",))
+    volume.unmount()
+    del volume.config["backends"]["b3"]
+    volume.command("backend remove", "b3", "--allow-weaker")
+    assert_reads_without(volume, content, "b0", "b1")
+
+
 def test_a_further_link_never_splits_the_share_of_a_provider(new_volume):
     volume = join(new_volume(4), "b1", "b0").init()
     join(volume, "b3", "b2").objects("b3", "marker")[0].unlink()

@@ -89,7 +89,12 @@ RestoreReport restore(MetadataWriter& metadata, Vfs& vfs, const Progress& progre
     progress(fmt::format("{} ready", count_of(tally.inodes, "file")));
   });
   if (!graft.attach()) report.undo = replace_by(graft, metadata);
-  metadata.commit();
+  try {
+    metadata.commit();
+  } catch (const Error& error) {
+    fail(error.fault(), "the restore is done here{}, but has yet to reach the backends: {}",
+         report.undo ? ", with what it replaced in " + report.undo->name : "", error.what());
+  }
   graft.finish();
   metadata.free_deleted_files();
   return report;

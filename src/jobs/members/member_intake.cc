@@ -321,6 +321,7 @@ class MemberIntake final : public MembershipChange {
       const BackendConfig* backend = backend_of(record);
       if (member != nullptr && backend != nullptr) member->set_provider(backend->hosting.provider);
     }
+    metadata_.look_at_markers();  // brings back the links that only the volume knows
   }
 
   void resume(const std::shared_ptr<Member>& newcomer, const Steps& steps) {
