@@ -40,17 +40,22 @@ void truncate_on_open(Mount& mount, fuse_req_t request, InodeId id, HandleId han
 void on_open(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
   const InodeId id{inode};
   const bool truncates = (file->flags & O_TRUNC) != 0;
+  const bool is_read_only = (file->flags & O_ACCMODE) == O_RDONLY;
   const auto wait = [&](Mount& mount) {
-    if (truncates || (file->flags & O_ACCMODE) != O_RDONLY) mount.vfs.await_catalog();
+    if (truncates || !is_read_only) mount.vfs.await_catalog();
     if (mount.vfs.read_only()) return;
     mount.vfs.files().await_undoing(id);
     mount.invalidator->await_idle(kLongestWaitForInvalidation);
     if (truncates) mount.vfs.files().admit_overwrite(id);
   };
   answer_after(request, wait, [&](Mount& mount) {
+    if (truncates && is_read_only && mount.programs.contains(id)) refuse(ETXTBSY);
     open_handle(mount, id, *file);
     if (truncates) truncate_on_open(mount, request, id, handle_of(file));
-    if (fuse_reply_open(request, file) != 0) close_handle(mount, *file);
+    mount.programs.note_opened(id, file->flags);
+    if (fuse_reply_open(request, file) == 0) return;
+    mount.programs.note_closed(id, file->flags);
+    close_handle(mount, *file);
   });
 }
 
@@ -62,7 +67,8 @@ void on_flush(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
   answer_after(request, wait, [&](Mount&) { fuse_reply_err(request, 0); });
 }
 
-void on_release(fuse_req_t request, fuse_ino_t /*inode*/, fuse_file_info* file) {
+void on_release(fuse_req_t request, fuse_ino_t inode, fuse_file_info* file) {
+  mount_of(request).programs.note_closed(InodeId{inode}, file->flags);
   close_handle(mount_of(request), *file);
   fuse_reply_err(request, 0);
 }

@@ -11,6 +11,7 @@
 #include "fuse/kill_watch.h"
 #include "fuse/libfuse.h"
 #include "fuse/page_primer.h"
+#include "fuse/running_programs.h"
 #include "fuse/session.h"
 #include "fuse/set_id.h"
 #include "fuse/thread_quota.h"
@@ -34,6 +35,7 @@ struct Mount {
   KillWatch kill_watch{};
   WriteOverflow overflow{options.overflow_directory, options.waiting_write_bytes};
   SetIdProtocol set_id{};
+  RunningPrograms programs{};
   PagePrimer* primer = nullptr;
   Invalidator* invalidator = nullptr;
   BusyPoller busy_poller{};

@@ -3,8 +3,10 @@
 import contextlib
 import errno
 import os
+import shutil
 import signal
 import sqlite3
+import subprocess
 
 import pytest
 
@@ -40,6 +42,26 @@ def test_cp_in_an_outage_is_refused_before_it_truncates(mounted, scratch):
         assert (mounted / "doc").stat().st_size == len(OLD)
     mounted.cold_remount()
     assert (mounted / "doc").read_bytes() == OLD
+
+
+def test_an_open_that_is_refused_leaves_a_running_program_whole(volume):
+    program = shutil.copy(shutil.which("sleep"), volume / "sleep")
+    whole = program.read_bytes()
+    with subprocess.Popen([program, "60"]) as running:
+        try:
+            for access in (os.O_RDONLY, os.O_WRONLY, os.O_RDWR):
+                with fails_with(errno.ETXTBSY):
+                    os.open(program, access | os.O_TRUNC)
+                assert program.read_bytes() == whole
+        finally:
+            running.kill()
+
+    def is_truncated():
+        with contextlib.suppress(OSError):
+            os.close(os.open(program, os.O_RDONLY | os.O_TRUNC))
+        return program.read_bytes() == b""
+
+    wait_until(is_truncated, "the program's release")
 
 
 def test_old_contents_come_back_if_the_first_write_after_ftruncate_is_refused(mounted):
