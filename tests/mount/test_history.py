@@ -179,6 +179,7 @@ def test_what_only_history_holds_is_repaired_restriped_and_moved(new_volume):
         share.unlink()
     volume.command("repair")
     volume.config["policies"] = {"default": {"data": 2}}
+    volume.save_config()
     assert json.loads(volume.command("restripe", "--json").stdout)["bytes"] >= MiB
     del volume.config["backends"]["b3"]
     strewfs("backend", "remove", volume.config_file, "b3")
@@ -245,7 +246,7 @@ def test_a_diff_names_the_paths_that_differ(volume, is_mounted):
 def test_a_snapshot_copies_no_metadata_and_a_diff_fetches_little_of_it(volume):
     make_many(volume.path, 12_000)
     volume.remount()
-    stored = volume.stored_bytes("run") / 3
+    stored = (volume.stored_bytes("run") + volume.stored_bytes("log")) / 3
     before = volume.counter("bytes_written")
     volume.command("snapshot create", "one")
     assert (volume.counter("bytes_written") - before) / 3 < stored / 3

@@ -243,7 +243,7 @@ TEST_F(Machines, AMountThatCannotStartWritingGivesUpItsTurn) {
   init();
   {
     const auto writer = start("first");
-    for (int i = 0; i < 6000; ++i) write(*writer, fmt::format("{:200}", i), "");
+    for (int i = 0; i < 20000; ++i) write(*writer, fmt::format("{:200}", i), "");
     writer->close();
   }
   Daemon mount(config("cold"), {.access = Access::kWriteIfPossible, .loads_in_background = true},
