@@ -9,12 +9,13 @@ namespace strewfs {
 
 Reshare plan_reshare(Metadata& metadata, const Config& edited) {
   require_enough_backends(edited);
-  const int member_count = static_cast<int>(metadata.head().membership.members.size());
+  // A member that is being replaced gets no share.
+  const std::vector<MemberRecord> holders = metadata.head().membership.staying();
+  const int member_count = static_cast<int>(holders.size());
   const int parity = std::max(metadata.policies().largest_parity(),
                               edited.policies_given ? edited.policies.largest_parity() : 0);
   // The volume may know of links that the config does not.
-  const std::vector<std::uint64_t> linked =
-      metadata.replicas().providers_of(metadata.head().membership.members);
+  const std::vector<std::uint64_t> linked = metadata.replicas().providers_of(holders);
   const int linked_count = static_cast<int>(std::set(linked.begin(), linked.end()).size());
   // With too few providers to outlast the parity, the key can still outlast as many backends.
   const int count = std::max(std::min(providers_among(edited, member_count), linked_count),
@@ -34,7 +35,7 @@ Reshare plan_reshare(Metadata& metadata, const Config& edited) {
 
 Reshare plan_passphrase(Metadata& metadata, const std::optional<StretchedPassphrase>& passphrase) {
   const int secrecy = std::min(static_cast<int>(metadata.volume().generation().secrecy),
-                               static_cast<int>(metadata.head().membership.members.size()) - 1);
+                               static_cast<int>(metadata.head().membership.staying().size()) - 1);
   check_key_protection(secrecy, passphrase.has_value());
   return {
       .secrecy = secrecy,
