@@ -58,6 +58,20 @@ TEST_F(Scenario, RepairEvensOutTheMarkersOfAReshareThatWasCutShort) {
   });
 }
 
+TEST_F(Scenario, AReshareDoesNotCountOnAMemberThatIsLeaving) {
+  ASSERT_OK(mount_writer(laptop));
+  ASSERT_OK(passwd(laptop, "new"));
+  ASSERT_OK(maintain(laptop, [&](MetadataWriter& metadata, StripeStore&, const Progress&) {
+    EXPECT_EQ(plan_reshare(metadata, config).secrecy, 1);
+    const Membership before = metadata.head().membership;
+    Membership amid = without_member(before, before.members.back().id, 1);
+    amid.members = before.members;
+    amid.quorum = before.quorum;
+    metadata.log().publish(amid);
+    EXPECT_EQ(plan_reshare(metadata, config).secrecy, 0);
+  }));
+}
+
 TEST_F(Scenario, AVolumeMountsWhileItsKeyLacksAMemberThatIsBeingReplaced) {
   ASSERT_OK(mount_writer(laptop));
   ASSERT_OK(maintain(laptop, [](MetadataWriter& metadata, StripeStore&, const Progress&) {
