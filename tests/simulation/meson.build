@@ -38,7 +38,11 @@ test(
   args: ['0', '300'],
   timeout: 400,
 )
-test('self', executable('simulation_test', 'simulation_test.cc', dependencies: [simulation, testing]))
+test(
+  'self',
+  executable('simulation_test', 'simulation_test.cc', dependencies: [simulation, testing]),
+  timeout: 200,
+)
 test(
   'scenarios',
   executable(

@@ -161,7 +161,7 @@ class Network::Connection final : public Backend {
     const bool was_connected = std::exchange(connected_, !line_->cut);
     if (line_->cut) {
       for (const ObjectName& lost : std::exchange(unsynced_, {})) provider_.objects.erase(lost);
-      lose("the line is cut", was_connected);
+      lose("the line is cut", was_connected && !line_->was_idle_when_cut);
     }
     Chance& chance = network_.chance_;
     const Weather weather = provider_.weather;

@@ -53,6 +53,7 @@ struct Line {
   };
 
   bool cut = false;
+  bool was_idle_when_cut = false;  // so no call was caught under way
   std::map<const Provider*, Heard> heard;
   std::set<ObjectName> missed_shares;  // that it asked for, and was told do not exist
 };

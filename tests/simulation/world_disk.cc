@@ -31,7 +31,7 @@ void World::give_disk(Machine& machine) {
     journal.note("crash at the disk", path);
     machine.disk_changes_left.reset();
     machine.disk->condition = Condition::kDead;
-    machine.doomed = machine.line->cut = true;
+    machine.doomed = machine.line->cut = machine.line->was_idle_when_cut = true;
     machine.loses_power = chance.one_in(2);
   };
 }
