@@ -139,7 +139,10 @@ void SharedStripes::follow_encodings() {
     const auto theirs = from_wire<StripeRecord>(record.content());
     const std::optional<StripeRecord> ours = metadata_.view()->stripe(number);
     if (!ours || ours->stripe == theirs.stripe) return;
-    if (takes_theirs({number, theirs}, {number, *ours})) {
+    if (theirs.stripe.size_bytes != ours->stripe.size_bytes) {
+      // One side has it from a journal that held only its beginning, so the longer serves both.
+      if (theirs.stripe.size_bytes > ours->stripe.size_bytes) copy({number, theirs});
+    } else if (takes_theirs({number, theirs}, {number, *ours})) {
       replace_stripe(metadata_.begin_job(), metadata_.runtime(), number, theirs);
     }
     theirs_.load({record.key, metadata_.view()->get(record.key)});
