@@ -116,6 +116,29 @@ TEST_P(Journaling, WhatLandedWithoutAnAnswerIsNoSnapshotAfterAnotherWriter) {
 }
 
 // The network itself checks that no provider is sent two different shares under one id.
+TEST_F(Scenario, AnOvertakenCommitKeepsAStripeOfWhichTheJournalHadTheBeginning) {
+  ASSERT_OK(mount_writer(laptop));
+  for (int i = 0; i < 5; ++i) ASSERT_OK(save(laptop, /*syncs=*/false));
+  for (int i = 0; i < 5; ++i) ASSERT_OK(write(laptop));
+  ASSERT_OK(mount_writer(desktop, /*break_lease=*/true));
+  network.before_call = [&, puts = 0](const Request& request) mutable {
+    if (request.verb == Verb::kPut && request.name.starts_with(kLogFolder)) ++puts;
+    if (puts == 3 && request.verb == Verb::kList) laptop.doomed = laptop.line->cut = true;
+  };
+  ASSERT_NE(outcome(fsync(laptop)), "ok");
+  network.before_call = nullptr;
+  crash(laptop);
+  crash(desktop);
+
+  ASSERT_OK(mount_writer(laptop, /*break_lease=*/true));
+  ASSERT_OK(fsync(laptop));
+  obstacles_to_gc(laptop);
+  ASSERT_THAT(report_other_states(*laptop.daemon->metadata().view()),
+              testing::ElementsAre(HasSubstr("two machines wrote at once")))
+      << journal.story();
+  check_snapshots();
+}
+
 TEST_P(Journaling, TwoCopiesOfAStateDirectoryBothKeepTheirChanges) {
   ASSERT_OK(mount_writer(laptop));
   close_a_file(laptop, "common");
