@@ -22,7 +22,7 @@ Json change_key(const Command& command, const std::function<Reshare(Metadata&)>&
         {"dry_run", dry_run},
         {"passphrase", reshare.wrapped.value_or(metadata.volume().wrapped_key()).has_passphrase},
         {"secrecy", secrecy},
-        {"survives", std::ssize(metadata.head().membership.members) - secrecy - 1}};
+        {"survives", std::ssize(metadata.head().membership.staying()) - secrecy - 1}};
     return reshare;
   };
   if (dry_run) {

@@ -15,6 +15,8 @@
 namespace strewfs {
 namespace {
 
+constexpr std::chrono::days kLongestWaitForShares{7};
+
 // What `catalog` maps of the range of `extent`. None unless that is all of it.
 std::vector<Extent> find_same_range(const CatalogView& catalog, const Extent& extent) {
   std::vector<Extent> parts = catalog.extents(extent.inode, extent.range());
@@ -139,14 +141,25 @@ void SharedStripes::follow_encodings() {
     const auto theirs = from_wire<StripeRecord>(record.content());
     const std::optional<StripeRecord> ours = metadata_.view()->stripe(number);
     if (!ours || ours->stripe == theirs.stripe) return;
-    if (theirs.stripe.size_bytes != ours->stripe.size_bytes) {
-      // One side has it from a journal that held only its beginning, so the longer serves both.
-      if (theirs.stripe.size_bytes > ours->stripe.size_bytes) copy({number, theirs});
-    } else if (takes_theirs({number, theirs}, {number, *ours})) {
+    // A side may have it from a journal that held only its beginning. The longer serves both.
+    const std::uint64_t our_bytes = ours->stripe.size_bytes;
+    if (theirs.stripe.size_bytes == our_bytes
+            ? takes_theirs({number, theirs}, {number, *ours})
+            : theirs.stripe.size_bytes > our_bytes && takes_longer({number, theirs})) {
       replace_stripe(metadata_.begin_job(), metadata_.runtime(), number, theirs);
     }
     theirs_.load({record.key, metadata_.view()->get(record.key)});
   });
+}
+
+// It is copied if it can be, since the other side may have freed it.
+bool SharedStripes::takes_longer(const ListedStripe& theirs) {
+  if (can_read(theirs.record.stripe)) return !copy(theirs);
+  const std::chrono::seconds age(metadata_.clock().calendar().seconds - fork_.tip.time.seconds);
+  if (age < kLongestWaitForShares) {
+    fail(Fault::kUnavailable, "shares that another machine has stored have yet to arrive");
+  }
+  return false;
 }
 
 // The old shares of a stripe that one side alone has encoded anew are doomed, and the new ones may

@@ -51,6 +51,7 @@ class SharedStripes {
   int count_missing(const Stripe& stripe) const;
   bool can_read(const Stripe& stripe) const;
 
+  bool takes_longer(const ListedStripe& theirs);
   bool takes_theirs(const ListedStripe& theirs, const ListedStripe& ours);
   bool is_shared(const Stripe& stripe) const;
   bool has_freed(const History& history, bool lists_it, const ListedStripe& stripe) const;

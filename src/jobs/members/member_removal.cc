@@ -62,7 +62,7 @@ class MemberRemoval final : public MembershipChange {
     const std::size_t member_count = after.members.size();
     const PolicySet policies = policies_without(leaving, after);
     after.quorum = quorum_for(member_count, policies.largest_parity());
-    const int secrecy = secrecy_for(member_count, policies);
+    const int secrecy = secrecy_for(after.staying().size(), policies);
     check_key_protection(secrecy, metadata_.volume().generation().has_passphrase);
     require_quorum_without(id);
     Evacuation evacuation{metadata_, stripes_, progress_,    policies,
