@@ -153,6 +153,8 @@ class Network::Connection final : public Backend {
     network_.journal_.trace(provider_.name, kVerbNames.at(static_cast<int>(verb)), name);
     const auto lose = [&](std::string_view why, bool was_under_way) {
       network_.journal_.trace(provider_.name, "failed:", why);
+      // Only this listing tells a refusal from an outage.
+      if (verb == Verb::kList && name == kMarkerFolder) line_->heard[&provider_].refusal.reset();
       if (change != nullptr && was_under_way) network_.leave_remains(*change);
       fail(Fault::kUnavailable, "{}", why);
     };
