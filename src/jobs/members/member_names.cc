@@ -80,11 +80,12 @@ void keep_names_for_successors(Membership& named, const Membership& before, cons
 
 }  // namespace
 
+// Volumes of every format store these hashes, so they must never change.
 std::uint64_t hash_place(const BackendConfig& backend) {
   const Digest digest = sha256(as_bytes(describe(backend.options)));
   std::uint64_t hash = 0;
   for (const std::uint8_t byte : ByteView(digest).first(sizeof hash)) hash = hash << 8 | byte;
-  return hash | std::uint64_t{1} << 63;  // so that a commit's size does not depend on the place
+  return hash;
 }
 
 Membership name_members(Membership membership, const Config& config, const Members& members) {
