@@ -83,13 +83,25 @@ bool is_ahead(Graph& graph, const std::vector<Node*>& members, Side side) {
 
 // Theirs stays as it is, and ours arrives like a new file.
 void set_apart(Graph& graph, Node& file) {
-  if (std::exchange(file.is_set_apart, true)) return;
+  file.is_set_apart = true;
   file.removed.clear();
   file.added.clear();
   if (!file.ours) return;
   Node& ours = file.theirs ? graph.split(file) : file;
   ours.is_set_apart = true;
   ours.added = graph.links_in(Side::kOurs, ours);
+}
+
+// A file that a side has moved or linked belongs to several sets.
+std::vector<Node*> fellows_of(Graph& graph, const Node& file) {
+  std::vector<Node*> fellows;
+  for (const Side side : {Side::kBase, Side::kOurs, Side::kTheirs}) {
+    for (const auto& [spot, link] : graph.links_in(side, file)) {
+      std::ranges::copy(members_of(graph, {spot.parent, std::string(database_name(spot.name))}),
+                        std::back_inserter(fellows));
+    }
+  }
+  return fellows;
 }
 
 // The spots of the databases that may have changed with this file.
@@ -121,10 +133,9 @@ void set_databases_apart(Graph& graph) {
     if (node.is_regular()) add_databases_of(graph, node, databases);
   });
   for (const Spot& database : databases) find_spent_companions(graph, database);
-  std::vector<std::vector<Node*>> agreed;
   std::vector<Node*> contested;
   for (const Spot& database : databases) {
-    std::vector<Node*> members = members_of(graph, database);
+    const std::vector<Node*> members = members_of(graph, database);
     const bool are_they_ahead = is_ahead(graph, members, Side::kTheirs);
     const auto is_torn = [&](const Node* file) { return has_lost_writes(graph, *file); };
     if ((are_they_ahead || std::ranges::any_of(members, is_torn)) &&
@@ -133,15 +144,12 @@ void set_databases_apart(Graph& graph) {
       continue;
     }
     for (Node* file : members) file->is_outdated |= are_they_ahead;
-    agreed.push_back(std::move(members));
   }
-  // A file that was moved belongs to two sets, and takes the second with it.
   while (!contested.empty()) {
-    for (Node* file : std::exchange(contested, {})) set_apart(graph, *file);
-    for (std::vector<Node*>& members : agreed) {
-      if (std::ranges::none_of(members, &Node::is_set_apart)) continue;
-      contested.insert(contested.end(), members.begin(), members.end());
-      members.clear();
+    for (Node* file : std::exchange(contested, {})) {
+      if (file->is_set_apart) continue;
+      std::ranges::copy(fellows_of(graph, *file), std::back_inserter(contested));
+      set_apart(graph, *file);
     }
   }
 }

@@ -183,8 +183,11 @@ void Graph::pair_with_theirs(Node& node, StatePointer theirs) {
     theirs = nullptr;
   }
   if (theirs && is_theirs_to_free(node, *theirs)) node.donor = std::exchange(theirs, nullptr);
-  if (!theirs && may_have_moved && known.inode.birth != UniqueId::kNone) {
-    theirs = derived_in_theirs(derive(Derived::kNumber, known), known.inode.birth);
+  // What is left with no name under the first number is then another machine's to free.
+  if ((!theirs || theirs->inode.links == 0) && may_have_moved &&
+      known.inode.birth != UniqueId::kNone) {
+    StatePointer second = derived_in_theirs(derive(Derived::kNumber, known), known.inode.birth);
+    if (second) theirs = std::move(second);
   }
   if (node.base && node.is_regular() && !(theirs && has_same_bytes(known, *theirs))) {
     if (StatePointer copy = their_copy_of(known)) theirs = std::move(copy);

@@ -565,5 +565,31 @@ TEST(ConflictName, IsCutAtACharacterAndLeavesRoomForACompanion) {
   EXPECT_EQ(conflict_name(".bashrc", label, 1), ".bashrc (conflict a_b 1970-01-01 0000)");
 }
 
+TEST_F(Merge, DeletesAFileThatAJoinHasBroughtBackUnderItsSecondNumber) {
+  start_with({{"f", "old"}});
+  ours.save("f", "new");
+  theirs.remove("f", /*is_open=*/true);
+  ASSERT_EQ(merge(), (Files{{"f", "new"}}));
+  ASSERT_NE(tree.id_of("f"), ours.id_of("f"));
+
+  base = ours;
+  theirs = tree;
+  ours.remove("f");
+  EXPECT_EQ(merge(), Files());
+}
+
+TEST_F(Merge, SetsApartTheDatabaseOutOfWhichTheyHaveMovedALog) {
+  start_with({{"db", "db"}, {"db-wal", "log"}, {"x", "x"}, {"x-wal", "x's log"}});
+  ours.save("db", "ours");
+  theirs.rename("x-wal", "db-wal");
+  EXPECT_EQ(merge(), (Files{{"db", "db"},
+                            {"db-wal", "x's log"},
+                            {"x", "x"},
+                            {copy_of("db"), "ours"},
+                            {copy_of("db", "-wal"), "log"},
+                            {copy_of("x"), "x"},
+                            {copy_of("x", "-wal"), "x's log"}}));
+}
+
 }  // namespace
 }  // namespace strewfs
