@@ -179,6 +179,10 @@ void take_in(Commit& commit, const Commit& tip) {
     const std::uint64_t key = key_of(machine);
     const auto known = std::ranges::find(commit.machines, key, key_of);
     if (commit.accounts_for(machine.last_commit) == Truth::kYes) continue;
+    // Its later mount may not have known what it had drawn from its block in the other history.
+    if (known != commit.machines.end() && known->numbers.end() == machine.numbers.end()) {
+      known->numbers = machine.numbers = known->numbers.intersect(machine.numbers);
+    }
     const auto is_its_copy = [&](const Anchor& one) { return one.keeper == key && one.is_copy; };
     if (known == commit.machines.end()) {
       commit.machines.push_back(machine);

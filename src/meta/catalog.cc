@@ -169,6 +169,10 @@ void Catalog::load(const Record& record) {
   ++change_count_;
   write(record.key, record.value);
   forget_sums(table_of(record.key));
+  if (numbers_.size == 0 || !record.value || table_of(record.key) != Table::kEntry) return;
+  // An earlier mount may have drawn from the same block, for a commit that has landed late.
+  const std::uint64_t position = to_entry(record).position;
+  if (position < numbers_.end()) numbers_ = numbers_above(numbers_, position);
 }
 
 void Catalog::clear() {

@@ -1,4 +1,5 @@
 #include "meta/catalog.h"
+#include "base/wire.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -76,6 +77,14 @@ TEST_F(CatalogFile, UsesTheRoomOfOldCheckpointsAgain) {
     checkpoint(catalog, "again");
   }
   EXPECT_LE(std::filesystem::file_size(path), 2 * first_size);
+}
+
+TEST_F(CatalogFile, DrawsNoPositionThatItHasLoaded) {
+  Catalog catalog = open();
+  catalog.use_numbers({100, 100}, 1000);
+  const Entry entry{InodeId::kRoot, "late", InodeId{7}, 105, S_IFREG};
+  catalog.load({make_key(Table::kEntry, entry.parent, entry.name), to_wire(entry)});
+  EXPECT_EQ(catalog.next_position(), 106);
 }
 
 TEST_F(CatalogFile, ShowsNoName) {
