@@ -240,7 +240,8 @@ void Rebase::merge(Catalog& catalog, const Options& options, const std::set<Inod
   const Overlay theirs(base, theirs_);
   OwnRecords own = find_own_records(replaced, catalog, theirs, packer, options.lost);
   const auto has_stripe = [&](StripeNumber number) {
-    return packer.unlisted(number) != nullptr || theirs.stripe(number) ||
+    const std::optional<StripeRecord> listed = theirs.stripe(number);
+    return packer.unlisted(number) != nullptr || (listed && !listed->stripe.is_gone()) ||
            options.recalled.contains(number) ||
            own.listings.contains(make_key(Table::kStripe, number)) ||
            std::ranges::count(options.revived, number, &UnlistedStripe::number) > 0;

@@ -62,6 +62,14 @@ void reopen_former_members(Membership& membership, const CatalogView& catalog, c
   }
 }
 
+// The log is not encrypted, so it gets no names.
+void lay_over(const Merged& merged, Draft& result) {
+  for (const auto& [key, value] : merged.changes) result.put({key, value});
+  if (merged.incomplete.empty()) return;
+  log::warning("parts of {} were freed by another machine; see `strewfs conflicts`",
+               count_of(merged.incomplete.size(), "file"));
+}
+
 class Join {
  public:
   Join(Metadata& metadata, LogWriter& log, StripeStore& stripes, const Joiner& self,
@@ -96,6 +104,10 @@ class Join {
     }
     kept_ = snapshots.store();
     StripeSet needed = stripes.follow_moves(result);
+    if (const std::set<InodeId> files = stripes.find_incomplete(*result, needed); !files.empty()) {
+      lay_over(name_incomplete(metadata_, *result, files, options_for(theirs, stripes)), result);
+      needed = stripes.follow_moves(result);
+    }
     needed.add(held_stripes(*result));
     stripes.keep(needed, policies_);
     // They say since which sequence a stripe is dead, and the sides' sequences do not compare.
@@ -147,23 +159,21 @@ class Join {
     return "";
   }
 
+  MergeOptions options_for(const ForkSide& side, JoinedStripes& stripes) const {
+    return {.machine = author_name(side.tip),
+            .has_stripe = [&](StripeNumber number) { return stripes.has(number); },
+            .policies = &policies_};
+  }
+
   void merge_files(const Joining& joining, JoinedStripes& stripes) {
     progress_("merging what two machines wrote at once");
-    const MergeOptions options{
-        .machine = author_name(joining.ours.tip),
-        .has_stripe = [&](StripeNumber number) { return stripes.has(number); },
-        .policies = &policies_};
-    const Merged merged = merge_states(metadata_, *base_.catalog, *joining.ours.catalog,
-                                       *joining.theirs.catalog, options);
-    for (const auto& [key, value] : merged.changes) joining.result.put({key, value});
+    lay_over(merge_states(metadata_, *base_.catalog, *joining.ours.catalog, *joining.theirs.catalog,
+                          options_for(joining.ours, stripes)),
+             joining.result);
     Counters counters = joining.result->counters();
     counters.last_number = std::max({counters.last_number, head_.catalog->counters().last_number,
                                      other_.catalog->counters().last_number});
     joining.result.put({make_key(Table::kCounters), to_wire(counters)});
-    for (const InodeId file : merged.incomplete) {
-      log::warning("{} lacks bytes that another machine had freed",
-                   printable(joining.result->path_of(file).value_or("a deleted file")));
-    }
   }
 
   std::string aside_name() const {

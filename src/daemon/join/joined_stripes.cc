@@ -98,7 +98,10 @@ void JoinedStripes::list_own(StripeNumber number, const StripeRecord& record) {
   list_unless_condemned(number, record);
   const CommitId first_of_epoch{epoch_of_encoding(record.stripe), 0};
   if (joining_.base.catalog->stripe(number)) {
-    doomed_.try_emplace(number, Doomed{record});
+    // The other side has removed those of its shares that it no longer lists as condemned.
+    const auto is_left = [&](const CondemnedObject& share) { return is_condemned(share.name); };
+    doomed_[number] = {record, std::ranges::count_if(objects_of(record.stripe), is_left) >=
+                                   record.stripe.coding.shares_to_read()};
   } else if (!joining_.base.is_exact &&
              joining_.ours.tip.accounts_for(first_of_epoch) != Truth::kNo &&
              joining_.theirs.tip.accounts_for(first_of_epoch) != Truth::kNo) {
@@ -122,6 +125,10 @@ StripeRecord JoinedStripes::choose(StripeNumber number, const StripeRecord& ours
   const std::optional<StripeRecord> base = joining_.base.catalog->stripe(number);
   if (base && base->stripe == theirs.stripe) return ours;
   if (base && base->stripe == ours.stripe) return theirs;
+  if (ours.stripe.is_gone() || theirs.stripe.is_gone()) {
+    // Only a copy that the other side has made in time outlasts it.
+    return (ours.stripe.id == theirs.stripe.id) == ours.stripe.is_gone() ? ours : theirs;
+  }
   if (ours.stripe.id == theirs.stripe.id) return join_repairs(base, ours, theirs);
   if (base && base->stripe.id == theirs.stripe.id) return ours;
   if (base && base->stripe.id == ours.stripe.id) return theirs;
@@ -150,8 +157,12 @@ bool JoinedStripes::can_read(const Stripe& stripe, Away away) {
 
 bool JoinedStripes::has(StripeNumber number) {
   const auto doomed = doomed_.find(number);
-  if (doomed == doomed_.end()) return joining_.result->stripe(number).has_value();
-  return doomed->second.may_be_late || can_read(doomed->second.record.stripe, Away::kHasIt);
+  if (doomed == doomed_.end()) {
+    const std::optional<StripeRecord> listed = joining_.result->stripe(number);
+    return listed && !listed->stripe.is_gone();
+  }
+  const auto& [record, may_be_late] = doomed->second;
+  return !record.stripe.is_gone() && (may_be_late || can_read(record.stripe, Away::kHasIt));
 }
 
 // `side` has the extent's bytes at the same place in the file if it has the same version of the
@@ -194,10 +205,24 @@ StripeSet JoinedStripes::follow_moves(Draft& tree) const {
   return needed;
 }
 
+std::set<InodeId> JoinedStripes::find_incomplete(const CatalogView& tree, const StripeSet& needed) {
+  std::set<InodeId> files;
+  for (const auto& [number, doomed] : doomed_) {
+    if (!needed.contains(number) || has(number)) continue;
+    for (const Extent& extent : tree.extents_in(number)) files.insert(extent.inode);
+  }
+  return files;
+}
+
 // It waits neither for space nor for a member that is away: nothing is removed or replaced until
 // the fork is joined. What cannot be copied stays as it is, and gc spares the shares of a listed
 // stripe.
-StripeRecord JoinedStripes::save(const StripeRecord& record, const PolicySet& policies) {
+StripeRecord JoinedStripes::save(StripeNumber number, StripeRecord record,
+                                 const PolicySet& policies) {
+  if (!has(number)) {
+    for (Share& share : record.stripe.shares) share.member = MemberId::kNone;
+    return record;
+  }
   if (!can_read(record.stripe, Away::kLacksIt)) return record;
   progress_("copying what another machine has freed");
   try {
@@ -214,7 +239,8 @@ StripeRecord JoinedStripes::save(const StripeRecord& record, const PolicySet& po
 void JoinedStripes::keep(const StripeSet& needed, const PolicySet& policies) {
   for (const auto& [number, doomed] : doomed_) {
     if (!needed.contains(number)) continue;
-    joining_.result.put({make_key(Table::kStripe, number), to_wire(save(doomed.record, policies))});
+    joining_.result.put(
+        {make_key(Table::kStripe, number), to_wire(save(number, doomed.record, policies))});
   }
   join_chunks();
   join_condemned();

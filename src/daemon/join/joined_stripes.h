@@ -8,12 +8,15 @@
 //
 //   1. a file follows the side that has moved the same bytes elsewhere;
 //   2. a stripe that still reads is copied under its number;
-//   3. any other stays listed as it is, so that its bytes give EIO and scrub names their files.
+//   3. one whose shares may only be late stays listed as it is;
+//   4. any other is *gone*. The files that lie in it are named incomplete. For snapshots, which
+//      cannot change, it stays listed with no share, so that they give EIO and scrub names them.
 //
 // A stripe that is not doomed is listed whether or not its shares have arrived.
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "daemon/join/joining.h"
 #include "jobs/history/stripe_set.h"
@@ -35,8 +38,10 @@ class JoinedStripes {
 
   // Step 1, for a tree with the inode numbers of the sides. Returns the stripes that it then needs.
   StripeSet follow_moves(Draft& tree) const;
-  // Steps 2 and 3. It then joins the tables that go with the stripes: the chunks, and the condemned
-  // objects. Throws kUnavailable if the backends fail during a copy.
+  // Those of the tree that have bytes in a stripe that is gone.
+  std::set<InodeId> find_incomplete(const CatalogView& tree, const StripeSet& needed);
+  // The other steps. It then joins the tables that go with the stripes: the chunks, and the
+  // condemned objects. Throws kUnavailable if the backends fail during a copy.
   void keep(const StripeSet& needed, const PolicySet& policies);
 
  private:
@@ -53,7 +58,7 @@ class JoinedStripes {
   bool can_read(const Stripe& stripe, Away away);
   std::vector<Extent> find_moved(const CatalogView& tree, const Extent& extent,
                                  const CatalogView& side) const;
-  StripeRecord save(const StripeRecord& record, const PolicySet& policies);
+  StripeRecord save(StripeNumber number, StripeRecord record, const PolicySet& policies);
   void join_chunks();
   void join_condemned();
 

@@ -1,6 +1,10 @@
 #include "daemon/join/joining.h"
 
+#include <sys/stat.h>
+
+#include "base/wire.h"
 #include "jobs/history/snapshot_table.h"
+#include "merge/conflict.h"
 #include "merge/renumbering.h"
 
 namespace strewfs {
@@ -65,6 +69,39 @@ bool has_only_new_position(const MergeSides& sides, const Record& before, const 
   return to_entry(after).inode == id && sides.ours.inode(id).value_or(Inode()).birth == birth;
 }
 
+// Leaves out the files that have no name.
+std::set<InodeId> with_companions(const CatalogView& tree, const std::set<InodeId>& files) {
+  std::set<InodeId> all;
+  for (const InodeId id : files) {
+    if (!tree.path_of(id)) continue;
+    for (const Entry& entry : tree.entries_of(id)) {
+      for (const std::string_view suffix : kCompanionSuffixes) {
+        const std::optional<Entry> member =
+            tree.entry(entry.parent, std::string(database_name(entry.name)).append(suffix));
+        if (member && S_ISREG(member->type)) all.insert(member->inode);
+      }
+    }
+  }
+  return all;
+}
+
+Changes removal_of(const CatalogView& tree, const std::set<InodeId>& files) {
+  Changes removal;
+  Counters counters = tree.counters();
+  for (const InodeId id : files) {
+    for (const Table table : {Table::kConflict, Table::kInode, Table::kExtent, Table::kXattr}) {
+      tree.for_each(make_key(table, id), [&](const Record& record) { removal[record.key]; });
+    }
+    for (const Entry& entry : tree.entries_of(id)) {
+      removal[make_key(Table::kEntry, entry.parent, entry.name)];
+    }
+    --counters.inodes;
+    counters.mapped_bytes -= tree.inode(id).value().mapped_bytes;
+  }
+  removal[make_key(Table::kCounters)] = to_wire(counters);
+  return removal;
+}
+
 }  // namespace
 
 void for_each_difference(const CatalogView& one, const CatalogView& other, std::string_view prefix,
@@ -114,6 +151,21 @@ Merged merge_states(const Metadata& metadata, const CatalogView& base, const Cat
   for_each_difference(sides.base, sides.ours, "", note_change);
   Merged merged = merge_trees(sides, options);
   merged.changes.insert(their_side.changes().begin(), their_side.changes().end());
+  return merged;
+}
+
+// They are taken out, and come back as if they were new files of ours.
+Merged name_incomplete(const Metadata& metadata, const CatalogView& tree,
+                       const std::set<InodeId>& files, const MergeOptions& options) {
+  Changes removal = removal_of(tree, with_companions(tree, files));
+  Draft without(metadata, tree);
+  MergeSides sides{*without, tree, *without};
+  for (const auto& [key, value] : removal) {
+    without.put({key, value});
+    sides.changed.push_back(key);
+  }
+  Merged merged = merge_trees(sides, options);
+  merged.changes.merge(removal);
   return merged;
 }
 

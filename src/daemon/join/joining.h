@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "jobs/metadata.h"
@@ -64,5 +65,9 @@ void for_each_difference(const CatalogView& one, const CatalogView& other, std::
 // `merge_trees` for whole states, in which earlier joins may have given one file two numbers.
 Merged merge_states(const Metadata& metadata, const CatalogView& base, const CatalogView& ours,
                     const CatalogView& theirs, const MergeOptions& options);
+
+// Changes to `tree` that name these files incomplete, as a merge does only with those of ours.
+Merged name_incomplete(const Metadata& metadata, const CatalogView& tree,
+                       const std::set<InodeId>& files, const MergeOptions& options);
 
 }  // namespace strewfs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -81,6 +82,11 @@ struct Stripe {
   // It is narrower to suit the space or the providers, and not because backends were away. The
   // stripe's record stores this.
   bool is_fitted = false;
+
+  // Whether a join has found it freed, and lists it only for the snapshots that name it.
+  bool is_gone() const {
+    return std::ranges::count(shares, MemberId::kNone, &Share::member) == std::ssize(shares);
+  }
 
   bool operator==(const Stripe&) const = default;
   static void fields(auto& self, auto& wire) {

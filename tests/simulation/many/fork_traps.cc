@@ -208,5 +208,39 @@ TEST(TwinPoints, OfOneInstantButOfDifferentStatesBothStay) {
   }
 }
 
+void free_behind_their_backs(SyncedHousehold& home, const std::string& path) {
+  home.discard(home.desktop, path);
+  ASSERT_DONE(home.forget(home.desktop, home.laptop));
+  ASSERT_DONE(home.forget(home.desktop, home.server));
+  ASSERT_DONE(home.collect(home.desktop));
+}
+
+void expect_incomplete(Household& home, const std::string& bytes) {
+  EXPECT_THAT(home.final_contents(),
+              testing::ElementsAre(testing::Pair(HasSubstr("/f (incomplete "), bytes)));
+}
+
+TEST(ForgottenMachine, ItsFileIsNamedIncompleteWhicheverSideIsHigher) {
+  for (const bool is_desktop_higher : {false, true}) {
+    SyncedHousehold home;
+    home.share("/f");
+    ASSERT_DONE(home.patch(home.server, "/f", 2, "more"));
+    ASSERT_DONE(home.commit(home.server));
+    free_behind_their_backs(home, "/f");
+    home.remount(is_desktop_higher ? home.desktop : home.server, 8);
+    expect_incomplete(home, std::string(2, 0) + "more");
+  }
+}
+
+TEST(ForgottenMachine, ItsJournalDoesNotCountOnAStripeThatIsListedOnlyForASnapshot) {
+  SyncedHousehold home;
+  home.share("/f");
+  ASSERT_DONE(home.create_snapshot(home.laptop, "before"));
+  ASSERT_DONE(home.patch(home.laptop, "/f", 2, "more"));
+  ASSERT_DONE(home.unmount(home.laptop, /*leaves_unsent=*/true));
+  free_behind_their_backs(home, "/f");
+  expect_incomplete(home, std::string(2, 0) + "more");
+}
+
 }  // namespace
 }  // namespace strewfs::simulation::many
