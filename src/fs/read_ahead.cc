@@ -11,6 +11,8 @@ constexpr std::size_t kMaxFiles = 1024;
 constexpr std::uint64_t kSequentialBytes = 128 * kKiB;
 constexpr std::uint64_t kMaxDisorderBytes = 4 * kMiB;
 constexpr std::uint64_t kWindowPerByteRead = 4;
+// Who has sought once may again, and would then wait for all that is still on the line.
+constexpr std::uint64_t kWindowPerByteReadAfterSeek = 1;
 
 constexpr std::size_t kMaxVisits = 32;
 constexpr int kFilesBeforeStripe = 4;
@@ -42,7 +44,9 @@ Range SequentialReaders::on_read(InodeId file, Range read, std::uint64_t max_win
   auto* const stream =
       std::ranges::find_if(streams, [&](const Stream& each) { return each.is_continued_by(read); });
   if (stream == streams.end()) {
-    *std::ranges::min_element(streams, {}, &Stream::last_use) = {read.end(), read.size, 0, uses_};
+    const bool is_seek = read.offset > 0 && std::ranges::any_of(streams, &Stream::is_ahead);
+    *std::ranges::min_element(streams, {}, &Stream::last_use) = {
+        .end = read.end(), .read_bytes = read.size, .last_use = uses_, .follows_seek = is_seek};
     return {};
   }
   stream->end = std::max(stream->end, read.end());
@@ -50,7 +54,9 @@ Range SequentialReaders::on_read(InodeId file, Range read, std::uint64_t max_win
   stream->last_use = uses_;
   if (stream->read_bytes < kSequentialBytes) return {};
 
-  const std::uint64_t window = std::min(kWindowPerByteRead * stream->read_bytes, max_window_bytes);
+  const std::uint64_t growth =
+      stream->follows_seek ? kWindowPerByteReadAfterSeek : kWindowPerByteRead;
+  const std::uint64_t window = std::min(growth * stream->read_bytes, max_window_bytes);
   const std::uint64_t from = std::max(stream->fetched_end, stream->end);
   const std::uint64_t to = stream->end + window;
   if (to < from + window / 4) return {};  // few large requests cost less than many small ones

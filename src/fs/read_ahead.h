@@ -24,7 +24,9 @@ class SequentialReaders {
     std::uint64_t read_bytes = 0;
     std::uint64_t fetched_end = 0;
     std::uint64_t last_use = 0;
+    bool follows_seek = false;  // away from bytes that were fetched ahead
 
+    bool is_ahead() const { return fetched_end > end; }
     bool is_continued_by(Range read) const;
   };
   struct File {

@@ -17,6 +17,7 @@ test(
       'model_test.cc',
       'packing_test.cc',
       'policy_rules_test.cc',
+      'read_ahead_test.cc',
       'rig.cc',
       'vfs_test.cc',
     ),
