@@ -116,9 +116,6 @@ void require_enough_backends(const Config& config);
 PolicySet policies_among(const Config& config, std::size_t member_count,
                          const PolicySet& recorded = {});
 
-// The text of a config for these backend paths or URLs, as typed in the current directory.
-std::string draft_config(const std::vector<std::string>& backends);
-
 // Throws kUsage if a backend, the state directory or the cache lies in or at `mount_point`, or
 // `mount_point` lies in a backend.
 void check_mount_point(const Config& config, const std::string& mount_point);

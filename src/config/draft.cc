@@ -297,10 +297,6 @@ std::string draft_config(const Draft& draft) {
   return text;
 }
 
-std::string draft_config(const std::vector<std::string>& backends) {
-  return draft_config(plain_draft(backends));
-}
-
 std::string draft_kit_config(const Config& config, std::string_view volume_id,
                              bool has_passphrase) {
   std::string text = fmt::format("volume: \"{}\"\nbackends:\n", volume_id);

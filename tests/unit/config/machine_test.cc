@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "cases.h"
 #include "config/config.h"
+#include "config/draft.h"
 #include "config/keys.h"
 #include "config/paths.h"
 #include "config/yaml_tree.h"
@@ -133,14 +134,17 @@ TEST_F(OnThisMachine, ADraftNamesExactlyThePlacesThatWereTyped) {
   const std::vector<std::string> typed = {"plain", "it's #1: ${HOME}/..x", "a$${b}", "null"};
   std::vector<std::string> arguments;
   for (const std::string& name : typed) arguments.push_back("./" + name);
-  const Config config = parse_config(draft_config(arguments), "/elsewhere/v.yaml");
+  const Config config = parse_config(draft_config(plain_draft(arguments)), "/elsewhere/v.yaml");
   for (std::size_t i = 0; i < typed.size(); ++i) {
     EXPECT_EQ(directory_of(config, i), here_ + '/' + typed[i]);
   }
-  EXPECT_EQ(parse_config(draft_config({"a", "b"}), "v.yaml").key.passphrase.kind, Kind::kAsk);
-  EXPECT_TRUE(mentions(draft_config({"a", "b", "azure://c/d"}), "${AZURE_STORAGE_KEY}"));
-  EXPECT_TRUE(mentions(refusal_of([] { draft_config({"a"}); }), "no redundancy"));
-  EXPECT_TRUE(mentions(refusal_of([] { draft_config({"a", "b\nkey:"}); }), "control character"));
+  EXPECT_EQ(parse_config(draft_config(plain_draft({"a", "b"})), "v.yaml").key.passphrase.kind,
+            Kind::kAsk);
+  EXPECT_TRUE(
+      mentions(draft_config(plain_draft({"a", "b", "azure://c/d"})), "${AZURE_STORAGE_KEY}"));
+  EXPECT_TRUE(mentions(refusal_of([] { draft_config(plain_draft({"a"})); }), "no redundancy"));
+  EXPECT_TRUE(mentions(refusal_of([] { draft_config(plain_draft({"a", "b\nkey:"})); }),
+                       "control character"));
 }
 
 TEST_F(OnThisMachine, TheExactFormOfAPassphraseLosesOneLineEndAndNothingElse) {
