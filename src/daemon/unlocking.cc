@@ -132,13 +132,20 @@ class Unlocker {
       return;
     }
     std::set<MemberId> witnesses;
-    bool has_trace = false;
+    std::size_t holders = 0;
+    bool has_replaced_any = false;
     for (const auto& [member, folder] : folders.read) {
-      for (const Marker& marker : folder.markers) {
-        witnesses.insert(marker.member);
-        has_trace |= marker.generation.slots_id == newer->slots_id;
-      }
+      const auto has = [&markers = folder.markers](const Generation& generation) {
+        return std::ranges::any_of(markers, [&](const Marker& marker) {
+          return marker.generation.slots_id == generation.slots_id;
+        });
+      };
+      for (const Marker& marker : folder.markers) witnesses.insert(marker.member);
+      holders += has(*newer) ? 1 : 0;
+      has_replaced_any |= has(*newer) && !has(key.generation);
     }
+    // Too few markers to open, each beside an old one, are what an interrupted change has left.
+    const bool has_trace = has_replaced_any || holders > newer->secrecy;
     // The old passphrase holds until the new key is in force, so such a change needs no witnesses.
     const bool is_unfinished = !key.keys.ring->has(newer->key_number) &&
                                !remembers_later_key(wanted_.state.path(), key.keys);

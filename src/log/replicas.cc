@@ -451,7 +451,8 @@ bool Replicas::learn_or_rule_out_key(const ObjectName& name, std::uint64_t numbe
 
   fail(Fault::kUnavailable,
        "{} names key number {}, which the volume headers did not give, and too few backends answer "
-       "to tell whether the volume has a new key; bring the others online",
+       "to tell whether the volume has a new key; if its passphrase was changed, give the new one, "
+       "and else bring the others online",
        name, number);
 }
 

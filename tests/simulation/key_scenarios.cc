@@ -316,6 +316,24 @@ TEST_F(Rotation, TheOldPassphraseHoldsWhereOnlyTheKeptKeyRecallsAnUnfinishedChan
   EXPECT_EQ(error_of([&] { mount(laptop, "owner", {}); }), "ok");
 }
 
+TEST_F(Rotation, TheOldPassphraseHoldsWhereTooLittleOfAnUnfinishedChangeIsLeftToOpen) {
+  Stores before;
+  {
+    const Mount owner = mount(laptop, "owner");
+    before = stores();
+    before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
+    ASSERT_NE(error_of([&] { rotate(*owner, "default", "new"); }), "ok");
+  }
+  network.before_call = nullptr;
+  network.drop_late_calls();
+  const Objects with_both = provider(1).objects;
+  restore(before);
+  for (const auto& object : with_both) {
+    if (object.first.starts_with(kMarkerFolder)) provider(1).objects.insert(object);
+  }
+  EXPECT_EQ(error_of([&] { mount(laptop, "owner", {}); }), "ok");
+}
+
 TEST_F(Rotation, AnOfflineMountThatIsShutOutDoesNotBlameTheBackends) {
   mount(laptop, "thief")->close();
   for (Provider* each : providers()) each->weather = Weather::kAway;
