@@ -53,34 +53,41 @@ int count_departed(const Stripe& stripe, const Membership& membership) {
       stripe.shares, [&](const Share& share) { return !membership.contains(share.member); }));
 }
 
+struct Missing {
+  int count = 0;
+  std::vector<int> lost;  // the shares that a member has said it lacks
+};
+
 // A member that has left has no share. One that is away is taken to have its own, unless the
 // stripe `may_be_swept` and all that answer have lost theirs.
-int count_missing(const Stripe& stripe, const Membership& membership, const Members& members,
-                  Clock& clock, bool may_be_swept) {
+Missing find_missing(const Stripe& stripe, const Membership& membership, const Members& members,
+                     Clock& clock, bool may_be_swept) {
   RequestGroup requests(clock);
+  std::vector<int> asked;
   int away = 0;
-  for (const CondemnedObject& share : objects_of(stripe)) {
-    if (!membership.contains(share.member)) continue;
-    Member* const member = find_member(members, share.member);
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    if (!membership.contains(stripe.shares[share].member)) continue;
+    Member* const member = find_member(members, stripe.shares[share].member);
     if (member == nullptr || !member->online()) {
       ++away;
       continue;
     }
-    requests.start(*member, [name = share.name](Backend& backend, Call& call) {
+    asked.push_back(share);
+    requests.start(*member, [name = share_name(stripe, share)](Backend& backend, Call& call) {
       std::array<std::uint8_t, 1> first{};
       backend.get(name, 0, first, call);
     });
   }
-  int lost = 0;
-  bool is_any_left = false;
+  std::vector<int> lost;
   while (const std::optional<RequestGroup::Outcome> outcome = requests.next()) {
-    is_any_left |= !outcome->error;
     if (!outcome->error) continue;
     if (outcome->error->fault() != Fault::kNotFound) throw Error(*outcome->error);
-    ++lost;
+    lost.push_back(asked[outcome->index]);
   }
-  const bool is_swept = may_be_swept && lost > 0 && !is_any_left;
-  return count_departed(stripe, membership) + lost + (is_swept ? away : 0);
+  const bool is_swept = may_be_swept && !lost.empty() && lost.size() == asked.size();
+  return {
+      count_departed(stripe, membership) + static_cast<int>(lost.size()) + (is_swept ? away : 0),
+      std::move(lost)};
 }
 
 }  // namespace
@@ -114,12 +121,16 @@ void CatchUp::find_lost_uploads(Rebase& rebase, const Commit& head, bool is_held
       shield_plain_text(recorded_policies(*theirs, head.membership), open_.config);
 
   for (const auto& [number, stripe] : uploads) {
-    const int missing =
-        count_missing(stripe, head.membership, open_.members, open_.runtime.clock, !is_held);
+    // A copy of the state directory may have published it, or hidden that this machine has.
+    const std::optional<StripeRecord> listed = theirs->stripe(number);
+    if (listed && listed->stripe.size_bytes >= stripe.size_bytes) continue;
+    const auto [missing, lost] =
+        find_missing(stripe, head.membership, open_.members, open_.runtime.clock, !is_held);
     // A repair makes up for the members that have left, and for damage where no sweep can be.
     if (missing <= stripe.coding.parity &&
         (is_held || missing == count_departed(stripe, head.membership)) &&
         std::ranges::none_of(objects_of(stripe), is_condemned)) {
+      for (const int share : lost) damage_.note_read(stripe, share);
       continue;
     }
     if (const std::optional<KeptStripe> kept = journal_.unanswered_stripe(number)) {
@@ -133,6 +144,7 @@ void CatchUp::find_lost_uploads(Rebase& rebase, const Commit& head, bool is_held
       vfs_.refuse_changes(swept);
       throw Error(swept);
     } else if (missing <= stripe.coding.parity) {
+      for (const int share : lost) damage_.note_read(stripe, share);
       continue;
     }
     options.lost.insert(number);
@@ -146,8 +158,9 @@ void CatchUp::recall_condemned(Rebase& rebase, const Commit& head, Rebase::Optio
   options.recalled = rebase.dropped();
   std::erase_if(options.recalled, [&](const auto& dropped) {
     const Stripe& stripe = dropped.second.stripe;
-    return count_missing(stripe, head.membership, open_.members, open_.runtime.clock,
-                         /*may_be_swept=*/true) >
+    return find_missing(stripe, head.membership, open_.members, open_.runtime.clock,
+                        /*may_be_swept=*/true)
+               .count >
            std::min<int>(count_departed(stripe, head.membership), stripe.coding.parity);
   });
 }

@@ -6,6 +6,7 @@
 #include "daemon/open_volume.h"
 #include "daemon/presence.h"
 #include "fs/rebase.h"
+#include "jobs/damage.h"
 #include "journal/journal.h"
 #include "log/log_writer.h"
 
@@ -25,8 +26,14 @@ class CatchUp {
   // As `join_forks`.
   using JoinForks = std::function<std::size_t(LogWriter&, const Listing&)>;
 
-  CatchUp(OpenVolume& open, Vfs& vfs, Journal& journal, Presence& presence, JoinForks join)
-      : open_(open), vfs_(vfs), journal_(journal), presence_(presence), join_(std::move(join)) {}
+  CatchUp(OpenVolume& open, Vfs& vfs, Journal& journal, Presence& presence, Damage& damage,
+          JoinForks join)
+      : open_(open),
+        vfs_(vfs),
+        journal_(journal),
+        presence_(presence),
+        damage_(damage),
+        join_(std::move(join)) {}
 
   // `head` must have a quorum, and account for `shown`. If it throws, the catalog is as it was.
   void take_in(const Commit& shown, const Commit& head);
@@ -50,6 +57,7 @@ class CatchUp {
   Vfs& vfs_;
   Journal& journal_;
   Presence& presence_;
+  Damage& damage_;
   const JoinForks join_;
   std::atomic<std::uint64_t> upheavals_ = 0;
 };

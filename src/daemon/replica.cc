@@ -200,7 +200,8 @@ void Replica::make_vfs(const Membership& membership) {
                                           .dedup_key = open_.volume.keys().dedup,
                                           .is_local = open_.config.is_local});
   if (journal_) {
-    catch_up_.emplace(open_, *vfs_, *journal_, *presence_, std::bind_front(&Replica::join, this));
+    catch_up_.emplace(open_, *vfs_, *journal_, *presence_, stripes_.damage(),
+                      std::bind_front(&Replica::join, this));
   }
 }
 

@@ -136,6 +136,16 @@ std::optional<Error> attempt(const std::function<void()>& step) {
   }
 }
 
+// What a check has found counts at once, and is looked into again.
+void note_for_later(Damage& damage, const CheckedStripe& checked) {
+  for (int share = 0; share < std::ssize(checked.health.shares); ++share) {
+    const ShareCondition condition = checked.health.shares[share].condition;
+    if (condition == ShareCondition::kMissing || condition == ShareCondition::kDamaged) {
+      damage.note_read(checked.listed.record.stripe, share);
+    }
+  }
+}
+
 // Hands over the stripes that no file or snapshot needs, but on which another machine's unsent
 // changes may rest. They are mended as far as they can be, and their damage is in no report.
 void check_held_for_bases(Metadata& metadata, StripeStore& stripes, const Progress& progress,
@@ -233,7 +243,12 @@ void mend_known_flaws(MetadataWriter& metadata, StripeStore& stripes, const Prog
     if (!mender.is_needed(stripe.number)) return;
     std::optional<Error> failed = attempt([&] {
       CheckedStripe checked{stripe, check_stripe(stripes.options(), stripe.record.stripe)};
-      if (mender.mend(checked)) return;
+      bool is_gone = false;
+      if (const std::optional<Error> error = attempt([&] { is_gone = mender.mend(checked); })) {
+        note_for_later(stripes.damage(), checked);
+        throw Error(*error);
+      }
+      if (is_gone) return;
       // What a missing backend keeps from being mended is looked into again when it returns.
       const auto unreachable = std::ranges::count(
           checked.health.shares, ShareCondition::kUnreachable, &ShareHealth::condition);
