@@ -2,11 +2,14 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <climits>
 #include <ranges>
 #include <set>
 
 #include "base/wire.h"
+#include "merge/conflict.h"
+#include "meta/changes.h"
 
 namespace strewfs {
 namespace {
@@ -18,19 +21,19 @@ class Salvage {
   }
 
   // `written` are those of its extents that are among the changes.
-  void save(InodeId id, Inode inode, const std::vector<Extent>& written) {
+  void save(InodeId id, Inode inode, const std::vector<Extent>& written,
+            const std::set<InodeId>& whole_files) {
     if (S_ISDIR(inode.mode)) {
       save_directory(id);
       return;
     }
-    std::uint64_t written_bytes = 0;
-    for (const Extent& extent : written) written_bytes += extent.size;
-    const bool is_whole = written_bytes == inode.mapped_bytes;
+    const bool is_whole = whole_files.contains(id);
     const std::optional<Entry> entry = present_.entry_of(id);
+    const bool is_partial = !is_whole || (entry && is_split(*entry, whole_files));
     const InodeId parent = save_directory(entry ? entry->parent : InodeId::kRoot);
     inode.links = 1;
     inode.mapped_bytes = 0;
-    const InodeId copy = add(id, inode, parent, is_whole ? "" : ".partial");
+    const InodeId copy = add(id, inode, parent, is_partial ? ".partial" : "");
 
     const Range whole{0, inode.size_bytes};
     const auto map = [&](Extent extent) {
@@ -46,6 +49,16 @@ class Salvage {
   }
 
  private:
+  // Whether it belongs to a database of which some file is not saved whole.
+  bool is_split(const Entry& entry, const std::set<InodeId>& whole_files) const {
+    return S_ISREG(entry.type) && std::ranges::any_of(kCompanionSuffixes, [&](auto suffix) {
+             const std::optional<Entry> member = present_.entry(
+                 entry.parent, std::string(database_name(entry.name)).append(suffix));
+             return member ? S_ISREG(member->type) && !whole_files.contains(member->inode)
+                           : suffix.empty();
+           });
+  }
+
   Inode directory(InodeId id) {
     Inode inode = present_.inode(id).value_or(Inode{.mode = S_IFDIR | 0700});
     inode.links = 2;
@@ -106,15 +119,21 @@ std::unique_ptr<Catalog> salvage(const Changes& changes, Catalog& present) {
     }
   }
 
+  std::map<InodeId, Inode> files;
+  std::set<InodeId> whole_files;
+  for (const auto& [key, value] : table_in(changes, Table::kInode)) {
+    const InodeId id{key_number(key, 0)};
+    const Inode inode = value ? from_wire<Inode>(*value) : Inode();
+    if (!value || inode.links == 0) continue;
+    files.emplace(id, inode);
+    std::uint64_t written_bytes = 0;
+    for (const Extent& extent : written[id]) written_bytes += extent.size;
+    if (written_bytes == inode.mapped_bytes) whole_files.insert(id);
+  }
+
   std::unique_ptr<Catalog> saved = present.make_scratch();
   Salvage salvage(present, *saved);
-  for (const auto& [key, value] : changes) {
-    if (table_of(key) != Table::kInode || !value) continue;
-    const InodeId id{key_number(key, 0)};
-    if (const auto inode = from_wire<Inode>(*value); inode.links > 0) {
-      salvage.save(id, inode, written[id]);
-    }
-  }
+  for (const auto& [id, inode] : files) salvage.save(id, inode, written[id], whole_files);
   saved->take_changes();  // that writes the counters
   return saved;
 }

@@ -63,8 +63,9 @@ Journal::Journal(JournalOptions options, CatalogStore& catalog)
       mount_{options_.runtime.random.draw<std::uint64_t>() | 1},
       limit_bytes_(options_.limit_bytes ? *options_.limit_bytes : default_limit(options_)),
       batch_bytes_(std::min(kMostBatchBytes, limit_bytes_ / kBatchesPerJournal)),
+      is_base_durable_(options_.is_local || is_left()),
       kept_catalog_(options_.disk, options_.catalog_path, options_.key, options_.runtime.random,
-                    options_.is_local || is_left()),
+                    is_base_durable_),
       segments_(options_.disk, options_.state_directory, options_.key, options_.runtime.random) {}
 
 bool Journal::is_left() const {
@@ -131,6 +132,7 @@ void Journal::replay(Vfs& vfs, const Commit& head, Packer& packer,
 void Journal::start() {
   const Lock writing(writing_);
   if (segments_.empty()) return;
+  if (!options_.is_local) sync_kept_catalog(options_.disk, options_.catalog_path);
   try {
     UserTransaction transaction = catalog_.begin_user();
     transaction->end_entry();
@@ -375,7 +377,7 @@ void Journal::write_arrival() {
     begin_segment(true);
     write_tail({}, Entries::kAny);
     segments_.close();
-    if (options_.is_local) segments_.sync();
+    if (is_base_durable_) segments_.sync();
   } catch (const Error& error) {
     segments_.close();
     log::warning("after a crash, what is unsent may become a snapshot: {}", error.what());

@@ -121,6 +121,7 @@ class Journal {
   const MountId mount_;
   const std::uint64_t limit_bytes_;
   const std::uint64_t batch_bytes_;
+  const bool is_base_durable_;  // the kept catalog
   KeptCatalog kept_catalog_;
   Segments segments_;
   std::optional<JournalReader> reader_;  // these two until the replay

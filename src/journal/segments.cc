@@ -7,6 +7,14 @@
 #include "journal/sync_note.h"
 
 namespace strewfs {
+namespace {
+
+// Zeros are written ahead only for a run of small syncs, since they double the bytes.
+constexpr std::uint64_t kSyncsBeforeZeros = 32;
+constexpr std::uint64_t kSmallSyncBytes = 64 * kKiB;
+constexpr std::uint64_t kZerosAheadBytes = kMiB;
+
+}  // namespace
 
 Segments::Segments(Disk& disk, std::string state_directory, const Key& key, Random& random)
     : disk_(disk),
@@ -64,6 +72,7 @@ void Segments::begin(SegmentHeader header, std::int64_t since) {
   make_directories(directory_);
   open_path_ = std::make_shared<const std::string>(segment_path(directory_, next_number_++, since));
   writer_.emplace(disk_, *open_path_, key_, random_);
+  sync_count_ = zeroed_end_ = 0;
   writer_->append(FrameKind::kHeader, as_bytes(to_wire(header)));
   begun_ = {.path = *open_path_, .id = header.id, .since = since, .file = writer_->file()};
 }
@@ -79,7 +88,20 @@ Frame Segments::append_bytes(ByteView bytes) {
   return writer_->append(FrameKind::kBytes, bytes);
 }
 
+// A sync that only overwrites has no size or extent of the file to store as well. A reader takes
+// zeros for the end.
+void Segments::write_zeros_ahead() {
+  const std::uint64_t end = writer_->size_bytes();
+  if (sync_count_ < kSyncsBeforeZeros || end > sync_count_ * kSmallSyncBytes) return;
+  const std::uint64_t from = std::max(zeroed_end_, end);
+  const std::uint64_t to = std::min(end + kZerosAheadBytes, reserved_end_);
+  if (from >= std::min(to, end + kSmallSyncBytes)) return;
+  writer_->file()->write(from, Bytes(to - from));
+  zeroed_end_ = to;
+}
+
 void Segments::end_group(const Group& group) {
+  write_zeros_ahead();
   if (empty()) make_stand_in(disk_, state_directory_);
   writer_->append(FrameKind::kGroup, as_bytes(to_wire(group)));
   writer_->flush();
@@ -157,6 +179,7 @@ void Segments::sync() {
     throw;
   }
   synced_entry_ = unsynced.back().last_entry;
+  ++sync_count_;
   note_synced(std::ranges::max(unsynced, {}, &Segment::last_user_entry).last_user_entry);
   const Lock lock(mutex_);
   for (Segment& segment : segments_) {

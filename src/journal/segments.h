@@ -66,6 +66,7 @@ class Segments {
     bool is_name_synced = false;
   };
 
+  void write_zeros_ahead();
   void sync_files(const std::deque<Segment>& unsynced) REQUIRES(syncing_);
   void note_synced(std::uint64_t user_entry);
   void remove_quietly(const std::string& path);
@@ -80,6 +81,8 @@ class Segments {
   std::shared_ptr<const std::string> open_path_;
   Segment begun_;  // the open one, until it has a group
   std::uint64_t reserved_end_ = 0;
+  std::uint64_t zeroed_end_ = 0;
+  std::atomic<std::uint64_t> sync_count_ = 0;  // since the open one was begun
   std::uint64_t next_number_ = 1;
   std::atomic<std::uint64_t> size_bytes_ = 0;
   std::atomic<std::uint64_t> reserved_bytes_ = 0;

@@ -58,6 +58,7 @@ test(
       'journal_scenarios.cc',
       'key_scenarios.cc',
       'log_scenarios.cc',
+      'offline_scenarios.cc',
       'status_scenarios.cc',
     ),
     dependencies: [simulation, testing],
