@@ -45,7 +45,9 @@ Failure change_slots(Simulation& run, Machine& machine, const Job& job,
   if (failure || run.change || run.step_count != start) return failure;
   for (const std::string& passphrase : old) {
     const Failure refusal = try_passphrase(run, passphrase);
-    if (!refusal) run.journal.violate("an old passphrase opens the volume");
+    // Where the passphrase has been dropped, the volume opens for all.
+    if (!refusal && !run.passphrases.front().empty())
+      run.journal.violate("the old passphrase \"{}\" opens the volume", passphrase);
     if (refusal) run.journal.note("old passphrase refused", refusal->what());
   }
   for (const auto& [name, passphrase] : run.guests) {

@@ -47,8 +47,10 @@ class BudgetCheck {
   std::string breach_;
 };
 
-std::pair<CommitId, std::vector<Member*>> progress_of(Daemon& daemon) {
-  return {head_of(daemon).id, daemon.metadata().replicas().online()};
+// What a job has moved may wait for the next timed commit.
+std::tuple<CommitId, bool, std::vector<Member*>> progress_of(Daemon& daemon) {
+  const bool is_all_published = daemon.vfs().catalog().branch_state().is_empty;
+  return {head_of(daemon).id, is_all_published, daemon.metadata().replicas().online()};
 }
 
 }  // namespace

@@ -81,6 +81,15 @@ struct Side {
     });
   }
 
+  // The same for a copy that this side has changed since, which only its name then tells.
+  bool is_copy_of_changed(const std::string& path) const {
+    const std::size_t label = path.find(" (conflict ", path.rfind('/'));
+    if (label == std::string::npos || file_numbered(base, id_at(own, path)) != nullptr)
+      return false;
+    const FileImage* old = file_at(base, path.substr(0, label));
+    return old != nullptr && paths_of(other, old->id) != paths_of(base, old->id);
+  }
+
   bool must_keep(const FileImage& file) const {
     if (is_outdated_copy(file)) return false;
     const FileImage* before = file_numbered(base, file.id);
@@ -104,7 +113,8 @@ struct Side {
 
   // Whether the other side has touched neither what is at `path`, nor the way there.
   bool is_left_alone(const std::string& path) const {
-    if (own.contains(path) && is_outdated_copy(own.at(path))) return false;
+    if (own.contains(path) && (is_outdated_copy(own.at(path)) || is_copy_of_changed(path)))
+      return false;
     const InodeId id = id_at(own, path);
     if (own_part_of(file_numbered(other, id)) != own_part_of(file_numbered(base, id))) return false;
     for (std::string step = path; !step.empty(); step.resize(step.rfind('/'))) {

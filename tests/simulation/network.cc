@@ -24,11 +24,12 @@ std::string identity_of(const ObjectName& name) {
   return fmt::format("{}-{}", parts[0], parts[1]);
 }
 
+// A share ends in its table: a salt, and for each row a digest of once or twice the salt's size.
 bool differs_in_a_salt_at_most(std::string_view one, std::string_view other) {
   if (one.size() != other.size()) return false;
-  const std::size_t start = std::ranges::mismatch(one, other).in1 - one.begin();
-  const std::size_t end = std::min(one.size(), start + kTableSaltBytes);
-  return one.substr(end) == other.substr(end);
+  const std::size_t rest = one.end() - std::ranges::mismatch(one, other).in1;
+  const std::size_t digest_bytes = (rest - 1) / kTableSaltBytes * kTableSaltBytes;
+  return digest_bytes > 0 && one.ends_with(other.substr(other.size() - digest_bytes));
 }
 
 }  // namespace

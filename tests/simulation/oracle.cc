@@ -32,12 +32,17 @@ const FileImage* find_file(const Image& image, InodeId id) {
 // wrong base. So those come first of which `merged` has left most as it was, and then the newest.
 States likeliest_first(const States& states, const Image& merged) {
   const auto count_changed = [&](const SharedState& state) {
-    return std::ranges::count_if(state->image, [&](const auto& file) {
-      const auto found = merged.find(file.first);
-      return found == merged.end() || found->second != file.second;
-    });
+    std::pair<int, int> changed;  // in any way, and in their bytes
+    for (const auto& [path, file] : state->image) {
+      const auto found = merged.find(path);
+      // Ours may have gone on from the version that a join has moved there.
+      if (found != merged.end() && path.find(" (conflict ") != std::string::npos) continue;
+      changed.first += found == merged.end() || found->second != file ? 1 : 0;
+      changed.second += found == merged.end() || found->second.bytes != file.bytes ? 1 : 0;
+    }
+    return changed;
   };
-  std::multimap<std::ptrdiff_t, SharedState> ranked;
+  std::multimap<std::pair<int, int>, SharedState> ranked;
   for (const SharedState& state : states | std::views::reverse) {
     ranked.emplace(count_changed(state), state);
   }
@@ -178,7 +183,7 @@ States Oracle::expected_on(const Writer& writer) const {
   }
   for (const SharedState& state : possible_) {
     const auto is_in_it = [&](const SharedState& own) { return ancestry_.builds_on(state, own); };
-    if (writer.is_journal_doubtful || (writer.may_lack_base && writer.is_behind) ||
+    if (writer.is_journal_doubtful || (writer.may_lack_base && (writer.is_behind || has_joins_)) ||
         std::ranges::any_of(promised, is_in_it)) {
       states.push_back(state);
     }
@@ -193,12 +198,14 @@ SharedState Oracle::explain_merge(const Merging& merging, const States& theirs,
   const States own = merging.is_live ? States{writer.offered.back()} : writer.promised();
   for (const SharedState& their : likeliest_first(theirs, found->image)) {
     for (const SharedState& our : own | std::views::reverse) {
-      // A copy of the state directory may have published some of the same changes.
-      for (const SharedState& base :
-           has_copies_ ? ancestry_.common(our, their) : ancestry_.nearest_common(our, their)) {
+      // A copy of the state directory, or a join, may have published some of the same changes.
+      for (const SharedState& base : has_copies_ || has_joins_
+                                         ? ancestry_.common(our, their)
+                                         : ancestry_.nearest_common(our, their)) {
         const MergeCheck check{base->image, our->image, their->image,
                                !merging.holds_base || has_copies_};
         if (const std::optional<std::string> wrong = check.find_fault(found->image)) {
+          journal_.trace("", "no such merge:", *wrong);
           if (fault.empty()) fault = *wrong;
           continue;
         }
@@ -225,8 +232,9 @@ SharedState Oracle::merge(const Merging& merging, const SharedState& found) {
   if (!merged) {
     // The head may be one that no writer has shown, or have moved on since it was read.
     merging.look_at_head();
-    merged = explain_merge(merging, once_possible_, found, fault);
+    merged = explain_merge(merging, possible_, found, fault);
   }
+  if (!merged) merged = explain_merge(merging, once_possible_, found, fault);
   if (!merged) {
     journal_.violate("machine {} shows no merge of its files with the volume's: {}",
                      merging.machine, fault);
@@ -379,6 +387,7 @@ SharedState Oracle::recover_offline(int machine, const Image& found) {
 
 void Oracle::join(const SharedState& found, bool holds_base) {
   const bool may_lack = !holds_base || has_copies_;
+  has_joins_ = true;
   if (find_among(possible_, found->image, true)) return;
   for (const SharedState& kept : likeliest_first(possible_, found->image)) {
     for (const SharedState& passed : States(history_.rbegin(), history_.rend())) {
@@ -398,21 +407,24 @@ void Oracle::join(const SharedState& found, bool holds_base) {
       }
     }
   }
-  join_two(found);
+  if (!join_two(found, Forks::kUnpublished)) join_two(found, Forks::kAny);
 }
 
-// One claim joins all the forks that it finds.
-void Oracle::join_two(const SharedState& found) {
+// One claim joins all the forks that it finds. A journal may have published one's changes again.
+bool Oracle::join_two(const SharedState& found, Forks forks) {
+  const auto is_excluded = [&](const SharedState& state, const SharedState& ancestor) {
+    return forks == Forks::kUnpublished && ancestry_.descends(state, ancestor);
+  };
   for (const SharedState& kept : States(possible_.rbegin(), possible_.rend())) {
     States passed(history_.rbegin(), history_.rend());
-    std::erase_if(passed, [&](const SharedState& one) { return ancestry_.descends(kept, one); });
+    std::erase_if(passed, [&](const SharedState& one) { return is_excluded(kept, one); });
     const auto merge_of = [&](const SharedState& fork) {
       return MergeCheck{ancestry_.common(fork, kept).front()->image, fork->image, kept->image};
     };
     for (const SharedState& first : passed) {
       const MergeCheck first_merge = merge_of(first);
       for (const SharedState& second : passed) {
-        if (ancestry_.descends(first, second) || ancestry_.descends(second, first) ||
+        if (is_excluded(first, second) || is_excluded(second, first) ||
             !could_come_of_both(first_merge, merge_of(second), found->image)) {
           continue;
         }
@@ -420,10 +432,11 @@ void Oracle::join_two(const SharedState& found) {
         ancestry_.add(found, {first, second, kept});
         append(history_, found);
         allow(found);
-        return;
+        return true;
       }
     }
   }
+  return false;
 }
 
 void Oracle::check_reader(const Image& found) {

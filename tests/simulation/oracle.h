@@ -107,7 +107,8 @@ class Oracle {
   bool builds_on_any(const SharedState& state, const States& bases) const;
   void allow(const SharedState& state);
   void go_on_from_journal(const Writer& writer, const SharedState& state);
-  void join_two(const SharedState& found);
+  enum class Forks : bool { kUnpublished, kAny };
+  bool join_two(const SharedState& found, Forks forks);
   States expected_on(const Writer& writer) const;
   SharedState explain_merge(const Merging& merging, const States& theirs, const SharedState& found,
                             std::string& fault);
@@ -123,6 +124,7 @@ class Oracle {
   States history_;
   std::map<SharedState, Merge> merges_;  // by their results
   bool has_copies_ = false;              // of a state directory
+  bool has_joins_ = false;
   std::map<int, Writer> writers_;
 };
 

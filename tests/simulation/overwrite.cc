@@ -44,6 +44,7 @@ bool Overwrite::begin() {
   });
   if (failure) world_.journal.note("overwrite refused");
   machine_.is_overwriting = !failure;
+  machine_.overwritten_bytes = old_ ? old_->bytes.size() : 0;
   return !failure;
 }
 

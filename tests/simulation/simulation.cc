@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "log/lease.h"
+#include "pool/backend_health.h"
 #include "tests/simulation/jobs.h"
 #include "tests/simulation/status_check.h"
 
@@ -33,6 +34,16 @@ bool knows_backends(const Daemon& daemon, const Config& config) {
     return std::get<DirectoryOptions>(backend.options.place).path;
   };
   return std::ranges::equal(daemon.config().backends, config.backends, {}, place, place);
+}
+
+// Whether another machine has replaced one of its backends.
+bool lacks_newcomer(Daemon& daemon) {
+  const auto is_outsider = [](const auto& member) { return member->health().is_outsider(); };
+  const auto is_unknown = [&](const MemberRecord& record) {
+    return find_member(daemon.members(), record.id) == nullptr;
+  };
+  return std::ranges::any_of(daemon.members().list(), is_outsider) &&
+         std::ranges::any_of(head_of(daemon).membership.members, is_unknown);
 }
 
 bool has_quorum(Daemon& daemon) {
@@ -181,6 +192,10 @@ void Simulation::end_passing_faults() {
 Machine* Simulation::settle() {
   end_passing_faults();
   Machine* writer = insist_on_writer();
+  if (writer != nullptr && (!change || change->names.empty()) && lacks_newcomer(*writer->daemon)) {
+    crash(*writer);  // its owner mounts again, with a config that has the members of today
+    writer = insist_on_writer();
+  }
   if (writer != nullptr && change) finish_member_change(*this, *writer);
   return writer;
 }

@@ -259,10 +259,11 @@ void World::check_writer(Machine& machine) {
   calmly(machine, [&] {
     Vfs& vfs = machine.daemon->vfs();
     if (!machine.is_overwriting) return compare(vfs, *machine.model);
-    // The totals include the old contents, which the model does not hold.
-    if (const auto difference = find_difference(machine.model->image(), image_of(vfs))) {
-      journal.violate("amid an overwrite on machine {}: {}", machine.number, *difference);
-    }
+    // The totals may include the old contents, which the model does not hold.
+    Model model = *machine.model;
+    ++model.held_elsewhere.inodes;
+    model.held_elsewhere.live_bytes += machine.overwritten_bytes;
+    compare(vfs, model);
   });
 }
 

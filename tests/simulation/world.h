@@ -43,10 +43,11 @@ struct Machine {
   bool loses_power = false;  // with that crash
   std::optional<std::uint64_t> disk_changes_left;  // until it crashes in one
   bool has_used_disk = false;                      // during the edit that is under way
-  bool is_offline = false;        // it takes changes, and has yet to reach the backends
-  bool is_overwriting = false;    // a file, which other threads leave alone meanwhile
-  bool has_caught_up = false;     // since it was mounted
-  bool has_failed_fsync = false;  // and has tried no commit since
+  bool is_offline = false;              // it takes changes, and has yet to reach the backends
+  bool is_overwriting = false;          // a file, which other threads leave alone meanwhile
+  std::uint64_t overwritten_bytes = 0;  // the old size of that file
+  bool has_caught_up = false;           // since it was mounted
+  bool has_failed_fsync = false;        // and has tried no commit since
 
   bool writes() const { return model.has_value(); }
   // Whether it was mounted for writing, and so far only reads.

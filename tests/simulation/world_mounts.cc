@@ -25,8 +25,11 @@ bool has_journal(const Machine& machine) {
   return std::ranges::count(journals_in(machine.state_dir), journal_in(machine.state_dir)) > 0;
 }
 
+// It may have become a snapshot already.
 bool has_set_one_aside(const Machine& machine) {
-  return journals_in(machine.state_dir).size() > (has_journal(machine) ? 1U : 0U);
+  const std::vector<Snapshot> listed = all_snapshots(*machine.daemon->vfs().catalog().view());
+  return std::ranges::any_of(listed, &Snapshot::is_other_state) ||
+         journals_in(machine.state_dir).size() > (has_journal(machine) ? 1U : 0U);
 }
 
 }  // namespace
@@ -53,7 +56,7 @@ void World::with_passphrase(Machine& machine, const std::function<void(const Env
       // The markers of an attempt that was cut short open, but do not give the key in force.
       const bool is_wrong =
           error.fault() == Fault::kDenied ||
-          std::string_view(error.what()).find("uses key number") != std::string::npos;
+          std::string_view(error.what()).find("s key number") != std::string::npos;
       if (!is_wrong || untried.size() == 1) throw;
     }
   }

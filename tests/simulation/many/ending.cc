@@ -9,6 +9,7 @@ namespace {
 
 // Each gc may leave something that the other machines must catch up with first.
 constexpr int kMostCollections = 4;
+constexpr Duration kPauseBeforeNextJoin = std::chrono::seconds(15);
 
 // Words for something that is stored, and that no file needs.
 std::optional<std::string> find_leftover(Fleet& fleet, Peer& peer) {
@@ -78,6 +79,12 @@ void Story::check_turn_taking() {
     if (sabotage != Sabotage::kNoLookInTurn) tick(peer);
     std::optional<std::string> difference;
     if (sabotage != Sabotage::kNoLookInTurn) difference = find_change(versions, left, show(peer));
+    // Upkeep may have forked the log, and the first claim for the join may have met another's.
+    if (difference && setting.has_sync_folders) {
+      clock.sleep_for(kPauseBeforeNextJoin);
+      tick(peer);
+      difference = find_change(versions, left, show(peer));
+    }
     change_files(peer);
     close_files(peer);
     left = show(peer);

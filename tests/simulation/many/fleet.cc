@@ -99,7 +99,13 @@ Environment Fleet::environment_of(Peer& peer) {
               },
           .passphrase_cost = kCheapCost,
           .passphrase = Secret(std::string(setting.layout.passphrase)),
-          .disk = peer.disk};
+          .disk = peer.disk,
+          .on_caught_up =
+              [this](Volume&, Vfs& vfs) {
+                for (const auto& [path, file] : walk_tree(vfs)) {
+                  if (is_conflict_copy(path)) versions.note_copy(file.serial);
+                }
+              }};
 }
 
 void Fleet::before_call(Peer& peer, const Request* request) {

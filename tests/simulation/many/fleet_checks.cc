@@ -24,6 +24,7 @@ InodeId look_up(Vfs& vfs, Place place) {
 
 void Fleet::check_versions(const Shown& shown, const std::string& where) {
   for (const auto& [path, file] : shown) {
+    if (is_conflict_copy(path)) versions.note_copy(file.serial);
     if (!is_named_incomplete(path) || versions.has_holes(file.serial)) continue;
     journal.note("incomplete file seen", path);
     versions.note_holes(file.serial);
@@ -65,6 +66,8 @@ void Fleet::read_file(Peer& peer, InodeId id, Serial serial, const std::string& 
   Vfs& vfs = peer.daemon->vfs();
   const CommitId before = head_of(*peer.daemon).id;
   const auto has_moved_on = [&] { return head_of(*peer.daemon).id != before; };
+  const InodeId inode{vfs.attributes().get(id).st_ino};
+  const std::vector<Extent> extents = vfs.catalog().view()->extents(inode, {0, UINT64_MAX});
   try {
     Bytes bytes(versions.bytes_of(serial).size() + 1);
     bytes.resize(vfs.reader().read(id, 0, bytes));
@@ -73,7 +76,12 @@ void Fleet::read_file(Peer& peer, InodeId id, Serial serial, const std::string& 
     if (must_work) journal.violate("{} cannot be read: {}", where, error.what());
   }
   if (!has_moved_on()) return;
-  if (must_work) journal.violate("{} could not be read at the commit that it showed", where);
+  // A base holds stripes, but not their shares: a job may encode one anew under its number.
+  const auto is_listed = [&](const Extent& extent) {
+    return vfs.catalog().view()->stripe(extent.stripe).has_value();
+  };
+  if (must_work && !std::ranges::all_of(extents, is_listed))
+    journal.violate("{} could not be read at the commit that it showed", where);
   refuse(EAGAIN);
 }
 
@@ -261,7 +269,13 @@ Shown Fleet::check_outcome() {
     journal.note(path.ends_with(log_suffix) ? "conflict copy of a database" : "conflict copy");
   }
   if (has_joined_forks) journal.note("fork joined");
-  if (!journal.violation()) versions.check_outcome(outcome, has_joined_forks);
+  // The anchors go with a machine that is forgotten, so its fork is joined from an older base.
+  if (has_joined_forks && journal.tally().contains("machine forget"))
+    versions.note_revival_of_all();
+  using Joins = Versions::Joins;
+  const Joins joins = peers.size() > 2 ? Joins::kMayCross : Joins::kOfTwoMachines;
+  if (!journal.violation())
+    versions.check_outcome(outcome, has_joined_forks ? joins : Joins::kNone);
   return outcome;
 }
 

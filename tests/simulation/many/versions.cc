@@ -14,8 +14,10 @@ Versions::Version& Versions::at(Serial serial) {
 Serial Versions::add(Serial before, std::string bytes) {
   const auto serial = static_cast<Serial>(versions_.size());
   at(before).successors.push_back(serial);
-  Version added{
-      .bytes = std::move(bytes), .first_alike = serial, .has_holes = at(before).has_holes};
+  Version added{.bytes = std::move(bytes),
+                .first_alike = serial,
+                .predecessor = before,
+                .has_holes = at(before).has_holes};
   for (Version& other : versions_) {
     if (other.first_alike == Serial::kNone || other.bytes != added.bytes) continue;
     added.first_alike = other.first_alike;
@@ -91,19 +93,33 @@ std::set<Serial> Versions::find_accounted_for(const Shown& shown) {
   return found;
 }
 
-void Versions::check_outcome(const Shown& shown, bool has_joined_forks) {
+// To what is made of a touched version, and to what other machines made beside it.
+void Versions::spread_touches() {
+  std::vector<Serial> rivals;
+  for (const Version& version : versions_) {
+    if (!version.is_touched) continue;
+    for (const Version* own = &version; own->predecessor != Serial::kNone;
+         own = &at(own->predecessor)) {
+      std::ranges::copy_if(at(own->predecessor).successors, std::back_inserter(rivals),
+                           [&](Serial other) { return &at(other) != own; });
+    }
+  }
+  for (const Serial rival : rivals) at(rival).is_touched = true;
   for (Version& version : versions_) {
     if (version.first_alike == Serial::kNone || !version.is_touched) continue;
     version.may_stay = true;
     for (const Serial next : version.successors) at(next).is_touched = true;
   }
+}
+
+void Versions::check_outcome(const Shown& shown, Joins joins) {
+  spread_touches();
   std::map<Serial, InodeId> inodes;
   for (const auto& [path, file] : shown) {
     if (file.is_directory()) continue;
     const Version& version = at(file.serial);
-
-    if (version.may_stay) continue;
-    if (version.is_ended && !(has_joined_forks && is_conflict_copy(path))) {
+    if (version.may_stay || (joins == Joins::kMayCross && version.was_copy)) continue;
+    if (version.is_ended && (joins == Joins::kNone || !is_conflict_copy(path))) {
       journal_.violate("version {} is back as \"{}\", though it was replaced or removed for good",
                        fmt::underlying(file.serial), path);
     }

@@ -29,6 +29,8 @@ class Versions {
   // Its file is moved, linked or given attributes, so it may outlast another machine's deletion,
   // with whatever that machine has written to it.
   void note_touch(Serial serial) { at(serial).is_touched = true; }
+  // A merge has given it a conflict name.
+  void note_copy(Serial serial) { at(serial).was_copy = true; }
   // Any of those so far may come back, through a restore or a copy of a state directory.
   void note_revival_of_all();
   // A database is about to have this log beside it. Either may be none.
@@ -52,23 +54,28 @@ class Versions {
   // Once all is merged: nothing that was promised is lost, nor is it back after its end.
   // The join of a fork may have moved a version to a conflict name while its machine ended it, and
   // what one side moves and the other deletes stays.
-  void check_outcome(const Shown& shown, bool has_joined_forks);
+  // Where joins may cross, one may also have left it its name, or made another copy of it.
+  enum class Joins : std::uint8_t { kNone, kOfTwoMachines, kMayCross };
+  void check_outcome(const Shown& shown, Joins joins);
 
  private:
   struct Version {
     std::string bytes;
     Serial first_alike{};  // with the same bytes
+    Serial predecessor{};
     std::vector<Serial> successors;
     bool is_promised = false;
     bool is_ended = false;  // by an act that was promised
     bool may_be_gone = false;
     bool may_stay = false;
     bool is_touched = false;
+    bool was_copy = false;
     bool has_holes = false;
     bool is_of_database = false;
   };
 
   Version& at(Serial serial);
+  void spread_touches();
   std::set<Serial> find_accounted_for(const Shown& shown);
 
   Journal& journal_;
