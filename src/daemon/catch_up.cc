@@ -123,7 +123,8 @@ void CatchUp::find_lost_uploads(Rebase& rebase, const Commit& head, bool is_held
   for (const auto& [number, stripe] : uploads) {
     // A copy of the state directory may have published it, or hidden that this machine has.
     const std::optional<StripeRecord> listed = theirs->stripe(number);
-    if (listed && listed->stripe.size_bytes >= stripe.size_bytes) continue;
+    if (listed && !listed->stripe.is_gone() && listed->stripe.size_bytes >= stripe.size_bytes)
+      continue;
     const auto [missing, lost] =
         find_missing(stripe, head.membership, open_.members, open_.runtime.clock, !is_held);
     // A repair makes up for the members that have left, and for damage where no sweep can be.

@@ -145,7 +145,9 @@ class Unlocker {
       has_replaced_any |= has(*newer) && !has(key.generation);
     }
     // Too few markers to open, each beside an old one, are what an interrupted change has left.
-    const bool has_trace = has_replaced_any || holders > newer->secrecy;
+    const std::size_t unseen =
+        newer->member_count() - std::min(newer->member_count(), witnesses.size());
+    const bool has_trace = has_replaced_any || (holders > 0 && holders + unseen > newer->secrecy);
     // The old passphrase holds until the new key is in force, so such a change needs no witnesses.
     const bool is_unfinished = !key.keys.ring->has(newer->key_number) &&
                                !remembers_later_key(wanted_.state.path(), key.keys);

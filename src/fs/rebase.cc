@@ -43,7 +43,7 @@ OwnRecords find_own_records(const Changes& base, const Catalog& ours, const Cata
     if (before || !stripe || lost.contains(number)) continue;
     // A copy of the state directory may have published its beginning.
     const std::optional<StripeRecord> twin = theirs.stripe(number);
-    if (!twin || twin->stripe.size_bytes < stripe->stripe.size_bytes) {
+    if (!twin || twin->stripe.is_gone() || twin->stripe.size_bytes < stripe->stripe.size_bytes) {
       own.listings[key] = ours.get(key);
     }
   }

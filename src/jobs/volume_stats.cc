@@ -103,8 +103,8 @@ VolumeStats collect_stats(Metadata& metadata, const Damage& damage) {
       stats.spreads.insert(std::move(spread));
       return;
     }
-    if (finding.bad_shares != 0) ++stats.damaged_stripes;
-    if (finding.lost) ++stats.lost_stripes;
+    if (finding.bad_shares != 0 || stripe.is_gone()) ++stats.damaged_stripes;
+    if (finding.lost || stripe.is_gone()) ++stats.lost_stripes;
     stats.spreads.insert(spread_of(stripe, finding.bad_shares));
   };
   if (!walk_stored_usage(metadata, count)) {

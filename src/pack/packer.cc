@@ -226,7 +226,7 @@ std::map<StripeNumber, Stripe> Packer::stored_stripes() const {
 void Packer::drop_listed() {
   discard_if([&](const UnlistedStripe& stripe) {
     const std::optional<StripeRecord> twin = catalog_.current().stripe(stripe.number);
-    return twin && stripe.pending->is_sealed() &&
+    return twin && !twin->stripe.is_gone() && stripe.pending->is_sealed() &&
            twin->stripe.size_bytes >= stripe.pending->size_bytes();
   });
 }

@@ -183,7 +183,7 @@ States Oracle::expected_on(const Writer& writer) const {
   }
   for (const SharedState& state : possible_) {
     const auto is_in_it = [&](const SharedState& own) { return ancestry_.builds_on(state, own); };
-    if (writer.is_journal_doubtful || (writer.may_lack_base && (writer.is_behind || has_joins_)) ||
+    if (writer.is_journal_doubtful || (writer.may_lack_base && writer.is_behind) ||
         std::ranges::any_of(promised, is_in_it)) {
       states.push_back(state);
     }
@@ -388,6 +388,10 @@ SharedState Oracle::recover_offline(int machine, const Image& found) {
 void Oracle::join(const SharedState& found, bool holds_base) {
   const bool may_lack = !holds_base || has_copies_;
   has_joins_ = true;
+  // It has changed the head, so that no journal fits it any more.
+  for (auto& [machine, writer] : writers_) {
+    writer.is_journal_doubtful |= writer.has_journal && writer.may_lack_base;
+  }
   if (find_among(possible_, found->image, true)) return;
   for (const SharedState& kept : likeliest_first(possible_, found->image)) {
     for (const SharedState& passed : States(history_.rbegin(), history_.rend())) {

@@ -25,11 +25,14 @@ bool has_journal(const Machine& machine) {
   return std::ranges::count(journals_in(machine.state_dir), journal_in(machine.state_dir)) > 0;
 }
 
-// It may have become a snapshot already.
+// This mount may have made a snapshot of it already.
 bool has_set_one_aside(const Machine& machine) {
-  const std::vector<Snapshot> listed = all_snapshots(*machine.daemon->vfs().catalog().view());
-  return std::ranges::any_of(listed, &Snapshot::is_other_state) ||
-         journals_in(machine.state_dir).size() > (has_journal(machine) ? 1U : 0U);
+  const Epoch epoch = head_of(*machine.daemon).id.epoch;
+  const auto is_new = [&](const Snapshot& snapshot) {
+    return snapshot.origin == Snapshot::Origin::kUnsent && snapshot.kept_at.epoch == epoch;
+  };
+  return journals_in(machine.state_dir).size() > (has_journal(machine) ? 1U : 0U) ||
+         std::ranges::any_of(all_snapshots(*machine.daemon->vfs().catalog().view()), is_new);
 }
 
 }  // namespace

@@ -97,9 +97,13 @@ JoinedStripes::JoinedStripes(Metadata& metadata, StripeStore& stripes, const Pro
 void JoinedStripes::list_own(StripeNumber number, const StripeRecord& record) {
   list_unless_condemned(number, record);
   const CommitId first_of_epoch{epoch_of_encoding(record.stripe), 0};
-  if (joining_.base.catalog->stripe(number)) {
-    // The other side has removed those of its shares that it no longer lists as condemned.
-    const auto is_left = [&](const CondemnedObject& share) { return is_condemned(share.name); };
+  if (const std::optional<StripeRecord> base = joining_.base.catalog->stripe(number)) {
+    // The other side has removed the shares that it knew of, and no longer lists as condemned.
+    const std::vector<CondemnedObject> known = objects_of(base->stripe);
+    const auto is_left = [&](const CondemnedObject& share) {
+      return is_condemned(share.name) ||
+             std::ranges::count(known, share.name, &CondemnedObject::name) == 0;
+    };
     doomed_[number] = {record, std::ranges::count_if(objects_of(record.stripe), is_left) >=
                                    record.stripe.coding.shares_to_read()};
   } else if (!joining_.base.is_exact &&
@@ -126,8 +130,10 @@ StripeRecord JoinedStripes::choose(StripeNumber number, const StripeRecord& ours
   if (base && base->stripe == theirs.stripe) return ours;
   if (base && base->stripe == ours.stripe) return theirs;
   if (ours.stripe.is_gone() || theirs.stripe.is_gone()) {
-    // Only a copy that the other side has made in time outlasts it.
-    return (ours.stripe.id == theirs.stripe.id) == ours.stripe.is_gone() ? ours : theirs;
+    // Only what the other side has stored anew outlasts it.
+    const bool is_renewed = ours.stripe.id != theirs.stripe.id ||
+                            revisions_of(ours.stripe) != revisions_of(theirs.stripe);
+    return is_renewed == ours.stripe.is_gone() ? theirs : ours;
   }
   if (ours.stripe.id == theirs.stripe.id) return join_repairs(base, ours, theirs);
   if (base && base->stripe.id == theirs.stripe.id) return ours;
@@ -180,7 +186,8 @@ std::vector<Extent> JoinedStripes::find_moved(const CatalogView& tree, const Ext
   }
   const std::vector<Extent> parts = find_same_range(side, extent);
   const auto is_safe = [&](const Extent& part) {
-    return joining_.result->stripe(part.stripe).has_value();
+    const std::optional<StripeRecord> listed = joining_.result->stripe(part.stripe);
+    return listed && !listed->stripe.is_gone();
   };
   return std::ranges::all_of(parts, is_safe) ? parts : std::vector<Extent>();
 }

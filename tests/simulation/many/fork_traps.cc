@@ -2,6 +2,7 @@
 #include "jobs/history/retention.h"
 #include "jobs/history/snapshots.h"
 #include "jobs/repair/log_repair.h"
+#include "jobs/repair/repair.h"
 #include "tests/simulation/many/trap.h"
 
 namespace strewfs::simulation::many {
@@ -240,6 +241,35 @@ TEST(ForgottenMachine, ItsJournalDoesNotCountOnAStripeThatIsListedOnlyForASnapsh
   ASSERT_DONE(home.unmount(home.laptop, /*leaves_unsent=*/true));
   free_behind_their_backs(home, "/f");
   expect_incomplete(home, std::string(2, 0) + "more");
+}
+
+TEST(ForgottenMachine, WhatItHasEncodedAnewIsNotTakenForFreedWhileItsSharesAreLate) {
+  SyncedHousehold home;
+  home.share("/f");
+  ASSERT_DONE(home.patch(home.server, "/f", 2, "more"));
+  ASSERT_DONE(home.commit(home.server));
+  for (const BackendConfig& backend : home.config.backends) {
+    ASSERT_DONE(home.maintain(
+        home.server, "repair",
+        [&](MetadataWriter& metadata, StripeStore& stripes, const Progress& progress) {
+          std::erase_if(home.provider(home.server, backend.name).objects, [](const auto& object) {
+            return epoch_of_share(object.first).has_value();
+          });
+          repair(metadata, stripes, progress, {});
+        }));
+  }
+  home.server.daemon->end_turn();
+  free_behind_their_backs(home, "/f");
+  for (const BackendConfig& backend : home.config.backends) {
+    for (const auto& object : home.provider(home.server, backend.name).objects) {
+      if (object.first.starts_with(kLogFolder) || object.first.starts_with(kRunFolder)) {
+        home.provider(home.desktop, backend.name).objects.insert(object);
+      }
+    }
+  }
+  home.remount(home.desktop);
+  ASSERT_NE(head_of(*home.desktop.daemon).last_join, CommitId());
+  EXPECT_EQ(home.final_contents(), (Contents{{"/f", "/fmore"}}));
 }
 
 }  // namespace
