@@ -138,10 +138,11 @@ std::optional<Error> attempt(const std::function<void()>& step) {
 
 // What a check has found counts at once, and is looked into again.
 void note_for_later(Damage& damage, const CheckedStripe& checked) {
-  for (int share = 0; share < std::ssize(checked.health.shares); ++share) {
-    const ShareCondition condition = checked.health.shares[share].condition;
-    if (condition == ShareCondition::kMissing || condition == ShareCondition::kDamaged) {
-      damage.note_read(checked.listed.record.stripe, share);
+  const Stripe& stripe = checked.listed.record.stripe;
+  for (int share = 0; share < std::ssize(stripe.shares); ++share) {
+    if (checked.health.shares[share].condition >= ShareCondition::kDamaged &&
+        stripe.shares[share].member != MemberId::kNone) {
+      damage.note_read(stripe, share);
     }
   }
 }
