@@ -9,6 +9,8 @@ import threading
 from formats.samples import Sample
 from support.commands import run, strewfs
 from support.history import await_point
+from support.mounts import scratch_directory
+from support.postgres import Postgres, make_empty_cluster
 from support.signing_keys import make_key
 from support.trees import KiB, flip_byte, noise, write_synced
 
@@ -270,6 +272,17 @@ def journal(root):
         write_synced(volume / "folder/unsent", noise(100 * KiB))
         volume.record_contents()
     volume.put_back(*volume.backends)
+
+
+def team(root):
+    """A volume that records a coordinator. Its config names none, since that server is gone."""
+    with scratch_directory() as scratch:
+        cluster = make_empty_cluster(scratch / "cluster")
+        with Postgres(scratch / "postgres", cluster) as server:
+            with writing(root, 3, {}, coordinator=server.uri) as volume:
+                write_synced(volume / "minutes", noise(5 * KiB))
+    volume.config["coordinator"] = "none"
+    volume.save_config()
 
 
 RECIPES = {

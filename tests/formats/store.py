@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from formats.recipes import RECIPES, journal
+from formats.recipes import RECIPES, journal, team
 from formats.samples import Sample
 from support.mounts import scratch_directory
 
@@ -18,17 +18,15 @@ def main():
             f"{arguments.folder} has volumes; pass --overwrite only if no release wrote them"
         )
     with scratch_directory() as scratch:
-        for name, recipe in RECIPES.items():
-            (scratch / name).mkdir()
+        # Those in a subfolder do not open like the rest, and have tests of their own.
+        recipes = RECIPES | {"unsent/journal": journal, "coordinated/team": team}
+        for name, recipe in recipes.items():
+            (scratch / name).mkdir(parents=True)
             recipe(scratch / name)
-        (scratch / "journal").mkdir()
-        journal(scratch / "journal")
-        (arguments.folder / "unsent").mkdir(parents=True, exist_ok=True)
-        Sample(scratch / "journal").pack(
-            arguments.folder / "unsent/journal.tar.xz", with_state=True
-        )
-        for name in RECIPES:
-            Sample(scratch / name).pack(arguments.folder / f"{name}.tar.xz")
+        for name, recipe in recipes.items():
+            archive = arguments.folder / f"{name}.tar.xz"
+            archive.parent.mkdir(parents=True, exist_ok=True)
+            Sample(scratch / name).pack(archive, with_state=recipe is journal)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,13 @@ def test_a_stored_journal_is_sent(stored):
         assert contents_of(volume.path) == as_this_user_sees(volume.expected[None])
 
 
+def test_a_stored_team_knows_its_coordinator_and_opens_without_it(stored):
+    volume = stored("v2/coordinated/team")
+    assert "the volume has the coordinator" in volume.refused_mount(expect=2)
+    volume.mount("--allow-weaker")
+    assert contents_of(volume.path) == as_this_user_sees(volume.expected[None])
+
+
 @pytest.mark.parametrize("secret", ["second-passphrase", "recovery-key"])
 def test_every_stored_slot_opens_the_volume(stored, secret):
     volume = stored("v2/everything")
