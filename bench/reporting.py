@@ -28,7 +28,8 @@ def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = len(os.sched_getaffinity(0))
     kernel = ".".join(os.uname().release.split(".")[:2])
-    return f"{cores} core{'s' * (cores > 1)} of {model[1] if model else os.uname().machine}, Linux {kernel}"
+    processor = model[1] if model else os.uname().machine
+    return f"{cores} {'core' if cores == 1 else 'cores'} of {processor}, Linux {kernel}"
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
