@@ -121,7 +121,7 @@ void CatchUp::find_lost_uploads(Rebase& rebase, const Commit& head, bool is_held
       shield_plain_text(recorded_policies(*theirs, head.membership), open_.config);
 
   for (const auto& [number, stripe] : uploads) {
-    // A copy of the state directory may have published it, or hidden that this machine has.
+    // It may be published already, if a copy of the state directory has been writing too.
     const std::optional<StripeRecord> listed = theirs->stripe(number);
     if (listed && !listed->stripe.is_gone() && listed->stripe.size_bytes >= stripe.size_bytes)
       continue;

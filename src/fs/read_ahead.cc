@@ -11,7 +11,7 @@ constexpr std::size_t kMaxFiles = 1024;
 constexpr std::uint64_t kSequentialBytes = 128 * kKiB;
 constexpr std::uint64_t kMaxDisorderBytes = 4 * kMiB;
 constexpr std::uint64_t kWindowPerByteRead = 4;
-// Who has sought once may again, and would then wait for all that is still on the line.
+// A reader that has seeked may do so again, and its next read would wait behind the read-ahead.
 constexpr std::uint64_t kWindowPerByteReadAfterSeek = 1;
 
 constexpr std::size_t kMaxVisits = 32;

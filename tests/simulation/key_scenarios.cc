@@ -180,6 +180,19 @@ class Rotation : public Scenario {
   void restore(const Stores& all) {
     for (std::size_t i = 0; i < all.size(); ++i) provider(i).objects = all[i];
   }
+  // Cuts the line once the new markers are stored. Returns the stores as they were before.
+  Stores interrupt_change_of_passphrase() {
+    Stores before;
+    {
+      const Mount owner = mount(laptop, "owner");
+      before = stores();
+      before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
+      EXPECT_NE(error_of([&] { rotate(*owner, "default", "new"); }), "ok");
+    }
+    network.before_call = nullptr;
+    network.drop_late_calls();
+    return before;
+  }
   // As a sync client would, before it carries any deletion across.
   void add(const Stores& all) {
     for (std::size_t i = 0; i < all.size(); ++i) {
@@ -302,30 +315,14 @@ TEST_F(Rotation, StatusAnswersOnAMountThatIsShutOutAndSuspectsABackend) {
 }
 
 TEST_F(Rotation, TheOldPassphraseHoldsWhereOnlyTheKeptKeyRecallsAnUnfinishedChange) {
-  Stores before;
-  {
-    const Mount owner = mount(laptop, "owner");
-    before = stores();
-    before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
-    ASSERT_NE(error_of([&] { rotate(*owner, "default", "new"); }), "ok");
-  }
-  network.before_call = nullptr;
-  network.drop_late_calls();
+  const Stores before = interrupt_change_of_passphrase();
   restore(before);
   provider(2).weather = Weather::kAway;
   EXPECT_EQ(error_of([&] { mount(laptop, "owner", {}); }), "ok");
 }
 
 TEST_F(Rotation, TheOldPassphraseHoldsWhereTooLittleOfAnUnfinishedChangeIsLeftToOpen) {
-  Stores before;
-  {
-    const Mount owner = mount(laptop, "owner");
-    before = stores();
-    before_next(Verb::kPut, kLogFolder, [&] { laptop.line->cut = true; });
-    ASSERT_NE(error_of([&] { rotate(*owner, "default", "new"); }), "ok");
-  }
-  network.before_call = nullptr;
-  network.drop_late_calls();
+  const Stores before = interrupt_change_of_passphrase();
   const Objects with_both = provider(1).objects;
   restore(before);
   for (const auto& object : with_both) {

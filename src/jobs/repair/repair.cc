@@ -136,7 +136,7 @@ std::optional<Error> attempt(const std::function<void()>& step) {
   }
 }
 
-// What a check has found counts at once, and is looked into again.
+// Records the bad shares of a stripe that could not be mended, for `status` and for the next try.
 void note_for_later(Damage& damage, const CheckedStripe& checked) {
   const Stripe& stripe = checked.listed.record.stripe;
   for (int share = 0; share < std::ssize(stripe.shares); ++share) {
